@@ -1,0 +1,5 @@
+import pulumi
+
+from components.program import main
+
+pulumi.run(main)

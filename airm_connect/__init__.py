@@ -1,0 +1,1 @@
+"""Everything that airm-connect knows and does, apart from declaring Pulumi resources."""

@@ -1,0 +1,1 @@
+"""Facts about the upstream projects, each written once."""

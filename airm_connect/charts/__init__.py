@@ -1,0 +1,1 @@
+"""Charts and manifests as files: fetching them, and reading the objects in them."""

@@ -1,0 +1,53 @@
+"""The objects inside staged charts and manifests."""
+
+import re
+import tarfile
+from collections.abc import Collection
+from pathlib import Path
+
+from airm_connect import manifests, postrender
+from airm_connect.catalog import airm
+from airm_connect.charts import helm
+from airm_connect.desired.install import Install
+from airm_connect.errors import ConfigError, Problem
+from airm_connect.manifests import CRD, Json, dig
+
+_IN_CRDS_FOLDER = re.compile(r"[^/]+(/charts/[^/]+)*/crds/.+\.(ya?ml|json)")
+
+
+def crds(path: Path, namespace: str, skipped_groups: Collection[str] = ()) -> list[Json]:
+    """The CRDs of a manifest, of a chart's `crds/` folders or, failing those, of its templates."""
+    if path.suffix == ".yaml":
+        objects = manifests.parse(path.read_bytes())
+    else:
+        objects = _crds_folders(path) or helm.template(path, "crds", namespace, {})
+    by_name = {obj["metadata"]["name"]: obj for obj in objects if obj["kind"] == CRD}
+    return [crd for crd in by_name.values() if crd["spec"]["group"] not in skipped_groups]
+
+
+def _crds_folders(chart: Path) -> list[Json]:
+    with tarfile.open(chart) as archive:
+        files = (archive.extractfile(member) for member in archive if _IN_CRDS_FOLDER.fullmatch(member.name))
+        return [obj for file in files if file for obj in manifests.parse(file.read())]
+
+
+def controller(path: Path, install: Install) -> list[Json]:
+    """A part's upstream objects, without its namespace and its bundle of CRDs."""
+    if path.suffix == ".yaml":
+        return [obj for obj in manifests.parse(path.read_bytes()) if obj["kind"] not in (CRD, "Namespace")]
+    objects = helm.template(path, install.part.name, install.namespace, install.values)
+    return postrender.apply(objects) if install.post_render else objects
+
+
+def require_cluster_name(chart: Path, agent: Install) -> None:
+    """A chart that ignores the name would rename the cluster in AIRM, whatever its version says."""
+    names = {
+        variable.get("value")
+        for obj in controller(chart, agent)
+        for container in dig(obj, "spec", "template", "spec", "containers") or ()
+        for variable in container.get("env") or ()
+        if variable["name"] == airm.CLUSTER_LABEL
+    }
+    if names != {dig(agent.values, "airm", "agent", "clusterName")}:
+        message = "this chart does not pass clusterName on to the agent. Use the published 2.0.0 or later"
+        raise ConfigError([Problem("components.agent.version", message)])

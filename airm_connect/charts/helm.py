@@ -1,0 +1,50 @@
+"""The Helm command."""
+
+import functools
+import json
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+from airm_connect import manifests
+from airm_connect.errors import ConnectError
+from airm_connect.manifests import Json
+
+# `helm template` asks no cluster, and assumes a Kubernetes too old for some of the charts.
+ASSUMED_KUBERNETES = "1.34.0"
+
+
+@functools.cache
+def _executable() -> str:
+    fix = "Install Helm 3 (3.8 or later) from https://helm.sh/docs/intro/install/"
+    path = shutil.which("helm")
+    if not path:
+        raise ConnectError(f"helm is not on PATH. {fix}")
+    version = subprocess.run([path, "version", "--short"], capture_output=True, text=True).stdout.strip()
+    if not re.match(r"v3\.([89]|\d\d)", version):
+        raise ConnectError(f"The helm on PATH is {version or 'broken'}. {fix}")
+    return path
+
+
+def require() -> None:
+    _executable()
+
+
+def run(*arguments: str | Path, stdin: str = "", timeout: int = 300) -> str:
+    try:
+        done = subprocess.run(
+            [_executable(), *arguments], input=stdin, capture_output=True, encoding="utf-8", timeout=timeout
+        )
+    except subprocess.TimeoutExpired:
+        raise ConnectError(f"`helm {arguments[0]}` did not finish in {timeout} s") from None
+    if done.returncode:
+        raise ConnectError(f"`helm {arguments[0]}` failed: {done.stderr.strip()}")
+    return done.stdout
+
+
+def template(chart: Path, release: str, namespace: str, values: Json, *flags: str) -> list[Json]:
+    """A chart's objects and hooks. Secret values are masked first."""
+    arguments = ("--namespace", namespace, "--kube-version", ASSUMED_KUBERNETES, "--skip-tests", *flags)
+    stdin = json.dumps(manifests.masked(values))
+    return manifests.parse(run("template", release, chart, "--values", "-", *arguments, stdin=stdin))

@@ -1,0 +1,24 @@
+"""The `airm-connect` command: argument parsing and printing only."""
+
+import sys
+
+import typer
+
+from airm_connect.cli import render, sandbox
+from airm_connect.errors import ConfigError, ConnectError
+
+app = typer.Typer(
+    help="Connect Kubernetes clusters to AMD Resource Manager. `pulumi up` installs; this does the rest.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,  # They can print local variables.
+)
+app.command()(render.render)
+app.add_typer(sandbox.app, name="sandbox")
+
+
+def main() -> None:
+    try:
+        app()
+    except ConnectError as error:
+        typer.echo(f"error: {error}", err=True)
+        sys.exit(2 if isinstance(error, ConfigError) else 1)

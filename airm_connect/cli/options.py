@@ -1,0 +1,33 @@
+"""Options that several commands share, named as `pulumi` names them."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from airm_connect.errors import ConfigError, Problem
+
+Stack = Annotated[
+    str | None,
+    typer.Option(
+        "--stack", "-s", envvar="PULUMI_STACK", help="The stack. Optional if the project has only one."
+    ),
+]
+Project = Annotated[
+    Path,
+    typer.Option(
+        "--cwd", "-C", exists=True, file_okay=False, resolve_path=True, help="The project's folder."
+    ),
+]
+
+
+def chosen_stack(project: Path, stack: str | None) -> str:
+    if stack:
+        return stack
+    names = sorted(path.stem.removeprefix("Pulumi.") for path in project.glob("Pulumi.*.yaml"))
+    if len(names) != 1:
+        found = (
+            f"Choose one of {', '.join(names)}" if names else f"{project} holds no stack file; check --cwd"
+        )
+        raise ConfigError([Problem("--stack", f"is required. {found}")])
+    return names[0]

@@ -1,0 +1,48 @@
+"""`airm-connect sandbox`. Its libraries are an extra, so each command imports them when it runs."""
+
+import importlib.util
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from airm_connect.cli import options
+from airm_connect.errors import ConnectError
+
+app = typer.Typer(no_args_is_help=True)
+
+
+@app.callback()
+def sandbox() -> None:
+    """A real control plane with simulated GPU nodes, on this machine."""
+    if not importlib.util.find_spec("rattler"):
+        raise ConnectError('The sandbox needs its extra. Run `pip install ".[sandbox]"`, or use ./dev.')
+
+
+@app.command()
+def up(
+    project: options.Project = Path(),
+    published: Annotated[bool, typer.Option(help="Install the real charts from their publishers.")] = False,
+) -> None:
+    """Start the cluster if it is not running, and write the stack `sandbox` for it."""
+    from airm_connect.sandbox import demo
+
+    typer.echo(demo.up(project, published=published))
+
+
+@app.command()
+def env() -> None:
+    """Print the variables that point kubectl, helm and pulumi at the sandbox."""
+    from airm_connect.sandbox import demo
+
+    for name, value in demo.environment().items():
+        typer.echo(f"export {name}={shlex.quote(value)}")
+
+
+@app.command()
+def down(project: options.Project = Path()) -> None:
+    """Stop the cluster, and delete it with its stack."""
+    from airm_connect.sandbox import demo
+
+    demo.down(project)

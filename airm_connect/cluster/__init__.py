@@ -1,0 +1,1 @@
+"""A live cluster: the connection, and what can be read from it."""

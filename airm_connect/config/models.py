@@ -1,0 +1,95 @@
+"""The stack config."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+from pydantic.alias_generators import to_snake
+
+from airm_connect.catalog.parts import Part
+from airm_connect.config import fields
+from airm_connect.config.base import Model
+
+AMQP_PORT = 5672
+
+
+class PartSettings(Model):
+    mode: Annotated[Literal["auto", "install", "external"], fields.ANY_CASE] = "auto"
+    """`external` leaves the part to someone else. `auto` and `install` install it."""
+    version: fields.Version | None = None
+    """An exact version. The default is in the table of parts."""
+    namespace: fields.Namespace | None = None
+    """Where the part runs. The default is in the table of parts."""
+    values: fields.HelmValues = Field(default_factory=dict)
+    """Helm values, merged over ours. They are stored in plain text."""
+    timeout_seconds: Annotated[int, Field(ge=1, le=7200)] = 600
+    """How long to wait for the part to become ready."""
+
+
+DEFAULTS = PartSettings()
+
+
+class Components(Model):
+    cert_manager: PartSettings = DEFAULTS
+    external_secrets: PartSettings = DEFAULTS
+    gpu_operator: PartSettings = DEFAULTS
+    kueue: PartSettings = DEFAULTS
+    kuberay: PartSettings = DEFAULTS
+    appwrapper: PartSettings = DEFAULTS
+    kaiwo: PartSettings = DEFAULTS
+    gateway_api: PartSettings = DEFAULTS
+    kserve: PartSettings = DEFAULTS
+    aim_engine: PartSettings = DEFAULTS
+    agent: PartSettings = DEFAULTS
+
+    def of(self, part: Part) -> PartSettings:
+        settings: PartSettings = getattr(self, to_snake(part.key))
+        return settings
+
+
+class Metrics(Model):
+    remote_write_url: fields.HttpUrl | None = None
+    """The store's remote-write endpoint. Without it, no metrics are forwarded."""
+    query_url: fields.HttpUrl | None = None
+    """The store's query URL, which the outputs pass on to AIRM's administrator."""
+    tenant: fields.Tenant | None = None
+    """Sent as `X-Scope-OrgID`."""
+    namespace: fields.Namespace = "airm-metrics"
+    """Where the forwarder runs."""
+
+
+class Site(Model):
+    """What every component shares: the cluster, and its way to the outside."""
+
+    context: Annotated[fields.Text, Field(alias="kubernetes:context")]
+    """The kubeconfig context of the cluster. The current context is never assumed."""
+    kubeconfig: Annotated[fields.Kubeconfig | None, Field(alias="kubernetes:kubeconfig")] = None
+    """One kubeconfig file or, as a secret, its content. The default is `$KUBECONFIG` or `~/.kube/config`."""
+    http_proxy: fields.ProxyUrl | None = None
+    """The proxy for plain HTTP. Must be a secret if it holds a password."""
+    https_proxy: fields.ProxyUrl | None = None
+    """The proxy for HTTPS. Must be a secret if it holds a password."""
+    no_proxy: fields.NoProxy | None = None
+    """Hosts, domains and ranges to reach directly: a list, or a string with commas or spaces."""
+    chart_mirror: fields.ChartMirror | None = None
+    """A folder of charts and manifests, relative to the project. The default is their publishers."""
+
+
+class StackConfig(Site):
+    cluster_name: fields.ClusterName
+    """What AIRM calls the cluster; it feeds the agent and the exporter. Unique across AIRM, ignoring case."""
+    rabbitmq_host: fields.Broker
+    """AIRM's broker, as pods reach it: `host`, `host:port` or `amqp://host:port`."""
+    rabbitmq_port: fields.Port | None = None
+    """The broker's port, if `rabbitmqHost` names none. The default is 5672."""
+    rabbitmq_username: fields.ClusterId | None = None
+    """The `cluster-id` from AIRM's "Connect a cluster". Required unless the agent is `external`."""
+    rabbitmq_password: fields.ClusterSecret | None = None
+    """The `cluster-secret` from the same dialog, as a secret. Required unless the agent is `external`."""
+    metrics: Metrics = Metrics()
+    components: Components = Components()
+
+    @property
+    def broker(self) -> fields.Address:
+        return fields.Address(
+            self.rabbitmq_host.host, self.rabbitmq_host.port or self.rabbitmq_port or AMQP_PORT
+        )

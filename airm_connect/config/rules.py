@@ -1,0 +1,68 @@
+"""Rules that span several keys, and advice on what is allowed but suspect."""
+
+import re
+from collections.abc import Iterator
+from urllib.parse import urlsplit
+
+from airm_connect.catalog import parts
+from airm_connect.config import fields
+from airm_connect.config.models import PartSettings, StackConfig
+from airm_connect.errors import Problem
+from airm_connect.manifests import dig
+
+
+def problems(config: StackConfig) -> Iterator[Problem]:
+    if config.rabbitmq_port and config.broker.port != config.rabbitmq_port:
+        yield Problem("rabbitmqPort", "differs from the port in rabbitmqHost. Keep one of the two")
+    if config.components.agent.mode != "external":
+        credentials = {
+            "rabbitmqUsername": config.rabbitmq_username,
+            "rabbitmqPassword": config.rabbitmq_password,
+        }
+        for key in (key for key, value in credentials.items() if value is None):
+            yield Problem(key, f"is required. Run `pulumi config set --secret {key}`, and paste it from AIRM")
+    for part in parts.PARTS.values():
+        yield from part_problems(part, config.components.of(part))
+
+
+def part_problems(part: parts.Part, settings: PartSettings) -> Iterator[Problem]:
+    key = f"components.{part.key}"
+    if not isinstance(part.controller, parts.Chart):
+        if settings.values:
+            yield Problem(f"{key}.values", f"{part.title} has no Helm chart. Remove the values")
+        if settings.namespace not in (None, part.namespace):
+            yield Problem(f"{key}.namespace", f"is fixed by {part.title}'s manifest. Remove it")
+    for path, reason in part.reserved.items():
+        if dig(settings.values, *path.split(".")) is not None:
+            yield Problem(f"{key}.values.{path}", f"cannot be overridden: {reason}. Remove it")
+    if (
+        part is parts.AGENT
+        and settings.mode != "external"
+        and re.match(r"0\.|1\.0\.", settings.version or "")
+    ):
+        yield Problem(
+            f"{key}.version",
+            f"this chart ignores clusterName and reports as demo-cluster. Use {part.versions[0]} or later",
+        )
+
+
+def warnings(config: StackConfig) -> Iterator[Problem]:
+    if config.cluster_name.lower() == "demo-cluster":
+        yield Problem("clusterName", "AIRM's own cluster has this name by default, and a name must be unique")
+    hosts = {
+        "rabbitmqHost": config.broker.host,
+        "metrics.remoteWriteUrl": urlsplit(config.metrics.remote_write_url or "").hostname or "",
+    }
+    for key in (key for key, host in hosts.items() if fields.is_loopback(host)):
+        yield Problem(key, "is a loopback address, which inside a pod is the pod itself")
+    password = config.rabbitmq_password
+    readable = password and not isinstance(password, fields.Encrypted)
+    if password and readable and not re.fullmatch(r"[0-9a-f]{64}", password.get_secret_value()):
+        yield Problem("rabbitmqPassword", "is not the 64 hex digits that AIRM issues. Was all of it copied?")
+    if not config.metrics.remote_write_url:
+        yield Problem("metrics.remoteWriteUrl", "is not set, so no GPU metrics are sent for AIRM to show")
+    for part in parts.PARTS.values():
+        settings = config.components.of(part)
+        if settings.mode != "external" and part.version(settings.version) not in part.versions:
+            qualified = " and ".join(part.versions)
+            yield Problem(f"components.{part.key}.version", f"has not been qualified, unlike {qualified}")

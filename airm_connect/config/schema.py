@@ -1,0 +1,29 @@
+"""The keys of the config models, for suggestions and for the reference."""
+
+from collections.abc import Iterator
+from typing import get_args
+
+from pydantic.fields import FieldInfo
+
+from airm_connect.config.base import Model
+
+
+def keys(model: type[Model]) -> dict[str, FieldInfo]:
+    return {field.alias or name: field for name, field in model.model_fields.items()}
+
+
+def nested(annotation: object) -> type[Model] | None:
+    """The model inside an annotation such as `Model | None` or `tuple[Model, ...]`."""
+    if isinstance(annotation, type) and issubclass(annotation, Model):
+        return annotation
+    return next(filter(None, map(nested, get_args(annotation))), None)
+
+
+def leaves(model: type[Model], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    """Every key that takes a value, by its dotted path."""
+    for key, field in keys(model).items():
+        inner = nested(field.annotation)
+        if field.description or not inner:
+            yield prefix + key, field
+        if inner:
+            yield from leaves(inner, f"{prefix}{key}.")

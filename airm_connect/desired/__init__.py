@@ -1,0 +1,1 @@
+"""Pure functions from config to Helm values and Kubernetes objects."""

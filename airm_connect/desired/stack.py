@@ -1,0 +1,28 @@
+"""A whole stack's parts."""
+
+from pydantic import SecretStr
+
+from airm_connect.config.fields import reveal
+from airm_connect.config.models import StackConfig
+from airm_connect.desired import agent, foundation, gpu, inference, scheduling
+from airm_connect.desired.install import Install
+
+
+def installs(config: StackConfig) -> list[Install]:
+    """Every part that is not `external`, each after those that it needs."""
+    settings = config.components
+    username = SecretStr(reveal(config.rabbitmq_username or ""))
+    every = [
+        foundation.cert_manager(settings.cert_manager),
+        foundation.external_secrets(settings.external_secrets),
+        gpu.gpu_operator(settings.gpu_operator, config, config.cluster_name),
+        scheduling.kueue(settings.kueue),
+        scheduling.kuberay(settings.kuberay),
+        scheduling.appwrapper(settings.appwrapper),
+        scheduling.kaiwo(settings.kaiwo),
+        inference.gateway_api(settings.gateway_api),
+        inference.kserve(settings.kserve),
+        inference.aim_engine(settings.aim_engine),
+        agent.agent(settings.agent, config.cluster_name, config.broker, username, config.rabbitmq_password),
+    ]
+    return [install for install in every if install.settings.mode != "external"]

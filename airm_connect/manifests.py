@@ -1,0 +1,87 @@
+"""Kubernetes objects as plain data, and YAML that Go programs read as we meant it."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
+
+import yaml
+from pydantic import SecretStr
+
+Json: TypeAlias = dict[str, Any]
+
+CRD = "CustomResourceDefinition"
+
+
+class _Loader(yaml.CSafeLoader):
+    pass
+
+
+# Kubernetes keeps dates and a bare "=" as text.
+for _tag in ("timestamp", "value"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
+
+
+class _Dumper(yaml.CSafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+
+# Text to PyYAML, but a number or a boolean to Go: 1e3, 089, 0o17, y.
+_NOT_TEXT_IN_GO = re.compile(r"[-+]?(\.?\d[\d_.]*([eE][-+]?[\d_]+)?|0[xXoObB]\w+)|[yYnN]")
+
+
+def _represent_text(dumper: _Dumper, text: str) -> yaml.Node:
+    style = "|" if "\n" in text else '"' if _NOT_TEXT_IN_GO.fullmatch(text) else None
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Dumper.add_representer(str, _represent_text)
+
+
+def parse(text: str | bytes) -> list[Json]:
+    return [document for document in yaml.load_all(text, _Loader) if document]
+
+
+def dump(data: Json) -> str:
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+
+
+def dump_all(objects: Iterable[Json]) -> str:
+    return "".join(f"---\n{dump(obj)}" for obj in objects)
+
+
+def manifest(api_version: str, kind: str, name: str, namespace: str | None = None, **body: Any) -> Json:
+    metadata = {"name": name, "namespace": namespace} if namespace else {"name": name}
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **body}
+
+
+def dig(data: Any, *path: str) -> Any:
+    """The value at a path of keys, or None where the path ends early."""
+    for key in path:
+        data = data.get(key) if isinstance(data, dict) else None
+    return data
+
+
+def merge(base: Json, override: Json) -> Json:
+    """Merge as Helm does: maps key by key, anything else whole."""
+    merged = dict(base)
+    for key, value in override.items():
+        both_maps = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = merge(base[key], value) if both_maps else value
+    return merged
+
+
+def map_secrets(data: Any, convert: Callable[[SecretStr], object]) -> Any:
+    """A copy of `data` with each secret converted."""
+    match data:
+        case SecretStr():
+            return convert(data)
+        case dict():
+            return {key: map_secrets(value, convert) for key, value in data.items()}
+        case list() | tuple():
+            return [map_secrets(value, convert) for value in data]
+    return data
+
+
+def masked(data: Any) -> Any:
+    return map_secrets(data, lambda _: "[secret]")

@@ -1,0 +1,46 @@
+"""Every object that a stack installs, from its config and its charts alone."""
+
+from collections.abc import Iterator
+
+from airm_connect.catalog import parts
+from airm_connect.charts import contents
+from airm_connect.charts.staging import Staging
+from airm_connect.config.models import StackConfig
+from airm_connect.desired import metrics, stack
+from airm_connect.desired.install import Install, namespace_object, namespace_of
+from airm_connect.manifests import Json, masked
+
+
+def objects(config: StackConfig, staging: Staging) -> Iterator[Json]:
+    """In an order that could be applied, with secrets masked."""
+    installs = stack.installs(config)
+    staging.stage_all(installs)
+    exporter_namespace = namespace_of(parts.GPU_OPERATOR, config.components.gpu_operator)
+    forwarder = metrics.forwarder(config.metrics, exporter_namespace)
+
+    namespaces: dict[str, Json] = {}
+    if forwarder:
+        namespaces[config.metrics.namespace] = namespace_object(
+            config.metrics.namespace, metrics.POD_SECURITY
+        )
+    # Parts that share a namespace get the most permissive of their levels.
+    for install in sorted(installs, key=lambda install: install.pod_security == "privileged"):
+        if install.namespace:
+            namespaces[install.namespace] = namespace_object(install.namespace, install.pod_security)
+    yield from namespaces.values()
+    for install in installs:
+        yield from _part_objects(install, staging)
+    yield from masked(forwarder)
+
+
+def _part_objects(install: Install, staging: Staging) -> Iterator[Json]:
+    part = install.part
+    if part.crds:
+        path = staging.project / staging.stage(part.crds, install.version)
+        yield from contents.crds(path, install.namespace, install.skipped_crd_groups)
+    yield from masked(install.before)
+    if part.controller:
+        yield from contents.controller(
+            staging.project / staging.stage(part.controller, install.version), install
+        )
+    yield from masked(install.after)

@@ -1,0 +1,56 @@
+"""Background processes, recorded in a folder so that a later command can end exactly those."""
+
+import os
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from airm_connect.errors import ConnectError
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def start(folder: Path, name: str, *command: str | Path, env: Mapping[str, str] | None = None) -> None:
+    with (folder / f"{name}.log").open("a") as log:
+        process = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            env={**os.environ, **(env or {})},
+            start_new_session=True,
+        )
+    (folder / f"{name}.pid").write_text(f"{process.pid} {psutil.Process(process.pid).create_time()}")
+
+
+def running(folder: Path, name: str = "*") -> Iterator[psutil.Process]:
+    for record in folder.glob(f"{name}.pid"):
+        pid, started = record.read_text().split()
+        with suppress(psutil.NoSuchProcess):
+            process = psutil.Process(int(pid))
+            # After a reboot the id may be someone else's.
+            if abs(process.create_time() - float(started)) < 2 and process.status() != psutil.STATUS_ZOMBIE:
+                yield process
+
+
+def stop(folder: Path, name: str = "*") -> None:
+    for process in list(running(folder, name)):
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    wait_for(lambda: not any(running(folder, name)), f"the processes of {folder} to end")
+
+
+def wait_for(condition: Callable[[], object], what: str, seconds: float = 90) -> None:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            raise ConnectError(f"Waited {seconds} s for {what}.")
+        time.sleep(0.1)

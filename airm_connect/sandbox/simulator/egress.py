@@ -1,0 +1,86 @@
+"""Answers the API server's calls to webhooks and aggregated APIs, for pods that are ready."""
+
+import json
+import socketserver
+import ssl
+import threading
+from contextlib import suppress
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+from pathlib import Path
+from typing import Any
+
+from airm_connect.manifests import Json
+from airm_connect.sandbox.simulator.world import World, is_ready
+
+_issuing = threading.Lock()
+
+
+def serve(world: World, socket_path: Path) -> None:
+    def present_certificate(connection: Any, host: str | None, _: object) -> None:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        with _issuing:
+            context.load_cert_chain(world.authority.issue(host or "localhost"))
+        connection.context = context
+
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.sni_callback = present_certificate
+
+    class Tunnel(_Handler):
+        def do_CONNECT(self) -> None:
+            address = self.path.rpartition(":")[0]
+            if not any(is_ready(pod) and pod["status"]["podIP"] == address for pod in world.all("pods")):
+                self.send_error(HTTPStatus.BAD_GATEWAY, "connection refused")
+                return
+            self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            with suppress(OSError), tls.wrap_socket(self.connection, server_side=True) as connection:
+                _Pod(connection, self.client_address, self.server)
+
+    server = socketserver.ThreadingUnixStreamServer(str(socket_path), Tunnel, bind_and_activate=False)
+    server.daemon_threads, server.request_queue_size = True, 128
+    server.server_bind()
+    server.server_activate()
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    """HTTP/1.0, so that no connection outlives its pod."""
+
+    def log_message(self, format: str, *args: object) -> None:
+        pass
+
+
+class _Pod(_Handler):
+    def do_POST(self) -> None:
+        """Allow every admission, and convert by relabelling."""
+        review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        request = review.pop("request")
+        response: Json = {"allowed": True}
+        if review["kind"] == "ConversionReview":
+            converted = [obj | {"apiVersion": request["desiredAPIVersion"]} for obj in request["objects"]]
+            response = {"result": {"status": "Success"}, "convertedObjects": converted}
+        self._answer(review | {"response": response | {"uid": request["uid"]}})
+
+    def do_GET(self) -> None:
+        """Discovery, without which no namespace finishes deleting."""
+        match self.path.partition("?")[0].strip("/").split("/"):
+            case ["apis", group, version]:
+                resource = {"name": "simulated", "singularName": "", "kind": "Simulated", "verbs": ["get"]}
+                self._answer(
+                    {
+                        "kind": "APIResourceList",
+                        "apiVersion": "v1",
+                        "groupVersion": f"{group}/{version}",
+                        "resources": [resource],
+                    }
+                )
+            case _:
+                self.send_error(HTTPStatus.NOT_FOUND)
+
+    def _answer(self, body: Json) -> None:
+        content = json.dumps(body).encode()
+        self.send_response(HTTPStatus.OK)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(content)))
+        self.end_headers()
+        self.wfile.write(content)

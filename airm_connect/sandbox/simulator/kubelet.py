@@ -1,0 +1,126 @@
+"""Nodes, and pods that start only when a real one could."""
+
+import itertools
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from airm_connect.manifests import Json, dig, manifest
+from airm_connect.sandbox.simulator.world import World, path, programs
+
+GPUS = "sandbox.airm-connect/gpus"
+UNPULLABLE = "sandbox.airm-connect/unpullable"
+"""A node annotation that plants a fault: the node cannot pull an image whose name holds this text."""
+
+_KAIWO = ["kaiwojobs.kaiwo.silogen.ai", "kaiwoservices.kaiwo.silogen.ai"]
+_AIM = ["aimservices.aim.eai.amd.com", "httproutes.gateway.networking.k8s.io"]
+_WATCHES = {
+    "airm-agent": [*_KAIWO, *_AIM],
+    "aim-engine": [*_AIM, "inferenceservices.serving.kserve.io"],
+    "appwrapper": ["appwrappers.workload.codeflare.dev"],
+    "cert-manager-controller": ["certificates.cert-manager.io"],
+    "gpu-operator": ["deviceconfigs.amd.com"],
+    "kaiwo-operator": [
+        *_KAIWO,
+        "clusterqueues.kueue.x-k8s.io",
+        "rayjobs.ray.io",
+        "appwrappers.workload.codeflare.dev",
+    ],
+    "kserve-controller": ["inferenceservices.serving.kserve.io"],
+}
+_addresses = (f"10.244.{number // 250}.{number % 250 + 1}" for number in itertools.count())
+_address_of: dict[str, str] = {}
+
+
+def register_nodes(world: World, count: int) -> None:
+    for name in (f"gpu-{number}" for number in range(1, count + 1)):
+        resources = {"cpu": "128", "memory": "1Ti", "pods": "110"}
+        status = {
+            "capacity": resources,
+            "allocatable": resources,
+            "conditions": [{"type": "Ready", "status": "True"}],
+        }
+        node = manifest("v1", "Node", name, status=status)
+        labels = {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
+        node["metadata"] |= {"labels": labels, "annotations": {GPUS: "8"}}
+        world.api.create(path("nodes"), node)
+
+
+def reconcile(world: World) -> None:
+    for pod in world.all("pods"):
+        metadata = pod["metadata"]
+        if "nodeName" not in pod["spec"]:
+            continue
+        if metadata.get("deletionGracePeriodSeconds"):
+            world.api.delete(path("pods", metadata["name"], metadata["namespace"]), {"gracePeriodSeconds": 0})
+        elif pod["status"]["phase"] not in ("Succeeded", "Failed"):
+            _advance(world, pod)
+
+
+def _advance(world: World, pod: Json) -> None:
+    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    current = (pod["status"].get("containerStatuses") or [{}])[0].get("state", {})
+    if "running" in current:
+        return
+    state: Json
+    if obstacle := next(_obstacles(world, pod), None):
+        phase = "Running" if obstacle[0] == "CrashLoopBackOff" else "Pending"
+        state = {"waiting": {"reason": obstacle[0], "message": obstacle[1]}}
+    elif pod["spec"]["restartPolicy"] == "Always":
+        phase, state = "Running", {"running": {"startedAt": now}}
+    else:
+        phase, state = "Succeeded", {"terminated": {"exitCode": 0, "reason": "Completed", "finishedAt": now}}
+    if state == current:
+        return
+    ready = "running" in state
+    address = _address_of.setdefault(pod["metadata"]["uid"], next(_addresses))
+    status = {
+        "phase": phase,
+        "podIP": address,
+        "podIPs": [{"ip": address}],
+        "conditions": [
+            {
+                "type": kind,
+                "status": str(ready or kind in ("PodScheduled", "Initialized")),
+                "lastTransitionTime": now,
+            }
+            for kind in ("PodScheduled", "Initialized", "ContainersReady", "Ready")
+        ],
+        "containerStatuses": [
+            {"name": each["name"], "image": each["image"], "ready": ready, "restartCount": 0, "state": state}
+            for each in pod["spec"]["containers"]
+        ],
+    }
+    world.patch("pods", pod, {"status": status}, "/status")
+
+
+def _obstacles(world: World, pod: Json) -> Iterator[tuple[str, str]]:
+    for reason, kind, name in _references(pod["spec"]):
+        if not world.find(f"{kind}s", name, pod["metadata"]["namespace"]):
+            yield reason, f'{kind} "{name}" not found'
+    unpullable = dig(world.find("nodes", pod["spec"]["nodeName"]), "metadata", "annotations", UNPULLABLE)
+    for container in pod["spec"]["containers"]:
+        if unpullable and unpullable in container["image"]:
+            yield "ImagePullBackOff", f'Back-off pulling image "{container["image"]}"'
+    for program in programs(pod):
+        for crd in _WATCHES.get(program, ()):
+            if not world.find("customresourcedefinitions", crd):
+                yield "CrashLoopBackOff", f"no matches for {crd}"
+    if "cert-manager-startupapicheck" in programs(pod) and not world.running("cert-manager-webhook"):
+        yield "CrashLoopBackOff", "cert-manager's webhook does not answer"
+
+
+def _references(spec: Json) -> Iterator[tuple[str, str, str]]:
+    """Each Secret and ConfigMap that the pod cannot start without, and how it waits for it."""
+    sources = [("ContainerCreating", volume) for volume in spec.get("volumes", ())] + [
+        ("CreateContainerConfigError", variable.get("valueFrom", {}))
+        for container in spec["containers"]
+        for variable in container.get("env", ())
+    ]
+    for reason, source in sources:
+        for key in source.keys() & {"secret", "secretKeyRef", "configMap", "configMapKeyRef"}:
+            if not source[key].get("optional"):
+                yield (
+                    reason,
+                    key.removesuffix("KeyRef").lower(),
+                    source[key].get("secretName") or source[key]["name"],
+                )

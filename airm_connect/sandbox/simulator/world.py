@@ -1,0 +1,96 @@
+"""The simulator's copy of the cluster, kept current by watches."""
+
+import threading
+import time
+from contextlib import suppress
+
+from urllib3.exceptions import HTTPError
+
+from airm_connect.cluster.api import Api
+from airm_connect.errors import ConnectError
+from airm_connect.manifests import Json, dig
+from airm_connect.sandbox.pki import Authority
+
+_APIS = {
+    "pods": "/api/v1",
+    "nodes": "/api/v1",
+    "secrets": "/api/v1",
+    "configmaps": "/api/v1",
+    "daemonsets": "/apis/apps/v1",
+    "customresourcedefinitions": "/apis/apiextensions.k8s.io/v1",
+    "mutatingwebhookconfigurations": "/apis/admissionregistration.k8s.io/v1",
+    "validatingwebhookconfigurations": "/apis/admissionregistration.k8s.io/v1",
+    "certificates": "/apis/cert-manager.io/v1",
+    "deviceconfigs": "/apis/amd.com/v1alpha1",
+}
+_LARGE = ("secrets", "customresourcedefinitions")
+
+
+def path(kind: str, name: str = "", namespace: str | None = None) -> str:
+    return "/".join(filter(None, (_APIS[kind], namespace and f"namespaces/{namespace}", kind, name)))
+
+
+def programs(pod: Json) -> set[str]:
+    """What a pod runs, by its images' names without registry or tag."""
+    return {
+        container["image"].rpartition("/")[2].partition(":")[0] for container in pod["spec"]["containers"]
+    }
+
+
+def is_ready(pod: Json) -> bool:
+    ready = any(status["ready"] for status in dig(pod, "status", "containerStatuses") or ())
+    return ready and "deletionTimestamp" not in pod["metadata"]
+
+
+def _key(obj: Json) -> tuple[str | None, str]:
+    return obj["metadata"].get("namespace"), obj["metadata"]["name"]
+
+
+class World:
+    def __init__(self, api: Api, authority: Authority) -> None:
+        self.api = api
+        self.authority = authority
+        self._objects: dict[str, dict[tuple[str | None, str], Json]] = {kind: {} for kind in _APIS}
+        self._changed = threading.Event()
+        for kind in _APIS:
+            threading.Thread(target=self._follow, args=(kind,), daemon=True).start()
+
+    def all(self, kind: str) -> list[Json]:
+        return list(self._objects[kind].values())
+
+    def find(self, kind: str, name: str, namespace: str | None = None) -> Json | None:
+        return self._objects[kind].get((namespace, name))
+
+    def running(self, program: str) -> list[Json]:
+        return [pod for pod in self.all("pods") if is_ready(pod) and program in programs(pod)]
+
+    def patch(self, kind: str, obj: Json, changes: Json, subresource: str = "") -> None:
+        namespace, name = _key(obj)
+        self.api.patch(path(kind, name, namespace) + subresource, changes)
+
+    def wait_for_change(self) -> None:
+        self._changed.wait(timeout=2)
+        self._changed.clear()
+
+    def _follow(self, kind: str) -> None:
+        while True:
+            with suppress(ConnectError, HTTPError):
+                self._list_and_watch(kind)
+            time.sleep(0.3)
+
+    def _list_and_watch(self, kind: str) -> None:
+        listing = self.api.get(path(kind))
+        objects = self._objects[kind] = {_key(obj): obj for obj in dig(listing, "items") or ()}
+        if listing is None:  # Its CRD is not there yet.
+            return
+        self._changed.set()
+        for event in self.api.watch(
+            path(kind), listing["metadata"]["resourceVersion"], metadata_only=kind in _LARGE
+        ):
+            if event["type"] == "ERROR":
+                return
+            if event["type"] == "DELETED":
+                objects.pop(_key(event["object"]), None)
+            else:
+                objects[_key(event["object"])] = event["object"]
+            self._changed.set()

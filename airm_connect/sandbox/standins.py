@@ -1,0 +1,135 @@
+"""Builds a chart mirror of stand-ins: the real charts' outline, for machines that cannot reach them."""
+
+import gzip
+import io
+import json
+import re
+import tarfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from airm_connect import manifests
+from airm_connect.catalog.parts import PARTS, Chart, Source
+from airm_connect.manifests import CRD, Json, manifest, merge
+
+_TABLE = Path(__file__).with_suffix(".yaml")
+
+
+def build(folder: Path) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    for part in PARTS.values():
+        for source in part.sources:
+            for version in part.versions:
+                (folder / source.filename(version)).write_bytes(_file(source, version))
+    return folder
+
+
+def _file(source: Source, version: str) -> bytes:
+    tag = f"v{version.removeprefix('v')}"
+    table = manifests.parse(_TABLE.read_text().replace("VERSION", tag))[0][source.name]
+    objects = [
+        (entry, obj)
+        for section, make in (("crds", _crds), ("workloads", _workload), ("objects", _as_written))
+        for entry in table.get(section, ())
+        if version in entry.get("in", [version])
+        for obj in make(entry)
+    ]
+    if not isinstance(source, Chart):
+        return manifests.dump_all(obj for _, obj in objects).encode()
+    chart = {"apiVersion": "v2", "name": source.name, "version": version, "description": "A stand-in"}
+    files = {"Chart.yaml": json.dumps(chart), "values.yaml": json.dumps(table.get("values", {}))}
+    for number, (entry, obj) in enumerate(objects):
+        files[f"{'crds' if entry.get('untemplated') else 'templates'}/{number}.yaml"] = _template(entry, obj)
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        for name, text in files.items():
+            member = tarfile.TarInfo(f"{source.name}/{name}")
+            member.size = len(text)
+            tar.addfile(member, io.BytesIO(text.encode()))
+    return gzip.compress(archive.getvalue(), mtime=0)
+
+
+def _template(entry: Json, obj: Json) -> str:
+    text = re.sub(
+        r"<<(.+?)>>",
+        r"{{ \1 | toJson }}",
+        manifests.dump(obj).replace("'<<", "<<").replace(">>'", ">>"),
+        flags=re.S,
+    )
+    if "envFrom" in entry:
+        variable = '{{ dict "name" $name "value" $value | toJson }},{{ end }}'
+        text = text.replace(
+            "env: []", "env: [{{ range $name, $value := " + entry["envFrom"] + " }}" + variable + "]"
+        )
+    return "{{ if " + entry["if"] + " }}\n" + text + "{{ end }}\n" if "if" in entry else text
+
+
+def _as_written(entry: Json) -> Iterator[Json]:
+    yield {key: value for key, value in entry.items() if key != "if"}
+
+
+def _crds(entry: Json) -> Iterator[Json]:
+    anything = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    served = entry["served"]
+    versions = [
+        {
+            "name": name,
+            "served": name in served,
+            "storage": name == served[0],
+            "schema": anything,
+            "subresources": {"status": {}},
+        }
+        for name in (*served, *entry.get("unserved", ()))
+    ]
+    for kind, _, scope in (line.partition(" ") for line in entry["kinds"]):
+        names = {"kind": kind, "plural": f"{kind.lower()}s"}
+        spec = {"group": entry["group"], "names": names, "scope": scope or "Namespaced", "versions": versions}
+        crd = manifest("apiextensions.k8s.io/v1", CRD, f"{names['plural']}.{entry['group']}", spec=spec)
+        yield merge(crd, {"metadata": {"annotations": entry.get("annotations", {})}})
+
+
+def _workload(entry: Json) -> Iterator[Json]:
+    name, selector = entry["name"], {"app": entry["name"]}
+    container = {"name": "main", "image": entry["image"], "env": entry.get("env", [])}
+    pod: Json = {"containers": [container], "volumes": []}
+    if certificate := entry.get("certificate"):
+        pod["volumes"].append({"name": "tls", "secret": {"secretName": certificate}})
+        yield manifest("cert-manager.io/v1", "Certificate", certificate, spec={"secretName": certificate})
+    if "configMap" in entry:
+        pod["volumes"].append({"name": "config", "configMap": {"name": entry["configMap"]}})
+    if "hook" in entry:
+        job = manifest("batch/v1", "Job", name, spec={"template": {"spec": pod | {"restartPolicy": "Never"}}})
+        yield merge(job, {"metadata": {"annotations": {"helm.sh/hook": entry["hook"]}}})
+        return
+    spec = {
+        "selector": {"matchLabels": selector},
+        "template": {"metadata": {"labels": selector}, "spec": pod},
+    }
+    workload = manifest("apps/v1", entry.get("kind", "Deployment"), name, entry.get("namespace"), spec=spec)
+    yield merge(
+        workload, {"metadata": {"labels": {"app.kubernetes.io/name": entry["app"]} if "app" in entry else {}}}
+    )
+    if hook := entry.get("webhook"):
+        yield manifest(
+            "v1", "Service", hook["service"], spec={"selector": selector, "ports": [{"port": 443}]}
+        )
+        rule = {
+            "apiGroups": [hook["group"]],
+            "apiVersions": ["*"],
+            "operations": ["CREATE", "UPDATE"],
+            "resources": hook["resources"],
+        }
+        webhook = {
+            "name": f"{name}.stand-in.example",
+            "admissionReviewVersions": ["v1"],
+            "sideEffects": "None",
+            "clientConfig": {"service": {"name": hook["service"], "namespace": "<<.Release.Namespace>>"}},
+            "namespaceSelector": hook.get("namespaces", {}),
+            "rules": [rule],
+        }
+        yield manifest(
+            "admissionregistration.k8s.io/v1",
+            "ValidatingWebhookConfiguration",
+            hook["name"],
+            webhooks=[webhook],
+        )

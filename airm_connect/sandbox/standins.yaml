@@ -1,0 +1,164 @@
+# The stand-in charts, by file name without version. standins.py builds them from this table.
+# A string in <<...>> is a Helm expression. An entry exists only if its `if` holds, and only `in` those versions.
+#   crds:      group -> Kind, or "Kind Cluster". The first of `served` is the storage version.
+#   workloads: `webhook` gives the Service in front of it, and `certificate` has cert-manager issue its Secret.
+
+cert-manager:
+  values: {crds: {enabled: false, keep: true}}
+  crds:
+    - group: cert-manager.io
+      served: [v1]
+      kinds: [Certificate, Issuer, ClusterIssuer Cluster]
+      if: .Values.crds.enabled
+      annotations: {helm.sh/resource-policy: keep}
+  workloads:
+    - {name: cert-manager, app: cert-manager, image: "quay.io/jetstack/cert-manager-controller:VERSION"}
+    - {name: cert-manager-cainjector, app: cainjector, image: "quay.io/jetstack/cert-manager-cainjector:VERSION"}
+    - name: cert-manager-webhook
+      app: webhook
+      image: quay.io/jetstack/cert-manager-webhook:VERSION
+      webhook: {name: cert-manager-webhook, service: cert-manager-webhook, group: cert-manager.io, resources: ["*"]}
+    - name: cert-manager-startupapicheck
+      hook: post-install
+      image: quay.io/jetstack/cert-manager-startupapicheck:VERSION
+
+external-secrets:
+  values: {crds: {annotations: {}}}
+  crds:
+    - &eso
+      group: external-secrets.io
+      served: [v1beta1]
+      in: [0.15.1]
+      kinds: [ExternalSecret, SecretStore, ClusterSecretStore Cluster]
+      annotations: <<.Values.crds.annotations>>
+    - {<<: *eso, served: [v1], unserved: [v1beta1], in: [0.19.2]}
+  workloads:
+    - {name: external-secrets, app: external-secrets, image: &eso-image "oci.external-secrets.io/external-secrets/external-secrets:VERSION"}
+    - name: external-secrets-webhook
+      app: external-secrets-webhook
+      image: *eso-image
+      webhook: {name: externalsecret-validate, service: external-secrets-webhook, group: external-secrets.io, resources: [externalsecrets]}
+
+gpu-operator-charts:
+  values:
+    crds: {defaultCR: {install: true}}
+    global: {proxy: {env: {}}}
+    kmm: {enabled: true}
+    node-feature-discovery: {enabled: true}
+  crds:
+    - {group: amd.com, served: [v1alpha1], kinds: [DeviceConfig], untemplated: true}
+    - {group: nfd.k8s-sigs.io, served: [v1alpha1], kinds: [NodeFeatureRule Cluster], untemplated: true}
+    - {group: kmm.sigs.x-k8s.io, served: [v1beta1], kinds: [Module], untemplated: true}
+  workloads:
+    - {name: amd-gpu-operator-gpu-operator-charts-controller-manager, app: gpu-operator-charts, image: &gpu-image "docker.io/rocm/gpu-operator:VERSION"}
+    - name: amd-gpu-operator-kmm-controller
+      app: kmm
+      if: .Values.kmm.enabled
+      image: docker.io/rocm/kernel-module-management-operator:VERSION
+      envFrom: .Values.global.proxy.env
+    - name: amd-gpu-operator-kmm-webhook-server
+      app: kmm
+      if: .Values.kmm.enabled
+      image: docker.io/rocm/kernel-module-management-webhook-server:VERSION
+      certificate: amd-gpu-operator-kmm-serving-cert
+    - name: amd-gpu-operator-node-feature-discovery-master
+      app: node-feature-discovery
+      if: &nfd (index .Values "node-feature-discovery").enabled
+      image: &nfd-image registry.k8s.io/nfd/node-feature-discovery:v0.16.1
+    - {name: amd-gpu-operator-node-feature-discovery-worker, app: node-feature-discovery, kind: DaemonSet, if: *nfd, image: *nfd-image}
+    - {name: pre-upgrade-check, hook: "pre-upgrade,pre-rollback", image: *gpu-image}
+    - {name: delete-leftover-deviceconfigs, hook: pre-delete, image: *gpu-image}
+    - {name: delete-custom-resource-definitions, hook: post-delete, image: *gpu-image}
+  objects:
+    - {apiVersion: amd.com/v1alpha1, kind: DeviceConfig, metadata: {name: default}, spec: {}, if: .Values.crds.defaultCR.install}
+
+kueue:
+  values: {managerConfig: {controllerManagerConfigYaml: "{}"}}
+  crds:
+    - {group: kueue.x-k8s.io, served: [v1beta1], kinds: [ClusterQueue Cluster, LocalQueue]}
+  workloads:
+    - name: kueue-controller-manager
+      app: kueue
+      image: registry.k8s.io/kueue/kueue:VERSION
+      configMap: kueue-manager-config
+      webhook:
+        name: kueue-validating-webhook-configuration
+        service: kueue-webhook-service
+        group: batch
+        resources: [jobs]
+        namespaces: <<(fromYaml .Values.managerConfig.controllerManagerConfigYaml).managedJobsNamespaceSelector>>
+  objects:
+    - apiVersion: v1
+      kind: ConfigMap
+      metadata: {name: kueue-manager-config}
+      data: {controller_manager_config.yaml: <<.Values.managerConfig.controllerManagerConfigYaml>>}
+    - apiVersion: apiregistration.k8s.io/v1
+      kind: APIService
+      metadata: {name: v1beta1.visibility.kueue.x-k8s.io}
+      spec:
+        {group: visibility.kueue.x-k8s.io, version: v1beta1, groupPriorityMinimum: 100, versionPriority: 100,
+         insecureSkipTLSVerify: true, service: {name: kueue-webhook-service, namespace: <<.Release.Namespace>>}}
+
+kuberay-operator:
+  crds:
+    - {group: ray.io, served: [v1], kinds: [RayJob, RayService], untemplated: true}
+  workloads:
+    - {name: kuberay-operator, app: kuberay-operator, image: "quay.io/kuberay/operator:VERSION"}
+
+appwrapper:
+  crds:
+    - {group: workload.codeflare.dev, served: [v1beta2], kinds: [AppWrapper]}
+  workloads:
+    - {name: appwrapper-controller-manager, namespace: appwrapper-system, app: appwrapper, image: "quay.io/ibm/appwrapper:VERSION"}
+
+kaiwo-crds-chart:
+  crds:
+    - {group: kaiwo.silogen.ai, served: [v1alpha1], kinds: [KaiwoJob, KaiwoService, KaiwoQueueConfig Cluster]}
+
+kaiwo-operator-chart:
+  workloads:
+    - {name: kaiwo-controller-manager, app: kaiwo, image: "ghcr.io/silogen/kaiwo-operator:VERSION"}
+    - {name: kaiwo-scheduler, namespace: kube-system, image: "registry.k8s.io/kube-scheduler:v1.32.0"}
+
+gateway-api:
+  crds:
+    - group: gateway.networking.k8s.io
+      served: [v1]
+      kinds: [HTTPRoute, Gateway]
+      annotations: {api-approved.kubernetes.io: "unapproved, a stand-in", gateway.networking.k8s.io/bundle-version: VERSION}
+
+kserve-crd:
+  crds:
+    - {group: serving.kserve.io, served: [v1beta1], kinds: [InferenceService]}
+    - {group: serving.kserve.io, served: [v1alpha1], kinds: [ClusterServingRuntime Cluster]}
+
+kserve:
+  workloads:
+    - name: kserve-controller-manager
+      app: kserve-controller-manager
+      image: kserve/kserve-controller:VERSION
+      certificate: serving-cert
+      webhook: {name: inferenceservice.serving.kserve.io, service: kserve-webhook-server-service, group: serving.kserve.io, resources: [inferenceservices]}
+  objects:
+    - {apiVersion: serving.kserve.io/v1alpha1, kind: ClusterServingRuntime, metadata: {name: kserve-mlserver}, spec: {}}
+
+aim-engine-crds-chart:
+  crds:
+    - {group: aim.eai.amd.com, served: [v1alpha1], kinds: [AIMService]}
+
+aim-engine-chart:
+  workloads:
+    - {name: aim-engine-controller-manager, app: aim-engine, image: "amdenterpriseai/aim-engine:VERSION"}
+
+airm-agent-chart:
+  values: {airm: {agent: {clusterName: demo-cluster, rabbitmq: {host: "", port: 5672, userSecretName: airm-rabbitmq-common-vhost-user}}}}
+  workloads:
+    - name: agent-agent
+      image: &agent-image amdenterpriseai/airm-agent:VERSION
+      env:
+        - {name: KUBE_CLUSTER_NAME, value: <<.Values.airm.agent.clusterName | toString>>}
+        - {name: RABBITMQ_HOST, value: <<.Values.airm.agent.rabbitmq.host>>}
+        - {name: RABBITMQ_PORT, value: <<.Values.airm.agent.rabbitmq.port | toString>>}
+        - {name: RABBITMQ_USER, valueFrom: {secretKeyRef: {name: &secret <<.Values.airm.agent.rabbitmq.userSecretName>>, key: username}}}
+        - {name: RABBITMQ_PASSWORD, valueFrom: {secretKeyRef: {name: *secret, key: password}}}
+    - {name: agent-agent-webhook, image: *agent-image, certificate: agent-agent-webhook-cert}

@@ -1,0 +1,23 @@
+import pulumi
+
+from airm_connect.config.models import DEFAULTS, PartSettings
+from airm_connect.desired import foundation
+
+from .base import Component
+from .cluster import Cluster
+
+
+class ExternalSecrets(Component):
+    """External Secrets Operator, through which AIRM hands secrets to projects."""
+
+    def __init__(
+        self,
+        name: str,
+        cluster: Cluster,
+        *,
+        settings: PartSettings = DEFAULTS,
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        super().__init__(name, cluster, opts)
+        self._install(foundation.external_secrets(settings))
+        self.register_outputs({})
