@@ -70,6 +70,8 @@ class _Reader:
             raise self._refusal("`config:` must hold `key: value` lines, with a space after each colon")
         if stray := [key for key in self.document if key.startswith((f"{NAMESPACE}:", "kubernetes:"))]:
             raise self._refusal(f"{stray[0]} is outside `config:`, where Pulumi ignores it. Indent it")
+        if twice := [key for key in entries if f"{namespace}:{key}" in entries]:
+            raise self._refusal(f"sets {twice[0]} twice, with and without `{namespace}:`. Keep one")
         return {key if ":" in key else f"{namespace}:{key}": value for key, value in entries.items()}
 
     def _refusal(self, message: str) -> ConfigError:

@@ -50,11 +50,9 @@ def chart_settings(mirror: Path) -> Json:
 def up(project: Path, *, published: bool) -> str:
     """Returns a line on which charts the stack installs."""
     file = project / f"Pulumi.{STACK}.yaml"
-    if not _SANDBOX.is_running():
-        _SANDBOX.start()
-        file.unlink(missing_ok=True)
-    if file.exists():
+    if _SANDBOX.is_running() and file.exists():
         return f"The sandbox is already running, with the charts that {file.name} names."
+    _SANDBOX.start()
     if published:
         charts, note = {}, "Installing the real charts from their publishers."
     elif mirror := os.environ.get("AIRM_CHARTS"):

@@ -1,0 +1,47 @@
+import jsonschema
+import pytest
+
+from airm_connect import manifests
+from airm_connect.desired import stack
+from tests.contract.upstream import assert_fits, charts, needs_upstream, rendered
+from tests.support import config, one, require_tools
+
+pytestmark = needs_upstream
+
+
+def our_install(chart):
+    settings = config(httpProxy="proxy:3128", components={chart.part.key: {"version": chart.version}})
+    return next(install for install in stack.installs(settings) if install.part is chart.part)
+
+
+def unknown_keys(values, defaults, prefix=""):
+    """An empty map in the defaults takes any key."""
+    for key, value in values.items():
+        if key not in defaults:
+            yield prefix + key
+        elif isinstance(value, dict) and defaults[key]:
+            yield from unknown_keys(value, defaults[key], f"{prefix}{key}.")
+
+
+@pytest.mark.parametrize("chart", charts())
+def test_the_chart_knows_every_value_that_we_set(chart):
+    values = manifests.masked(our_install(chart).values)
+    assert list(unknown_keys(values, chart.values())) == []
+    assert list(unknown_keys({"misspelt": 1}, chart.values())) == ["misspelt"]
+    jsonschema.validate(manifests.merge(chart.values(), values), chart.values_schema())
+
+
+@pytest.mark.parametrize("chart", charts("gpuOperator"))
+def test_the_device_config_fits_the_real_schema(chart):
+    device_config, crd = one(our_install(chart).after, "DeviceConfig"), chart.crd("deviceconfigs.amd.com")
+    assert_fits(device_config, crd)
+    with pytest.raises(jsonschema.ValidationError):
+        assert_fits(manifests.merge(device_config, {"spec": {"devicePlugin": {"pulse": 10}}}), crd)
+
+
+@pytest.mark.parametrize("chart", charts())
+def test_every_object_of_a_stand_in_is_in_the_real_chart(chart, stand_ins, request):
+    require_tools(request, "helm")
+    objects = rendered(stand_ins / chart.part.controller.filename(chart.version), chart.part)
+    assert objects
+    assert {(obj["kind"], obj["metadata"]["name"]) for obj in objects} <= chart.names()

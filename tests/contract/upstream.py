@@ -1,0 +1,100 @@
+"""What the real charts hold: from the mirror in AIRM_CHARTS, or else from the data in ../shared/contracts."""
+
+import gzip
+import json
+import tarfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import jsonschema
+import pytest
+
+from airm_connect import manifests
+from airm_connect.catalog.parts import PARTS, Chart, Part
+from airm_connect.charts import helm
+from tests.support import REAL_CHARTS, ROOT
+
+CONTRACTS = ROOT.parent / "shared" / "contracts"
+needs_upstream = pytest.mark.skipif(
+    not (REAL_CHARTS or CONTRACTS.is_dir()), reason="needs AIRM_CHARTS or ../shared/contracts"
+)
+
+
+def rendered(chart, part):
+    values = {"crds": {"enabled": True}} if part.key == "certManager" else {}
+    return helm.template(chart, part.name, part.namespace, values, "--include-crds")
+
+
+@dataclass
+class Upstream:
+    part: Part
+    version: str
+    """The version of ours that this chart is, or comes nearest to."""
+    path: Path
+
+    def _read(self, name, name_in_archive=None):
+        if self.path.is_dir():
+            return (self.path / name).read_bytes() if (self.path / name).exists() else None
+        with tarfile.open(self.path) as archive:
+            found = [
+                member for member in archive if member.name.partition("/")[2] == (name_in_archive or name)
+            ]
+            return archive.extractfile(found[0]).read() if found else None
+
+    def values(self):
+        [values] = manifests.parse(self._read("values.yaml"))
+        for name in ("kmm", "node-feature-discovery"):
+            if subchart := self._read(f"values.{name}.yaml", f"charts/{name}/values.yaml"):
+                values[name] = manifests.merge(manifests.parse(subchart)[0], values[name])
+        return values
+
+    def values_schema(self):
+        return json.loads(self._read("values.schema.json") or "{}")
+
+    def names(self):
+        if self.path.is_dir():
+            return {
+                (obj["kind"], obj["name"])
+                for obj in map(json.loads, self._read("objects.jsonl").splitlines())
+            }
+        return {(obj["kind"], obj["metadata"]["name"]) for obj in rendered(self.path, self.part)}
+
+    def crd(self, name):
+        if self.path.is_dir():
+            return json.loads(gzip.decompress(self._read(f"crds/{name}.json.gz")))
+        return next(obj for obj in rendered(self.path, self.part) if obj["metadata"]["name"] == name)
+
+
+def charts(*keys):
+    found = []
+    for part in (PARTS[key] for key in keys or PARTS):
+        if isinstance(part.controller, Chart):
+            folder, suffix = (REAL_CHARTS, ".tgz") if REAL_CHARTS else (CONTRACTS, "")
+            for version in part.versions:
+                exact = folder / f"{part.controller.name}-{version}{suffix}"
+                nearest = max(folder.glob(f"{part.controller.name}-[v0-9]*"), default=exact)
+                chart = Upstream(part, version, exact if exact.exists() else nearest)
+                found.append(pytest.param(chart, id=chart.path.name))
+    return found
+
+
+def assert_fits(obj, crd):
+    """Valid, and with no field that the API server would silently drop."""
+    version = next(
+        each for each in crd["spec"]["versions"] if each["name"] == obj["apiVersion"].split("/")[1]
+    )
+    assert version["served"]
+    jsonschema.Draft4Validator(_closed(version["schema"]["openAPIV3Schema"]["properties"]["spec"])).validate(
+        obj["spec"]
+    )
+
+
+def _closed(schema):
+    schema = dict(schema)
+    if "properties" in schema:
+        schema["properties"] = {name: _closed(inner) for name, inner in schema["properties"].items()}
+        schema.setdefault("additionalProperties", schema.get("x-kubernetes-preserve-unknown-fields", False))
+    for key in ("items", "additionalProperties"):
+        if isinstance(schema.get(key), dict):
+            schema[key] = _closed(schema[key])
+    return schema

@@ -1,0 +1,40 @@
+from contextlib import contextmanager
+
+import pytest
+
+from tests.engine.harness import Project
+from tests.support import REAL_CHARTS, require_tools
+
+
+@pytest.fixture(scope="session")
+def mirror(stand_ins):
+    return REAL_CHARTS or stand_ins
+
+
+@pytest.fixture(scope="session")
+def new_sandbox(request, tmp_path_factory):
+    require_tools(request, "pulumi", "pulumi-newest", "helm", "kubectl", "etcd", "kube-apiserver")
+    from airm_connect.sandbox.control_plane import Sandbox
+
+    @contextmanager
+    def new_sandbox():
+        sandbox = Sandbox(tmp_path_factory.mktemp("sandbox"))
+        sandbox.start()
+        try:
+            yield sandbox
+        finally:
+            sandbox.delete()
+
+    return new_sandbox
+
+
+@pytest.fixture
+def sandbox(new_sandbox):
+    with new_sandbox() as sandbox:
+        yield sandbox
+
+
+@pytest.fixture
+def project(sandbox, mirror, tmp_path):
+    """A configured stack, and an empty cluster."""
+    return Project(tmp_path / "project", sandbox).init(mirror)

@@ -1,0 +1,195 @@
+"""The README's route, on the oldest and the newest Pulumi CLI that we test."""
+
+import base64
+import json
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+import yaml
+
+from airm_connect import manifests
+from tests.engine.harness import Project, eventually
+from tests.support import CLUSTER_ID, PASSWORD, ROOT, one
+
+PROXY_PASSWORD = "proxy-hunter2"
+
+
+def readme_commands():
+    block = re.search(r"```sh\n(pulumi stack init.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
+    return [shlex.split(line, comments=True) for line in block.splitlines()]
+
+
+@pytest.fixture(scope="module", params=["pulumi", "pulumi-newest"])
+def connected(request, new_sandbox, mirror, tmp_path_factory):
+    from airm_connect.sandbox import demo
+
+    folder = tmp_path_factory.mktemp("readme")
+    (folder / "bin").mkdir()
+    for name in ("helm", "pulumi-language-python", "pulumi-resource-pulumi-python", "sh"):
+        (folder / "bin" / name).symlink_to(shutil.which(name))
+    (folder / "bin" / "pulumi").symlink_to(shutil.which(request.param))
+    (folder / "empty").touch()
+    with new_sandbox() as sandbox:
+        project = Project(folder / "project", sandbox)
+        project.program = request.param
+        project.env["KUBECONFIG"] = f"{folder / 'empty'}:{folder / 'missing'}:{sandbox.kubeconfig}"
+        only_users_tools = {"PATH": str(folder / "bin")}
+        *set_up, up = readme_commands()
+        for command in set_up:
+            pasted = {"rabbitmqUsername": CLUSTER_ID, "rabbitmqPassword": PASSWORD}.get(command[-1], "")
+            project.run(*command, stdin=pasted + "\n", env=only_users_tools)
+        project.configure(**demo.chart_settings(mirror), **{"kubernetes:context": "sandbox"})
+        project.pulumi(
+            "config", "set", "--secret", "httpsProxy", stdin=f"http://me:{PROXY_PASSWORD}@proxy:3128"
+        )
+        # Without --skip-preview, so this also previews the empty cluster.
+        project.run(*up, "--yes", "--diff", env=only_users_tools)
+        yield project
+
+
+def environment(deployment):
+    return {
+        entry["name"]: entry.get("value")
+        for entry in deployment["spec"]["template"]["spec"]["containers"][0]["env"]
+    }
+
+
+def test_every_release_is_deployed_at_the_first_try(connected):
+    releases = {
+        name: (each["namespace"], each["status"], each["revision"])
+        for name, each in connected.releases().items()
+    }
+    assert releases == {
+        name: (namespace, "deployed", "1")
+        for name, namespace in {
+            "agent": "airm",
+            "aim-engine": "aim-system",
+            "amd-gpu-operator": "kube-amd-gpu",
+            "cert-manager": "cert-manager",
+            "external-secrets": "external-secrets",
+            "kaiwo": "kaiwo-system",
+            "kserve": "kserve-system",
+            "kuberay-operator": "kuberay-system",
+            "kueue": "kueue-system",
+        }.items()
+    }
+    assert all(each["status"].get("availableReplicas") for each in connected.get("deployments", "-A"))
+
+
+def test_both_nodes_offer_their_gpus_and_run_an_exporter(connected):
+    eventually(
+        lambda: (
+            [node["status"]["allocatable"].get("amd.com/gpu") for node in connected.get("nodes")]
+            == ["8", "8"]
+        )
+    )
+    exporters = connected.get("pods", "-A", "-l", "app.kubernetes.io/name=metrics-exporter")
+    assert sorted(pod["spec"]["nodeName"] for pod in exporters) == ["gpu-1", "gpu-2"]
+    assert [each["metadata"]["name"] for each in connected.get("deviceconfigs", "-A")] == ["gpu-operator"]
+
+
+def test_the_agent_and_the_exporter_have_the_stacks_settings(connected):
+    agent = environment(connected.get("deployment", "agent-agent", "-n", "airm"))
+    exporter = json.loads(
+        connected.get("configmap", "gpu-config", "-n", "kube-amd-gpu")["data"]["config.json"]
+    )
+    secret = connected.get("secret", "airm-rabbitmq-common-vhost-user", "-n", "airm")["data"]
+    assert (
+        agent["KUBE_CLUSTER_NAME"] == exporter["GPUConfig"]["CustomLabels"]["KUBE_CLUSTER_NAME"] == "gpu-prod"
+    )
+    assert (agent["RABBITMQ_HOST"], agent["RABBITMQ_PORT"]) == ("rabbitmq.airm.example.com", "5672")
+    assert {key: base64.b64decode(value).decode() for key, value in secret.items()} == {
+        "username": CLUSTER_ID,
+        "password": PASSWORD,
+    }
+    builder = environment(
+        connected.get("deployment", "amd-gpu-operator-kmm-controller", "-n", "kube-amd-gpu")
+    )
+    assert builder["HTTPS_PROXY"] == f"http://me:{PROXY_PASSWORD}@proxy:3128"
+
+
+def test_kueue_stands_only_before_managed_namespaces(connected):
+    hooks = connected.get("validatingwebhookconfiguration", "kueue-validating-webhook-configuration")[
+        "webhooks"
+    ]
+    [jobs] = [hook for hook in hooks if hook["rules"][0]["resources"] == ["jobs"]]
+    assert jobs["namespaceSelector"] == {"matchLabels": {"kueue-managed": "true"}}
+
+
+def test_ownership_is_in_the_outputs_and_in_the_cluster(connected):
+    outputs = connected.outputs()
+    marks = connected.get("configmap", "airm-connect", "-n", "kube-system")["data"]
+    assert outputs["clusterName"] == "gpu-prod"
+    assert outputs["clusterUid"] == connected.get("namespace", "kube-system")["metadata"]["uid"]
+    assert (
+        outputs["parts"]["kueue"].items()
+        >= {"owner": "this stack", "version": "0.13.3", "namespace": "kueue-system"}.items()
+    )
+    assert marks.keys() == {"claim", *outputs["parts"]}
+    assert {json.loads(mark)["owner"] for mark in marks.values()} == {outputs["claim"]}
+
+
+def test_every_urn_is_pinned(connected):
+    """A URN that changes replaces a resource in every user's cluster: give it an alias instead."""
+    resources = json.loads(connected.export())["deployment"]["resources"]
+    # ConfigGroup names its children after the objects of AppWrapper's manifest.
+    urns = {
+        each["urn"].split("::", 2)[2]
+        for each in resources
+        if not each.get("parent", "").endswith("ConfigGroup::airm-appwrapper")
+    }
+    assert sorted(urns) == Path(__file__).with_name("urns.txt").read_text().splitlines()
+    assert any(
+        each["urn"].endswith("::airm-appwrapper:appwrapper-system/appwrapper-controller-manager")
+        for each in resources
+    )
+
+
+def test_nothing_changes_after_a_refresh_or_from_another_folder(connected, mirror, tmp_path):
+    connected.pulumi("preview", "--expect-no-changes")
+    connected.refresh()
+    elsewhere = Project(tmp_path / "elsewhere", connected.sandbox)
+    elsewhere.program = connected.program
+    shutil.copy(connected.stack_file, elsewhere.stack_file)
+    elsewhere.configure(chartMirror=str(shutil.copytree(mirror, tmp_path / "mirror")))
+    elsewhere.env["KUBECONFIG"] = str(shutil.copy(connected.sandbox.kubeconfig, tmp_path / "kubeconfig"))
+    assert "unchanged" in elsewhere.pulumi("preview", "--expect-no-changes")
+
+
+def test_render_prints_what_up_installed(connected):
+    objects = manifests.parse(
+        connected.cli("render", env={"KUBECONFIG": "none", "PULUMI_BACKEND_URL": "none"}).stdout
+    )
+    for kind in ("Deployment", "CustomResourceDefinition"):
+        live = {each["metadata"]["name"] for each in connected.get(kind, "-A")}
+        assert {obj["metadata"]["name"] for obj in objects if obj["kind"] == kind} == live
+    assert one(objects, "Secret", "airm-rabbitmq-common-vhost-user")["stringData"]["password"] == "[secret]"
+
+
+def test_a_bad_config_stops_before_any_resource_and_without_a_traceback(connected):
+    good = connected.stack_file.read_text()
+    bad = yaml.safe_load(good)
+    bad["config"] |= {"airm-connect:rabbitmqPassword": PASSWORD, "airm-connect:clusterName": "NAME"}
+    connected.stack_file.write_text(yaml.safe_dump(bad).replace("NAME", "0123"))
+    try:
+        output = connected.up(status=None)
+        assert connected.cli("render", status=2).stdout == ""
+    finally:
+        connected.stack_file.write_text(good)
+    assert "clusterName: YAML reads line" in output
+    assert "rabbitmqPassword: holds a credential in plain text" in output
+    assert "Traceback" not in output
+    assert connected.outputs()["clusterName"] == "gpu-prod"
+
+
+def test_the_state_is_small_and_no_secret_is_in_it_or_in_any_output(connected):
+    state = connected.sandbox.folder / ".pulumi" / "stacks" / "airm-connect" / "prod.json"
+    assert state.stat().st_size < 1_500_000
+    for secret in (PASSWORD, PROXY_PASSWORD):
+        # Inside a longer text, base64 has three alignments.
+        encoded = [base64.b64encode(secret[shift:].encode()).decode()[:12] for shift in range(3)]
+        for text in (state.read_text(), connected.transcript):
+            assert [form for form in (secret, *encoded) if form in text] == []

@@ -1,0 +1,39 @@
+"""What tests of every tier share."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from pydantic import SecretStr
+
+from airm_connect.config import load
+
+ROOT = Path(__file__).parent.parent
+REAL_CHARTS = Path(os.environ["AIRM_CHARTS"]).resolve() if os.environ.get("AIRM_CHARTS") else None
+CLUSTER_ID = "3f2b8c1e-7d4a-4e6b-9a05-c1d2e3f4a5b6"
+PASSWORD = "5eed" * 16
+
+
+def config(**keys):
+    """A valid stack config with `keys` changed, or removed by None."""
+    keys = {
+        "clusterName": "gpu-dev",
+        "rabbitmqHost": "broker.example.com",
+        "rabbitmqUsername": SecretStr(CLUSTER_ID),
+        "rabbitmqPassword": SecretStr(PASSWORD),
+        "metrics": {"remoteWriteUrl": "https://metrics.example.com/api/v1/write"},
+        "kubernetes:context": "dev",
+    } | keys
+    return load.validate({key if ":" in key else f"airm-connect:{key}": value for key, value in keys.items()})
+
+
+def require_tools(request, *tools):
+    if missing := [tool for tool in tools if not shutil.which(tool)]:
+        give_up = pytest.fail if request.config.getoption("--require-tools") else pytest.skip
+        give_up(f"needs {', '.join(missing)}: run ./dev test")
+
+
+def one(objects, kind, name=None):
+    [found] = [obj for obj in objects if obj["kind"] == kind and name in (None, obj["metadata"]["name"])]
+    return found

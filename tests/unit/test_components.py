@@ -1,0 +1,106 @@
+import pulumi
+import pytest
+from pulumi.runtime import rpc
+
+from airm_connect import manifests
+from airm_connect.config.models import Site
+from airm_connect.desired import stack
+from airm_connect.errors import ConnectError
+from components import CertManager, Cluster, ClusterAgent, ClusterConnection, GpuOperator
+from tests.support import CLUSTER_ID, PASSWORD, config
+
+SITE = Site(context="dev", chart_mirror="charts")
+
+
+@pytest.fixture
+def connect(declare):
+    return lambda **keys: declare(lambda: ClusterConnection("airm", config(chartMirror="charts", **keys)))
+
+
+def upstream(declared, name):
+    """The controllers and CRDs that a resource waits for."""
+    kinds = ("Release ", "CrdBundle ", "ConfigGroup ")
+    return {other.replace("airm-", "") for other in declared.waits_for(name) if other.startswith(kinds)}
+
+
+def test_the_graph_has_the_true_edges_only(connect):
+    declared = connect()
+    graph = {
+        name.split("airm-")[1]: upstream(declared, name)
+        for name in declared.edges
+        if name.startswith("Release")
+    }
+    agent = graph.pop("agent")
+    assert graph == {
+        "cert-manager": set(),
+        "external-secrets": set(),
+        "kueue": set(),
+        "kuberay-operator": {"CrdBundle kuberay-operator"},
+        "amd-gpu-operator": {"Release cert-manager", "CrdBundle amd-gpu-operator"},
+        "kserve": {"Release cert-manager", "CrdBundle kserve"},
+        "kaiwo": {"Release kueue", "CrdBundle kaiwo", "CrdBundle kuberay-operator", "CrdBundle appwrapper"},
+        "aim-engine": {"CrdBundle aim-engine", "CrdBundle kserve", "CrdBundle gateway-api"},
+    }
+    assert agent >= {f"Release {name}" for name in graph} | {
+        "CrdBundle gateway-api",
+        "ConfigGroup appwrapper",
+    }
+    assert {"DeviceConfig airm-gpu-operator", "Secret airm-rabbitmq-common-vhost-user"} <= declared.waits_for(
+        "Release airm-agent"
+    )
+    assert {"Release airm-amd-gpu-operator", "ConfigMap airm-gpu-config"} <= declared.waits_for(
+        "DeviceConfig airm-gpu-operator"
+    )
+    assert upstream(declared, "Deployment airm-metrics-forwarder") == set()
+
+
+def test_the_order_holds_around_an_external_part(connect):
+    declared = connect(components={"kaiwo": {"mode": "external"}, "gpuOperator": {"mode": "external"}})
+    assert not [name for name in declared.edges if "kaiwo" in name.lower().split()[1] or "gpu-" in name]
+    assert {"Release kueue", "Release cert-manager"} <= upstream(declared, "Release airm-agent")
+
+
+def test_up_installs_the_values_that_render_prints(connect):
+    declared = connect(httpProxy="proxy:3128")
+    for install in stack.installs(config(httpProxy="proxy:3128")):
+        if release := declared.inputs.get(f"Release airm-{install.part.name}"):
+            assert release["values"] == manifests.masked(install.values)
+
+
+def test_no_input_names_this_machine(connect, monkeypatch, tmp_path):
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "kubeconfig"))
+    assert str(tmp_path) not in str(connect().inputs)
+
+
+def test_a_component_works_alone_and_takes_outputs(declare):
+    def program():
+        password = pulumi.Output.from_input(PASSWORD + "\n")
+        ClusterAgent(
+            "a",
+            Cluster("own", SITE),
+            cluster_name="ab",
+            broker="mq:5673",
+            username=CLUSTER_ID,
+            password=password,
+        )
+
+    inputs = declare(program).inputs
+    assert inputs["Release own-agent"]["values"]["airm"]["agent"]["rabbitmq"]["port"] == 5673
+    data = inputs["Secret own-rabbitmq-common-vhost-user"]["stringData"]
+    assert rpc.is_rpc_secret(data)
+    assert rpc.unwrap_rpc_secret(data) == {"username": CLUSTER_ID, "password": PASSWORD}
+
+
+def test_a_components_arguments_follow_the_config_rules(declare):
+    with pytest.raises(ConnectError, match="cluster_name: must be 2 to 64"):
+        declare(lambda: GpuOperator("gpu", Cluster("own", SITE), cluster_name="a.b"))
+
+
+def test_declaring_components_out_of_order_is_an_error(declare):
+    def program():
+        cluster = Cluster("own", SITE)
+        GpuOperator("gpu", cluster, cluster_name="ab")
+        CertManager("certs", cluster)
+
+    with pytest.raises(ConnectError, match="Declare cert-manager before AMD GPU Operator"):
+        declare(program)

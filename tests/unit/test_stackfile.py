@@ -1,0 +1,114 @@
+import pytest
+
+from airm_connect.config import load
+from airm_connect.errors import ConfigError
+
+CLEAN = """\
+config:
+  kubernetes:context: dev
+  airm-connect:clusterName: gpu-dev
+  airm-connect:rabbitmqHost: broker
+  airm-connect:rabbitmqUsername:
+    secure: v1:abc
+  airm-connect:rabbitmqPassword:
+    secure: v1:def
+"""
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, project="name: airm-connect\n"):
+        (tmp_path / "Pulumi.yaml").write_text(project)
+        (tmp_path / "Pulumi.t.yaml").write_bytes(content if isinstance(content, bytes) else content.encode())
+        return load.from_files(tmp_path, "org/airm-connect/t")
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        "\n---\n" + CLEAN.replace("\n", "  \n\n") + "---\n",
+        CLEAN.replace("airm-connect:", ""),
+        CLEAN + "  airm-connect:httpProxy:\n  airm-connect:metrics:\n",
+    ],
+    ids=["crlf", "bom", "utf-16", "blanks", "no-namespace", "empty-keys"],
+)
+def test_a_file_as_people_save_it(read, content):
+    assert read(content) == read(CLEAN)
+
+
+@pytest.mark.parametrize("name", ["20260101", "no", "on", '"0123"', "'1e3'", "1-2"])
+def test_a_name_that_yaml_keeps(read, name):
+    assert read(CLEAN.replace("gpu-dev", name)).cluster_name == name.strip("'\"")
+
+
+@pytest.mark.parametrize("name", ["0123", "089", "1e3", "1_000", "0x1F", "2026-01-01", "1" * 20])
+def test_a_name_that_yaml_changes(read, name):
+    with pytest.raises(ConfigError, match=r"clusterName: YAML reads line 3 of Pulumi\.t\.yaml .* in quotes"):
+        read(CLEAN.replace("gpu-dev", name))
+
+
+def test_a_version_that_yaml_reads_as_a_float(read):
+    with pytest.raises(ConfigError, match=r"components\.kueue\.version: YAML reads line 9") as refusal:
+        read(CLEAN + "  airm-connect:components: {kueue: {version: 1.10}}\n")
+    assert len(refusal.value.problems) == 1
+
+
+def test_the_program_checks_the_file_behind_the_value_that_pulumi_gives_it(read, tmp_path):
+    with pytest.raises(ConfigError):
+        read(CLEAN.replace("gpu-dev", "0123"))
+    with pytest.raises(ConfigError, match="clusterName: YAML reads line 3"):
+        load.from_pulumi(tmp_path, "t", {"airm-connect:clusterName": "83"}, [])
+
+
+def test_the_project_gives_defaults_that_a_stack_replaces_whole(read):
+    project = """\
+name: airm-connect
+config:
+  rabbitmqPort: {type: integer, default: 5673}
+  clusterName: shared
+  metrics: {value: {tenant: all, namespace: shared}}
+"""
+    inherited = read(CLEAN, project)
+    assert (inherited.cluster_name, inherited.broker.port, inherited.metrics.tenant) == (
+        "gpu-dev",
+        5673,
+        "all",
+    )
+    assert read(CLEAN + "  metrics: {namespace: own}\n", project).metrics.tenant is None
+
+
+def test_aliases_and_merges_work(read):
+    components = "  components: {kueue: &off {mode: external}, kaiwo: {<<: *off, namespace: k}}\n"
+    kaiwo = read(CLEAN + components).components.kaiwo
+    assert (kaiwo.mode, kaiwo.namespace) == ("external", "k")
+
+
+BOMB = "a0: &a0 []\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1},' * 9}]\n" for n in range(1, 30))
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (CLEAN + "#" * 1_000_000, "over 1 MB"),
+        (CLEAN + BOMB, "aliases that expand to over 1 MB"),
+        (CLEAN + "a: &a [*a]", "an alias"),
+        (CLEAN + "a: " + "[" * 60, "nests deeper"),
+        (CLEAN + "  airm-connect:clusterName: other\n", "a second time at line 9"),
+        (CLEAN + "  clusterName: other\n", "clusterName twice"),
+        (CLEAN + "airm-connect:httpProxy: proxy\n", "outside `config:`"),
+        (CLEAN + '  x: "hunter2\n', "not valid YAML at line"),
+        (CLEAN.replace("  ", "\t"), "indent with spaces"),
+        ((CLEAN + "# café").encode("latin-1"), "UTF-8"),
+        (CLEAN + "---\n" + CLEAN, "one YAML document"),
+    ],
+    ids=lambda value: value if len(value) < 40 else "",
+)
+def test_a_file_that_is_refused_whole(read, content, cause):
+    with pytest.raises(ConfigError, match=cause) as refusal:
+        read(content)
+    assert "hunter2" not in str(refusal.value)

@@ -1,0 +1,36 @@
+import pytest
+
+from airm_connect.catalog.parts import KUEUE
+from airm_connect.charts.staging import Staging
+from airm_connect.errors import ConfigError
+
+
+def mirror(folder, content, version="0.13.3"):
+    folder.mkdir()
+    (folder / f"kueue-{version}.tgz").write_text(content)
+    return folder.name
+
+
+def test_another_mirror_changes_the_content_but_not_the_path(tmp_path):
+    first = Staging(tmp_path, "prod", mirror(tmp_path / "a", "first")).stage(KUEUE.controller, "0.13.3")
+    second = Staging(tmp_path, "prod", mirror(tmp_path / "b", "second")).stage(KUEUE.controller, "0.13.3")
+    assert str(first) == str(second) == ".airm/stacks/prod/kueue-0.13.3.tgz"
+    assert (tmp_path / second).read_text() == "second"
+
+
+def test_a_published_chart_is_downloaded_once_and_never_taken_from_a_mirrors_copy(tmp_path, monkeypatch):
+    downloads = []
+    monkeypatch.setattr(
+        "airm_connect.charts.staging.download", lambda *what: downloads.append(what) or b"real"
+    )
+    Staging(tmp_path, "prod", mirror(tmp_path / "a", "stand-in")).stage(KUEUE.controller, "0.13.3")
+    for stack in ("prod", "other"):
+        assert (
+            tmp_path / Staging(tmp_path, stack, None).stage(KUEUE.controller, "0.13.3")
+        ).read_text() == "real"
+    assert len(downloads) == 1
+
+
+def test_a_missing_file_names_the_versions_that_the_mirror_holds(tmp_path):
+    with pytest.raises(ConfigError, match=r"has no kueue-0\.13\.3\.tgz.*kueue-0\.12\.0\.tgz"):
+        Staging(tmp_path, "prod", mirror(tmp_path / "a", "", "0.12.0")).stage(KUEUE.controller, "0.13.3")
