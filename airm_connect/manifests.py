@@ -55,6 +55,10 @@ def manifest(api_version: str, kind: str, name: str, namespace: str | None = Non
     return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **body}
 
 
+def name_of(obj: Json) -> str:
+    return "/".join(filter(None, (obj["metadata"].get("namespace"), obj["metadata"]["name"])))
+
+
 def dig(data: Any, *path: str) -> Any:
     """The value at a path of keys, or None where the path ends early."""
     for key in path:
@@ -69,6 +73,18 @@ def merge(base: Json, override: Json) -> Json:
         both_maps = isinstance(value, dict) and isinstance(base.get(key), dict)
         merged[key] = merge(base[key], value) if both_maps else value
     return merged
+
+
+def selects(selector: Json | None, labels: Json) -> bool:
+    """Whether a label selector matches. An empty one matches everything."""
+
+    def holds(expression: Json) -> bool:
+        key, operator = expression["key"], expression["operator"]
+        found = labels.get(key) in expression["values"] if operator.endswith("In") else key in labels
+        return found == (operator in ("In", "Exists"))
+
+    exact = dig(selector, "matchLabels") or {}
+    return exact.items() <= labels.items() and all(map(holds, dig(selector, "matchExpressions") or ()))
 
 
 def map_secrets(data: Any, convert: Callable[[SecretStr], object]) -> Any:

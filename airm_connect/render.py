@@ -20,9 +20,7 @@ def objects(config: StackConfig, staging: Staging) -> Iterator[Json]:
 
     namespaces: dict[str, Json] = {}
     if forwarder:
-        namespaces[config.metrics.namespace] = namespace_object(
-            config.metrics.namespace, metrics.POD_SECURITY
-        )
+        namespaces[config.metrics.namespace] = namespace_object(config.metrics.namespace, metrics.POD_SECURITY)
     # Parts that share a namespace get the most permissive of their levels.
     for install in sorted(installs, key=lambda install: install.pod_security == "privileged"):
         if install.namespace:
@@ -40,7 +38,5 @@ def _part_objects(install: Install, staging: Staging) -> Iterator[Json]:
         yield from contents.crds(path, install.namespace, install.skipped_crd_groups)
     yield from masked(install.before)
     if part.controller:
-        yield from contents.controller(
-            staging.project / staging.stage(part.controller, install.version), install
-        )
+        yield from contents.controller(staging.project / staging.stage(part.controller, install.version), install)
     yield from masked(install.after)

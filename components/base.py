@@ -2,17 +2,20 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
 
 import pulumi
 import pulumi_kubernetes as k8s
 
 from airm_connect.catalog.parts import Chart, Manifest, Need, Source
 from airm_connect.charts import contents
+from airm_connect.checks.plan import THIS_STACK, Decision
 from airm_connect.desired.install import Install, PodSecurity
 from airm_connect.manifests import Json
 
+from . import progress
 from .cluster import Cluster
-from .resources import CrdBundle, Namespace, Ownership, as_input, declare_object
+from .resources import CrdBundle, Namespace, ObjectGroup, Ownership, as_input, declare_object
 
 Resources = list[pulumi.Resource]
 
@@ -38,49 +41,59 @@ class Component(pulumi.ComponentResource):
         props = self.cluster.connection | {"name": name, "podSecurity": pod_security}
         return Namespace(self._named(stem), props, self._after([]))
 
-    def _objects(self, objects: Iterable[Json], after: Resources) -> Resources:
+    def _objects(self, objects: Iterable[Json], after: Resources, *, retain: bool = False) -> Resources:
+        options = self._in_cluster(after).merge(pulumi.ResourceOptions(retain_on_delete=retain))
         return [
-            declare_object(
-                self._named(obj["metadata"]["name"].removeprefix("airm-")), obj, self._in_cluster(after)
-            )
-            for obj in objects
+            declare_object(self._named(obj["metadata"]["name"].removeprefix("airm-")), obj, options) for obj in objects
         ]
 
     def _install(self, install: Install) -> Resources:
         """Declare a part, unless it is left out, and return what must exist for it to count as running."""
-        part, cluster = install.part, self.cluster
-        if install.settings.mode == "external":
+        part, cluster, retain = install.part, self.cluster, install.settings.retain
+        if install.left_out:
             return []
+        decision = cluster.decisions.get(part.key, Decision(THIS_STACK))
+        controller, bundle = (None, None) if install.objects_only else (part.controller, part.crds)
         # CRDs and namespaces need nothing, so they start at once.
-        crds: Resources = [self._crd_bundle(install, part.crds)] if part.crds else []
+        crds: Resources = [self._crd_bundle(install, bundle, decision)] if bundle else []
         ready = list(crds)
-        if part.controller:
+        if install.namespace:
             namespace = self._namespace(part.name, install.namespace, install.pod_security)
-            ready += [namespace, *self._objects(install.before, [namespace]), *cluster.prerequisites(part)]
+            ready += [
+                namespace,
+                *self._objects(install.before, [namespace], retain=retain),
+                *cluster.prerequisites(part),
+            ]
         # Ownership ends with the uninstall, so it waits for all that the controller needs.
-        running: Resources = [self._ownership(install, ready)]
-        match part.controller:
-            case Chart() as chart:
-                running = [self._release(install, chart, running)]
-            case Manifest() as manifest:
-                running = [self._manifest(install, manifest, running)]
-        running += self._objects(install.after, running)
+        ownership = self._ownership(install, decision, ready)
+        running: Resources = [ownership]
+        match controller:
+            case Chart():
+                running = [self._release(install, controller, decision, ownership)]
+            case Manifest():
+                running = [self._manifest(install, controller, running)]
+        running += self._objects(install.after, running, retain=retain)
         cluster.provide(Need(part.key, "crds"), crds or running)
         cluster.provide(Need(part.key, "running"), running)
         return running
 
-    def _ownership(self, install: Install, after: Resources) -> Ownership:
+    def _ownership(self, install: Install, decision: Decision, after: Resources) -> Ownership:
+        has_release = isinstance(install.part.controller, Chart) and not install.objects_only
         props = self.cluster.connection | {
             "stack": self.cluster.stack,
             "owner": self.cluster.owner,
-            "part": install.part.key,
+            "part": install.mark,
             "namespace": install.namespace,
-            "release": install.part.name if isinstance(install.part.controller, Chart) else "",
+            "release": install.part.name if has_release else "",
             "timeoutSeconds": install.settings.timeout_seconds,
+            "retain": install.settings.retain,
+            "resume": decision.resume,
+            "leftoverCrds": [name for name in decision.leftover_crds if install.part.templates_crd(name)],
         }
-        return Ownership(self._named(install.part.name), props, self._after(after))
+        stem = "device-config" if install.objects_only else install.part.name
+        return Ownership(self._named(stem), props, self._after(after))
 
-    def _crd_bundle(self, install: Install, source: Source) -> CrdBundle:
+    def _crd_bundle(self, install: Install, source: Source, decision: Decision) -> CrdBundle:
         file = self.cluster.staging.stage(source, install.version)
         props = self.cluster.connection | {
             "part": install.part.key,
@@ -89,12 +102,20 @@ class Component(pulumi.ComponentResource):
             "namespace": install.namespace,
             "skippedGroups": list(install.skipped_crd_groups),
             "timeoutSeconds": install.settings.timeout_seconds,
+            "leftoverCrds": list(decision.leftover_crds),
         }
         return CrdBundle(self._named(install.part.name), props, self._after([]))
 
-    def _release(self, install: Install, chart: Chart, after: Resources) -> pulumi.Resource:
+    def _release(self, install: Install, chart: Chart, decision: Decision, ownership: Ownership) -> pulumi.Resource:
         staging = self.cluster.staging
-        return k8s.helm.v3.Release(
+        # Pulumi compares inputs, not Helm's status. So a new description makes it act, and is ignored
+        # from then on; `replace` lets an install go over a release that the state does not know.
+        options = pulumi.ResourceOptions(
+            retain_on_delete=True,
+            ignore_changes=[] if decision.resume else ["description", "replace"],
+            replace_on_changes=["description"] if decision.resume == "reinstall" else [],
+        )
+        release = k8s.helm.v3.Release(
             self._named(install.part.name),
             name=install.part.name,
             namespace=install.namespace,
@@ -106,11 +127,14 @@ class Component(pulumi.ComponentResource):
             postrender=staging.post_renderer() if install.post_render else None,
             timeout=install.settings.timeout_seconds,
             max_history=10,
-            opts=self._in_cluster(after).merge(pulumi.ResourceOptions(retain_on_delete=True)),
+            description=f"Resumed at {datetime.now(UTC):%FT%TZ}" if decision.resume else None,
+            replace=bool(decision.resume) or None,
+            opts=self._in_cluster([ownership]).merge(options),
         )
+        progress.explain_waits(self.cluster.site, install, ownership, release)
+        return release
 
     def _manifest(self, install: Install, manifest: Manifest, after: Resources) -> pulumi.Resource:
         objects = contents.controller(self.cluster.staging.stage(manifest, install.version), install)
-        return k8s.yaml.v2.ConfigGroup(
-            self._named(install.part.name), objs=objects, opts=self._in_cluster(after)
-        )
+        options = self._in_cluster(after).merge(pulumi.ResourceOptions(retain_on_delete=install.settings.retain))
+        return ObjectGroup(self._named(install.part.name), objects, self, options)

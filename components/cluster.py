@@ -1,5 +1,6 @@
 """The cluster that components install into."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import pulumi
@@ -8,6 +9,7 @@ import pulumi_kubernetes as k8s
 from airm_connect.catalog.parts import PARTS, Need, Part
 from airm_connect.charts import helm
 from airm_connect.charts.staging import Staging
+from airm_connect.checks.plan import Decision
 from airm_connect.config.models import Site
 from airm_connect.errors import ConnectError
 
@@ -17,15 +19,23 @@ from .resources import Claim, as_input
 class Cluster:
     """One provider, and the graph: components that share a `Cluster` wait for what the catalog says.
 
-    With `claim`, the stack takes the whole cluster for itself, and no second stack can.
+    With `claim`, the stack takes the whole cluster for itself, and no second stack can. `decisions` are
+    preflight's, which say what a part needs beyond a plain install.
     """
 
     def __init__(
-        self, name: str, site: Site, *, claim: bool = False, parent: pulumi.Resource | None = None
+        self,
+        name: str,
+        site: Site,
+        *,
+        claim: bool = False,
+        decisions: Mapping[str, Decision] | None = None,
+        parent: pulumi.Resource | None = None,
     ) -> None:
         helm.require()
         self.name = name
         self.site = site
+        self.decisions = decisions or {}
         self.stack = stack_name()
         self.staging = Staging(Path.cwd(), pulumi.get_stack(), site.chart_mirror)
         # An empty kubeconfig keeps the SDK from copying $KUBECONFIG into the state.

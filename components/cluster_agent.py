@@ -5,13 +5,14 @@ import pulumi
 import pulumi_kubernetes as k8s
 from pydantic import SecretStr
 
-from airm_connect.catalog import airm
+from airm_connect.catalog import airm, parts
 from airm_connect.config import fields
 from airm_connect.config.models import DEFAULTS, PartSettings
 from airm_connect.desired import agent
 
 from .base import Component, Resources
 from .cluster import Cluster
+from .resources import FORCE
 
 
 class ClusterAgent(Component):
@@ -40,17 +41,16 @@ class ClusterAgent(Component):
             self._restart_on_change(install.namespace, [username, password], self._install(install))
         self.register_outputs({})
 
-    def _restart_on_change(
-        self, namespace: str, secrets: Sequence[pulumi.Input[str]], after: Resources
-    ) -> None:
-        """The agent reads its credentials once, and its chart takes no pod annotation."""
-        digest = pulumi.Output.all(*secrets).apply(
-            lambda all_: hashlib.sha256(":".join(all_).encode()).hexdigest()
-        )
+    def _restart_on_change(self, namespace: str, secrets: Sequence[pulumi.Input[str]], after: Resources) -> None:
+        """The agent reads its credentials and looks for ESO's API once, and its chart takes no pod annotation."""
+        digest = pulumi.Output.all(*secrets).apply(lambda all_: hashlib.sha256(":".join(all_).encode()).hexdigest())
+        annotations: dict[str, pulumi.Input[str]] = {"airm-connect/credentials-digest": digest}
+        if secrets_operator := self.cluster.decisions.get(parts.EXTERNAL_SECRETS.key):
+            annotations["airm-connect/external-secrets"] = secrets_operator.version or "unknown"
         k8s.apps.v1.DeploymentPatch(
             self._named("agent-restart"),
-            metadata={"name": airm.AGENT_DEPLOYMENT, "namespace": namespace},
-            spec={"template": {"metadata": {"annotations": {"airm-connect/credentials-digest": digest}}}},
+            metadata={"name": airm.AGENT_DEPLOYMENT, "namespace": namespace, "annotations": FORCE},
+            spec={"template": {"metadata": {"annotations": annotations}}},
             # Undoing the patch would restart an agent that is about to be removed.
             opts=self._in_cluster(after).merge(pulumi.ResourceOptions(retain_on_delete=True)),
         )

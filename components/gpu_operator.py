@@ -9,7 +9,10 @@ from .cluster import Cluster
 
 
 class GpuOperator(Component):
-    """The AMD GPU Operator, with a DeviceConfig whose exporter labels metrics as AIRM queries them."""
+    """The AMD GPU Operator, with a DeviceConfig whose exporter labels metrics as AIRM queries them.
+
+    With `device_config_only`, the operator that `settings` describes is already there.
+    """
 
     def __init__(
         self,
@@ -18,9 +21,10 @@ class GpuOperator(Component):
         *,
         cluster_name: str,
         settings: PartSettings = DEFAULTS,
+        device_config_only: bool = False,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__(name, cluster, opts)
         cluster_name = fields.checked("cluster_name", fields.ClusterName, cluster_name)
-        self._install(gpu.gpu_operator(settings, cluster.site, cluster_name))
+        self._install(gpu.gpu_operator(settings, cluster.site, cluster_name, device_config_only=device_config_only))
         self.register_outputs({})

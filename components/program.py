@@ -5,10 +5,10 @@ from pathlib import Path
 import pulumi
 from pulumi.runtime import config as runtime_config
 
-from airm_connect import outputs
+from airm_connect.catalog.parts import PARTS
 from airm_connect.charts.staging import Staging
-from airm_connect.config import load, rules
-from airm_connect.desired import stack
+from airm_connect.checks import preflight
+from airm_connect.config import load
 from airm_connect.errors import ConnectError
 from airm_connect.manifests import Json
 
@@ -28,11 +28,16 @@ async def _connect() -> Json:
     values = runtime_config.get_config_env() | runtime_config.CONFIG.get()
     secret = [key for key in values if runtime_config.is_config_secret(key)]
     config = load.from_pulumi(Path.cwd(), pulumi.get_stack(), values, secret)
-    for warning in rules.warnings(config):
-        pulumi.warn(str(warning))
-
     # A program is not given its own state, but it may refer to its own stack.
     previous = await pulumi.StackReference("previous-run", stack_name()).outputs.future() or {}
-    outputs.require_nothing_dropped(config, previous)
-    Staging(Path.cwd(), pulumi.get_stack(), config.chart_mirror).stage_all(stack.installs(config))
-    return ClusterConnection("airm", config).outputs
+
+    staging = Staging(Path.cwd(), pulumi.get_stack(), config.chart_mirror)
+    plan = preflight.run(config, previous, staging, previewing=pulumi.runtime.is_dry_run())
+    for finding in plan.findings:
+        if finding.level == "warn":
+            pulumi.warn(str(finding))
+    if plan.stops:
+        raise ConnectError("\n\n".join(["Preflight stopped the run, and nothing has changed.", *map(str, plan.stops)]))
+    if reused := [f"{PARTS[key].title} from {each.owner}" for key, each in plan.decisions.items() if each.reused]:
+        pulumi.info(f"Reusing {', '.join(reused)}.")
+    return ClusterConnection("airm", config, plan=plan).outputs

@@ -1,6 +1,7 @@
 """The resources behind our dynamic providers, and our own objects as typed resources."""
 
 import importlib
+from itertools import groupby
 from typing import Any
 
 import pulumi
@@ -8,11 +9,15 @@ import pulumi_kubernetes as k8s
 from pulumi import dynamic
 from pydantic.alias_generators import to_snake
 
-from airm_connect.manifests import Json, map_secrets
+from airm_connect.manifests import Json, map_secrets, merge, name_of
 from airm_connect.providers.claim import ClaimProvider
 from airm_connect.providers.crds import CrdBundleProvider
 from airm_connect.providers.namespace import NamespaceProvider
 from airm_connect.providers.ownership import OwnershipProvider
+from airm_connect.providers.seal import SealProvider
+
+FORCE = {"pulumi.com/patchForce": "true"}
+"""Preflight has made sure that the object is ours, so a field that someone edited is no reason to fail."""
 
 
 class Claim(dynamic.Resource, module="airm-connect", name="Claim"):
@@ -21,6 +26,11 @@ class Claim(dynamic.Resource, module="airm-connect", name="Claim"):
 
     def __init__(self, name: str, props: Json, opts: pulumi.ResourceOptions) -> None:
         super().__init__(ClaimProvider(), name, props | {"token": None, "clusterUid": None}, opts)
+
+
+class Seal(dynamic.Resource, module="airm-connect", name="Seal"):
+    def __init__(self, name: str, props: Json, opts: pulumi.ResourceOptions) -> None:
+        super().__init__(SealProvider(), name, props, opts)
 
 
 class Ownership(dynamic.Resource, module="airm-connect", name="Ownership"):
@@ -44,10 +54,30 @@ def as_input(data: object) -> Any:
 
 def declare_object(name: str, obj: Json, opts: pulumi.ResourceOptions) -> pulumi.CustomResource:
     group, _, version = obj["apiVersion"].rpartition("/")
-    body = {to_snake(key): value for key, value in as_input(obj).items()}
+    body = {to_snake(key): value for key, value in as_input(merge(obj, {"metadata": {"annotations": FORCE}})).items()}
     if "." in group and not group.endswith(".k8s.io"):
         # Not yaml.v2, which fails a preview while the CRD is still missing.
         return k8s.apiextensions.CustomResource(name, opts=opts, **body)
     module = importlib.import_module(f"pulumi_kubernetes.{group.partition('.')[0] or 'core'}.{version}")
     resource: pulumi.CustomResource = getattr(module, obj["kind"])(name, opts=opts, **body)
     return resource
+
+
+class ObjectGroup(pulumi.ComponentResource):
+    """A manifest's objects. Not yaml.v2, which fails a preview that cannot reach the cluster."""
+
+    def __init__(self, name: str, objects: list[Json], parent: pulumi.Resource, each: pulumi.ResourceOptions) -> None:
+        alias = pulumi.Alias(type_="kubernetes:yaml/v2:ConfigGroup")
+        super().__init__(
+            "airm-connect:index:ObjectGroup", name, None, pulumi.ResourceOptions(parent=parent, aliases=[alias])
+        )
+        earlier: list[pulumi.Resource] = []
+        for _, wave in groupby(sorted(objects, key=_wave), _wave):
+            options = each.merge(pulumi.ResourceOptions(parent=self, depends_on=earlier))
+            earlier = [declare_object(f"{name}:{name_of(obj)}", obj, options) for obj in wave]
+        self.register_outputs({})
+
+
+def _wave(obj: Json) -> int:
+    """What pods need, then the pods, then the webhooks that they serve."""
+    return 2 if obj["kind"].endswith("WebhookConfiguration") else int(obj["kind"] in ("Deployment", "Service"))

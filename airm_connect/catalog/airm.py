@@ -10,10 +10,41 @@ KUEUE_MANAGED = {"kueue-managed": "true"}
 DEVICE_CONFIG = "gpu-operator"
 EXPORTER_CONFIG = "gpu-config"
 EXPORTER_PORT = 5000
+EXPORTER_PORT_NAME = "exporter-port"
 EXPORTER_POD_LABEL = "app.kubernetes.io/name=metrics-exporter"
 GPU_NODE_LABEL = "feature.node.kubernetes.io/amd-gpu"
+VIRTUAL_GPU_NODE_LABEL = "feature.node.kubernetes.io/amd-vgpu"
 
 # The exporter's config spells labels in upper case, and it serves them in lower case.
 CLUSTER_LABEL = "KUBE_CLUSTER_NAME"
 OPTIONAL_LABELS = ("GPU_UUID",)
 POD_LABELS = {"PROJECT_ID": "airm.silogen.ai/project-id", "WORKLOAD_ID": "airm.silogen.ai/workload-id"}
+METRICS = (
+    "gpu_average_package_power",
+    "gpu_clock",
+    "gpu_gfx_activity",
+    "gpu_junction_temperature",
+    "gpu_memory_temperature",
+    "gpu_package_power",
+    "gpu_total_vram",
+    "gpu_used_vram",
+    "pcie_bandwidth",
+    "pcie_max_speed",
+    "pcie_speed",
+)
+
+# These outlive the agent, and the first then blocks the deletion of every namespace.
+AGENT_FINALIZERS = frozenset(
+    f"airm.silogen.ai/{name}-finalizer"
+    for name in ("namespace", "workloads", "secret", "storages-configmap", "kaiwoqueueconfig")
+)
+FINALIZED_RESOURCES = {
+    "": ("namespaces", "secrets", "configmaps", "pods", "services"),
+    "apps": ("deployments", "statefulsets", "daemonsets", "replicasets"),
+    "batch": ("jobs", "cronjobs"),
+    "networking.k8s.io": ("ingresses",),
+    "gateway.networking.k8s.io": ("httproutes",),
+    "external-secrets.io": ("externalsecrets",),
+    "kaiwo.silogen.ai": ("kaiwojobs", "kaiwoservices", "kaiwoqueueconfigs"),
+    "aim.eai.amd.com": ("aimservices",),
+}

@@ -54,6 +54,10 @@ class Part:
     def sources(self) -> list[Source]:
         return [source for source in dict.fromkeys((self.crds, self.controller)) if source]
 
+    def templates_crd(self, name: str) -> bool:
+        """Whether a CRD belongs to the part's Helm release and not to its bundle."""
+        return self.crds is None or name == "preflightvalidations.kmm.sigs.x-k8s.io"
+
     def version(self, wanted: str | None) -> str:
         """The version to install, with or without a `v` as the publisher writes it."""
         prefix = "v" if self.versions[0].startswith("v") else ""

@@ -51,3 +51,13 @@ def require_cluster_name(chart: Path, agent: Install) -> None:
     if names != {dig(agent.values, "airm", "agent", "clusterName")}:
         message = "this chart does not pass clusterName on to the agent. Use the published 2.0.0 or later"
         raise ConfigError([Problem("components.agent.version", message)])
+
+
+def oldest_kubernetes(chart: Path) -> str | None:
+    with tarfile.open(chart) as archive:
+        file = archive.extractfile(
+            next(member for member in archive if re.fullmatch(r"[^/]+/Chart\.yaml", member.name))
+        )
+        constraint = manifests.parse(file.read())[0].get("kubeVersion", "") if file else ""
+    minimum = re.search(r">=\s*v?(\d+\.\d+)", constraint)
+    return minimum[1] if minimum else None

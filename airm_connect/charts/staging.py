@@ -56,9 +56,7 @@ class Staging:
         """Helm takes one executable and no arguments, and its path is stored: so, a launcher."""
         launcher = FOLDER / "post-render"
         library = shlex.quote(str(Path(airm_connect.__file__).parent.parent))
-        script = (
-            f"#!/bin/sh\nPYTHONPATH={library} exec {shlex.quote(sys.executable)} -m airm_connect.postrender\n"
-        )
+        script = f"#!/bin/sh\nPYTHONPATH={library} exec {shlex.quote(sys.executable)} -m airm_connect.postrender\n"
         _write(self.project / launcher, script.encode(), mode=0o755)
         return str(launcher)
 
@@ -66,9 +64,7 @@ class Staging:
         folder = self.project / Path(self.mirror or "").expanduser()
         path = folder / source.filename(version)
         if not folder.is_dir():
-            raise ConfigError(
-                [Problem("chartMirror", f"{folder} is not a folder. Correct or remove the key")]
-            )
+            raise ConfigError([Problem("chartMirror", f"{folder} is not a folder. Correct or remove the key")])
         if not path.is_file():
             others = sorted(other.name for other in folder.glob(source.filename("[v0-9]*")))
             fix = f"Add it, or set the part's version to match {' or '.join(others)}" if others else "Add it"

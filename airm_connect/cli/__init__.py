@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from airm_connect.cli import render, sandbox
+from airm_connect.cli import preflight, render, sandbox
 from airm_connect.errors import ConfigError, ConnectError
 
 app = typer.Typer(
@@ -12,6 +12,7 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,  # They can print local variables.
 )
+app.command()(preflight.preflight)
 app.command()(render.render)
 app.add_typer(sandbox.app, name="sandbox")
 

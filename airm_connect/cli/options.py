@@ -9,15 +9,11 @@ from airm_connect.errors import ConfigError, Problem
 
 Stack = Annotated[
     str | None,
-    typer.Option(
-        "--stack", "-s", envvar="PULUMI_STACK", help="The stack. Optional if the project has only one."
-    ),
+    typer.Option("--stack", "-s", envvar="PULUMI_STACK", help="The stack. Optional if the project has only one."),
 ]
 Project = Annotated[
     Path,
-    typer.Option(
-        "--cwd", "-C", exists=True, file_okay=False, resolve_path=True, help="The project's folder."
-    ),
+    typer.Option("--cwd", "-C", exists=True, file_okay=False, resolve_path=True, help="The project's folder."),
 ]
 
 
@@ -26,8 +22,6 @@ def chosen_stack(project: Path, stack: str | None) -> str:
         return stack
     names = sorted(path.stem.removeprefix("Pulumi.") for path in project.glob("Pulumi.*.yaml"))
     if len(names) != 1:
-        found = (
-            f"Choose one of {', '.join(names)}" if names else f"{project} holds no stack file; check --cwd"
-        )
+        found = f"Choose one of {', '.join(names)}" if names else f"{project} holds no stack file; check --cwd"
         raise ConfigError([Problem("--stack", f"is required. {found}")])
     return names[0]

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import urllib3
 import yaml
@@ -13,7 +13,8 @@ from kubernetes import client
 from kubernetes.config import kube_config
 from kubernetes.config.config_exception import ConfigException
 
-from airm_connect.config.fields import is_kubeconfig_content
+from airm_connect.config.fields import is_kubeconfig_content, reveal
+from airm_connect.config.models import Site
 from airm_connect.errors import ConnectError
 from airm_connect.manifests import Json
 
@@ -40,15 +41,17 @@ class Api:
     def __init__(self, context: str, kubeconfig: str | None = None) -> None:
         self.context = context
         # urllib3 repeats only idempotent requests.
-        retries = urllib3.Retry(
-            2, backoff_factor=0.3, status_forcelist=(429, 503, 504), raise_on_status=False
-        )
+        retries = urllib3.Retry(2, backoff_factor=0.3, status_forcelist=(429, 503, 504), raise_on_status=False)
         configuration = client.Configuration()
         configuration.retries = retries
         configuration.connection_pool_maxsize = 16
         _load(configuration, context, kubeconfig)
         self.server: str = configuration.host
         self._client = client.ApiClient(configuration)
+
+    @classmethod
+    def of(cls, site: Site) -> Self:
+        return cls(site.context, reveal(site.kubeconfig or ""))
 
     def get(self, path: str, accept: str = _JSON, **query: str) -> Json | None:
         """None if there is no such object, or no such kind."""
@@ -95,9 +98,7 @@ class Api:
 
     def watch(self, path: str, since: str, *, metadata_only: bool = False) -> Iterator[Json]:
         query = {"watch": "true", "resourceVersion": since}
-        response = self._send(
-            "GET", path, None, {"Accept": _METADATA if metadata_only else _JSON}, query, None
-        )
+        response = self._send("GET", path, None, {"Accept": _METADATA if metadata_only else _JSON}, query, None)
         return map(json.loads, response)
 
     def request(

@@ -4,10 +4,10 @@ One ConfigMap holds a key for each part that a stack installed, and `claim` for 
 """
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 
 from airm_connect.cluster.api import Api
-from airm_connect.manifests import Json, manifest
+from airm_connect.manifests import dig, manifest
 
 CLAIM = "claim"
 PATH = "/api/v1/namespaces/kube-system/configmaps/airm-connect"
@@ -18,17 +18,22 @@ class Mark:
     stack: str
     """For people: organization/project/stack, which two backends may share and a rename changes."""
     owner: str
-    """What identifies the owner: the token of its claim."""
+    """What identifies the owner: the token of its claim or, with none, the stack's name."""
     namespace: str = ""
+    settled: bool = True
+    """False while the part's release may exist without being in the state."""
+    retain: bool = False
 
-
-def parse(config_map: Json | None) -> dict[str, Mark]:
-    stored = {key: json.loads(value) for key, value in ((config_map or {}).get("data") or {}).items()}
-    return {key: Mark(mark["stack"], mark["owner"], mark["namespace"]) for key, mark in stored.items()}
+    @property
+    def claimed(self) -> bool:
+        """False for a component in someone's own program, which makes no claim."""
+        return self.owner != self.stack
 
 
 def read(api: Api) -> dict[str, Mark]:
-    return parse(api.get(PATH))
+    known = {field.name for field in fields(Mark)}
+    stored = {key: json.loads(value) for key, value in (dig(api.get(PATH), "data") or {}).items()}
+    return {key: Mark(**{name: mark[name] for name in mark.keys() & known}) for key, mark in stored.items()}
 
 
 def write(api: Api, key: str, mark: Mark | None) -> None:

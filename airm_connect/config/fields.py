@@ -113,9 +113,7 @@ def _split_url(value: str) -> SplitResult:
         if ":" in host:
             ipaddress.IPv6Address(host)
     except ValueError:
-        raise ValueError(
-            "has a malformed host or port. Write host:port, or [address]:port for IPv6"
-        ) from None
+        raise ValueError("has a malformed host or port. Write host:port, or [address]:port for IPv6") from None
     valid_host = re.fullmatch(r"[a-z0-9_]([a-z0-9_.-]{0,252})|[0-9a-f.]*:[0-9a-f:.]+", host)
     if not valid_host or port == 0 or re.search(r"[^!-~]", value):
         raise ValueError("must name one host, in ASCII and without spaces")
@@ -243,9 +241,7 @@ ClusterName = Annotated[
 Namespace = Annotated[
     str, matching(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", "must be up to 63 lower-case letters, digits or -")
 ]
-Tenant = Annotated[
-    str, matching(r"[\w!.*'():-]{1,150}", "must be up to 150 letters, digits or any of !-_.*'():")
-]
+Tenant = Annotated[str, matching(r"[\w!.*'():-]{1,150}", "must be up to 150 letters, digits or any of !-_.*'():")]
 Broker = Annotated[Address, PlainValidator(_broker)]
 HttpUrl = Annotated[str, _plain(_http_url)]
 ChartMirror = Annotated[Text, AfterValidator(_chart_mirror)]

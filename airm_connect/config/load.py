@@ -43,9 +43,7 @@ def validate(raw: Mapping[str, Any], known_problems: Collection[Problem] = ()) -
     except ValidationError as error:
         problems += [found for found in map(_explain, error.errors()) if found.key not in explained]
     failed = {problem.key for problem in problems}
-    problems += [
-        found for found in rules.problems(config or _valid_part(values, failed)) if found.key not in failed
-    ]
+    problems += [found for found in rules.problems(config or _valid_part(values, failed)) if found.key not in failed]
     if problems or config is None:
         raise ConfigError(problems)
     return config
@@ -110,9 +108,7 @@ def _suggestion(key: str) -> str:
     if namespace and name in _KEYS:
         return f"Did you mean {stackfile.NAMESPACE}:{name}?"
     by_spelling = {path.lower(): path for path in sorted(known)}
-    same_name = [
-        path for path in sorted(known) if path.lower().endswith((f".{key.lower()}", f":{key.lower()}"))
-    ]
+    same_name = [path for path in sorted(known) if path.lower().endswith((f".{key.lower()}", f":{key.lower()}"))]
     similar = [by_spelling[path] for path in difflib.get_close_matches(key.lower(), by_spelling, n=1)]
     nearest = same_name + similar
     return f"Did you mean {nearest[0]}?" if nearest else "Remove it; docs/config.md lists the keys"

@@ -14,7 +14,8 @@ AMQP_PORT = 5672
 
 class PartSettings(Model):
     mode: Annotated[Literal["auto", "install", "external"], fields.ANY_CASE] = "auto"
-    """`external` leaves the part to someone else. `auto` and `install` install it."""
+    """`auto` installs the part or reuses the one that is there, `install` never reuses, and `external`
+    leaves the part to someone else, unchecked."""
     version: fields.Version | None = None
     """An exact version. The default is in the table of parts."""
     namespace: fields.Namespace | None = None
@@ -23,6 +24,10 @@ class PartSettings(Model):
     """Helm values, merged over ours. They are stored in plain text."""
     timeout_seconds: Annotated[int, Field(ge=1, le=7200)] = 600
     """How long to wait for the part to become ready."""
+    adopt: bool = False
+    """Take over the Helm release of the same name and namespace, and our objects if made by hand."""
+    retain: bool = False
+    """Leave the part running when the stack is destroyed or the mode becomes `external`."""
 
 
 DEFAULTS = PartSettings()
@@ -90,6 +95,4 @@ class StackConfig(Site):
 
     @property
     def broker(self) -> fields.Address:
-        return fields.Address(
-            self.rabbitmq_host.host, self.rabbitmq_host.port or self.rabbitmq_port or AMQP_PORT
-        )
+        return fields.Address(self.rabbitmq_host.host, self.rabbitmq_host.port or self.rabbitmq_port or AMQP_PORT)

@@ -46,9 +46,7 @@ def _part_row(part: Part) -> str:
 def _lines() -> Iterator[str]:
     header = "| Key | Default | Meaning |\n|---|---|---|"
     yield from (_INTRODUCTION, "## Keys\n", header)
-    yield from (
-        _row(key, field) for key, field in schema.leaves(StackConfig) if not key.startswith("components.")
-    )
+    yield from (_row(key, field) for key, field in schema.leaves(StackConfig) if not key.startswith("components."))
     yield from (_row(key, field) for key, field in schema.leaves(PartSettings, "components.<name>."))
     yield "\n## Parts\n\nThe first version is the default. Any other than these gets a warning.\n"
     yield "| Name | Part | Versions | Namespace | Helm release | Files in a mirror, for version V |"

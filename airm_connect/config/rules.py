@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
-from airm_connect.catalog import parts
+from airm_connect.catalog import parts, versions
 from airm_connect.config import fields
 from airm_connect.config.models import PartSettings, StackConfig
 from airm_connect.errors import Problem
@@ -21,13 +21,20 @@ def problems(config: StackConfig) -> Iterator[Problem]:
         }
         for key in (key for key, value in credentials.items() if value is None):
             yield Problem(key, f"is required. Run `pulumi config set --secret {key}`, and paste it from AIRM")
+    aim, agent = config.components.aim_engine, config.components.agent
+    watches_v1alpha1 = not versions.older(parts.AGENT.versions[0], parts.AGENT.version(agent.version))
+    if aim.mode != "external" and watches_v1alpha1 and versions.older("0.2.7", aim.version):
+        yield Problem(
+            "components.aimEngine.version",
+            "no longer serves AIMService v1alpha1, which the agent watches. Use 0.2.7 or earlier",
+        )
     for part in parts.PARTS.values():
         yield from part_problems(part, config.components.of(part))
 
 
 def part_problems(part: parts.Part, settings: PartSettings) -> Iterator[Problem]:
     key = f"components.{part.key}"
-    if not isinstance(part.controller, parts.Chart):
+    if not isinstance(part.controller, parts.Chart) and settings.mode != "external":
         if settings.values:
             yield Problem(f"{key}.values", f"{part.title} has no Helm chart. Remove the values")
         if settings.namespace not in (None, part.namespace):
@@ -35,20 +42,21 @@ def part_problems(part: parts.Part, settings: PartSettings) -> Iterator[Problem]
     for path, reason in part.reserved.items():
         if dig(settings.values, *path.split(".")) is not None:
             yield Problem(f"{key}.values.{path}", f"cannot be overridden: {reason}. Remove it")
-    if (
-        part is parts.AGENT
-        and settings.mode != "external"
-        and re.match(r"0\.|1\.0\.", settings.version or "")
-    ):
+    if settings.mode == "external":
+        return
+    version = part.version(settings.version)
+    if part is parts.AGENT and versions.older(version, "1.1"):
         yield Problem(
             f"{key}.version",
             f"this chart ignores clusterName and reports as demo-cluster. Use {part.versions[0]} or later",
         )
+    if part is parts.KSERVE and not versions.older(version, "0.17"):
+        yield Problem(f"{key}.version", "from 0.17 KServe comes in other charts. Use 0.16, or install it yourself")
 
 
 def warnings(config: StackConfig) -> Iterator[Problem]:
     if config.cluster_name.lower() == "demo-cluster":
-        yield Problem("clusterName", "AIRM's own cluster has this name by default, and a name must be unique")
+        yield Problem("clusterName", "is what AIRM's own cluster is called by default, and a name must be unique")
     hosts = {
         "rabbitmqHost": config.broker.host,
         "metrics.remoteWriteUrl": urlsplit(config.metrics.remote_write_url or "").hostname or "",
@@ -58,7 +66,7 @@ def warnings(config: StackConfig) -> Iterator[Problem]:
     password = config.rabbitmq_password
     readable = password and not isinstance(password, fields.Encrypted)
     if password and readable and not re.fullmatch(r"[0-9a-f]{64}", password.get_secret_value()):
-        yield Problem("rabbitmqPassword", "is not the 64 hex digits that AIRM issues. Was all of it copied?")
+        yield Problem("rabbitmqPassword", "is not the 64 hex digits that AIRM issues: check that all of it was copied")
     if not config.metrics.remote_write_url:
         yield Problem("metrics.remoteWriteUrl", "is not set, so no GPU metrics are sent for AIRM to show")
     for part in parts.PARTS.values():

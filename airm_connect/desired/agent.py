@@ -7,9 +7,7 @@ from airm_connect.desired.install import Install, namespace_of
 from airm_connect.manifests import manifest
 
 
-def agent(
-    settings: PartSettings, cluster_name: str, broker: Address, username: object, password: object
-) -> Install:
+def agent(settings: PartSettings, cluster_name: str, broker: Address, username: object, password: object) -> Install:
     """The credentials are only passed along, so they may be Pulumi outputs."""
     rabbitmq = {"host": broker.host, "port": broker.port or AMQP_PORT, "userSecretName": airm.RABBITMQ_SECRET}
     secret = manifest(

@@ -2,9 +2,7 @@
 
 import json
 
-import semver
-
-from airm_connect.catalog import airm, images, parts
+from airm_connect.catalog import airm, images, parts, versions
 from airm_connect.config.models import PartSettings, Site
 from airm_connect.desired import proxy
 from airm_connect.desired.install import Install, namespace_of
@@ -18,7 +16,7 @@ _CRD_SWITCHES = {
 }
 
 
-def gpu_operator(settings: PartSettings, site: Site, cluster_name: str) -> Install:
+def gpu_operator(settings: PartSettings, site: Site, cluster_name: str, *, device_config_only: bool = False) -> Install:
     namespace = namespace_of(parts.GPU_OPERATOR, settings)
     version = parts.GPU_OPERATOR.version(settings.version)
     values: Json = {"crds": {"defaultCR": {"install": False}}}
@@ -36,14 +34,13 @@ def gpu_operator(settings: PartSettings, site: Site, cluster_name: str) -> Insta
         after=(device_config(namespace, version),),
         pod_security="privileged",
         post_render=True,
-        skipped_crd_groups=tuple(
-            group for group, path in _CRD_SWITCHES.items() if dig(effective, *path) is False
-        ),
+        objects_only=device_config_only,
+        skipped_crd_groups=tuple(group for group, path in _CRD_SWITCHES.items() if dig(effective, *path) is False),
     )
 
 
 def _is_1_5(version: str) -> bool:
-    return semver.Version.parse(version.removeprefix("v")).finalize_version() >= "1.5.0"
+    return not versions.older(version, "1.5")
 
 
 def exporter_config(cluster_name: str) -> Json:

@@ -11,6 +11,7 @@ from airm_connect.manifests import Json, manifest, merge
 
 PodSecurity = Literal["restricted", "baseline", "privileged"]
 POD_SECURITY_LABEL = "pod-security.kubernetes.io/enforce"
+DEVICE_CONFIG_MARK = "deviceConfig"
 MANAGED_BY = {"app.kubernetes.io/managed-by": "airm-connect"}
 
 
@@ -33,6 +34,8 @@ class Install:
     """Whether the chart's output goes through `airm_connect.postrender`."""
     skipped_crd_groups: tuple[str, ...] = ()
     """API groups whose CRDs the chart ships for a subchart that is off."""
+    objects_only: bool = False
+    """The controller is someone else's, and only our own objects are installed."""
 
     def __post_init__(self) -> None:
         if problems := list(rules.part_problems(self.part, self.settings)):
@@ -42,6 +45,15 @@ class Install:
     def plain(cls, part: Part, settings: PartSettings) -> Self:
         """A part that needs no values of ours."""
         return cls(part, settings, {})
+
+    @property
+    def mark(self) -> str:
+        """Its key among the cluster's ownership marks."""
+        return DEVICE_CONFIG_MARK if self.objects_only else self.part.key
+
+    @property
+    def left_out(self) -> bool:
+        return self.settings.mode == "external" and not self.objects_only
 
     @property
     def version(self) -> str:

@@ -29,7 +29,7 @@ def scrape_config(exporter_namespace: str) -> Json:
         ],
         "relabel_configs": [
             # Discovery yields a target for every port, and one for each container without a port.
-            _keep("__meta_kubernetes_pod_container_port_number", str(airm.EXPORTER_PORT)),
+            _keep("__meta_kubernetes_pod_container_port_name", airm.EXPORTER_PORT_NAME),
             _keep("__meta_kubernetes_pod_phase", "Running"),
             # By node, not by pod IP: a replaced exporter continues its series and is not counted twice.
             {"source_labels": ["__meta_kubernetes_pod_node_name"], "target_label": "instance"},

@@ -8,14 +8,14 @@ from airm_connect.desired import agent, foundation, gpu, inference, scheduling
 from airm_connect.desired.install import Install
 
 
-def installs(config: StackConfig) -> list[Install]:
+def installs(config: StackConfig, *, device_config_only: bool = False) -> list[Install]:
     """Every part that is not `external`, each after those that it needs."""
     settings = config.components
     username = SecretStr(reveal(config.rabbitmq_username or ""))
     every = [
         foundation.cert_manager(settings.cert_manager),
         foundation.external_secrets(settings.external_secrets),
-        gpu.gpu_operator(settings.gpu_operator, config, config.cluster_name),
+        gpu.gpu_operator(settings.gpu_operator, config, config.cluster_name, device_config_only=device_config_only),
         scheduling.kueue(settings.kueue),
         scheduling.kuberay(settings.kuberay),
         scheduling.appwrapper(settings.appwrapper),
@@ -25,4 +25,4 @@ def installs(config: StackConfig) -> list[Install]:
         inference.aim_engine(settings.aim_engine),
         agent.agent(settings.agent, config.cluster_name, config.broker, username, config.rabbitmq_password),
     ]
-    return [install for install in every if install.settings.mode != "external"]
+    return [install for install in every if not install.left_out]

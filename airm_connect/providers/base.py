@@ -5,7 +5,8 @@ from typing import ClassVar
 
 from pulumi import dynamic
 
-from airm_connect.cluster.api import Api
+from airm_connect.cluster import identity
+from airm_connect.cluster.api import Api, cluster_uid
 from airm_connect.manifests import Json
 
 GONE = dynamic.ReadResult("", {})
@@ -13,7 +14,10 @@ GONE = dynamic.ReadResult("", {})
 
 
 class ClusterProvider(dynamic.ResourceProvider):
-    """A resource in the stack's cluster, which is never replaced: any change is an update."""
+    """A resource in the stack's cluster, which is never replaced: any change is an update.
+
+    The input `resume` forces an update while it is set, and none when it is cleared.
+    """
 
     serialize_as_secret_always = False
     not_compared: ClassVar[tuple[str, ...]] = ()
@@ -25,9 +29,23 @@ class ClusterProvider(dynamic.ResourceProvider):
 
     def diff(self, _id: str, olds: Json, news: Json) -> dynamic.DiffResult:
         # The pickle in __provider differs between Python versions.
-        compared = news.keys() - {"__provider", *self.not_compared}
-        return dynamic.DiffResult(changes=any(olds.get(key) != news[key] for key in compared))
+        compared = news.keys() - {"__provider", "resume", *self.not_compared}
+        # An input that is empty or false equals one that an earlier release did not store.
+        changed = any((olds.get(key) or None) != (news[key] or None) for key in compared)
+        return dynamic.DiffResult(changes=changed or bool(news.get("resume")))
 
     @staticmethod
     def api(props: Json) -> Api:
         return Api(props["context"], props["kubeconfig"])
+
+    def same_cluster(self, props: Json) -> Api:
+        api = self.api(props)
+        identity.require_same_cluster(api.context, props["clusterUid"], cluster_uid(api))
+        return api
+
+    def rebound(self, props: Json) -> bool:
+        """For a refresh: whether the stack is moving to another cluster, which is an error unless asked for."""
+        uid = cluster_uid(self.api(props))
+        if not identity.rebinding(uid):
+            identity.require_same_cluster(props["context"], props["clusterUid"], uid)
+        return bool(uid != props["clusterUid"])

@@ -10,14 +10,15 @@ from pathlib import Path
 from pulumi import dynamic
 
 from airm_connect.charts import contents
-from airm_connect.cluster.api import CRDS, FIELD_MANAGER, Api
+from airm_connect.cluster.api import CRDS, Api
+from airm_connect.cluster.owners import applied_by_us
 from airm_connect.errors import ConnectError
 from airm_connect.manifests import Json
 from airm_connect.providers.base import GONE, ClusterProvider
 
 
 class CrdBundleProvider(ClusterProvider):
-    not_compared = ("timeoutSeconds",)
+    not_compared = ("timeoutSeconds", "leftoverCrds")
 
     def create(self, props: Json) -> dynamic.CreateResult:
         return dynamic.CreateResult(props["part"], self._apply(props))
@@ -38,16 +39,12 @@ class CrdBundleProvider(ClusterProvider):
         names = [crd["metadata"]["name"] for crd in bundle]
         for name, crd in zip(names, bundle, strict=True):
             live = api.metadata(f"{CRDS}/{name}")
-            if live is None or _is_ours(live):
+            if live is None or applied_by_us({"metadata": live}) or name in props["leftoverCrds"]:
                 api.apply(f"{CRDS}/{name}", crd)
         deadline = time.monotonic() + props["timeoutSeconds"]
         for name in names:
             _wait_until_established(api, name, deadline)
         return props | {"names": sorted(names)}
-
-
-def _is_ours(metadata: Json) -> bool:
-    return any(entry["manager"] == FIELD_MANAGER for entry in metadata.get("managedFields", ()))
 
 
 def _wait_until_established(api: Api, name: str, deadline: float) -> None:

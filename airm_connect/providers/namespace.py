@@ -36,8 +36,5 @@ class NamespaceProvider(ClusterProvider):
         # Someone else's namespace stays as it is. Ours gets the most that any of its parts needs.
         labels = api.request("GET", f"{_PATH}/{name}")["metadata"].get("labels", {})
         levels = get_args(PodSecurity)
-        if (
-            MANAGED_BY.items() <= labels.items()
-            and labels.get(POD_SECURITY_LABEL) in levels[: levels.index(level)]
-        ):
+        if MANAGED_BY.items() <= labels.items() and labels.get(POD_SECURITY_LABEL) in levels[: levels.index(level)]:
             api.patch(f"{_PATH}/{name}", {"metadata": {"labels": {POD_SECURITY_LABEL: level}}})

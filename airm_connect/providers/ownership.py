@@ -10,33 +10,54 @@ from pathlib import Path
 
 from pulumi import dynamic
 
+from airm_connect.catalog.parts import AGENT
 from airm_connect.charts import helm
-from airm_connect.cluster import marks
-from airm_connect.cluster.api import cluster_uid
+from airm_connect.cluster import finalizers, marks, releases
+from airm_connect.cluster.api import CRDS, cluster_uid
 from airm_connect.config.fields import is_kubeconfig_content
 from airm_connect.manifests import Json
-from airm_connect.providers.base import ClusterProvider
+from airm_connect.providers.base import GONE, ClusterProvider
 
 
 class OwnershipProvider(ClusterProvider):
+    not_compared = ("leftoverCrds",)
+
     def create(self, props: Json) -> dynamic.CreateResult:
-        return dynamic.CreateResult(props["part"], self._mark(props))
+        return dynamic.CreateResult(props["part"], self._own(props, settled=False))
 
     def update(self, _id: str, olds: Json, news: Json) -> dynamic.UpdateResult:
-        return dynamic.UpdateResult(self._mark(news))
+        return dynamic.UpdateResult(self._own(news, settled=not news["resume"]))
 
-    def _mark(self, props: Json) -> Json:
-        api = self.api(props)
-        marks.write(api, props["part"], marks.Mark(props["stack"], props["owner"], props["namespace"]))
+    def read(self, id_: str, props: Json) -> dynamic.ReadResult:
+        return GONE if self.rebound(props) else dynamic.ReadResult(id_, props)
+
+    def _own(self, props: Json, *, settled: bool) -> Json:
+        api, namespace, name = self.api(props), props["namespace"], props["release"]
+        marks.write(
+            api,
+            props["part"],
+            marks.Mark(props["stack"], props["owner"], namespace, settled, props["retain"]),
+        )
+        for crd in props["leftoverCrds"]:
+            # Helm refuses an object that does not name its release.
+            annotations = {"meta.helm.sh/release-name": name, "meta.helm.sh/release-namespace": namespace}
+            metadata = {"annotations": annotations, "labels": {"app.kubernetes.io/managed-by": "Helm"}}
+            api.patch(f"{CRDS}/{crd}", {"metadata": metadata})
+        release = releases.latest(api, namespace).get(f"{namespace}/{name}") if name and props["resume"] else None
+        if release and release.status != "failed":
+            releases.mark_failed(api, release)
         return props | {"clusterUid": cluster_uid(api)}
 
     def delete(self, _id: str, props: Json) -> None:
-        api = self.api(props)
+        api = self.same_cluster(props)
         mark = marks.read(api).get(props["part"])
-        if mark and mark.owner == props["owner"]:
-            if props["release"]:
-                _uninstall(props)
-            marks.write(api, props["part"], None)
+        if not mark or mark.owner != props["owner"]:
+            return
+        if props["release"] and not props.get("retain"):
+            _uninstall(props)
+            if props["part"] == AGENT.key:
+                finalizers.clear(api, props["namespace"], props["timeoutSeconds"])
+        marks.write(api, props["part"], None)
 
 
 def _uninstall(props: Json) -> None:

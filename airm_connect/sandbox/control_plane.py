@@ -140,6 +140,4 @@ class Sandbox:
             f"--root-ca-file={authority.certificate}",
             "--kube-api-qps=200",
         )
-        processes.start(
-            self.folder, "simulator", sys.executable, "-m", "airm_connect.sandbox.simulator", self.folder
-        )
+        processes.start(self.folder, "simulator", sys.executable, "-m", "airm_connect.sandbox.simulator", self.folder)

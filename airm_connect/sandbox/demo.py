@@ -36,14 +36,9 @@ def chart_settings(mirror: Path) -> Json:
     for key, part in PARTS.items():
         source = part.sources[-1]
         prefix, suffix = source.filename("*").split("*")
-        held = [
-            file.name.removeprefix(prefix).removesuffix(suffix)
-            for file in mirror.glob(source.filename("[v0-9]*"))
-        ]
+        held = [file.name.removeprefix(prefix).removesuffix(suffix) for file in mirror.glob(source.filename("[v0-9]*"))]
         if held and part.versions[0] not in held:
-            versions[key] = {
-                "version": max(held, key=lambda version: semver.Version.parse(version.removeprefix("v")))
-            }
+            versions[key] = {"version": max(held, key=lambda version: semver.Version.parse(version.removeprefix("v")))}
     return {"airm-connect:chartMirror": str(mirror.resolve()), "airm-connect:components": versions}
 
 
@@ -59,9 +54,7 @@ def up(project: Path, *, published: bool) -> str:
         charts, note = chart_settings(Path(mirror)), f"Installing the real charts from {mirror}."
     else:
         charts = chart_settings(standins.build(_SANDBOX.folder / "charts"))
-        note = (
-            "Installing STAND-IN charts. For the real ones, pass --published or set AIRM_CHARTS to a mirror."
-        )
+        note = "Installing STAND-IN charts. For the real ones, pass --published or set AIRM_CHARTS to a mirror."
     example = manifests.parse((project / "Pulumi.dev.yaml").read_bytes())[0]["config"]
     file.write_text(manifests.dump({"config": example | charts | {"kubernetes:context": CONTEXT}}))
     try:
@@ -81,8 +74,6 @@ def down(project: Path) -> None:
 
 def _pulumi(project: Path, *arguments: str, stdin: str = "") -> None:
     command = ["pulumi", *arguments, "--stack", STACK, "--cwd", str(project)]
-    done = subprocess.run(
-        command, input=stdin, env=os.environ | environment(), capture_output=True, text=True
-    )
+    done = subprocess.run(command, input=stdin, env=os.environ | environment(), capture_output=True, text=True)
     if done.returncode:
         raise ConnectError(f"`pulumi {arguments[0]}` failed: {done.stderr.strip()}")

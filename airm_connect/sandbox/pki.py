@@ -41,12 +41,8 @@ class Authority:
             key = ec.generate_private_key(ec.SECP256R1())
             signer = serialization.load_pem_private_key(self.key.read_bytes(), None)
             assert isinstance(signer, ec.EllipticCurvePrivateKey)
-            names = x509.SubjectAlternativeName(
-                [x509.DNSName(host), x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]
-            )
-            path.write_bytes(
-                _sign(x509.Name.from_rfc4514_string("CN=sandbox"), key, signer, names) + _pem(key)
-            )
+            names = x509.SubjectAlternativeName([x509.DNSName(host), x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
+            path.write_bytes(_sign(x509.Name.from_rfc4514_string("CN=sandbox"), key, signer, names) + _pem(key))
         return path
 
 

@@ -58,9 +58,7 @@ def _template(entry: Json, obj: Json) -> str:
     )
     if "envFrom" in entry:
         variable = '{{ dict "name" $name "value" $value | toJson }},{{ end }}'
-        text = text.replace(
-            "env: []", "env: [{{ range $name, $value := " + entry["envFrom"] + " }}" + variable + "]"
-        )
+        text = text.replace("env: []", "env: [{{ range $name, $value := " + entry["envFrom"] + " }}" + variable + "]")
     return "{{ if " + entry["if"] + " }}\n" + text + "{{ end }}\n" if "if" in entry else text
 
 
@@ -82,7 +80,7 @@ def _crds(entry: Json) -> Iterator[Json]:
         for name in (*served, *entry.get("unserved", ()))
     ]
     for kind, _, scope in (line.partition(" ") for line in entry["kinds"]):
-        names = {"kind": kind, "plural": f"{kind.lower()}s"}
+        names = {"kind": kind, "plural": kind.lower() + ("es" if kind.endswith("s") else "s")}
         spec = {"group": entry["group"], "names": names, "scope": scope or "Namespaced", "versions": versions}
         crd = manifest("apiextensions.k8s.io/v1", CRD, f"{names['plural']}.{entry['group']}", spec=spec)
         yield merge(crd, {"metadata": {"annotations": entry.get("annotations", {})}})
@@ -106,13 +104,9 @@ def _workload(entry: Json) -> Iterator[Json]:
         "template": {"metadata": {"labels": selector}, "spec": pod},
     }
     workload = manifest("apps/v1", entry.get("kind", "Deployment"), name, entry.get("namespace"), spec=spec)
-    yield merge(
-        workload, {"metadata": {"labels": {"app.kubernetes.io/name": entry["app"]} if "app" in entry else {}}}
-    )
+    yield merge(workload, {"metadata": {"labels": {"app.kubernetes.io/name": entry["app"]} if "app" in entry else {}}})
     if hook := entry.get("webhook"):
-        yield manifest(
-            "v1", "Service", hook["service"], spec={"selector": selector, "ports": [{"port": 443}]}
-        )
+        yield manifest("v1", "Service", hook["service"], spec={"selector": selector, "ports": [{"port": 443}]})
         rule = {
             "apiGroups": [hook["group"]],
             "apiVersions": ["*"],

@@ -47,6 +47,7 @@ gpu-operator-charts:
     node-feature-discovery: {enabled: true}
   crds:
     - {group: amd.com, served: [v1alpha1], kinds: [DeviceConfig], untemplated: true}
+    - {group: amd.com, served: [v1alpha1], kinds: [RemediationWorkflowStatus], untemplated: true, in: [v1.5.1]}
     - {group: nfd.k8s-sigs.io, served: [v1alpha1], kinds: [NodeFeatureRule Cluster], untemplated: true}
     - {group: kmm.sigs.x-k8s.io, served: [v1beta1], kinds: [Module], untemplated: true}
   workloads:
@@ -73,7 +74,7 @@ gpu-operator-charts:
     - {apiVersion: amd.com/v1alpha1, kind: DeviceConfig, metadata: {name: default}, spec: {}, if: .Values.crds.defaultCR.install}
 
 kueue:
-  values: {managerConfig: {controllerManagerConfigYaml: "{}"}}
+  values: {managerConfig: {controllerManagerConfigYaml: "integrations: {frameworks: [batch/job]}"}}
   crds:
     - {group: kueue.x-k8s.io, served: [v1beta1], kinds: [ClusterQueue Cluster, LocalQueue]}
   workloads:

@@ -86,12 +86,8 @@ def _conda(packages: dict[str, list[str]]) -> Path:
         import rattler
 
         print(f"Installing from conda-forge: {', '.join(packages)}...")
-        solving = rattler.solve(
-            ["conda-forge"], list(packages), virtual_packages=rattler.VirtualPackage.detect()
-        )
-        asyncio.run(
-            rattler.install(asyncio.run(solving), prefix, CACHE / "conda" / "packages", show_progress=False)
-        )
+        solving = rattler.solve(["conda-forge"], list(packages), virtual_packages=rattler.VirtualPackage.detect())
+        asyncio.run(rattler.install(asyncio.run(solving), prefix, CACHE / "conda" / "packages", show_progress=False))
         (prefix / "complete").touch()
     for programs in packages.values():
         for program in programs:

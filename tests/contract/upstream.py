@@ -36,9 +36,7 @@ class Upstream:
         if self.path.is_dir():
             return (self.path / name).read_bytes() if (self.path / name).exists() else None
         with tarfile.open(self.path) as archive:
-            found = [
-                member for member in archive if member.name.partition("/")[2] == (name_in_archive or name)
-            ]
+            found = [member for member in archive if member.name.partition("/")[2] == (name_in_archive or name)]
             return archive.extractfile(found[0]).read() if found else None
 
     def values(self):
@@ -53,10 +51,7 @@ class Upstream:
 
     def names(self):
         if self.path.is_dir():
-            return {
-                (obj["kind"], obj["name"])
-                for obj in map(json.loads, self._read("objects.jsonl").splitlines())
-            }
+            return {(obj["kind"], obj["name"]) for obj in map(json.loads, self._read("objects.jsonl").splitlines())}
         return {(obj["kind"], obj["metadata"]["name"]) for obj in rendered(self.path, self.part)}
 
     def crd(self, name):
@@ -80,9 +75,7 @@ def charts(*keys):
 
 def assert_fits(obj, crd):
     """Valid, and with no field that the API server would silently drop."""
-    version = next(
-        each for each in crd["spec"]["versions"] if each["name"] == obj["apiVersion"].split("/")[1]
-    )
+    version = next(each for each in crd["spec"]["versions"] if each["name"] == obj["apiVersion"].split("/")[1])
     assert version["served"]
     jsonschema.Draft4Validator(_closed(version["schema"]["openAPIV3Schema"]["properties"]["spec"])).validate(
         obj["spec"]

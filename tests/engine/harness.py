@@ -10,7 +10,8 @@ from pathlib import Path
 import yaml
 
 from airm_connect import manifests
-from airm_connect.manifests import merge
+from airm_connect.catalog.parts import PARTS
+from airm_connect.manifests import manifest, merge
 from tests.support import CLUSTER_ID, PASSWORD, ROOT
 
 PROJECT_FILES = (
@@ -65,6 +66,35 @@ class Project:
             yaml.safe_dump(merge(yaml.safe_load(self.stack_file.read_text()), {"config": config}))
         )
 
+    def only(self, *keys):
+        """Leave the other parts out, for tests that are about these."""
+        self.configure(components={key: {"mode": "external"} for key in PARTS if key not in keys})
+
+    def findings(self, *flags, status=0, env=None):
+        """What `airm-connect preflight` finds, as "level subject: message fix"."""
+        found = json.loads(self.cli("preflight", "--json", *flags, status=status, env=env).stdout)["findings"]
+        return ["{level} {subject}: {message} {fix}".format(**finding) for finding in found]
+
+    def kubeconfig_with(self, name, *, server=None, token=None, authority=None):
+        """The environment for another way to reach a cluster under the same context name."""
+        config = yaml.safe_load(self.sandbox.kubeconfig.read_text())
+        cluster, user = config["clusters"][0]["cluster"], config["users"][0]["user"]
+        cluster["server"] = server or cluster["server"]
+        cluster["certificate-authority"] = authority or cluster["certificate-authority"]
+        user["token"] = token or user["token"]
+        (self.folder / name).write_text(yaml.safe_dump(config))
+        return {"KUBECONFIG": str(self.folder / name)}
+
+    def token_for(self, role):
+        self.kubectl("create", "serviceaccount", role)
+        self.kubectl(
+            "create", "clusterrolebinding", f"test-{role}", f"--clusterrole={role}", f"--serviceaccount=default:{role}"
+        )
+        return self.kubectl("create", "token", role).strip()
+
+    def uids(self, *arguments):
+        return {(each["kind"], each["metadata"]["name"]): each["metadata"]["uid"] for each in self.get(*arguments)}
+
     def run(self, *command, stdin="", status=0, env=None):
         """`status=None` stands for any failure."""
         done = subprocess.run(
@@ -78,9 +108,7 @@ class Project:
         )
         if command[0] not in ("kubectl", "helm"):
             self.transcript += done.stdout + done.stderr
-        assert done.returncode != 0 if status is None else done.returncode == status, (
-            done.stdout + done.stderr
-        )
+        assert done.returncode != 0 if status is None else done.returncode == status, done.stdout + done.stderr
         return done
 
     def pulumi(self, *arguments, **options):
@@ -88,9 +116,7 @@ class Project:
         return done.stdout + done.stderr if done.returncode or "--json" not in arguments else done.stdout
 
     def cli(self, *arguments, **options):
-        return self.run(
-            str(Path(sys.prefix) / "bin" / "airm-connect"), *arguments, "--stack", self.stack, **options
-        )
+        return self.run(str(Path(sys.prefix) / "bin" / "airm-connect"), *arguments, "--stack", self.stack, **options)
 
     def up(self, *flags, **options):
         return self.pulumi("up", "--yes", "--skip-preview", *flags, **options)
@@ -116,16 +142,14 @@ class Project:
         return self.run("kubectl", *arguments, **options).stdout
 
     def get(self, *arguments):
-        found = json.loads(
-            self.kubectl("get", *arguments, "--output", "json", "--ignore-not-found") or "null"
-        )
-        return found["items"] if found and found["kind"] == "List" else found
+        """A list of objects, or the one that is named: None if it does not exist."""
+        named = len(arguments) > 1 and not arguments[1].startswith("-")
+        found = json.loads(self.kubectl("get", *arguments, "--output=json", f"--ignore-not-found={named}") or "null")
+        return found if named else found["items"]
 
     def apply(self, *objects, manager="kubectl", **options):
         flags = ("--server-side", "--force-conflicts", f"--field-manager={manager}")
-        return self.run(
-            "kubectl", "apply", *flags, "-f", "-", stdin=manifests.dump_all(objects), **options
-        ).stderr
+        return self.run("kubectl", "apply", *flags, "-f", "-", stdin=manifests.dump_all(objects), **options).stderr
 
     def releases(self):
         listed = json.loads(self.run("helm", "list", "--all", "--all-namespaces", "--output", "json").stdout)
@@ -156,3 +180,13 @@ def helm_install(project, mirror, part, *flags, name=None, namespace=None, **opt
     return project.run(
         "helm", "install", name or part.name, chart_of(mirror, part), *where, "--wait", *flags, **options
     ).stderr
+
+
+def workload(name, image, namespace="default", kind="Deployment"):
+    labels = {"app": name}
+    template = {"metadata": {"labels": labels}, "spec": {"containers": [{"name": "main", "image": image}]}}
+    return manifest("apps/v1", kind, name, namespace, spec={"selector": {"matchLabels": labels}, "template": template})
+
+
+def has(lines, *words):
+    return any(all(word in line for word in words) for line in lines)

@@ -42,9 +42,7 @@ def connected(request, new_sandbox, mirror, tmp_path_factory):
             pasted = {"rabbitmqUsername": CLUSTER_ID, "rabbitmqPassword": PASSWORD}.get(command[-1], "")
             project.run(*command, stdin=pasted + "\n", env=only_users_tools)
         project.configure(**demo.chart_settings(mirror), **{"kubernetes:context": "sandbox"})
-        project.pulumi(
-            "config", "set", "--secret", "httpsProxy", stdin=f"http://me:{PROXY_PASSWORD}@proxy:3128"
-        )
+        project.pulumi("config", "set", "--secret", "httpsProxy", stdin=f"http://me:{PROXY_PASSWORD}@proxy:3128")
         # Without --skip-preview, so this also previews the empty cluster.
         project.run(*up, "--yes", "--diff", env=only_users_tools)
         yield project
@@ -52,15 +50,13 @@ def connected(request, new_sandbox, mirror, tmp_path_factory):
 
 def environment(deployment):
     return {
-        entry["name"]: entry.get("value")
-        for entry in deployment["spec"]["template"]["spec"]["containers"][0]["env"]
+        entry["name"]: entry.get("value") for entry in deployment["spec"]["template"]["spec"]["containers"][0]["env"]
     }
 
 
 def test_every_release_is_deployed_at_the_first_try(connected):
     releases = {
-        name: (each["namespace"], each["status"], each["revision"])
-        for name, each in connected.releases().items()
+        name: (each["namespace"], each["status"], each["revision"]) for name, each in connected.releases().items()
     }
     assert releases == {
         name: (namespace, "deployed", "1")
@@ -81,10 +77,7 @@ def test_every_release_is_deployed_at_the_first_try(connected):
 
 def test_both_nodes_offer_their_gpus_and_run_an_exporter(connected):
     eventually(
-        lambda: (
-            [node["status"]["allocatable"].get("amd.com/gpu") for node in connected.get("nodes")]
-            == ["8", "8"]
-        )
+        lambda: [node["status"]["allocatable"].get("amd.com/gpu") for node in connected.get("nodes")] == ["8", "8"]
     )
     exporters = connected.get("pods", "-A", "-l", "app.kubernetes.io/name=metrics-exporter")
     assert sorted(pod["spec"]["nodeName"] for pod in exporters) == ["gpu-1", "gpu-2"]
@@ -93,28 +86,20 @@ def test_both_nodes_offer_their_gpus_and_run_an_exporter(connected):
 
 def test_the_agent_and_the_exporter_have_the_stacks_settings(connected):
     agent = environment(connected.get("deployment", "agent-agent", "-n", "airm"))
-    exporter = json.loads(
-        connected.get("configmap", "gpu-config", "-n", "kube-amd-gpu")["data"]["config.json"]
-    )
+    exporter = json.loads(connected.get("configmap", "gpu-config", "-n", "kube-amd-gpu")["data"]["config.json"])
     secret = connected.get("secret", "airm-rabbitmq-common-vhost-user", "-n", "airm")["data"]
-    assert (
-        agent["KUBE_CLUSTER_NAME"] == exporter["GPUConfig"]["CustomLabels"]["KUBE_CLUSTER_NAME"] == "gpu-prod"
-    )
+    assert agent["KUBE_CLUSTER_NAME"] == exporter["GPUConfig"]["CustomLabels"]["KUBE_CLUSTER_NAME"] == "gpu-prod"
     assert (agent["RABBITMQ_HOST"], agent["RABBITMQ_PORT"]) == ("rabbitmq.airm.example.com", "5672")
     assert {key: base64.b64decode(value).decode() for key, value in secret.items()} == {
         "username": CLUSTER_ID,
         "password": PASSWORD,
     }
-    builder = environment(
-        connected.get("deployment", "amd-gpu-operator-kmm-controller", "-n", "kube-amd-gpu")
-    )
+    builder = environment(connected.get("deployment", "amd-gpu-operator-kmm-controller", "-n", "kube-amd-gpu"))
     assert builder["HTTPS_PROXY"] == f"http://me:{PROXY_PASSWORD}@proxy:3128"
 
 
 def test_kueue_stands_only_before_managed_namespaces(connected):
-    hooks = connected.get("validatingwebhookconfiguration", "kueue-validating-webhook-configuration")[
-        "webhooks"
-    ]
+    hooks = connected.get("validatingwebhookconfiguration", "kueue-validating-webhook-configuration")["webhooks"]
     [jobs] = [hook for hook in hooks if hook["rules"][0]["resources"] == ["jobs"]]
     assert jobs["namespaceSelector"] == {"matchLabels": {"kueue-managed": "true"}}
 
@@ -135,16 +120,15 @@ def test_ownership_is_in_the_outputs_and_in_the_cluster(connected):
 def test_every_urn_is_pinned(connected):
     """A URN that changes replaces a resource in every user's cluster: give it an alias instead."""
     resources = json.loads(connected.export())["deployment"]["resources"]
-    # ConfigGroup names its children after the objects of AppWrapper's manifest.
+    # This group's children follow AppWrapper's manifest.
     urns = {
         each["urn"].split("::", 2)[2]
         for each in resources
-        if not each.get("parent", "").endswith("ConfigGroup::airm-appwrapper")
+        if not each.get("parent", "").endswith("ObjectGroup::airm-appwrapper")
     }
     assert sorted(urns) == Path(__file__).with_name("urns.txt").read_text().splitlines()
     assert any(
-        each["urn"].endswith("::airm-appwrapper:appwrapper-system/appwrapper-controller-manager")
-        for each in resources
+        each["urn"].endswith("::airm-appwrapper:appwrapper-system/appwrapper-controller-manager") for each in resources
     )
 
 
@@ -160,9 +144,7 @@ def test_nothing_changes_after_a_refresh_or_from_another_folder(connected, mirro
 
 
 def test_render_prints_what_up_installed(connected):
-    objects = manifests.parse(
-        connected.cli("render", env={"KUBECONFIG": "none", "PULUMI_BACKEND_URL": "none"}).stdout
-    )
+    objects = manifests.parse(connected.cli("render", env={"KUBECONFIG": "none", "PULUMI_BACKEND_URL": "none"}).stdout)
     for kind in ("Deployment", "CustomResourceDefinition"):
         live = {each["metadata"]["name"] for each in connected.get(kind, "-A")}
         assert {obj["metadata"]["name"] for obj in objects if obj["kind"] == kind} == live

@@ -7,9 +7,7 @@ from tests.engine.harness import eventually, helm_install
 
 def waiting_reasons(project, namespace):
     statuses = [
-        status
-        for pod in project.get("pods", "-n", namespace)
-        for status in pod["status"].get("containerStatuses", ())
+        status for pod in project.get("pods", "-n", namespace) for status in pod["status"].get("containerStatuses", ())
     ]
     return {status["state"].get("waiting", {}).get("reason") for status in statuses}
 

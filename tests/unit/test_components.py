@@ -19,17 +19,13 @@ def connect(declare):
 
 def upstream(declared, name):
     """The controllers and CRDs that a resource waits for."""
-    kinds = ("Release ", "CrdBundle ", "ConfigGroup ")
+    kinds = ("Release ", "CrdBundle ", "Deployment airm-appwrapper")
     return {other.replace("airm-", "") for other in declared.waits_for(name) if other.startswith(kinds)}
 
 
 def test_the_graph_has_the_true_edges_only(connect):
     declared = connect()
-    graph = {
-        name.split("airm-")[1]: upstream(declared, name)
-        for name in declared.edges
-        if name.startswith("Release")
-    }
+    graph = {name.split("airm-")[1]: upstream(declared, name) for name in declared.edges if name.startswith("Release")}
     agent = graph.pop("agent")
     assert graph == {
         "cert-manager": set(),
@@ -43,7 +39,7 @@ def test_the_graph_has_the_true_edges_only(connect):
     }
     assert agent >= {f"Release {name}" for name in graph} | {
         "CrdBundle gateway-api",
-        "ConfigGroup appwrapper",
+        "Deployment appwrapper:appwrapper-system/appwrapper-controller-manager",
     }
     assert {"DeviceConfig airm-gpu-operator", "Secret airm-rabbitmq-common-vhost-user"} <= declared.waits_for(
         "Release airm-agent"
@@ -56,7 +52,7 @@ def test_the_graph_has_the_true_edges_only(connect):
 
 def test_the_order_holds_around_an_external_part(connect):
     declared = connect(components={"kaiwo": {"mode": "external"}, "gpuOperator": {"mode": "external"}})
-    assert not [name for name in declared.edges if "kaiwo" in name.lower().split()[1] or "gpu-" in name]
+    assert not [name for name in declared.edges if "kaiwo" in name.split()[1] or "gpu-" in name]
     assert {"Release kueue", "Release cert-manager"} <= upstream(declared, "Release airm-agent")
 
 

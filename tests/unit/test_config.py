@@ -24,9 +24,7 @@ def test_the_reference_is_current():
     assert (ROOT / "docs/config.md").read_text() == reference.markdown()
 
 
-@pytest.mark.parametrize(
-    ("typed", "name"), [(20260101, "20260101"), (" GPU_a-1\n", "GPU_a-1"), (True, "true")]
-)
+@pytest.mark.parametrize(("typed", "name"), [(20260101, "20260101"), (" GPU_a-1\n", "GPU_a-1"), (True, "true")])
 def test_a_name_is_always_text(typed, name):
     assert config(clusterName=typed).cluster_name == name
 
@@ -144,9 +142,7 @@ def test_every_problem_comes_at_once():
 
 def test_an_external_agent_needs_no_credentials():
     components = json.dumps({"agent": {"mode": " External"}})
-    assert (
-        config(rabbitmqUsername=None, rabbitmqPassword=None, components=components).rabbitmq_password is None
-    )
+    assert config(rabbitmqUsername=None, rabbitmqPassword=None, components=components).rabbitmq_password is None
 
 
 @pytest.mark.parametrize(
@@ -171,9 +167,7 @@ def test_part_settings_that_cannot_work(part, settings, key, cause):
     assert cause in problems(components={part: settings})[f"components.{part}.{key}"]
 
 
-@pytest.mark.parametrize(
-    "typed", ["a.example, .svc 10.0.0.0/8,", ["A.example", ".svc", "10.0.0.0/8", ".svc"]]
-)
+@pytest.mark.parametrize("typed", ["a.example, .svc 10.0.0.0/8,", ["A.example", ".svc", "10.0.0.0/8", ".svc"]])
 def test_no_proxy_is_a_list_or_a_string(typed):
     assert config(noProxy=typed).no_proxy == "a.example,.svc,10.0.0.0/8"
 

@@ -59,24 +59,18 @@ def test_the_crds_of_a_subchart_that_is_off_are_skipped():
 
 def test_the_proxy_reaches_the_gpu_operator_and_stays_secret():
     secret = SecretStr("http://me:pw@proxy:3128")
-    variables = install("gpuOperator", httpProxy="proxy:3128", httpsProxy=secret).values["global"]["proxy"][
-        "env"
-    ]
+    variables = install("gpuOperator", httpProxy="proxy:3128", httpsProxy=secret).values["global"]["proxy"]["env"]
     assert variables["HTTP_PROXY"] == variables["http_proxy"] == "http://proxy:3128"
     assert variables["HTTPS_PROXY"] == variables["https_proxy"] == secret
 
 
 def test_a_stacks_values_merge_over_ours():
-    values = install(
-        "certManager", components={"certManager": {"values": {"crds": {"enabled": False}}}}
-    ).values
+    values = install("certManager", components={"certManager": {"values": {"crds": {"enabled": False}}}}).values
     assert values["crds"] == {"enabled": False, "keep": True}
 
 
 def forwarder(**settings):
-    return metrics.forwarder(
-        config(metrics={"remoteWriteUrl": "http://store/write"} | settings).metrics, "gpus"
-    )
+    return metrics.forwarder(config(metrics={"remoteWriteUrl": "http://store/write"} | settings).metrics, "gpus")
 
 
 def test_the_forwarder_restarts_when_its_config_changes():
@@ -98,9 +92,7 @@ def test_a_tenant_stays_text_in_the_forwarders_config():
     assert 'X-Scope-OrgID: "1e3"' in text
 
 
-@pytest.mark.parametrize(
-    "text", ["1e3", "089", "0o17", "y", "N", "no", "1_000", "2026-01-01", "null", ".5", "="]
-)
+@pytest.mark.parametrize("text", ["1e3", "089", "0o17", "y", "N", "no", "1_000", "2026-01-01", "null", ".5", "="])
 def test_text_that_go_would_misread_is_quoted(text):
     dumped = manifests.dump({"key": text})
     assert dumped[5] in "'\""

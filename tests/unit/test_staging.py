@@ -20,14 +20,10 @@ def test_another_mirror_changes_the_content_but_not_the_path(tmp_path):
 
 def test_a_published_chart_is_downloaded_once_and_never_taken_from_a_mirrors_copy(tmp_path, monkeypatch):
     downloads = []
-    monkeypatch.setattr(
-        "airm_connect.charts.staging.download", lambda *what: downloads.append(what) or b"real"
-    )
+    monkeypatch.setattr("airm_connect.charts.staging.download", lambda *what: downloads.append(what) or b"real")
     Staging(tmp_path, "prod", mirror(tmp_path / "a", "stand-in")).stage(KUEUE.controller, "0.13.3")
     for stack in ("prod", "other"):
-        assert (
-            tmp_path / Staging(tmp_path, stack, None).stage(KUEUE.controller, "0.13.3")
-        ).read_text() == "real"
+        assert (tmp_path / Staging(tmp_path, stack, None).stage(KUEUE.controller, "0.13.3")).read_text() == "real"
     assert len(downloads) == 1
 
 

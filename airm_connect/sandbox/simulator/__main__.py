@@ -6,7 +6,7 @@ from pathlib import Path
 from airm_connect.errors import ConnectError
 from airm_connect.sandbox.control_plane import Sandbox
 from airm_connect.sandbox.pki import Authority
-from airm_connect.sandbox.simulator import certificates, egress, gpu, kubelet
+from airm_connect.sandbox.simulator import agent, certificates, egress, gpu, kubelet
 from airm_connect.sandbox.simulator.world import World
 
 logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
@@ -16,7 +16,7 @@ egress.serve(world, sandbox.egress_socket)
 kubelet.register_nodes(world, count=2)
 while True:
     world.wait_for_change()
-    for controller in (certificates.reconcile, kubelet.reconcile, gpu.reconcile):
+    for controller in (certificates.reconcile, kubelet.reconcile, gpu.reconcile, agent.reconcile):
         try:
             controller(world)
         except ConnectError as error:  # Conflicts and races: the next pass sees the newer state.

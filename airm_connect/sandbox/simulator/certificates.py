@@ -32,7 +32,6 @@ def _inject(world: World) -> None:
             wanted = dig(config, "metadata", "annotations", "cert-manager.io/inject-ca-from")
             if wanted and any(hook["clientConfig"].get("caBundle") != bundle for hook in config["webhooks"]):
                 hooks = [
-                    hook | {"clientConfig": hook["clientConfig"] | {"caBundle": bundle}}
-                    for hook in config["webhooks"]
+                    hook | {"clientConfig": hook["clientConfig"] | {"caBundle": bundle}} for hook in config["webhooks"]
                 ]
                 world.patch(kind, config, {"webhooks": hooks})

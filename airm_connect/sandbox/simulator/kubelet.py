@@ -68,6 +68,7 @@ def _advance(world: World, pod: Json) -> None:
     elif pod["spec"]["restartPolicy"] == "Always":
         phase, state = "Running", {"running": {"startedAt": now}}
     else:
+        _run_hook(world, pod)
         phase, state = "Succeeded", {"terminated": {"exitCode": 0, "reason": "Completed", "finishedAt": now}}
     if state == current:
         return
@@ -91,6 +92,18 @@ def _advance(world: World, pod: Json) -> None:
         ],
     }
     world.patch("pods", pod, {"status": status}, "/status")
+
+
+def _run_hook(world: World, pod: Json) -> None:
+    """Of all Jobs, only the GPU chart's destructive ones do their work."""
+    match dig(pod, "metadata", "labels", "job-name"):
+        case "delete-leftover-deviceconfigs":
+            for config in world.all("deviceconfigs"):
+                world.api.delete(path("deviceconfigs", config["metadata"]["name"], config["metadata"]["namespace"]))
+        case "delete-custom-resource-definitions":
+            for name in (crd["metadata"]["name"] for crd in world.all("customresourcedefinitions")):
+                if name.partition(".")[2] in ("amd.com", "nfd.k8s-sigs.io", "kmm.sigs.x-k8s.io"):
+                    world.api.delete(path("customresourcedefinitions", name))
 
 
 def _obstacles(world: World, pod: Json) -> Iterator[tuple[str, str]]:

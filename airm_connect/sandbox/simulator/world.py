@@ -14,6 +14,7 @@ from airm_connect.sandbox.pki import Authority
 _APIS = {
     "pods": "/api/v1",
     "nodes": "/api/v1",
+    "namespaces": "/api/v1",
     "secrets": "/api/v1",
     "configmaps": "/api/v1",
     "daemonsets": "/apis/apps/v1",
@@ -32,9 +33,7 @@ def path(kind: str, name: str = "", namespace: str | None = None) -> str:
 
 def programs(pod: Json) -> set[str]:
     """What a pod runs, by its images' names without registry or tag."""
-    return {
-        container["image"].rpartition("/")[2].partition(":")[0] for container in pod["spec"]["containers"]
-    }
+    return {container["image"].rpartition("/")[2].partition(":")[0] for container in pod["spec"]["containers"]}
 
 
 def is_ready(pod: Json) -> bool:
@@ -84,9 +83,7 @@ class World:
         if listing is None:  # Its CRD is not there yet.
             return
         self._changed.set()
-        for event in self.api.watch(
-            path(kind), listing["metadata"]["resourceVersion"], metadata_only=kind in _LARGE
-        ):
+        for event in self.api.watch(path(kind), listing["metadata"]["resourceVersion"], metadata_only=kind in _LARGE):
             if event["type"] == "ERROR":
                 return
             if event["type"] == "DELETED":

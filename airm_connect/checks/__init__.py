@@ -1,0 +1,1 @@
+"""Preflight: from config and a view of the cluster to decisions and findings."""

@@ -1,0 +1,261 @@
+"""For each part: install it, reuse it, or stop and explain."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from airm_connect.catalog import versions
+from airm_connect.catalog.parts import GPU_OPERATOR, Chart, Part
+from airm_connect.catalog.signatures import GPU_SUBCHARTS, SIGNATURES, Signature
+from airm_connect.checks.finding import Finding
+from airm_connect.checks.plan import EXTERNAL, THIS_STACK, Decision, as_configured
+from airm_connect.cluster import workloads
+from airm_connect.cluster.owners import Owner, applied_by_us, owner_of
+from airm_connect.cluster.releases import Release
+from airm_connect.cluster.view import View
+from airm_connect.config.models import PartSettings
+from airm_connect.manifests import Json, dig, name_of
+
+
+def site_subcharts(view: View, our_release: Owner) -> tuple[str, ...]:
+    """Where the site and our release both run one, ours stays: removing it would strip the nodes' labels."""
+    owners = {name: set(map(owner_of, view.controllers(signature))) for name, signature in GPU_SUBCHARTS.items()}
+    return tuple(name for name, found in owners.items() if found and our_release not in found)
+
+
+def without_cluster(part: Part, settings: PartSettings, stored: Json) -> tuple[Decision, list[Finding]]:
+    """What the last run decided. `stored` is this part's entry in its outputs."""
+    if stored.get("owner") == THIS_STACK:
+        return _keep(part, settings, stored, stored.get("namespace", ""), retained=stored.get("retain", False))
+    if settings.mode == "auto" and not settings.adopt and stored.get("owner", EXTERNAL) != EXTERNAL:
+        return Decision(stored["owner"], stored.get("version", ""), stored.get("namespace", "")), []
+    return as_configured(part, settings), []
+
+
+def _keep(
+    part: Part, settings: PartSettings, stored: Json, namespace: str, *, retained: bool
+) -> tuple[Decision, list[Finding]]:
+    """A part that this stack has installed."""
+    key, decision = f"components.{part.key}", as_configured(part, settings)
+    installed, findings = stored.get("version"), []
+
+    def stop(message: str, fix: str) -> None:
+        findings.append(Finding("stop", part.title, message, fix))
+
+    if not decision.ours:
+        if not retained and part.controller:
+            stop(
+                "This stack installed it, so `mode: external` would uninstall it.",
+                f"To hand it over, remove the mode, set {key}.retain to true and run `pulumi up`; then set the mode.",
+            )
+    elif decision.namespace != namespace:
+        stop(f"It runs in {namespace}, and a release cannot move.", f"Set {key}.namespace to {namespace}.")
+    elif (
+        part.key == "externalSecrets" and versions.older(decision.version, "0.16") and versions.older("0.16", installed)
+    ):
+        stop(
+            f"{decision.version} cannot read the objects that {installed} stored.",
+            f"Set {key}.version to {installed}.",
+        )
+    elif versions.older(decision.version, installed):
+        message = f"It goes down from {installed} to {decision.version}, CRDs included."
+        findings.append(Finding("warn", part.title, message, f"Check {key}.version."))
+    return decision, findings
+
+
+@dataclass
+class Decider:
+    part: Part
+    settings: PartSettings
+    view: View
+    stored: Json
+    """This part's entry in the last run's outputs."""
+    site_subcharts: tuple[str, ...] = ()
+    reclaiming: bool = False
+    findings: list[Finding] = field(default_factory=list)
+
+    def decide(self) -> Decision:
+        if self.part.key in self.view.marked or self.stored.get("owner") == THIS_STACK:
+            return self._ours()
+        if self.settings.mode == "external":
+            return self._external()
+        return self._present() if self._evidence else self._absent()
+
+    @property
+    def _key(self) -> str:
+        return f"components.{self.part.key}"
+
+    @property
+    def _signature(self) -> Signature:
+        return SIGNATURES[self.part.key]
+
+    @property
+    def _wanted(self) -> Decision:
+        return as_configured(self.part, self.settings)
+
+    @property
+    def _release(self) -> Release | None:
+        """The Helm release that has our name and namespace."""
+        return self.view.helm.get(f"{self._wanted.namespace}/{self.part.name}")
+
+    @property
+    def _evidence(self) -> list[Json]:
+        """The part's controllers or, for a part that has none, its CRDs unless we left them."""
+        if self.part.controller:
+            return self.view.controllers(self._signature)
+        return [crd for crd in self.view.crds_in(self._signature.groups) if not applied_by_us(crd)]
+
+    def _ok(self, message: str) -> None:
+        self.findings.append(Finding("ok", self.part.title, message))
+
+    def _warn(self, message: str, fix: str) -> None:
+        self.findings.append(Finding("warn", self.part.title, message, fix))
+
+    def _stop(self, message: str, fix: str) -> None:
+        self.findings.append(Finding("stop", self.part.title, message, fix))
+
+    def _ours(self) -> Decision:
+        mark = self.view.marked.get(self.part.key)
+        namespace = mark.namespace if mark else self.stored.get("namespace", "")
+        retained = bool(self.stored.get("retain")) and (mark is None or mark.retain)
+        decision, findings = _keep(self.part, self.settings, self.stored, namespace, retained=retained)
+        self.findings += findings
+        if not decision.ours:
+            return self._external()
+        self._ok(f"This stack's, at {decision.version}.")
+        if unavailable := self._unavailable():
+            self._warn(f"It has no available pod in {unavailable}.", "See `kubectl describe pods` there.")
+        unsettled = self.reclaiming or mark is None or not mark.settled
+        release = self._release
+        if isinstance(self.part.controller, Chart) and not release:
+            if not unsettled:
+                self._warn("Its Helm release is gone.", "`pulumi up` installs it again.")
+            return replace(decision, resume="reinstall", leftover_crds=self._leftover_crds())
+        if release and release.status != "deployed":
+            self._warn(f"Helm calls its release {release.status}.", "`pulumi up` resumes it.")
+            unsettled = True
+        return replace(decision, resume="retry", leftover_crds=self._leftover_crds()) if unsettled else decision
+
+    def _external(self) -> Decision:
+        if self._evidence or (not self.part.controller and not self._missing_apis()):
+            self._ok("External.")
+            return replace(self._found(), owner=EXTERNAL) if self._evidence else Decision(EXTERNAL)
+        self._warn("It is external, and was not found.", f"Install it, or remove {self._key}.mode.")
+        return Decision(EXTERNAL)
+
+    def _absent(self) -> Decision:
+        if release := self._release:
+            if self.settings.adopt:
+                return self._adopt(release)
+            self._stop(
+                f"Helm release {release.id} is {release.status}, runs no controller, and is not this stack's.",
+                f"Run `helm uninstall {release.name} -n {release.namespace} --no-hooks`, or set {self._key}.adopt.",
+            )
+        leftovers = self._leftover_crds()
+        self._ok(f"Install {self._wanted.version}" + (f", over {len(leftovers)} leftover CRDs." if leftovers else "."))
+        return replace(self._wanted, leftover_crds=leftovers)
+
+    def _present(self) -> Decision:
+        found, release = self._found(), self._release
+        where = f"{found.version or 'It'}{f' in {found.namespace}' if found.namespace else ''}"
+        if self.settings.adopt:
+            if release and owner_of(self._evidence[0]) == Owner("Helm", release.id):
+                return self._adopt(release)
+            self._stop(
+                f"{where} belongs to {found.owner}, and only Helm release "
+                f"{self._wanted.namespace}/{self.part.name} can be adopted.",
+                f"Remove {self._key}.adopt to reuse it, or set {self._key}.namespace if only that differs.",
+            )
+        elif self.settings.mode == "install":
+            self._stop(
+                f"{where} is there already, from {found.owner}.",
+                f"Remove {self._key}.mode to reuse it, or set {self._key}.adopt.",
+            )
+        elif faults := list(self._faults(found)):
+            self._stop(
+                f"{where} belongs to {found.owner} and cannot be reused: {'; '.join(faults)}.",
+                f"Have its owner repair, upgrade or remove it. `{self._key}.mode: external` goes on regardless.",
+            )
+        else:
+            self._ok(f"Reuse {where}, from {found.owner}.")
+            self._advise_on_reuse(found)
+        return found
+
+    def _found(self) -> Decision:
+        first = self._evidence[0]
+        if image := self._signature.image:
+            tag = workloads.tag_of(first, image)
+            version = tag if versions.numbers(tag) else dig(first, "metadata", "labels", "app.kubernetes.io/version")
+        else:
+            version = dig(first, "metadata", "annotations", "gateway.networking.k8s.io/bundle-version")
+        version = self.part.version(version) if versions.numbers(version) else ""
+        return Decision(str(owner_of(first)), version, first["metadata"].get("namespace", ""))
+
+    def _faults(self, found: Decision) -> Iterator[str]:
+        if versions.older(found.version, self._signature.oldest):
+            yield f"AIRM needs {self._signature.oldest} or later"
+        if missing := self._missing_apis():
+            yield f"the cluster does not serve {missing}"
+        if unavailable := self._unavailable():
+            yield f"{unavailable} has no available pod"
+
+    def _advise_on_reuse(self, found: Decision) -> None:
+        if found.version not in self.part.versions:
+            qualified = " and ".join(self.part.versions)
+            self._warn(
+                f"Version {found.version or 'unknown'} has not been qualified.",
+                f"Those that have: {qualified}.",
+            )
+        if self.settings.values or (self.settings.version and self._wanted.version != found.version):
+            self._warn(
+                "It is reused, so its version and values in this stack have no effect.",
+                f"Remove them, or set {self._key}.adopt.",
+            )
+        release = self.view.helm.get(owner_of(self._evidence[0]).name)
+        if release and release.status != "deployed":
+            self._warn(
+                f"Helm calls release {release.id} {release.status}.",
+                "Unless an operation is under way, its owner should run "
+                f"`helm rollback {release.name} -n {release.namespace}`.",
+            )
+
+    def _adopt(self, release: Release) -> Decision:
+        self._ok(f"Adopt Helm release {release.id}.")
+        return replace(self._wanted, resume="retry", leftover_crds=self._leftover_crds())
+
+    def _missing_apis(self) -> str:
+        return ", ".join(api for api in self._signature.apis if not self.view.serves(api))
+
+    def _unavailable(self) -> str:
+        companions = self.view.controllers(Signature(self._signature.companions, ()))
+        related = self.view.controllers(self._signature) + companions
+        return ", ".join(name_of(each) for each in related if not workloads.is_available(each))
+
+    def _leftover_crds(self) -> tuple[str, ...]:
+        """The CRDs to take over. Those that someone still manages are never among them."""
+        groups = self._signature.groups
+        if self.part is GPU_OPERATOR:
+            groups = groups.union(
+                *(each.groups for name, each in GPU_SUBCHARTS.items() if name not in self.site_subcharts)
+            )
+        our_release, leftovers, managers = (
+            Owner("Helm", f"{self._wanted.namespace}/{self.part.name}"),
+            [],
+            set(),
+        )
+        for crd in self.view.crds_in(groups):
+            owner = owner_of(crd)
+            if owner == our_release or applied_by_us(crd):
+                continue
+            if owner.tool in ("Argo CD", "Flux") or owner.name in self.view.helm:
+                managers.add(str(owner))
+            else:
+                leftovers.append(crd["metadata"]["name"])
+        switch = self._signature.crd_switch
+        if managers and not (switch and dig(self.settings.values, *switch.split(".")) is False):
+            message = f"Its CRDs belong to {' and '.join(sorted(managers))}."
+            if self.part.crds and not self._missing_apis():
+                self._warn(message, "They stay as they are: have their owner keep them at this version.")
+            else:
+                or_else = f", or set {self._key}.values.{switch} to false" if switch else ""
+                self._stop(message, f"Have that owner install the whole part or release the CRDs{or_else}.")
+        return tuple(leftovers)

@@ -1,0 +1,107 @@
+"""Whether the cluster can take an install at all."""
+
+from collections.abc import Collection, Iterator
+
+from airm_connect.catalog import versions
+from airm_connect.checks.finding import Finding
+from airm_connect.cluster.view import View
+from airm_connect.desired.install import MANAGED_BY
+from airm_connect.manifests import Json, dig, selects
+
+OLDEST_KUBERNETES = "1.29"
+
+# What an install creates, by API group.
+_CREATED = {
+    "apiextensions.k8s.io": {"customresourcedefinitions"},
+    "apiregistration.k8s.io": {"apiservices"},
+    "rbac.authorization.k8s.io": {"clusterroles", "clusterrolebindings", "roles", "rolebindings"},
+    "": {"namespaces", "configmaps", "secrets", "serviceaccounts", "services", "pods"},
+    "apps": {"deployments", "daemonsets", "replicasets"},
+    "batch": {"jobs", "cronjobs"},
+    "cert-manager.io": {"certificates", "issuers"},
+}
+_CLUSTER_WIDE = {"customresourcedefinitions", "apiservices", "clusterroles", "clusterrolebindings"}
+
+
+def kubernetes(view: View) -> Iterator[Finding]:
+    if versions.older(view.version, OLDEST_KUBERNETES):
+        yield Finding("stop", "Kubernetes", f"It is {view.version}.", f"Upgrade to {OLDEST_KUBERNETES} or later.")
+    else:
+        yield Finding("ok", "Kubernetes", f"{view.version}, cluster {view.uid}.")
+
+
+def permissions(view: View, *, previewing: bool) -> Iterator[Finding]:
+    if view.denied:
+        message = f"These credentials may not {', '.join(view.denied)}."
+        yield Finding("warn" if previewing else "stop", "Permissions", message, "`pulumi up` needs cluster-admin.")
+
+
+def namespaces(view: View, ours: Collection[str]) -> Iterator[Finding]:
+    for namespace in view.namespaces:
+        name = namespace["metadata"]["name"]
+        if name in ours and "deletionTimestamp" in namespace["metadata"]:
+            fix = f"Wait for it to go; `kubectl describe namespace {name}` says what holds it."
+            yield Finding("stop", "Namespaces", f"{name} is terminating.", fix)
+
+
+def api_services(view: View) -> Iterator[Finding]:
+    for service in view.api_services:
+        for condition in dig(service, "status", "conditions") or ():
+            if (condition["type"], condition["status"]) == ("Available", "False"):
+                yield Finding(
+                    "warn",
+                    "API services",
+                    f"{service['metadata']['name']} is down ({condition.get('reason')}), "
+                    "so no namespace can finish deleting.",
+                    "Repair or delete it.",
+                )
+
+
+def webhooks(view: View, ours: Collection[str], repairable: Collection[str]) -> Iterator[Finding]:
+    """`ours` are the namespaces that we write to; in the `repairable` ones, `up` may be the cure."""
+    alive = {
+        (each["metadata"]["namespace"], dig(each, "metadata", "labels", "kubernetes.io/service-name"))
+        for each in view.endpoint_slices
+        if any(dig(endpoint, "conditions", "ready") is not False for endpoint in each.get("endpoints") or ())
+    }
+    existing = {each["metadata"]["name"]: each["metadata"].get("labels", {}) for each in view.namespaces}
+    labels = [existing.get(name, MANAGED_BY | {"kubernetes.io/metadata.name": name}) for name in ours]
+    for kind, configurations in (
+        ("mutating", view.mutating_webhooks),
+        ("validating", view.validating_webhooks),
+    ):
+        for configuration in configurations:
+            dead = {
+                (service["namespace"], service["name"])
+                for hook in configuration.get("webhooks") or ()
+                if (service := hook["clientConfig"].get("service")) and _blocks(hook, labels)
+            } - alive
+            for namespace, name in sorted(dead):
+                yield Finding(
+                    "warn" if namespace in repairable else "stop",
+                    "Webhooks",
+                    f"{configuration['metadata']['name']} fails closed on objects that we create, and its "
+                    f"Service {namespace}/{name} has no ready pod.",
+                    f"Repair that pod or, if its product is gone, run `kubectl delete {kind}webhookconfiguration "
+                    f"{configuration['metadata']['name']}`.",
+                )
+
+
+def _blocks(hook: Json, namespace_labels: list[Json]) -> bool:
+    """A hook that picks objects by their labels, or by a condition, gets the benefit of the doubt."""
+    if (
+        hook.get("failurePolicy") == "Ignore"
+        or hook.get("matchConditions")
+        or not selects(hook.get("objectSelector"), {})
+    ):
+        return False
+    in_our_namespaces = any(selects(hook.get("namespaceSelector"), labels) for labels in namespace_labels)
+    return any(
+        {"*", "CREATE"} & set(rule["operations"])
+        and {"*", group} & set(rule["apiGroups"])
+        and {"*", "*/*", resource} & set(rule["resources"])
+        and (rule.get("scope") != "Namespaced" if resource in _CLUSTER_WIDE else in_our_namespaces)
+        for rule in hook.get("rules") or ()
+        for group, resources in _CREATED.items()
+        for resource in resources
+    )

@@ -1,0 +1,54 @@
+"""`airm-connect preflight`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from airm_connect.charts.staging import Staging
+from airm_connect.checks import preflight as checks
+from airm_connect.checks.finding import Finding
+from airm_connect.cli import options, pulumi_command
+
+_COLOURS = {"ok": "green", "warn": "yellow", "stop": "bold red"}
+
+
+def preflight(
+    stack: options.Stack = None,
+    project: options.Project = Path(),
+    destroy: Annotated[
+        bool, typer.Option("--destroy", help="List what depends on the parts that a destroy removes.")
+    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
+) -> None:
+    """Say what `pulumi up` would install or reuse, and what would go wrong. Changes nothing in the cluster."""
+    stack = options.chosen_stack(project, stack)
+    config, previous = pulumi_command.config(project, stack), pulumi_command.outputs(project, stack)
+    if destroy:
+        findings = checks.before_destroy(config, previous)
+    else:
+        findings = checks.run(config, previous, Staging(project, stack, config.chart_mirror), previewing=False).findings
+    if as_json:
+        typer.echo(json.dumps({"findings": [finding._asdict() for finding in findings]}, indent=2))
+    else:
+        print_table(findings)
+    raise typer.Exit(any(finding.level == "stop" for finding in findings))
+
+
+def print_table(findings: list[Finding]) -> None:
+    table = Table("", "Check", Column("Finding", overflow="fold"), Column("Fix", overflow="fold"), box=box.SIMPLE_HEAD)
+    for level, subject, message, fix, change in findings:
+        # Text, so that rich reads no markup into what the cluster says.
+        table.add_row(
+            Text(level, _COLOURS[level]),
+            *map(Text, (subject, message, f"{fix} see below." if change else fix)),
+        )
+    Console().print(table)
+    for finding in findings:
+        if finding.change:
+            typer.echo(f"{finding.subject}: {finding.message}\n{finding.change}\n")

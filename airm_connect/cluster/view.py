@@ -1,0 +1,119 @@
+"""One read of everything that preflight looks at. It changes nothing."""
+
+import base64
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from airm_connect.catalog.signatures import SIGNATURES, Signature
+from airm_connect.cluster import discovery, marks, releases, workloads
+from airm_connect.cluster.api import CRDS, Api
+from airm_connect.manifests import Json, dig
+
+_ADMISSION = "/apis/admissionregistration.k8s.io/v1"
+_COLLECTIONS = {
+    "namespaces": "/api/v1/namespaces",
+    "nodes": "/api/v1/nodes",
+    "deployments": "/apis/apps/v1/deployments",
+    "daemon_sets": "/apis/apps/v1/daemonsets",
+    "mutating_webhooks": f"{_ADMISSION}/mutatingwebhookconfigurations",
+    "validating_webhooks": f"{_ADMISSION}/validatingwebhookconfigurations",
+    "api_services": "/apis/apiregistration.k8s.io/v1/apiservices",
+    "endpoint_slices": "/apis/discovery.k8s.io/v1/endpointslices",
+    "device_configs": "/apis/amd.com/v1alpha1/deviceconfigs",
+}
+
+# The charts create roles that grant much, which takes `escalate` and `bind`.
+_PERMISSIONS = (
+    *(("create", "", resource) for resource in ("namespaces", "secrets", "configmaps", "serviceaccounts", "services")),
+    *(("create", "apps", resource) for resource in ("deployments", "daemonsets")),
+    *((verb, "rbac.authorization.k8s.io", "clusterroles") for verb in ("create", "escalate", "bind")),
+    ("create", "rbac.authorization.k8s.io", "clusterrolebindings"),
+    ("patch", "apiextensions.k8s.io", "customresourcedefinitions"),
+    ("create", "admissionregistration.k8s.io", "mutatingwebhookconfigurations"),
+    ("create", "admissionregistration.k8s.io", "validatingwebhookconfigurations"),
+    ("create", "apiregistration.k8s.io", "apiservices"),
+)
+
+
+@dataclass(frozen=True)
+class View:
+    version: str = ""
+    served: list[discovery.Resource] = field(default_factory=list)
+    denied: list[str] = field(default_factory=list)
+    """What an install needs and the caller may not do."""
+    crds: list[Json] = field(default_factory=list)
+    """Their metadata only."""
+    helm: dict[str, releases.Release] = field(default_factory=dict)
+    marked: dict[str, marks.Mark] = field(default_factory=dict)
+    namespaces: list[Json] = field(default_factory=list)
+    nodes: list[Json] = field(default_factory=list)
+    deployments: list[Json] = field(default_factory=list)
+    daemon_sets: list[Json] = field(default_factory=list)
+    mutating_webhooks: list[Json] = field(default_factory=list)
+    validating_webhooks: list[Json] = field(default_factory=list)
+    api_services: list[Json] = field(default_factory=list)
+    endpoint_slices: list[Json] = field(default_factory=list)
+    device_configs: list[Json] = field(default_factory=list)
+    api: Api | None = None
+    """For the few single objects that these lead to."""
+
+    @property
+    def uid(self) -> str:
+        return str(
+            next(each["metadata"]["uid"] for each in self.namespaces if each["metadata"]["name"] == "kube-system")
+        )
+
+    def serves(self, api: str) -> bool:
+        group, version, plural = api.split("/")
+        return any(
+            (each.group, each.plural) == (group, plural) and version in ("*", each.version) for each in self.served
+        )
+
+    def controllers(self, signature: Signature) -> list[Json]:
+        image = signature.image
+        return [each for each in self.deployments if image and workloads.tag_of(each, image) is not None]
+
+    def agents(self) -> list[Json]:
+        """Without the agent's webhook, which runs the same image."""
+        return [each for each in self.controllers(SIGNATURES["agent"]) if "RABBITMQ_HOST" in workloads.variables(each)]
+
+    def crds_in(self, groups: Iterable[str]) -> list[Json]:
+        return [crd for crd in self.crds if crd["metadata"]["name"].partition(".")[2] in set(groups)]
+
+    def fetch(self, plural: str, namespace: str, name: str) -> Json | None:
+        """One object of the core group."""
+        assert self.api is not None
+        return self.api.get(f"/api/v1/namespaces/{namespace}/{plural}/{name}")
+
+    def variable(self, workload: Json, name: str) -> str | None:
+        """An environment variable's value, which may come from a Secret."""
+        entry = workloads.variables(workload).get(name, {})
+        if reference := dig(entry, "valueFrom", "secretKeyRef"):
+            secret = self.fetch("secrets", workload["metadata"]["namespace"], reference["name"])
+            encoded = dig(secret, "data", reference["key"])
+            return base64.b64decode(encoded).decode(errors="replace") if encoded else None
+        return entry.get("value")
+
+
+def read(api: Api) -> View:
+    # Alone and first, so that a cluster that does not answer costs one timeout.
+    version = api.request("GET", "/version")["gitVersion"]
+    with ThreadPoolExecutor(16) as pool:
+        collections = {name: pool.submit(api.items, path) for name, path in _COLLECTIONS.items()}
+        crds = pool.submit(api.items, CRDS, metadata_only=True)
+        served, marked = pool.submit(discovery.served, api), pool.submit(marks.read, api)
+        helm = pool.submit(releases.latest, api)
+        needed = () if _allowed(api, ("*", "*", "*")) else _PERMISSIONS
+        allowed = pool.map(lambda permission: _allowed(api, permission), needed)
+        denied = [f"{verb} {resource}" for (verb, _, resource), ok in zip(needed, allowed, strict=True) if not ok]
+    lists = {name: future.result() for name, future in collections.items()}
+    claimed = {key: mark for key, mark in marked.result().items() if mark.claimed}
+    return View(version, served.result(), denied, crds.result(), helm.result(), claimed, api=api, **lists)
+
+
+def _allowed(api: Api, permission: tuple[str, str, str]) -> bool:
+    review = {"spec": {"resourceAttributes": dict(zip(("verb", "group", "resource"), permission, strict=True))}}
+    return bool(
+        api.request("POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", review)["status"]["allowed"]
+    )

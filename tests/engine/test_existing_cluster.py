@@ -1,0 +1,144 @@
+"""Clusters that already run some of the parts, and other people's work."""
+
+from airm_connect.catalog import parts
+from airm_connect.charts import contents
+from airm_connect.manifests import manifest, merge
+from tests.engine.harness import eventually, has, helm_install, workload
+
+NOBODY = {"namespace": "default", "name": "nobody"}
+
+
+def test_cert_manager_from_helm_is_reused_and_leftover_crds_are_no_installation(project, mirror):
+    helm_install(project, mirror, parts.CERT_MANAGER, "--set=crds.enabled=true", name="certs", namespace="pki")
+    keep = "--set=crds.annotations.helm\\.sh/resource-policy=keep"
+    helm_install(project, mirror, parts.EXTERNAL_SECRETS, keep, name="old")
+    project.run("helm", "uninstall", "old", "-n", "external-secrets", "--wait")
+    dead = {
+        "group": "dead.example",
+        "version": "v1",
+        "groupPriorityMinimum": 1,
+        "versionPriority": 1,
+        "service": NOBODY,
+    }
+    project.apply(
+        workload("nfd-master", "registry.k8s.io/nfd/node-feature-discovery:v0.17.0"),
+        manifest("apiregistration.k8s.io/v1", "APIService", "v1.dead.example", spec=dead),
+    )
+    # The site's NFD comes with its CRD.
+    project.apply(*crds_of(mirror, parts.GPU_OPERATOR, "nfd.k8s-sigs.io"))
+    crd = project.get("crd", "externalsecrets.external-secrets.io")["metadata"]["uid"]
+
+    findings = project.findings()
+    assert has(findings, "ok cert-manager: Reuse v1.18.2 in pki, from Helm (pki/certs)")
+    assert has(findings, "ok External Secrets Operator: Install 0.15.1", "leftover CRDs")
+    assert has(findings, "warn API services", "v1.dead.example")
+    assert "Reusing cert-manager from Helm (pki/certs)" in project.up()
+
+    releases = project.releases()
+    assert ("cert-manager" in releases, releases["certs"]["revision"]) == (False, "1")
+    assert releases["external-secrets"]["status"] == releases["agent"]["status"] == "deployed"
+    assert project.get("crd", "externalsecrets.external-secrets.io")["metadata"]["uid"] == crd
+    assert not has([each["metadata"]["name"] for each in project.get("deployments", "-n", "kube-amd-gpu")], "feature")
+    assert project.outputs()["parts"]["certManager"] == {
+        "owner": "Helm (pki/certs)",
+        "version": "v1.18.2",
+        "namespace": "pki",
+    }
+    project.kubectl("delete", "apiservice", "v1.dead.example")
+
+    # With no answer, or with reads denied, the decisions stand and `up` changes nothing.
+    unreachable = project.kubeconfig_with("unreachable", server="https://127.0.0.1:1")
+    denied = project.kubeconfig_with("denied", token=project.token_for("view"))
+    before = project.export().count('"urn"')
+    for env, cause in ((unreachable, "does not answer"), (denied, "forbidden")):
+        preview = project.pulumi("preview", "--expect-no-changes", env=env)
+        assert cause in preview
+        assert "follows what the last run decided. Not checked:" in preview
+        assert "nothing is decided or changed" in project.up(env=env, status=None)
+    assert "does not answer" in project.destroy(env=unreachable, status=None)
+    assert project.export().count('"urn"') == before
+
+    # What is ours stays ours while it is unhealthy.
+    project.kubectl("scale", "deployment", "kueue-controller-manager", "-n", "kueue-system", "--replicas=0")
+    eventually(lambda: has(project.findings(), "warn Kueue: It has no available pod"))
+    assert project.changes() == set()
+
+
+def crds_of(mirror, part, group):
+    return [
+        crd for crd in contents.crds(mirror / part.crds.filename(part.versions[0]), "") if crd["spec"]["group"] == group
+    ]
+
+
+def test_preflight_stops_on_everything_in_the_way_before_anything_changes(project):
+    rule = {"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE"], "resources": ["services"]}
+    hook = {
+        "name": "a.b.example",
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+        "rules": [rule],
+        "clientConfig": {"service": NOBODY},
+    }
+    stuck = {"labels": {"owner": "helm", "name": "kueue", "version": "1", "status": "pending-install"}}
+    project.apply(
+        workload("old-operator", "docker.io/rocm/gpu-operator:v1.2.0"),
+        merge(manifest("v1", "Namespace", "airm"), {"metadata": {"finalizers": ["example.com/hold"]}}),
+        manifest("v1", "Namespace", "kueue-system"),
+        merge(manifest("v1", "Secret", "sh.helm.release.v1.kueue.v1", "kueue-system"), {"metadata": stuck}),
+        manifest("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "policy", webhooks=[hook]),
+    )
+    project.kubectl("delete", "namespace", "airm", "--wait=false")
+    project.kubectl("label", "node", "gpu-1", "feature.node.kubernetes.io/amd-gpu=true")
+    project.kubectl("taint", "node", "gpu-1", "dedicated=gpu:NoSchedule")
+    project.kubectl("create", "clusterrole", "reader", "--verb=get,list", "--resource=*.*")
+
+    findings = project.findings(status=1, env=project.kubeconfig_with("reader", token=project.token_for("reader")))
+    assert has(findings, "stop AMD GPU Operator: v1.2.0 in default belongs to plain manifests", "1.3.0 or later")
+    assert has(findings, "stop Kueue", "pending-install", "helm uninstall kueue -n kueue-system")
+    assert has(findings, "stop Namespaces: airm is terminating")
+    assert has(findings, "stop Webhooks: policy", "default/nobody")
+    assert has(findings, "stop Permissions", "escalate clusterroles")
+    assert has(findings, "warn GPU nodes", "dedicated:NoSchedule", "gpu-1")
+    assert "Fix" in project.cli("preflight", status=1).stdout
+
+    output = project.up(status=None)
+    assert "1.3.0 or later" in output
+    assert "Traceback" not in output
+    assert project.get("configmap", "airm-connect", "-n", "kube-system") is None
+
+
+def test_a_release_that_was_installed_by_hand_is_adopted_on_request(project, mirror):
+    project.only("certManager")
+    helm_install(project, mirror, parts.CERT_MANAGER, "--set=crds.enabled=true,replicaCount=2")
+    deployments = project.uids("deployments", "-n", "cert-manager")
+
+    project.configure(components={"certManager": {"mode": "install"}})
+    assert has(project.findings(status=1), "stop cert-manager", "is there already", "components.certManager.adopt")
+    project.configure(components={"certManager": {"adopt": True}})
+    assert "would drop the release's values replicaCount" in project.up(status=None)
+    project.configure(components={"certManager": {"values": {"replicaCount": 2}}})
+    project.up()
+
+    assert project.outputs()["parts"]["certManager"]["owner"] == "this stack"
+    assert project.releases()["cert-manager"]["status"] == "deployed"
+    assert project.uids("deployments", "-n", "cert-manager") == deployments
+    assert project.changes() == set()
+
+
+def test_a_reused_operator_with_no_device_config_gets_ours(project, mirror):
+    project.only("certManager", "gpuOperator")
+    helm_install(project, mirror, parts.CERT_MANAGER, "--set=crds.enabled=true")
+    helm_install(project, mirror, parts.GPU_OPERATOR, "--set=crds.defaultCR.install=false", namespace="gpus")
+    project.apply(workload("amdgpu-device-plugin", "rocm/k8s-device-plugin", "kube-system", "DaemonSet"))
+    assert has(project.findings(status=1), "stop GPU nodes: DaemonSet kube-system/amdgpu-device-plugin")
+    project.kubectl("delete", "daemonset", "amdgpu-device-plugin", "-n", "kube-system")
+
+    project.up()
+    assert project.get("deviceconfig", "gpu-operator", "-n", "gpus")
+    assert project.get("role", "airm-metrics-forwarder", "-n", "gpus")
+    assert project.get("namespace", "gpus")["metadata"]["labels"].keys() == {"name", "kubernetes.io/metadata.name"}
+    assert project.changes() == set()
+
+    project.destroy()
+    assert project.get("deviceconfigs", "-A") == []
+    assert project.releases().keys() == {"cert-manager", "amd-gpu-operator"}
