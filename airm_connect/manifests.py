@@ -55,6 +55,11 @@ def manifest(api_version: str, kind: str, name: str, namespace: str | None = Non
     return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **body}
 
 
+def present(**fields: object) -> Json:
+    """Only the fields that have a value."""
+    return {name: value for name, value in fields.items() if value}
+
+
 def name_of(obj: Json) -> str:
     return "/".join(filter(None, (obj["metadata"].get("namespace"), obj["metadata"]["name"])))
 

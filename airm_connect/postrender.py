@@ -1,21 +1,23 @@
-"""Helm's post-renderer: marks what must outlive a release, in charts that have no value for that."""
+"""Helm's post-renderer, for what a chart has no value for. Its arguments are an image mirror's, if any."""
 
 import sys
 
 from airm_connect import manifests
+from airm_connect.images import Mirror
 from airm_connect.manifests import Json
 
 KEEP = {"helm.sh/resource-policy": "keep"}
 
 
-def apply(objects: list[Json]) -> list[Json]:
+def apply(objects: list[Json], mirror: Mirror | None = None) -> list[Json]:
     for obj in objects:
         # Deleting a CRD deletes users' objects. The cluster re-creates an aggregated role as Helm
         # deletes it, and the uninstall then waits for ever.
         if obj["kind"] == manifests.CRD or "aggregationRule" in obj:
             obj["metadata"]["annotations"] = (obj["metadata"].get("annotations") or {}) | KEEP
-    return objects
+    return list(map(mirror.apply, objects)) if mirror else objects
 
 
 if __name__ == "__main__":
-    sys.stdout.buffer.write(manifests.dump_all(apply(manifests.parse(sys.stdin.buffer.read()))).encode())
+    rendered = apply(manifests.parse(sys.stdin.buffer.read()), Mirror(*sys.argv[1:]) if sys.argv[1:] else None)
+    sys.stdout.buffer.write(manifests.dump_all(rendered).encode())

@@ -16,7 +16,7 @@ def objects(config: StackConfig, staging: Staging) -> Iterator[Json]:
     installs = stack.installs(config)
     staging.stage_all(installs)
     exporter_namespace = namespace_of(parts.GPU_OPERATOR, config.components.gpu_operator)
-    forwarder = metrics.forwarder(config.metrics, exporter_namespace)
+    forwarder = metrics.forwarder(config.metrics, config, exporter_namespace)
 
     namespaces: dict[str, Json] = {}
     if forwarder:
@@ -38,5 +38,8 @@ def _part_objects(install: Install, staging: Staging) -> Iterator[Json]:
         yield from contents.crds(path, install.namespace, install.skipped_crd_groups)
     yield from masked(install.before)
     if part.controller:
-        yield from contents.controller(staging.project / staging.stage(part.controller, install.version), install)
-    yield from masked(install.after)
+        path = staging.project / staging.stage(part.controller, install.version)
+        yield from contents.controller(path, install)
+        if isinstance(part.controller, parts.Chart):
+            yield from contents.hooks(path, install)
+    yield from masked((*install.after, *install.last))

@@ -10,6 +10,7 @@ import pulumi_kubernetes as k8s
 from airm_connect.catalog.parts import Chart, Manifest, Need, Source
 from airm_connect.charts import contents
 from airm_connect.checks.plan import THIS_STACK, Decision
+from airm_connect.desired import image_mirror
 from airm_connect.desired.install import Install, PodSecurity
 from airm_connect.manifests import Json
 
@@ -43,15 +44,14 @@ class Component(pulumi.ComponentResource):
 
     def _objects(self, objects: Iterable[Json], after: Resources, *, retain: bool = False) -> Resources:
         options = self._in_cluster(after).merge(pulumi.ResourceOptions(retain_on_delete=retain))
-        return [
-            declare_object(self._named(obj["metadata"]["name"].removeprefix("airm-")), obj, options) for obj in objects
-        ]
+        return [declare_object(self._named(_stem(obj)), obj, options) for obj in objects]
 
     def _install(self, install: Install) -> Resources:
         """Declare a part, unless it is left out, and return what must exist for it to count as running."""
         part, cluster, retain = install.part, self.cluster, install.settings.retain
         if install.left_out:
             return []
+        install = image_mirror.apply(install, cluster.site)
         decision = cluster.decisions.get(part.key, Decision(THIS_STACK))
         controller, bundle = (None, None) if install.objects_only else (part.controller, part.crds)
         # CRDs and namespaces need nothing, so they start at once.
@@ -73,6 +73,7 @@ class Component(pulumi.ComponentResource):
             case Manifest():
                 running = [self._manifest(install, controller, running)]
         running += self._objects(install.after, running, retain=retain)
+        running += self._objects(install.last, running, retain=retain)
         cluster.provide(Need(part.key, "crds"), crds or running)
         cluster.provide(Need(part.key, "running"), running)
         return running
@@ -124,7 +125,7 @@ class Component(pulumi.ComponentResource):
             allow_null_values=True,  # Or empty lists are dropped.
             reset_values=True,  # Or Helm reuses the last values when there are none.
             skip_crds=install.part.crds is not None,
-            postrender=staging.post_renderer() if install.post_render else None,
+            postrender=staging.post_renderer(install),
             timeout=install.settings.timeout_seconds,
             max_history=10,
             description=f"Resumed at {datetime.now(UTC):%FT%TZ}" if decision.resume else None,
@@ -138,3 +139,10 @@ class Component(pulumi.ComponentResource):
         objects = contents.controller(self.cluster.staging.stage(manifest, install.version), install)
         options = self._in_cluster(after).merge(pulumi.ResourceOptions(retain_on_delete=install.settings.retain))
         return ObjectGroup(self._named(install.part.name), objects, self, options)
+
+
+def _stem(obj: Json) -> str:
+    """Kaiwo has a pull secret of one name in its own namespace and in kube-system."""
+    metadata = obj["metadata"]
+    twin = obj.get("type") == "kubernetes.io/dockerconfigjson" and metadata["namespace"] == "kube-system"
+    return str(metadata["name"].removeprefix("airm-")) + "-kube-system" * twin

@@ -19,5 +19,5 @@ class CertManager(Component):
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__(name, cluster, opts)
-        self._install(foundation.cert_manager(settings))
+        self._install(foundation.cert_manager(settings, cluster.site))
         self.register_outputs({})

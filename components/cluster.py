@@ -37,7 +37,7 @@ class Cluster:
         self.site = site
         self.decisions = decisions or {}
         self.stack = stack_name()
-        self.staging = Staging(Path.cwd(), pulumi.get_stack(), site.chart_mirror)
+        self.staging = Staging(Path.cwd(), pulumi.get_stack(), site)
         # An empty kubeconfig keeps the SDK from copying $KUBECONFIG into the state.
         self.connection = as_input({"context": site.context, "kubeconfig": site.kubeconfig or ""})
         options = pulumi.ResourceOptions(parent=parent)

@@ -44,6 +44,7 @@ class ClusterConnection(pulumi.ComponentResource):
                 cluster,
                 cluster_name=config.cluster_name,
                 settings=settings.gpu_operator,
+                gpus=config.gpu,
                 device_config_only=plan.facts.device_config_only,
                 opts=child,
             ),

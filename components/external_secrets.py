@@ -19,5 +19,5 @@ class ExternalSecrets(Component):
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__(name, cluster, opts)
-        self._install(foundation.external_secrets(settings))
+        self._install(foundation.external_secrets(settings, cluster.site))
         self.register_outputs({})

@@ -1,6 +1,7 @@
 import pulumi
 
 from airm_connect.config import fields
+from airm_connect.config.gpu import DEFAULT_GPU, Gpu
 from airm_connect.config.models import DEFAULTS, PartSettings
 from airm_connect.desired import gpu
 
@@ -21,10 +22,13 @@ class GpuOperator(Component):
         *,
         cluster_name: str,
         settings: PartSettings = DEFAULTS,
+        gpus: Gpu = DEFAULT_GPU,
         device_config_only: bool = False,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__(name, cluster, opts)
         cluster_name = fields.checked("cluster_name", fields.ClusterName, cluster_name)
-        self._install(gpu.gpu_operator(settings, cluster.site, cluster_name, device_config_only=device_config_only))
+        self._install(
+            gpu.gpu_operator(settings, cluster.site, cluster_name, gpus, device_config_only=device_config_only)
+        )
         self.register_outputs({})

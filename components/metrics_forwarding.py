@@ -21,7 +21,7 @@ class MetricsForwarding(Component):
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__(name, cluster, opts)
-        if objects := metrics.forwarder(settings, exporter_namespace):
+        if objects := metrics.forwarder(settings, cluster.site, exporter_namespace):
             *supporting, workload = objects
             namespaces: Resources = [
                 self._namespace("metrics", settings.namespace, metrics.POD_SECURITY),

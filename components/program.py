@@ -31,7 +31,7 @@ async def _connect() -> Json:
     # A program is not given its own state, but it may refer to its own stack.
     previous = await pulumi.StackReference("previous-run", stack_name()).outputs.future() or {}
 
-    staging = Staging(Path.cwd(), pulumi.get_stack(), config.chart_mirror)
+    staging = Staging(Path.cwd(), pulumi.get_stack(), config)
     plan = preflight.run(config, previous, staging, previewing=pulumi.runtime.is_dry_run())
     for finding in plan.findings:
         if finding.level == "warn":

@@ -8,11 +8,13 @@ import pytest
 from pydantic import SecretStr
 
 from airm_connect.config import load
+from airm_connect.desired import stack
 
 ROOT = Path(__file__).parent.parent
 REAL_CHARTS = Path(os.environ["AIRM_CHARTS"]).resolve() if os.environ.get("AIRM_CHARTS") else None
 CLUSTER_ID = "3f2b8c1e-7d4a-4e6b-9a05-c1d2e3f4a5b6"
 PASSWORD = "5eed" * 16
+CERTIFICATE = Path(__file__).with_name("example-ca.pem").read_text()
 
 
 def config(**keys):
@@ -26,6 +28,10 @@ def config(**keys):
         "kubernetes:context": "dev",
     } | keys
     return load.validate({key if ":" in key else f"airm-connect:{key}": value for key, value in keys.items()})
+
+
+def install(key, **keys):
+    return next(each for each in stack.installs(config(**keys)) if each.part.key == key)
 
 
 def require_tools(request, *tools):

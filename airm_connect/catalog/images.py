@@ -6,10 +6,9 @@ PROMETHEUS = "quay.io/prometheus/prometheus:v3.14.0"
 DEVICE_PLUGIN = "docker.io/rocm/k8s-device-plugin:1.31.0.9"
 NODE_LABELLER = "docker.io/rocm/k8s-device-plugin:labeller-1.31.0.9"
 GPU_INIT = "docker.io/library/busybox:1.36"
+GPU_UTILS = "docker.io/rocm/gpu-operator-utils:v1.4.0"  # The last tag that a chart pins.
 
 
 def operand(name: str, operator_version: str) -> str:
     """An image that AMD releases together with the GPU Operator."""
-    if (name, operator_version) == ("gpu-operator-utils", "v1.4.1"):
-        operator_version = "v1.4.0"  # The tag that the v1.4.1 chart names.
     return f"docker.io/rocm/{name}:{operator_version}"

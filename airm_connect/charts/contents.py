@@ -7,7 +7,7 @@ from pathlib import Path
 
 from airm_connect import manifests, postrender
 from airm_connect.catalog import airm
-from airm_connect.charts import helm
+from airm_connect.charts import archives, helm
 from airm_connect.desired.install import Install
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.manifests import CRD, Json, dig
@@ -32,11 +32,23 @@ def _crds_folders(chart: Path) -> list[Json]:
 
 
 def controller(path: Path, install: Install) -> list[Json]:
-    """A part's upstream objects, without its namespace and its bundle of CRDs."""
+    """A part's upstream objects, without its hooks, its namespace and its bundle of CRDs."""
     if path.suffix == ".yaml":
-        return [obj for obj in manifests.parse(path.read_bytes()) if obj["kind"] not in (CRD, "Namespace")]
-    objects = helm.template(path, install.part.name, install.namespace, install.values)
-    return postrender.apply(objects) if install.post_render else objects
+        objects = [obj for obj in manifests.parse(path.read_bytes()) if obj["kind"] not in (CRD, "Namespace")]
+    else:
+        objects = manifests.parse(helm.render(path, install.part.name, install.namespace, install.values, "--no-hooks"))
+    return postrender.apply(objects, install.image_mirror) if install.post_render or install.image_mirror else objects
+
+
+def hooks(chart: Path, install: Install) -> list[Json]:
+    """The hooks of an install or an upgrade. We run no other."""
+    documents = re.split(r"(?m)^---$", helm.render(chart, install.part.name, install.namespace, install.values))
+    objects = manifests.parse("---".join(text for text in documents if "helm.sh/hook" in text))
+    return [
+        obj
+        for obj in objects
+        if re.search("install|upgrade", dig(obj, "metadata", "annotations", "helm.sh/hook") or "")
+    ]
 
 
 def require_cluster_name(chart: Path, agent: Install) -> None:
@@ -54,10 +66,6 @@ def require_cluster_name(chart: Path, agent: Install) -> None:
 
 
 def oldest_kubernetes(chart: Path) -> str | None:
-    with tarfile.open(chart) as archive:
-        file = archive.extractfile(
-            next(member for member in archive if re.fullmatch(r"[^/]+/Chart\.yaml", member.name))
-        )
-        constraint = manifests.parse(file.read())[0].get("kubeVersion", "") if file else ""
+    constraint = manifests.parse(archives.read(chart.read_bytes(), "Chart.yaml"))[0].get("kubeVersion", "")
     minimum = re.search(r">=\s*v?(\d+\.\d+)", constraint)
     return minimum[1] if minimum else None

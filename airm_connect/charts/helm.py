@@ -43,8 +43,11 @@ def run(*arguments: str | Path, stdin: str = "", timeout: int = 300) -> str:
     return done.stdout
 
 
-def template(chart: Path, release: str, namespace: str, values: Json, *flags: str) -> list[Json]:
+def render(chart: Path, release: str, namespace: str, values: Json, *flags: str) -> str:
     """A chart's objects and hooks. Secret values are masked first."""
     arguments = ("--namespace", namespace, "--kube-version", ASSUMED_KUBERNETES, "--skip-tests", *flags)
-    stdin = json.dumps(manifests.masked(values))
-    return manifests.parse(run("template", release, chart, "--values", "-", *arguments, stdin=stdin))
+    return run("template", release, chart, "--values", "-", *arguments, stdin=json.dumps(manifests.masked(values)))
+
+
+def template(chart: Path, release: str, namespace: str, values: Json, *flags: str) -> list[Json]:
+    return manifests.parse(render(chart, release, namespace, values, *flags))

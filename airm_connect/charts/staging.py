@@ -6,16 +6,16 @@ import sys
 import tempfile
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from functools import cached_property
 from pathlib import Path
 
-import requests
-
 import airm_connect
-from airm_connect.catalog.parts import AGENT, Chart, Source
-from airm_connect.charts import contents, helm
+from airm_connect.catalog.parts import AGENT, Source
+from airm_connect.charts import contents, helm, lock, origins
+from airm_connect.config.models import Site
 from airm_connect.desired.install import Install
-from airm_connect.errors import ConfigError, ConnectError, Problem
+from airm_connect.errors import ConfigError, Problem
 
 FOLDER = Path(".airm")
 
@@ -24,14 +24,30 @@ FOLDER = Path(".airm")
 class Staging:
     project: Path
     stack: str
-    mirror: str | None
+    site: Site
 
     def stage(self, source: Source, version: str) -> Path:
         """The file's path from the project. Each stack has its own copy, since mirrors may differ."""
-        staged = FOLDER / "stacks" / self.stack.rpartition("/")[2] / source.filename(version)
-        origin = self._in_folder(source, version) if self.mirror else self._downloaded(source, version)
-        _write(self.project / staged, origin.read_bytes())
+        name = source.filename(version)
+        staged = FOLDER / "stacks" / self.stack.rpartition("/")[2] / name
+        origin = hashlib.sha256(origins.location(self.site, source).encode()).hexdigest()[:12]
+        cached = self.project / FOLDER / "downloads" / origin / name
+        content = cached.read_bytes() if cached.is_file() else origins.fetch(self.site, self.project, source, version)
+        if self._lock:
+            if self._lock.files.get(name) != lock.digest(content):
+                cached.unlink(missing_ok=True)  # The mirror may be put right.
+            self._lock.require(name, content)
+        if not origins.is_folder(self.site.chart_mirror):
+            write(cached, content)
+        write(self.project / staged, content)
         return staged
+
+    @cached_property
+    def _lock(self) -> lock.Lock | None:
+        if self.site.chart_lock:
+            return lock.Lock.read(self.project / Path(self.site.chart_lock).expanduser())
+        beside = self.project / Path(self.site.chart_mirror or "").expanduser() / lock.NAME
+        return lock.Lock.read(beside) if origins.is_folder(self.site.chart_mirror) and beside.exists() else None
 
     def stage_all(self, installs: Iterable[Install]) -> None:
         """Fetch side by side, and report all that a mirror lacks or has wrong at once."""
@@ -52,57 +68,20 @@ class Staging:
         if install.part is AGENT:
             contents.require_cluster_name(paths[0], install)
 
-    def post_renderer(self) -> str:
-        """Helm takes one executable and no arguments, and its path is stored: so, a launcher."""
-        launcher = FOLDER / "post-render"
+    def post_renderer(self, install: Install) -> str | None:
+        """Helm takes one executable and no arguments, and its path is stored: so, a launcher for each use."""
+        if not (install.post_render or install.image_mirror):
+            return None
+        arguments = shlex.join(astuple(install.image_mirror)) if install.image_mirror else ""
+        suffix = f"-{hashlib.sha256(arguments.encode()).hexdigest()[:12]}" if arguments else ""
+        launcher = FOLDER / f"post-render{suffix}"
         library = shlex.quote(str(Path(airm_connect.__file__).parent.parent))
-        script = f"#!/bin/sh\nPYTHONPATH={library} exec {shlex.quote(sys.executable)} -m airm_connect.postrender\n"
-        _write(self.project / launcher, script.encode(), mode=0o755)
+        command = f"PYTHONPATH={library} exec {shlex.quote(sys.executable)} -m airm_connect.postrender {arguments}"
+        write(self.project / launcher, f"#!/bin/sh\n{command}\n".encode(), mode=0o755)
         return str(launcher)
 
-    def _in_folder(self, source: Source, version: str) -> Path:
-        folder = self.project / Path(self.mirror or "").expanduser()
-        path = folder / source.filename(version)
-        if not folder.is_dir():
-            raise ConfigError([Problem("chartMirror", f"{folder} is not a folder. Correct or remove the key")])
-        if not path.is_file():
-            others = sorted(other.name for other in folder.glob(source.filename("[v0-9]*")))
-            fix = f"Add it, or set the part's version to match {' or '.join(others)}" if others else "Add it"
-            raise ConfigError([Problem("chartMirror", f"has no {path.name}. {fix}")])
-        return path
 
-    def _downloaded(self, source: Source, version: str) -> Path:
-        origin = source.repository if isinstance(source, Chart) else source.url
-        folder = self.project / FOLDER / "downloads" / hashlib.sha256(origin.encode()).hexdigest()[:12]
-        path = folder / source.filename(version)
-        if not path.is_file():
-            _write(path, download(source, version))
-        return path
-
-
-def download(source: Source, version: str) -> bytes:
-    try:
-        if isinstance(source, Chart):
-            return _pull(source, version)
-        response = requests.get(source.url.format(version=version), timeout=60)
-        response.raise_for_status()
-        return response.content
-    except (ConnectError, requests.RequestException) as error:
-        raise ConnectError(
-            f"Could not download {source.filename(version)}: {error}\n"
-            "Check the version and this machine's HTTPS_PROXY, or set chartMirror."
-        ) from None
-
-
-def _pull(chart: Chart, version: str) -> bytes:
-    oci = chart.repository.startswith("oci://")
-    location = [f"{chart.repository}/{chart.name}"] if oci else [chart.name, "--repo", chart.repository]
-    with tempfile.TemporaryDirectory() as folder:
-        helm.run("pull", *location, "--version", version, "--destination", folder)
-        return next(Path(folder).iterdir()).read_bytes()
-
-
-def _write(path: Path, content: bytes, mode: int = 0o644) -> None:
+def write(path: Path, content: bytes, mode: int = 0o644) -> None:
     """Whole or not at all: another run may be reading the file."""
     if path.is_file() and path.read_bytes() == content:
         return

@@ -1,27 +1,30 @@
 """GPU nodes, and who else lays claim to them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from airm_connect.catalog import airm, signatures
 from airm_connect.checks.finding import Finding
 from airm_connect.cluster import workloads
-from airm_connect.cluster.owners import owner_of
+from airm_connect.cluster.owners import applied_by_pulumi, owner_of
 from airm_connect.cluster.view import View
+from airm_connect.config.gpu import DEFAULT_GPU, Gpu
+from airm_connect.desired.device_config import NODE_LABELS, pod_resources_path
+from airm_connect.desired.install import Install
+from airm_connect.desired.partitions import allocatable
 from airm_connect.manifests import Json, dig, name_of
-
-_LABELS = (airm.GPU_NODE_LABEL, airm.VIRTUAL_GPU_NODE_LABEL)
 
 
 def gpu_nodes(view: View) -> list[Json]:
     return [
         node
         for node in view.nodes
-        if any(dig(node, "metadata", "labels", label) == "true" for label in _LABELS)
+        if any(dig(node, "metadata", "labels", label) == "true" for label in NODE_LABELS.values())
         or any(name.startswith("amd.com/") for name in dig(node, "status", "capacity") or ())
     ]
 
 
-def nodes(view: View) -> Iterator[Finding]:
+def nodes(view: View, gpu: Gpu | None) -> Iterator[Finding]:
+    """`gpu` is None where the DeviceConfig is someone else's."""
     found = gpu_nodes(view)
     if not found:
         yield Finding(
@@ -32,9 +35,18 @@ def nodes(view: View) -> Iterator[Finding]:
         )
         return
     yield Finding("ok", "GPU nodes", f"{len(found)} found.")
+    if gpu is None:
+        return
+    for kind, label in NODE_LABELS.items():
+        if kind not in gpu.nodes and any(label in node["metadata"].get("labels", {}) for node in found):
+            yield Finding(
+                "warn", "GPU nodes", f"Some have {kind} GPUs, which get no plugin.", f"Add {kind} to gpu.nodes."
+            )
     tainted: dict[str, list[str]] = {}
     for node in found:
         for taint in dig(node, "spec", "taints") or ():
+            if any(toleration.covers(taint) for toleration in gpu.tolerations):
+                continue
             # DaemonSets tolerate Kubernetes' own taints, and amd-dcm is meant to evict.
             if taint["effect"] != "PreferNoSchedule" and not taint["key"].startswith(
                 ("node.kubernetes.io/", "amd-dcm")
@@ -45,14 +57,36 @@ def nodes(view: View) -> Iterator[Finding]:
             "warn",
             "GPU nodes",
             f"Taint {name} keeps the plugin and the exporter off {len(names)} of them, such as {names[0]}.",
-            "Remove the taint.",
+            f"Add {name} to gpu.tolerations.",
         )
 
 
-def rivals(view: View, ours: Sequence[Json], *, installed: bool) -> Iterator[Finding]:
+def settings(gpu: Gpu, detected: str, *, applied: bool) -> Iterator[Finding]:
+    if not applied:
+        if gpu.model_copy(update={"distribution": None}) != DEFAULT_GPU:
+            yield Finding(
+                "warn", "gpu", "The DeviceConfig is someone else's, so these settings have no effect.", "Remove them."
+            )
+        return
+    path = pod_resources_path(gpu)
+    if detected and gpu.distribution != detected:
+        message = f"It is {gpu.distribution}, but the cluster looks like {detected}."
+        yield Finding("warn", "gpu.distribution", message, f"Remove it: if {path} is wrong, no metric names its pod.")
+    else:
+        yield Finding("ok", "Kubelet", f"The exporter will use {path} ({gpu.distribution or 'distribution unknown'}).")
+    for name, profile in gpu.partitions.items():
+        offered = allocatable(profile.model, profile.groups, gpu.device_plugin.resource_naming_strategy)
+        yield Finding(
+            "ok",
+            "Partitions",
+            f"{name} gives {', '.join(f'{count} {resource}' for resource, count in offered.items())}.",
+        )
+
+
+def rivals(view: View, install: Install, *, installed: bool) -> Iterator[Finding]:
     """Against our DeviceConfigs. Once those are `installed`, a stop would only block other changes."""
-    names = set(map(name_of, ours))
-    selectors = [each["spec"]["selector"] for each in ours]
+    names = set(map(name_of, install.objects))
+    selectors = [each["spec"]["selector"] for each in install.after]
     others = [
         ("DeviceConfig", each)
         for each in view.device_configs
@@ -67,6 +101,7 @@ def rivals(view: View, ours: Sequence[Json], *, installed: bool) -> Iterator[Fin
         and "labeller" not in tag
         and "nvidia" not in str(workloads.containers(each)).lower()  # Its plugin's image has the same name.
         and not each["metadata"].get("ownerReferences")
+        and not (name_of(each) in names or (installed and applied_by_pulumi(each)))
     ]
     for kind, rival in others:
         yield Finding(

@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic.alias_generators import to_snake
+from pydantic import BaseModel
+from pydantic.alias_generators import to_camel, to_snake
 
 from airm_connect.catalog.parts import PARTS, Part
 from airm_connect.catalog.signatures import GPU_SUBCHARTS
 from airm_connect.checks.finding import Finding
 from airm_connect.config.models import PartSettings, StackConfig
+from airm_connect.desired import proxy
 from airm_connect.desired.install import namespace_of
 from airm_connect.manifests import Json, merge
 
@@ -44,28 +46,29 @@ def as_configured(part: Part, settings: PartSettings) -> Decision:
     return Decision(THIS_STACK, part.version(settings.version), namespace_of(part, settings))
 
 
-@dataclass(frozen=True)
-class Facts:
+class Facts(BaseModel, frozen=True, alias_generator=to_camel, validate_by_name=True):
     """What else the resources depend on, stored so that a preview without the cluster agrees."""
 
     site_subcharts: tuple[str, ...] = ()
     """The GPU chart's subcharts that the site runs itself."""
     device_config_only: bool = False
     """The GPU Operator is reused, but its DeviceConfig is ours."""
+    distribution: str = ""
+    direct_hosts: tuple[str, ...] = ()
+    """The cluster's own addresses and domains, for NO_PROXY."""
 
     def stored(self) -> Json:
-        return {"siteSubcharts": list(self.site_subcharts), "deviceConfigOnly": self.device_config_only}
+        return self.model_dump(mode="json", by_alias=True)
 
     @classmethod
-    def recalled(cls, outputs: Json) -> "Facts":
-        stored = outputs.get("facts") or {}
-        return cls(tuple(stored.get("siteSubcharts", ())), stored.get("deviceConfigOnly", False))
+    def recalled(cls, outputs: Json) -> Self:
+        return cls.model_validate(outputs.get("facts") or {})
 
 
 @dataclass(frozen=True)
 class Plan:
     decisions: Mapping[str, Decision]
-    facts: Facts = Facts()
+    facts: Facts = field(default_factory=Facts)
     findings: list[Finding] = field(default_factory=list)
 
     @classmethod
@@ -91,4 +94,11 @@ class Plan:
                 off = {name: {"enabled": False} for name in GPU_SUBCHARTS if name in self.facts.site_subcharts}
                 settings = settings.model_copy(update={"values": merge(off, settings.values)})
             resolved[to_snake(key)] = settings
-        return config.model_copy(update={"components": config.components.model_copy(update=resolved)})
+        distribution = config.gpu.distribution or self.facts.distribution or None
+        return config.model_copy(
+            update={
+                "components": config.components.model_copy(update=resolved),
+                "gpu": config.gpu.model_copy(update={"distribution": distribution}),
+                "no_proxy": proxy.direct(config.no_proxy, self.facts.direct_hosts),
+            }
+        )

@@ -3,11 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from airm_connect.catalog import versions
-from airm_connect.catalog.parts import GPU_OPERATOR, PARTS, Chart
-from airm_connect.charts import contents
+from airm_connect.catalog.parts import GPU_OPERATOR, PARTS
 from airm_connect.charts.staging import Staging
-from airm_connect.checks import agent, decisions, gpus, health, removal, reused, takeover
+from airm_connect.checks import agent, charts, decisions, driver, gpus, health, removal, reused, surroundings, takeover
 from airm_connect.checks.finding import Finding
 from airm_connect.checks.plan import EXTERNAL, Facts, Plan
 from airm_connect.cluster import identity, marks
@@ -17,9 +15,9 @@ from airm_connect.cluster.owners import Owner
 from airm_connect.cluster.view import View
 from airm_connect.config import rules
 from airm_connect.config.models import StackConfig
-from airm_connect.desired import stack
-from airm_connect.desired.install import DEVICE_CONFIG_MARK, Install, namespace_of
-from airm_connect.manifests import Json, dig
+from airm_connect.desired import device_config, stack
+from airm_connect.desired.install import DEVICE_CONFIG_MARK, namespace_of
+from airm_connect.manifests import Json, dig, name_of
 
 
 def run(config: StackConfig, previous: Json, staging: Staging, *, previewing: bool) -> Plan:
@@ -33,7 +31,7 @@ def run(config: StackConfig, previous: Json, staging: Staging, *, previewing: bo
     if not plan.stops:
         installs = stack.installs(plan.resolve(config))
         staging.stage_all(installs)
-        advice += _chart_requirements(installs, staging, view)
+        advice += charts.findings(installs, staging, view.version)
     return replace(plan, findings=plan.findings + advice)
 
 
@@ -71,10 +69,13 @@ def decide(config: StackConfig, previous: Json, view: View, stack_name: str, *, 
     operator = decided["gpuOperator"]
     mark = view.marked.get(DEVICE_CONFIG_MARK)
     handed_over = mark and mark.retain and operator.owner == EXTERNAL
-    had_device_config = not handed_over if mark else Facts.recalled(previous).device_config_only
+    recalled = Facts.recalled(previous)
+    had_device_config = not handed_over if mark else recalled.device_config_only
     facts = Facts(
-        subcharts if operator.ours else (),
-        not operator.ours and (had_device_config or (operator.reused and not view.device_configs)),
+        site_subcharts=subcharts if operator.ours else (),
+        device_config_only=not operator.ours and (had_device_config or (operator.reused and not view.device_configs)),
+        distribution=surroundings.distribution(view) or recalled.distribution,
+        direct_hosts=surroundings.direct_hosts(view, recalled.direct_hosts) if config.has_proxy else (),
     )
     plan = Plan(decided, facts)
     findings = [*health.kubernetes(view), *health.permissions(view, previewing=previewing)]
@@ -98,7 +99,9 @@ def _cluster_findings(config: StackConfig, plan: Plan, view: View) -> Iterator[F
     yield from health.namespaces(view, written)
     yield from health.webhooks(view, written, {mark.namespace for mark in view.marked.values()})
     yield from health.api_services(view)
-    yield from gpus.nodes(view)
+    ours_to_configure = any(install.part is GPU_OPERATOR for install in installs)
+    yield from gpus.nodes(view, config.gpu if ours_to_configure else None)
+    yield from gpus.settings(config.gpu, plan.facts.distribution, applied=ours_to_configure)
     for name in plan.facts.site_subcharts:
         yield Finding("ok", GPU_OPERATOR.title, f"The site runs its own {name}, so the chart's is left out.")
     for install in installs:
@@ -106,7 +109,11 @@ def _cluster_findings(config: StackConfig, plan: Plan, view: View) -> Iterator[F
         if not installed:
             yield from takeover.findings(install, view)
         if install.part is GPU_OPERATOR:
-            yield from gpus.rivals(view, install.after, installed=installed)
+            yield from gpus.rivals(view, install, installed=installed)
+            live: Json = next(
+                (each["spec"] for each in view.device_configs if name_of(each) in map(name_of, install.after)), {}
+            )
+            yield from driver.findings(live.get("driver", {}), install.after[0]["spec"]["driver"])
     if plan.decisions["gpuOperator"].reused and not plan.facts.device_config_only:
         yield from reused.exporter(view, config.cluster_name)
     if plan.decisions["kueue"].reused:
@@ -130,6 +137,7 @@ def _from_memory(config: StackConfig, previous: Json, cause: str, *, previewing:
             "and what is installed there now.",
         ),
         *agent.renamed(previous.get("clusterName"), config.cluster_name),
+        *driver.findings(previous.get("gpuDriver", {}), device_config.driver(config.gpu.driver)),
     ]
     decided = {}
     for key, part in PARTS.items():
@@ -138,16 +146,3 @@ def _from_memory(config: StackConfig, previous: Json, cause: str, *, previewing:
         )
         findings += found
     return Plan(decided, Facts.recalled(previous), findings)
-
-
-def _chart_requirements(installs: list[Install], staging: Staging, view: View) -> Iterator[Finding]:
-    for install in installs:
-        if isinstance(chart := install.part.controller, Chart):
-            oldest = contents.oldest_kubernetes(staging.project / staging.stage(chart, install.version))
-            if versions.older(view.version, oldest):
-                yield Finding(
-                    "stop",
-                    install.part.title,
-                    f"{install.version} needs Kubernetes {oldest}, and the cluster runs {view.version}.",
-                    f"Upgrade the cluster, or lower components.{install.part.key}.version.",
-                )

@@ -13,7 +13,7 @@ from airm_connect.manifests import Json, name_of
 def findings(install: Install, view: View) -> Iterator[Finding]:
     """For a part that the stack is about to make its own."""
     key, title = f"components.{install.part.key}", install.part.title
-    for obj in (*install.before, *install.after):
+    for obj in install.objects:
         live = _live(obj, view)
         if not live or applied_by_pulumi(live):
             continue
@@ -50,8 +50,9 @@ def findings(install: Install, view: View) -> Iterator[Finding]:
 def _live(obj: Json, view: View) -> Json | None:
     if obj["kind"] in ("ConfigMap", "Secret"):
         return view.fetch(f"{obj['kind'].lower()}s", obj["metadata"]["namespace"], obj["metadata"]["name"])
-    same = (each for each in view.device_configs if name_of(each) == name_of(obj))
-    return next(same, None) if obj["kind"] == "DeviceConfig" else None
+    candidates = {"DeviceConfig": view.device_configs, "DaemonSet": view.daemon_sets}.get(obj["kind"], [])
+    same = (each for each in candidates if name_of(each) == name_of(obj))
+    return next(same, None)
 
 
 def _missing(theirs: Json, ours: object, prefix: str = "") -> Iterator[str]:

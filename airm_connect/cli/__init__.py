@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from airm_connect.cli import preflight, render, sandbox
+from airm_connect.cli import mirror, preflight, render, sandbox
 from airm_connect.errors import ConfigError, ConnectError
 
 app = typer.Typer(
@@ -14,6 +14,7 @@ app = typer.Typer(
 )
 app.command()(preflight.preflight)
 app.command()(render.render)
+app.command()(mirror.mirror)
 app.add_typer(sandbox.app, name="sandbox")
 
 

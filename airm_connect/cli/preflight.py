@@ -32,7 +32,7 @@ def preflight(
     if destroy:
         findings = checks.before_destroy(config, previous)
     else:
-        findings = checks.run(config, previous, Staging(project, stack, config.chart_mirror), previewing=False).findings
+        findings = checks.run(config, previous, Staging(project, stack, config), previewing=False).findings
     if as_json:
         typer.echo(json.dumps({"findings": [finding._asdict() for finding in findings]}, indent=2))
     else:

@@ -19,4 +19,4 @@ def render(stack: options.Stack = None, project: options.Project = Path()) -> No
     for warning in rules.warnings(config):
         typer.echo(f"warning: {warning}", err=True)
     typer.echo(f"note: assuming an empty cluster on Kubernetes {ASSUMED_KUBERNETES}; secrets are masked", err=True)
-    typer.echo(manifests.dump_all(objects(config, Staging(project, stack, config.chart_mirror))), nl=False)
+    typer.echo(manifests.dump_all(objects(config, Staging(project, stack, config))), nl=False)

@@ -86,6 +86,10 @@ class View:
         assert self.api is not None
         return self.api.get(f"/api/v1/namespaces/{namespace}/{plural}/{name}")
 
+    def items(self, path: str) -> list[Json]:
+        assert self.api is not None
+        return self.api.items(path)
+
     def variable(self, workload: Json, name: str) -> str | None:
         """An environment variable's value, which may come from a Secret."""
         entry = workloads.variables(workload).get(name, {})

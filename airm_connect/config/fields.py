@@ -3,8 +3,10 @@
 No message repeats the value: a password may have been pasted into any key.
 """
 
+import base64
 import ipaddress
 import re
+import ssl
 import string
 import uuid
 from collections.abc import Callable
@@ -89,8 +91,8 @@ ANY_CASE = _plain(lambda value: re.sub(r"[_ ]", "-", value.lower()))
 
 
 def _split_list(value: object) -> object:
-    if isinstance(value, str):
-        return [item for item in re.split(r"[,;\s]+", value) if item]
+    if isinstance(value, str | int):
+        return [item for item in re.split(r"[,;\s]+", str(value)) if item]
     return value
 
 
@@ -214,9 +216,49 @@ def is_kubeconfig_content(value: str) -> bool:
 
 
 def _chart_mirror(value: str) -> str:
-    if "://" in value:
-        raise ValueError("must be a folder")
+    if "://" not in value:
+        return value
+    url = _split_url(value)
+    if url.scheme not in ("oci", "http", "https") or "@" in url.netloc or url.query:
+        raise ValueError("must be a folder, an oci:// prefix or a Helm repository's URL, without credentials")
+    return url.geturl().rstrip("/")
+
+
+def _image_mirror(value: str) -> str:
+    prefix = re.sub(r"^(https|oci|docker)://", "", value.lower()).rstrip("/")
+    if not re.fullmatch(
+        r"(localhost|[a-z0-9-]+(\.[a-z0-9-]+)+|[a-z0-9-]+(?=:))(:\d+)?(/[a-z0-9]+([._-][a-z0-9]+)*)*", prefix
+    ):
+        raise ValueError("must be a registry and an optional path, such as registry.example.com/airm")
+    return prefix
+
+
+def _certificates(value: str) -> str:
+    if "PRIVATE KEY" in value:
+        raise ValueError("holds a private key. Give only certificates, and replace that key")
+    blocks = re.findall(r"-----BEGIN CERTIFICATE-----(.*?)-----END CERTIFICATE-----", value, re.S)
+    try:
+        pem = "".join(ssl.DER_cert_to_PEM_cert(base64.b64decode(block)) for block in blocks)
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=pem)
+    except (ssl.SSLError, ValueError):
+        raise ValueError("must be PEM certificates, not a file's name. Run `pulumi config set KEY < ca.pem`") from None
+    return pem
+
+
+def _one_line(value: str) -> str:
+    if not value or re.search(r"[\x00-\x1f\x7f]", value):
+        raise ValueError("must be one line of text")
     return value
+
+
+def _once_each(value: object) -> object:
+    if isinstance(value, dict) and len({str(key).strip().upper() for key in value}) < len(value):
+        raise ValueError("has one name in two letter cases. Keep one")
+    return value
+
+
+ONCE_EACH = BeforeValidator(_once_each)
+"""For a map whose keys are taken in any letter case."""
 
 
 def _helm_values(values: dict[str, Any]) -> dict[str, Any]:
@@ -231,7 +273,13 @@ def _helm_values(values: dict[str, Any]) -> dict[str, Any]:
     return values
 
 
-Text = Annotated[str, matching(r"[^\x00-\x1f\x7f]+", "must be one line of text")]
+Text = Annotated[str, _plain(_one_line)]
+Password = Annotated[SecretStr, _maybe_secret(_one_line, secret_if=lambda _: True)]
+Certificates = Annotated[str, _plain(_certificates)]
+ImageMirror = Annotated[str, _plain(_image_mirror)]
+ObjectName = Annotated[
+    str, matching(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?", "must be lower-case letters, digits, - or .")
+]
 Port = Annotated[int, Field(ge=1, le=65535)]
 Version = Annotated[str, _plain(_version)]
 ClusterName = Annotated[

@@ -84,7 +84,7 @@ def _nested_secrets(values: Json) -> Iterator[Problem]:
 
 
 def _explain(error: ErrorDetails) -> Problem:
-    key = ".".join(map(str, error["loc"]))
+    key = ".".join(str(step) for step in error["loc"] if step != "[key]")
     match error["type"]:
         case "missing":
             message = f"is required. Run `pulumi config set {'--path ' * ('.' in key)}{key} VALUE`"

@@ -8,6 +8,7 @@ from pydantic.alias_generators import to_snake
 from airm_connect.catalog.parts import Part
 from airm_connect.config import fields
 from airm_connect.config.base import Model
+from airm_connect.config.gpu import DEFAULT_GPU, Gpu
 
 AMQP_PORT = 5672
 
@@ -74,9 +75,31 @@ class Site(Model):
     https_proxy: fields.ProxyUrl | None = None
     """The proxy for HTTPS. Must be a secret if it holds a password."""
     no_proxy: fields.NoProxy | None = None
-    """Hosts, domains and ranges to reach directly: a list, or a string with commas or spaces."""
+    """Hosts, domains and ranges to reach directly, beside the cluster's own: a list, or a string with commas or
+    spaces."""
+    proxy_ca: fields.Certificates | None = None
+    """The CA of a proxy that intercepts TLS, as PEM."""
     chart_mirror: fields.ChartMirror | None = None
-    """A folder of charts and manifests, relative to the project. The default is their publishers."""
+    """Where the charts and manifests are: a folder (relative to the project), an `oci://` prefix or a Helm
+    repository. The default is their publishers."""
+    chart_mirror_username: fields.Text | None = None
+    """The login to an `oci://` mirror. Without it, Helm's own logins apply."""
+    chart_mirror_password: fields.Password | None = None
+    """Its password, as a secret."""
+    chart_mirror_ca: fields.Certificates | None = None
+    """The mirror's CA, as PEM."""
+    chart_lock: fields.Text | None = None
+    """The lock file that every chart must match. The default is the one in a `chartMirror` folder, if any."""
+    image_mirror: fields.ImageMirror | None = None
+    """A registry and an optional path, in place of every image's own registry."""
+    image_mirror_username: fields.Text | None = None
+    """The login to it, which becomes a pull secret for each part."""
+    image_mirror_password: fields.Password | None = None
+    """Its password, as a secret."""
+
+    @property
+    def has_proxy(self) -> bool:
+        return bool(self.http_proxy or self.https_proxy)
 
 
 class StackConfig(Site):
@@ -91,6 +114,7 @@ class StackConfig(Site):
     rabbitmq_password: fields.ClusterSecret | None = None
     """The `cluster-secret` from the same dialog, as a secret. Required unless the agent is `external`."""
     metrics: Metrics = Metrics()
+    gpu: Gpu = DEFAULT_GPU
     components: Components = Components()
 
     @property

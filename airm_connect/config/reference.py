@@ -26,13 +26,19 @@ a secret with `--secret`. Config in `Pulumi.yaml` applies to every stack; a stac
 """
 
 
+def _choices(annotation: object) -> tuple[str, ...]:
+    if get_origin(annotation) is Literal:
+        return get_args(annotation)
+    return next(filter(None, map(_choices, () if get_origin(annotation) is tuple else get_args(annotation))), ())
+
+
 def _row(key: str, field: FieldInfo) -> str:
     default = "required" if field.is_required() else ""
     if isinstance(field.default, str | int):
         default = f"`{json.dumps(field.default).strip(chr(34))}`"
     meaning = " ".join((field.description or "").split())
-    if get_origin(field.annotation) is Literal:
-        meaning = f"One of {', '.join(f'`{choice}`' for choice in get_args(field.annotation))}. {meaning}"
+    if choices := _choices(field.annotation):
+        meaning = f"One of {', '.join(f'`{choice}`' for choice in choices)}. {meaning}"
     return f"| `{key}` | {default} | {meaning} |"
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from urllib.parse import urlsplit
 
 from airm_connect.catalog import parts, versions
-from airm_connect.config import fields
+from airm_connect.config import fields, gpu_rules
 from airm_connect.config.models import PartSettings, StackConfig
 from airm_connect.errors import Problem
 from airm_connect.manifests import dig
@@ -21,6 +21,9 @@ def problems(config: StackConfig) -> Iterator[Problem]:
         }
         for key in (key for key, value in credentials.items() if value is None):
             yield Problem(key, f"is required. Run `pulumi config set --secret {key}`, and paste it from AIRM")
+    yield from _mirror_problems(config)
+    operator = config.components.gpu_operator
+    yield from gpu_rules.problems(config.gpu, parts.GPU_OPERATOR.version(operator.version))
     aim, agent = config.components.aim_engine, config.components.agent
     watches_v1alpha1 = not versions.older(parts.AGENT.versions[0], parts.AGENT.version(agent.version))
     if aim.mode != "external" and watches_v1alpha1 and versions.older("0.2.7", aim.version):
@@ -30,6 +33,22 @@ def problems(config: StackConfig) -> Iterator[Problem]:
         )
     for part in parts.PARTS.values():
         yield from part_problems(part, config.components.of(part))
+
+
+def _mirror_problems(config: StackConfig) -> Iterator[Problem]:
+    for key, username, password, usable in (
+        (
+            "chartMirror",
+            config.chart_mirror_username,
+            config.chart_mirror_password,
+            (config.chart_mirror or "").startswith("oci://"),
+        ),
+        ("imageMirror", config.image_mirror_username, config.image_mirror_password, config.image_mirror),
+    ):
+        if bool(username) != bool(password):
+            yield Problem(f"{key}{'Password' if username else 'Username'}", "is the other half of the login. Set it")
+        elif username and not usable:
+            yield Problem(f"{key}Username", f"is for a registry. Set {key} to one, or remove the login")
 
 
 def part_problems(part: parts.Part, settings: PartSettings) -> Iterator[Problem]:
@@ -67,6 +86,11 @@ def warnings(config: StackConfig) -> Iterator[Problem]:
     readable = password and not isinstance(password, fields.Encrypted)
     if password and readable and not re.fullmatch(r"[0-9a-f]{64}", password.get_secret_value()):
         yield Problem("rabbitmqPassword", "is not the 64 hex digits that AIRM issues: check that all of it was copied")
+    if config.http_proxy and not config.https_proxy:
+        yield Problem("httpsProxy", "is not set, so HTTPS does not go through httpProxy")
+    if config.proxy_ca and config.gpu.driver.source == "build":
+        yield Problem("proxyCa", "cannot reach the driver build: exempt its hosts from interception, or precompile")
+    yield from gpu_rules.warnings(config.gpu)
     if not config.metrics.remote_write_url:
         yield Problem("metrics.remoteWriteUrl", "is not set, so no GPU metrics are sent for AIRM to show")
     for part in parts.PARTS.values():

@@ -1,11 +1,13 @@
 """The keys of the config models, for suggestions and for the reference."""
 
 from collections.abc import Iterator
-from typing import get_args
+from typing import get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
 from airm_connect.config.base import Model
+
+_EACH: dict[object, str] = {dict: ".<name>", tuple: "[]"}
 
 
 def keys(model: type[Model]) -> dict[str, FieldInfo]:
@@ -26,4 +28,5 @@ def leaves(model: type[Model], prefix: str = "") -> Iterator[tuple[str, FieldInf
         if field.description or not inner:
             yield prefix + key, field
         if inner:
-            yield from leaves(inner, f"{prefix}{key}.")
+            each = _EACH.get(get_origin(field.annotation), "")
+            yield from leaves(inner, f"{prefix}{key}{each}.")

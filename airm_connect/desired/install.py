@@ -7,7 +7,8 @@ from airm_connect.catalog.parts import Part
 from airm_connect.config import rules
 from airm_connect.config.models import PartSettings
 from airm_connect.errors import ConfigError
-from airm_connect.manifests import Json, manifest, merge
+from airm_connect.images import Mirror
+from airm_connect.manifests import Json, dig, manifest, merge
 
 PodSecurity = Literal["restricted", "baseline", "privileged"]
 POD_SECURITY_LABEL = "pod-security.kubernetes.io/enforce"
@@ -29,9 +30,12 @@ class Install:
     """Our objects that the controller needs at its start."""
     after: tuple[Json, ...] = ()
     """Our objects that need the controller."""
+    last: tuple[Json, ...] = ()
+    """Our objects that need those."""
+    image_mirror: Mirror | None = None
     pod_security: PodSecurity = "baseline"
     post_render: bool = False
-    """Whether the chart's output goes through `airm_connect.postrender`."""
+    """Whether the chart's output goes through `airm_connect.postrender` even with no image mirror."""
     skipped_crd_groups: tuple[str, ...] = ()
     """API groups whose CRDs the chart ships for a subchart that is off."""
     objects_only: bool = False
@@ -65,7 +69,17 @@ class Install:
 
     @property
     def values(self) -> Json:
-        return merge(self.our_values, self.settings.values)
+        merged = merge(self.our_values, self.settings.values)
+        for key in ("extraEnv", "volumes", "volumeMounts", "extraVolumes", "extraVolumeMounts"):
+            # A stack's own list adds to ours, or it would silently switch the proxy off.
+            if key in self.our_values and isinstance(merged[key], list):
+                theirs = [dig(entry, "name") for entry in merged[key]]
+                merged[key] = [entry for entry in self.our_values[key] if entry["name"] not in theirs] + merged[key]
+        return merged
+
+    @property
+    def objects(self) -> tuple[Json, ...]:
+        return (*self.before, *self.after, *self.last)
 
 
 def namespace_of(part: Part, settings: PartSettings) -> str:

@@ -3,10 +3,10 @@
 import hashlib
 
 from airm_connect.catalog import airm, images
-from airm_connect.config.models import Metrics
-from airm_connect.desired import rbac
+from airm_connect.config.models import Metrics, Site
+from airm_connect.desired import image_mirror, pods, proxy, rbac
 from airm_connect.desired.install import MANAGED_BY, PodSecurity
-from airm_connect.manifests import Json, dump, manifest
+from airm_connect.manifests import Json, dump, manifest, present
 
 NAME = "airm-metrics-forwarder"
 POD_SECURITY: PodSecurity = "restricted"
@@ -43,26 +43,35 @@ def _keep(label: str, value: str) -> Json:
 
 
 def prometheus_config(metrics: Metrics, exporter_namespace: str) -> Json:
-    remote_write: Json = {"url": metrics.remote_write_url, "queue_config": {"retry_on_http_429": True}}
+    remote_write: Json = {
+        "url": metrics.remote_write_url,
+        "proxy_from_environment": True,
+        "queue_config": {"retry_on_http_429": True},
+    }
     if metrics.tenant:
         remote_write["headers"] = {"X-Scope-OrgID": metrics.tenant}
     return {"scrape_configs": [scrape_config(exporter_namespace)], "remote_write": [remote_write]}
 
 
-def forwarder(metrics: Metrics, exporter_namespace: str) -> list[Json]:
+def forwarder(metrics: Metrics, site: Site, exporter_namespace: str) -> list[Json]:
     """Its objects, the Deployment last; none where there is no store to write to."""
     if not metrics.remote_write_url:
         return []
     config = dump(prometheus_config(metrics, exporter_namespace))
+    trust, mirror = proxy.trust(site, NAME, metrics.namespace), image_mirror.mirror_for(site, NAME)
+    variables = proxy.environment(site) | (trust.variables or {})
+    deployment = _deployment(metrics.namespace, hashlib.sha256(config.encode()).hexdigest(), variables, trust)
     return [
         manifest("v1", "ServiceAccount", NAME, metrics.namespace),
         *rbac.reader(NAME, {"": ["pods"]}, account=(metrics.namespace, NAME), namespace=exporter_namespace),
         manifest("v1", "ConfigMap", NAME, metrics.namespace, data={"prometheus.yaml": config}),
-        _deployment(metrics.namespace, hashlib.sha256(config.encode()).hexdigest()),
+        *trust.objects,
+        *(image_mirror.pull_secrets(site, mirror, metrics.namespace) if mirror else ()),
+        mirror.apply(deployment) if mirror else deployment,
     ]
 
 
-def _deployment(namespace: str, config_digest: str) -> Json:
+def _deployment(namespace: str, config_digest: str, variables: Json, trust: proxy.Trust) -> Json:
     selector = {"app.kubernetes.io/name": NAME}
     container = {
         "name": "forwarder",
@@ -80,7 +89,9 @@ def _deployment(namespace: str, config_digest: str) -> Json:
         "volumeMounts": [
             {"name": "config", "mountPath": "/etc/forwarder", "readOnly": True},
             {"name": "data", "mountPath": "/data"},
+            *trust.mounts,
         ],
+        **present(env=pods.env(variables)),
     }
     pod = {
         "serviceAccountName": NAME,
@@ -96,6 +107,7 @@ def _deployment(namespace: str, config_digest: str) -> Json:
         "volumes": [
             {"name": "config", "configMap": {"name": NAME}},
             {"name": "data", "emptyDir": {"sizeLimit": "10Gi"}},
+            *trust.volumes,
         ],
     }
     metadata = {"labels": selector | MANAGED_BY, "annotations": {"airm-connect/config-digest": config_digest}}

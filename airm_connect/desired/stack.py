@@ -4,7 +4,7 @@ from pydantic import SecretStr
 
 from airm_connect.config.fields import reveal
 from airm_connect.config.models import StackConfig
-from airm_connect.desired import agent, foundation, gpu, inference, scheduling
+from airm_connect.desired import agent, foundation, gpu, image_mirror, inference, scheduling
 from airm_connect.desired.install import Install
 
 
@@ -13,9 +13,11 @@ def installs(config: StackConfig, *, device_config_only: bool = False) -> list[I
     settings = config.components
     username = SecretStr(reveal(config.rabbitmq_username or ""))
     every = [
-        foundation.cert_manager(settings.cert_manager),
-        foundation.external_secrets(settings.external_secrets),
-        gpu.gpu_operator(settings.gpu_operator, config, config.cluster_name, device_config_only=device_config_only),
+        foundation.cert_manager(settings.cert_manager, config),
+        foundation.external_secrets(settings.external_secrets, config),
+        gpu.gpu_operator(
+            settings.gpu_operator, config, config.cluster_name, config.gpu, device_config_only=device_config_only
+        ),
         scheduling.kueue(settings.kueue),
         scheduling.kuberay(settings.kuberay),
         scheduling.appwrapper(settings.appwrapper),
@@ -25,4 +27,4 @@ def installs(config: StackConfig, *, device_config_only: bool = False) -> list[I
         inference.aim_engine(settings.aim_engine),
         agent.agent(settings.agent, config.cluster_name, config.broker, username, config.rabbitmq_password),
     ]
-    return [install for install in every if not install.left_out]
+    return [image_mirror.apply(install, config) for install in every if not install.left_out]

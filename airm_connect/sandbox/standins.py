@@ -1,15 +1,13 @@
 """Builds a chart mirror of stand-ins: the real charts' outline, for machines that cannot reach them."""
 
-import gzip
-import io
 import json
 import re
-import tarfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from airm_connect import manifests
 from airm_connect.catalog.parts import PARTS, Chart, Source
+from airm_connect.charts import archives
 from airm_connect.manifests import CRD, Json, manifest, merge
 
 _TABLE = Path(__file__).with_suffix(".yaml")
@@ -36,17 +34,10 @@ def _file(source: Source, version: str) -> bytes:
     ]
     if not isinstance(source, Chart):
         return manifests.dump_all(obj for _, obj in objects).encode()
-    chart = {"apiVersion": "v2", "name": source.name, "version": version, "description": "A stand-in"}
-    files = {"Chart.yaml": json.dumps(chart), "values.yaml": json.dumps(table.get("values", {}))}
+    files = {"values.yaml": json.dumps(table.get("values", {}))}
     for number, (entry, obj) in enumerate(objects):
         files[f"{'crds' if entry.get('untemplated') else 'templates'}/{number}.yaml"] = _template(entry, obj)
-    archive = io.BytesIO()
-    with tarfile.open(fileobj=archive, mode="w") as tar:
-        for name, text in files.items():
-            member = tarfile.TarInfo(f"{source.name}/{name}")
-            member.size = len(text)
-            tar.addfile(member, io.BytesIO(text.encode()))
-    return gzip.compress(archive.getvalue(), mtime=0)
+    return archives.pack(source.name, version, "A stand-in", {name: text.encode() for name, text in files.items()})
 
 
 def _template(entry: Json, obj: Json) -> str:
@@ -56,6 +47,8 @@ def _template(entry: Json, obj: Json) -> str:
         manifests.dump(obj).replace("'<<", "<<").replace(">>'", ">>"),
         flags=re.S,
     )
+    if repository := entry.get("repository"):
+        text = re.sub(r"image: [^:\s]+", "image: {{ " + repository + " }}", text)
     if "envFrom" in entry:
         variable = '{{ dict "name" $name "value" $value | toJson }},{{ end }}'
         text = text.replace("env: []", "env: [{{ range $name, $value := " + entry["envFrom"] + " }}" + variable + "]")
@@ -89,7 +82,7 @@ def _crds(entry: Json) -> Iterator[Json]:
 def _workload(entry: Json) -> Iterator[Json]:
     name, selector = entry["name"], {"app": entry["name"]}
     container = {"name": "main", "image": entry["image"], "env": entry.get("env", [])}
-    pod: Json = {"containers": [container], "volumes": []}
+    pod: Json = {"containers": [container], "volumes": [], "tolerations": entry.get("tolerations", [])}
     if certificate := entry.get("certificate"):
         pod["volumes"].append({"name": "tls", "secret": {"secretName": certificate}})
         yield manifest("cert-manager.io/v1", "Certificate", certificate, spec={"secretName": certificate})

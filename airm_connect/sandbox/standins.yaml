@@ -4,7 +4,10 @@
 #   workloads: `webhook` gives the Service in front of it, and `certificate` has cert-manager issue its Secret.
 
 cert-manager:
-  values: {crds: {enabled: false, keep: true}}
+  values:
+    crds: {enabled: false, keep: true}
+    extraEnv: []
+    startupapicheck: {image: {repository: quay.io/jetstack/cert-manager-startupapicheck}}
   crds:
     - group: cert-manager.io
       served: [v1]
@@ -12,7 +15,7 @@ cert-manager:
       if: .Values.crds.enabled
       annotations: {helm.sh/resource-policy: keep}
   workloads:
-    - {name: cert-manager, app: cert-manager, image: "quay.io/jetstack/cert-manager-controller:VERSION"}
+    - {name: cert-manager, app: cert-manager, image: "quay.io/jetstack/cert-manager-controller:VERSION", env: <<.Values.extraEnv>>}
     - {name: cert-manager-cainjector, app: cainjector, image: "quay.io/jetstack/cert-manager-cainjector:VERSION"}
     - name: cert-manager-webhook
       app: webhook
@@ -20,10 +23,11 @@ cert-manager:
       webhook: {name: cert-manager-webhook, service: cert-manager-webhook, group: cert-manager.io, resources: ["*"]}
     - name: cert-manager-startupapicheck
       hook: post-install
+      repository: .Values.startupapicheck.image.repository
       image: quay.io/jetstack/cert-manager-startupapicheck:VERSION
 
 external-secrets:
-  values: {crds: {annotations: {}}}
+  values: {crds: {annotations: {}}, extraEnv: []}
   crds:
     - &eso
       group: external-secrets.io
@@ -33,7 +37,7 @@ external-secrets:
       annotations: <<.Values.crds.annotations>>
     - {<<: *eso, served: [v1], unserved: [v1beta1], in: [0.19.2]}
   workloads:
-    - {name: external-secrets, app: external-secrets, image: &eso-image "oci.external-secrets.io/external-secrets/external-secrets:VERSION"}
+    - {name: external-secrets, app: external-secrets, image: &eso-image "oci.external-secrets.io/external-secrets/external-secrets:VERSION", env: <<.Values.extraEnv>>}
     - name: external-secrets-webhook
       app: external-secrets-webhook
       image: *eso-image
@@ -43,8 +47,9 @@ gpu-operator-charts:
   values:
     crds: {defaultCR: {install: true}}
     global: {proxy: {env: {}}}
+    controllerManager: {manager: {image: {repository: docker.io/rocm/gpu-operator}}}
     kmm: {enabled: true}
-    node-feature-discovery: {enabled: true}
+    node-feature-discovery: {enabled: true, worker: {tolerations: []}}
   crds:
     - {group: amd.com, served: [v1alpha1], kinds: [DeviceConfig], untemplated: true}
     - {group: amd.com, served: [v1alpha1], kinds: [RemediationWorkflowStatus], untemplated: true, in: [v1.5.1]}
@@ -66,8 +71,13 @@ gpu-operator-charts:
       app: node-feature-discovery
       if: &nfd (index .Values "node-feature-discovery").enabled
       image: &nfd-image registry.k8s.io/nfd/node-feature-discovery:v0.16.1
-    - {name: amd-gpu-operator-node-feature-discovery-worker, app: node-feature-discovery, kind: DaemonSet, if: *nfd, image: *nfd-image}
-    - {name: pre-upgrade-check, hook: "pre-upgrade,pre-rollback", image: *gpu-image}
+    - name: amd-gpu-operator-node-feature-discovery-worker
+      app: node-feature-discovery
+      kind: DaemonSet
+      if: *nfd
+      image: *nfd-image
+      tolerations: <<(index .Values "node-feature-discovery").worker.tolerations>>
+    - {name: pre-upgrade-check, hook: "pre-upgrade,pre-rollback", image: *gpu-image, repository: .Values.controllerManager.manager.image.repository}
     - {name: delete-leftover-deviceconfigs, hook: pre-delete, image: *gpu-image}
     - {name: delete-custom-resource-definitions, hook: post-delete, image: *gpu-image}
   objects:

@@ -95,6 +95,30 @@ def _conda(packages: dict[str, list[str]]) -> Path:
     return prefix
 
 
+def _debian(packages: dict[str, str]) -> None:
+    """Programs that conda-forge lacks, by package. They are unpacked, not installed, so this needs no root."""
+    missing = {package: program for package, program in packages.items() if not shutil.which(program)}
+    if not missing:
+        return
+    if not shutil.which("apt-get"):
+        sys.exit(f"The tests need {', '.join(missing.values())} on PATH.")
+    print(f"Unpacking from Debian: {', '.join(missing)}...")
+    folder = CACHE / "debian"
+    (folder / "lists" / "partial").mkdir(parents=True, exist_ok=True)
+    apt = [
+        "apt-get",
+        "-qq",
+        f"-oDir::State::Lists={folder / 'lists'}",
+        f"-oDir::Cache={folder}",
+        "-oAPT::Sandbox::User=root",
+    ]
+    subprocess.run([*apt, "update"], check=True)
+    subprocess.run([*apt, "download", *missing], cwd=folder, check=True)
+    for package, program in missing.items():
+        subprocess.run(["dpkg-deb", "--extract", max(folder.glob(f"{package}_*.deb")), folder], check=True)
+        _link(program, folder / "usr" / "bin" / program)
+
+
 def _provider() -> None:
     """The publisher's build where it can be reached, unless AIRM_BUILD_TOOLS asks for our own."""
     version = importlib.metadata.version("pulumi-kubernetes")
@@ -115,6 +139,13 @@ def get(purpose: str) -> None:
         if purpose != "base":
             _provider()
         if purpose == "test":
+            _debian(
+                {
+                    "docker-registry": "docker-registry",
+                    "tinyproxy-bin": "tinyproxy",
+                    "victoria-metrics": "victoria-metrics",
+                }
+            )
             _link("pulumi-newest", NEWEST_PULUMI.build())
 
 

@@ -1,17 +1,26 @@
 import jsonschema
 import pytest
+from pydantic import SecretStr
 
 from airm_connect import manifests
-from airm_connect.desired import stack
 from tests.contract.upstream import assert_fits, charts, needs_upstream, rendered
-from tests.support import config, one, require_tools
+from tests.support import CERTIFICATE, install, one, require_tools
 
 pytestmark = needs_upstream
 
 
 def our_install(chart):
-    settings = config(httpProxy="proxy:3128", components={chart.part.key: {"version": chart.version}})
-    return next(install for install in stack.installs(settings) if install.part is chart.part)
+    """With every setting that leads to a value."""
+    return install(
+        chart.part.key,
+        components={chart.part.key: {"version": chart.version}},
+        httpProxy="proxy:3128",
+        proxyCa=CERTIFICATE,
+        imageMirror="images.example.com",
+        imageMirrorUsername="me",
+        imageMirrorPassword=SecretStr("pw"),
+        gpu={"tolerations": "a"},
+    )
 
 
 def unknown_keys(values, defaults, prefix=""):

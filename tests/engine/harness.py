@@ -1,5 +1,6 @@
 """A user's checkout and stack, driven through the real `pulumi` command."""
 
+import base64
 import json
 import os
 import shutil
@@ -11,7 +12,7 @@ import yaml
 
 from airm_connect import manifests
 from airm_connect.catalog.parts import PARTS
-from airm_connect.manifests import manifest, merge
+from airm_connect.manifests import dig, manifest, merge
 from tests.support import CLUSTER_ID, PASSWORD, ROOT
 
 PROJECT_FILES = (
@@ -91,6 +92,19 @@ class Project:
             "create", "clusterrolebinding", f"test-{role}", f"--clusterrole={role}", f"--serviceaccount=default:{role}"
         )
         return self.kubectl("create", "token", role).strip()
+
+    def environment(self, namespace, deployment):
+        """The variables of a Deployment's first container, with those from a Secret filled in."""
+        variables = {}
+        for entry in self.get("deployment", deployment, "-n", namespace)["spec"]["template"]["spec"]["containers"][0][
+            "env"
+        ]:
+            variables[entry["name"]] = entry.get("value")
+            if key := dig(entry, "valueFrom", "secretKeyRef"):
+                variables[entry["name"]] = base64.b64decode(
+                    self.get("secret", key["name"], "-n", namespace)["data"][key["key"]]
+                ).decode()
+        return variables
 
     def uids(self, *arguments):
         return {(each["kind"], each["metadata"]["name"]): each["metadata"]["uid"] for each in self.get(*arguments)}

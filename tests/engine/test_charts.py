@@ -22,4 +22,4 @@ def test_an_agent_chart_that_ignores_the_name_is_refused_whatever_its_version(re
     subprocess.run(["helm", "package", chart, "--destination", tmp_path], check=True)
     shutil.rmtree(chart)
     with pytest.raises(ConfigError, match=r"components\.agent\.version: this chart does not pass clusterName"):
-        Staging(tmp_path, "prod", ".").stage_all(stack.installs(config())[-1:])
+        Staging(tmp_path, "prod", config(chartMirror=".")).stage_all(stack.installs(config())[-1:])

@@ -48,12 +48,6 @@ def connected(request, new_sandbox, mirror, tmp_path_factory):
         yield project
 
 
-def environment(deployment):
-    return {
-        entry["name"]: entry.get("value") for entry in deployment["spec"]["template"]["spec"]["containers"][0]["env"]
-    }
-
-
 def test_every_release_is_deployed_at_the_first_try(connected):
     releases = {
         name: (each["namespace"], each["status"], each["revision"]) for name, each in connected.releases().items()
@@ -85,7 +79,7 @@ def test_both_nodes_offer_their_gpus_and_run_an_exporter(connected):
 
 
 def test_the_agent_and_the_exporter_have_the_stacks_settings(connected):
-    agent = environment(connected.get("deployment", "agent-agent", "-n", "airm"))
+    agent = connected.environment("airm", "agent-agent")
     exporter = json.loads(connected.get("configmap", "gpu-config", "-n", "kube-amd-gpu")["data"]["config.json"])
     secret = connected.get("secret", "airm-rabbitmq-common-vhost-user", "-n", "airm")["data"]
     assert agent["KUBE_CLUSTER_NAME"] == exporter["GPUConfig"]["CustomLabels"]["KUBE_CLUSTER_NAME"] == "gpu-prod"
@@ -94,7 +88,7 @@ def test_the_agent_and_the_exporter_have_the_stacks_settings(connected):
         "username": CLUSTER_ID,
         "password": PASSWORD,
     }
-    builder = environment(connected.get("deployment", "amd-gpu-operator-kmm-controller", "-n", "kube-amd-gpu"))
+    builder = connected.environment("kube-amd-gpu", "amd-gpu-operator-kmm-controller")
     assert builder["HTTPS_PROXY"] == f"http://me:{PROXY_PASSWORD}@proxy:3128"
 
 

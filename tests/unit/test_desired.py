@@ -7,11 +7,7 @@ from pydantic import SecretStr
 from airm_connect import manifests, postrender
 from airm_connect.catalog.parts import PARTS
 from airm_connect.desired import metrics, stack
-from tests.support import config, one
-
-
-def install(key, **keys):
-    return next(install for install in stack.installs(config(**keys)) if install.part.key == key)
+from tests.support import config, install, one
 
 
 def test_the_catalog_lists_each_part_after_its_needs():
@@ -70,7 +66,8 @@ def test_a_stacks_values_merge_over_ours():
 
 
 def forwarder(**settings):
-    return metrics.forwarder(config(metrics={"remoteWriteUrl": "http://store/write"} | settings).metrics, "gpus")
+    stack = config(metrics={"remoteWriteUrl": "http://store/write"} | settings)
+    return metrics.forwarder(stack.metrics, stack, "gpus")
 
 
 def test_the_forwarder_restarts_when_its_config_changes():

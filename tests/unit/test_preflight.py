@@ -15,22 +15,13 @@ from airm_connect.cluster import owners
 from airm_connect.cluster.discovery import Resource
 from airm_connect.cluster.marks import Mark
 from airm_connect.cluster.releases import Release
-from airm_connect.cluster.view import View
 from airm_connect.errors import ConfigError
 from airm_connect.manifests import manifest, merge, selects
 from tests.engine.harness import has
 from tests.support import CLUSTER_ID, config
+from tests.unit.views import view
 
 ARGO = {"annotations": {"argocd.argoproj.io/tracking-id": "app:apps/Deployment:a/b"}}
-
-
-class Objects(dict):
-    """Stands in for the API's single reads."""
-
-
-def view(objects=None, **fields):
-    namespaces = [{"metadata": {"name": "kube-system", "uid": "uid"}}]
-    return View(**{"version": "v1.34.1", "namespaces": namespaces, "api": Objects(objects or {})} | fields)
 
 
 def deployment(image, available=1, env=None, **metadata):
@@ -190,7 +181,8 @@ def test_label_selectors(operator, expected):
     "text",
     [
         '{"GPUConfig": {} // as in the guide\n}',
-        '{"CommonConfig": {"MetricsFieldPrefix": "amd_"}, "GPUConfig": {"Fields": ["GPU_CLOCK"], "CustomLabels": {"A": "it\'s"}}}',
+        '{"CommonConfig": {"MetricsFieldPrefix": "amd_"}, "GPUConfig": {"Fields": ["GPU_CLOCK"],'
+        ' "CustomLabels": {"A": "it\'s"}}}',
     ],
 )
 def test_the_printed_change_is_all_that_a_reused_exporter_needs(text):
@@ -226,14 +218,16 @@ def test_a_kubernetes_too_old_for_a_chart(tmp_path, monkeypatch):
     monkeypatch.setattr("airm_connect.cluster.api.Api.of", lambda _: None)
     monkeypatch.setattr("airm_connect.cluster.view.read", lambda _: view())
     others = {key: {"mode": "external"} for key in SIGNATURES if key != "kueue"}
-    [stop] = preflight.run(config(components=others), {}, Staging(tmp_path, "prod", "."), previewing=False).stops
+    [stop] = preflight.run(
+        config(components=others), {}, Staging(tmp_path, "prod", config(chartMirror=".")), previewing=False
+    ).stops
     assert "needs Kubernetes 1.35, and the cluster runs v1.34.1" in stop.message
 
 
 def test_a_first_preview_needs_no_cluster(monkeypatch, stand_ins, tmp_path):
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "missing"))
     monkeypatch.setattr(Staging, "stage_all", lambda *_: None)
-    staging = Staging(tmp_path, "prod", str(stand_ins))
+    staging = Staging(tmp_path, "prod", config(chartMirror=str(stand_ins)))
     plan = preflight.run(config(), {}, staging, previewing=True)
     assert has(map(str, plan.findings), "has no usable context dev", "assumes an empty cluster")
     assert plan.stops == []

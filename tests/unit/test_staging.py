@@ -3,12 +3,13 @@ import pytest
 from airm_connect.catalog.parts import KUEUE
 from airm_connect.charts.staging import Staging
 from airm_connect.errors import ConfigError
+from tests.support import config
 
 
 def mirror(folder, content, version="0.13.3"):
     folder.mkdir()
     (folder / f"kueue-{version}.tgz").write_text(content)
-    return folder.name
+    return config(chartMirror=folder.name)
 
 
 def test_another_mirror_changes_the_content_but_not_the_path(tmp_path):
@@ -20,10 +21,10 @@ def test_another_mirror_changes_the_content_but_not_the_path(tmp_path):
 
 def test_a_published_chart_is_downloaded_once_and_never_taken_from_a_mirrors_copy(tmp_path, monkeypatch):
     downloads = []
-    monkeypatch.setattr("airm_connect.charts.staging.download", lambda *what: downloads.append(what) or b"real")
+    monkeypatch.setattr("airm_connect.charts.origins._download", lambda *what: downloads.append(what) or b"real")
     Staging(tmp_path, "prod", mirror(tmp_path / "a", "stand-in")).stage(KUEUE.controller, "0.13.3")
     for stack in ("prod", "other"):
-        assert (tmp_path / Staging(tmp_path, stack, None).stage(KUEUE.controller, "0.13.3")).read_text() == "real"
+        assert (tmp_path / Staging(tmp_path, stack, config()).stage(KUEUE.controller, "0.13.3")).read_text() == "real"
     assert len(downloads) == 1
 
 

@@ -1,7 +1,7 @@
 """The GPU Operator and its operands, each only while its pod runs."""
 
 from airm_connect.manifests import Json, dig, manifest
-from airm_connect.sandbox.simulator.kubelet import GPUS
+from airm_connect.sandbox.simulator.kubelet import GPUS, VIRTUAL
 from airm_connect.sandbox.simulator.world import World, path
 
 _FINALIZER = "amd.node.kubernetes.io/deviceconfig-finalizer"
@@ -24,7 +24,8 @@ def _discover(world: World, node: Json) -> None:
     if not gpus:
         return
     if images("node-feature-discovery"):
-        labels["feature.node.kubernetes.io/amd-gpu"] = "true"
+        virtual = dig(node, "metadata", "annotations", VIRTUAL)
+        labels[f"feature.node.kubernetes.io/amd-{'vgpu' if virtual else 'gpu'}"] = "true"
     if any("labeller" in image for image in images("k8s-device-plugin")):
         labels |= {"amd.com/gpu.product-name": "AMD_Instinct_MI300X_OAM", "amd.com/gpu.vram": "192G"}
     if not labels.items() <= node["metadata"]["labels"].items():

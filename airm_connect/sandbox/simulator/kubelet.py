@@ -8,6 +8,7 @@ from airm_connect.manifests import Json, dig, manifest
 from airm_connect.sandbox.simulator.world import World, path, programs
 
 GPUS = "sandbox.airm-connect/gpus"
+VIRTUAL = "sandbox.airm-connect/virtual"
 UNPULLABLE = "sandbox.airm-connect/unpullable"
 """A node annotation that plants a fault: the node cannot pull an image whose name holds this text."""
 

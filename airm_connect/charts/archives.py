@@ -1,0 +1,26 @@
+"""Chart archives, in memory."""
+
+import gzip
+import io
+import json
+import tarfile
+from collections.abc import Mapping
+
+
+def pack(name: str, version: str, description: str, files: Mapping[str, bytes]) -> bytes:
+    """The same input gives the same bytes."""
+    chart = {"apiVersion": "v2", "name": name, "version": version, "description": description}
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        for path, content in {"Chart.yaml": json.dumps(chart).encode(), **files}.items():
+            member = tarfile.TarInfo(f"{name}/{path}")
+            member.size = len(content)
+            tar.addfile(member, io.BytesIO(content))
+    return gzip.compress(archive.getvalue(), mtime=0)
+
+
+def read(archive: bytes, path: str) -> bytes:
+    """One file of the top-level chart."""
+    with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
+        file = tar.extractfile(next(member for member in tar if member.name.partition("/")[2] == path))
+        return file.read() if file else b""

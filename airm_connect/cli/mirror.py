@@ -1,0 +1,45 @@
+"""`airm-connect mirror`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.progress import Progress
+
+from airm_connect import mirror as mirrors
+from airm_connect.charts import lock, origins
+from airm_connect.cli import options
+from airm_connect.config import fields, load
+
+
+def mirror(
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", file_okay=False, resolve_path=True, help="Where to put the files.")
+    ],
+    stack: options.Stack = None,
+    project: options.Project = Path(),
+    source: Annotated[
+        str | None,
+        typer.Option("--from", help="A folder, oci:// prefix or Helm repository, in place of the publishers."),
+    ] = None,
+) -> None:
+    """Fetch the stack's charts, and list all else that a site without internet needs."""
+    stack = options.chosen_stack(project, stack)
+    config = load.from_files(project, stack)
+    if source:
+        source = fields.checked("--from", fields.ChartMirror, source)
+        source = str(Path(source).resolve()) if origins.is_folder(source) else source
+    # The stack's own chartMirror is where the files are going.
+    config = config.model_copy(update={"chart_mirror": source} | ({} if source else {"chart_mirror_ca": None}))
+    with Progress(console=Console(stderr=True), transient=True) as progress:
+        task = progress.add_task("Fetching", total=len(mirrors.files_of(config)))
+
+        def done(name: str) -> None:
+            progress.console.print(name, highlight=False)
+            progress.advance(task)
+
+        locked = mirrors.build(config, project, stack, folder, done)
+    typer.echo(
+        f"{lock.NAME} holds {len(locked.files)} files and {len(locked.images)} images. Next: {folder / 'README.txt'}"
+    )

@@ -1,0 +1,188 @@
+"""The `gpu` key."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from airm_connect.catalog import gpus
+from airm_connect.config import fields
+from airm_connect.config.base import Model
+from airm_connect.config.fields import ANY_CASE, LISTED, ONCE_EACH, Text, matching
+
+_IMAGE = r"[a-z0-9]+([._-][a-z0-9]+)*(:[0-9]+)?(/[a-z0-9]+([._-][a-z0-9]+)*)+"
+_TAINT_TEXT = r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?"
+_LABEL_KEY = rf"([a-z0-9.-]+/)?{_TAINT_TEXT}"
+
+Count = Annotated[int, Field(ge=1, le=1024)]
+Repository = Annotated[str, matching(_IMAGE, "must be a repository without a tag, such as registry.example.com/amdgpu")]
+Image = Annotated[
+    str,
+    matching(
+        rf"{_IMAGE}(:[a-z0-9._-]+|(:[a-z0-9._-]+)?@sha256:[a-f0-9]{{64}})", "must be an image with a tag or a digest"
+    ),
+]
+LabelKey = Annotated[str, matching(_LABEL_KEY, "must be a Kubernetes label key, such as example.com/team")]
+MetricName = Annotated[
+    str,
+    matching(r"(?!__)[A-Za-z_]\w*", "must be letters, digits and _, and start with a letter"),
+    AfterValidator(str.upper),
+]
+
+
+class DriverUpgrade(Model):
+    automatic: bool = False
+    """Let the operator drain each node and load a new driver version. Otherwise you roll it out by hand."""
+    max_parallel: Count = 1
+    """How many nodes upgrade at once."""
+    max_unavailable: Annotated[
+        str, matching(r"[1-9]\d{0,3}|([1-9]\d?|100)%", "must be a count, or a share such as 25%")
+    ] = "25%"
+    """The upgrade pauses when this many nodes are down."""
+    reboot: bool = True
+    """Reboot each node after its upgrade."""
+    force_drain: bool = False
+    """Also evict pods that no controller would start again."""
+    drain_timeout_seconds: Annotated[int, Field(ge=1, le=86400)] = 300
+    """How long a node may take to drain."""
+
+
+class Driver(Model):
+    source: Annotated[Literal["host", "build", "precompiled"], ANY_CASE] = "host"
+    """The node's own driver, one that the operator builds and pushes, or images that you have built."""
+    version: Annotated[str, matching(r"\d+(\.\d+){1,3}", 'must be an amdgpu version, such as "6.4.1"')] | None = None
+    """The amdgpu version. Required unless the source is `host`."""
+    repository: Repository | None = None
+    """Where driver images are pushed or found, without a tag. Required unless the source is `host`."""
+    registry_secret: fields.ObjectName | None = None
+    """An existing Secret in the operator's namespace, with the login to that repository."""
+    blacklist: bool = False
+    """Keep the kernel's own amdgpu from loading, from the node's next reboot."""
+    signing_key_secret: fields.ObjectName | None = None
+    """An existing Secret with the key that signs a built driver, for Secure Boot."""
+    signing_cert_secret: fields.ObjectName | None = None
+    """An existing Secret with that key's certificate."""
+    installer_url: fields.HttpUrl | None = None
+    """A mirror of `https://repo.radeon.com`, for the build."""
+    upgrade: DriverUpgrade = DriverUpgrade()
+
+
+class DevicePlugin(Model):
+    resource_naming_strategy: Annotated[Literal["single", "mixed"], ANY_CASE] = "single"
+    """Every GPU or partition as `amd.com/gpu`, or named by its partition style."""
+    labeller_flags: Annotated[tuple[Annotated[gpus.LabellerFlag, ANY_CASE], ...], LISTED] = ()
+    """More node labels: `firmware`, `driver-src-version`, `compute-memory-partition`,
+    `compute-partitioning-supported`, `memory-partitioning-supported`."""
+    standalone: Annotated[Literal["none", "basic", "health"], ANY_CASE] = "none"
+    """Run the plugin as our own DaemonSet, in place of the operator's. Needs GPU Operator v1.5."""
+    standalone_labeller: bool = False
+    """Run the labeller as our own DaemonSet, in place of the operator's."""
+    pulse: Annotated[int, Field(ge=0, le=86400)] | None = None
+    """Seconds between a standalone plugin's health polls; 0 for none. The default is 10 for `health`, else 0."""
+    image: Image | None = None
+    """Your own build of the plugin."""
+    device_count: Count | None = None
+    """Offer at most this many GPUs. Only for a standalone plugin with your own `image`."""
+    kubelet_url: fields.HttpUrl | None = None
+    """Passed as `--kubelet-url`. Only for a standalone plugin with your own `image`."""
+
+
+class PartitionGroup(Model):
+    compute: Annotated[gpus.Compute, ANY_CASE]
+    """The compute mode."""
+    memory: Annotated[gpus.Memory, ANY_CASE] = "nps1"
+    """The memory mode, the same in every group."""
+    gpus: Count
+    """How many of the node's GPUs."""
+
+    @property
+    def style(self) -> str:
+        return f"{self.compute}_{self.memory}"
+
+
+class PartitionProfile(Model):
+    model: Annotated[gpus.ModelName, ANY_CASE] = "mi300x"
+    """The nodes' GPUs, against which the profile is checked."""
+    groups: Annotated[tuple[PartitionGroup, ...], Field(min_length=1)]
+    skip: Annotated[tuple[Annotated[int, Field(ge=0)], ...], LISTED] = ()
+    """The ids of GPUs to leave as they are. With the groups, they must add up to the node's GPUs."""
+
+
+class Exporter(Model):
+    fields: Annotated[tuple[MetricName, ...], LISTED] = ()
+    """Serve only these metrics and those that AIRM queries. The default is every metric."""
+    labels: Annotated[tuple[MetricName, ...], LISTED] = ()
+    """More of the exporter's optional labels, such as `driver_version`."""
+    custom_labels: Annotated[dict[MetricName, Text], ONCE_EACH] = Field(default_factory=dict)
+    """Up to 9 labels with fixed values."""
+    pod_labels: Annotated[dict[MetricName, LabelKey], ONCE_EACH] = Field(default_factory=dict)
+    """Up to 18 labels, each taken from the pod label that it names."""
+
+
+class Toleration(Model):
+    key: LabelKey | None = None
+    """The taint's key. Without one, every taint that has the effect."""
+    value: Annotated[str, matching(_TAINT_TEXT, "must be a taint's value")] | None = None
+    """The taint's value. Without one, any."""
+    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None = None
+    """The taint's effect. Without one, any."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_people_write_it(cls, data: Any) -> Any:
+        """As `kubectl taint` takes it, or as a pod spec has it."""
+        if isinstance(data, str) and (
+            parts := re.fullmatch(r"(?P<key>[^=:]*)(=(?P<value>[^:]*))?(:(?P<effect>.*))?", data.strip())
+        ):
+            data = parts.groupdict()
+        if not isinstance(data, dict):
+            return data
+        data = {
+            key: str(value).lower() if isinstance(value, bool) else value
+            for key, value in data.items()
+            if value not in (None, "")
+        }
+        operator = str(data.pop("operator", "")).lower()
+        if operator not in ("", "equal" if "value" in data else "exists"):
+            raise ValueError("takes the operator Equal with a value, or Exists without one")
+        if "effect" in data:
+            spellings = {name.lower(): name for name in ("NoSchedule", "PreferNoSchedule", "NoExecute")}
+            data["effect"] = spellings.get(str(data["effect"]).strip().lower(), data["effect"])
+        return data
+
+    @model_validator(mode="after")
+    def _never_the_partitioning_taint(self) -> Self:
+        if self.value and not self.key:
+            raise ValueError("has a value but no key. Add the key")
+        if self.covers(gpus.PARTITIONING_TAINT):
+            raise ValueError(
+                "would cover amd-dcm, the taint that clears a node for partitioning. Name your taint's key"
+            )
+        return self
+
+    def covers(self, taint: dict[str, str]) -> bool:
+        return all(wanted == taint.get(name) for name, wanted in self.model_dump(exclude_none=True).items())
+
+
+class Gpu(Model):
+    nodes: Annotated[tuple[Annotated[Literal["physical", "virtual"], ANY_CASE], ...], LISTED, Field(min_length=1)] = (
+        "physical",
+    )
+    """`physical` (the default), `virtual` for the virtual functions of cloud VMs, or both."""
+    distribution: Annotated[gpus.Distribution, ANY_CASE] | None = None
+    """Sets the kubelet's directory and, on GKE, a priority quota. The default is what preflight detects."""
+    kubelet_root: Annotated[str, matching(r"(/[\w.@+-]+)+/?", "must be an absolute path")] | None = None
+    """The kubelet's `--root-dir`, where it is not the distribution's usual one."""
+    tolerations: Annotated[tuple[Toleration, ...], LISTED] = ()
+    """For NFD and every GPU pod. Each is a map, or `key=value:Effect`."""
+    test_runner: bool = False
+    """Run AMD's test runner, which tests a GPU that turns unhealthy."""
+    driver: Driver = Driver()
+    device_plugin: DevicePlugin = DevicePlugin()
+    partitions: dict[Annotated[str, matching(_TAINT_TEXT, "must be usable as a label's value")], PartitionProfile] = (
+        Field(default_factory=dict)
+    )
+    exporter: Exporter = Exporter()
+
+
+DEFAULT_GPU = Gpu()

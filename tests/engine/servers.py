@@ -1,0 +1,45 @@
+"""Real servers on loopback."""
+
+import socket
+from contextlib import contextmanager
+
+from airm_connect import manifests
+
+REGISTRY_PASSWORD = "mirror-hunter2"
+_REGISTRY_LOGIN = "mirror:$2b$04$Eoqjjx42u9ZVMyBD5nJqY.Hfy27GhA3GOV4lvvMNtwV/qZ.n/O2Ia\n"
+
+# Go sends no request for localhost or 127.0.0.1 through a proxy. It does for this short form of the same address.
+PROXIED_LOOPBACK = "127.1"
+
+
+@contextmanager
+def serving(folder, name, port, *command, env=None):
+    from airm_connect.sandbox import processes
+
+    def listens():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    processes.start(folder, name, *command, env=env)
+    try:
+        processes.wait_for(listens, f"{name}; see {folder}")
+        yield
+    finally:
+        processes.stop(folder, name)
+
+
+def registry(folder, port, certificate):
+    (folder / "htpasswd").write_text(_REGISTRY_LOGIN)
+    config = {
+        "version": 0.1,
+        "storage": {"filesystem": {"rootdirectory": str(folder / "registry")}},
+        "http": {"addr": f"127.0.0.1:{port}", "tls": {"certificate": str(certificate), "key": str(certificate)}},
+        "auth": {"htpasswd": {"realm": "mirror", "path": str(folder / "htpasswd")}},
+    }
+    (folder / "registry.yaml").write_text(manifests.dump(config))
+    return serving(folder, "registry", port, "docker-registry", "serve", folder / "registry.yaml")
+
+
+def proxy(folder, port):
+    (folder / "proxy.conf").write_text(f'Port {port}\nListen 127.0.0.1\nTimeout 60\nLogFile "{folder}/requests.log"\n')
+    return serving(folder, "proxy", port, "tinyproxy", "-d", "-c", folder / "proxy.conf")
