@@ -104,5 +104,11 @@ def map_secrets(data: Any, convert: Callable[[SecretStr], object]) -> Any:
     return data
 
 
+def secrets_in(data: Any) -> list[SecretStr]:
+    found: list[SecretStr] = []
+    map_secrets(data, found.append)
+    return found
+
+
 def masked(data: Any) -> Any:
     return map_secrets(data, lambda _: "[secret]")

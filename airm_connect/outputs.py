@@ -2,6 +2,7 @@
 
 from airm_connect.catalog.parts import PARTS
 from airm_connect.checks.plan import Plan
+from airm_connect.config import metrics_rules
 from airm_connect.config.models import StackConfig
 from airm_connect.desired import device_config
 from airm_connect.manifests import Json, present
@@ -14,7 +15,16 @@ def describe(config: StackConfig, plan: Plan) -> Json:
         parts[key] = present(
             owner=decision.owner, version=decision.version, namespace=decision.namespace, retain=retain
         )
-    query_url = config.metrics.query_url or "the query URL of the store that holds this cluster's metrics"
+    notes = [
+        "AIRM reads one store for all its clusters, and its own API's metrics (port 9009) must reach that store too."
+    ]
+    if needs := metrics_rules.query_needs(config.metrics, config):
+        notes.append(
+            f"Queries probably need {needs}. AIRM has no setting for that: point it at a proxy that adds them."
+        )
+    if config.metrics.store == "built-in" and not config.metrics.query_url:
+        notes.append(f"From another cluster, use the {config.metrics.built_in.service_type} address of that Service.")
+    query_url = config.metrics.prometheus_url or "the query URL of the store that holds this cluster's metrics"
     return {
         "clusterName": config.cluster_name,
         "parts": parts,
@@ -25,5 +35,6 @@ def describe(config: StackConfig, plan: Plan) -> Json:
             "broker": f"{config.broker.host}:{config.broker.port}",
             "metricsSelector": f'{{kube_cluster_name="{config.cluster_name}"}}',
             "prometheusUrl": query_url,
+            "notes": notes,
         },
     }

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from airm_connect.catalog import parts
 from airm_connect.charts import contents
 from airm_connect.charts.staging import Staging
+from airm_connect.config.fields import Encrypted
 from airm_connect.config.models import StackConfig
 from airm_connect.desired import metrics, stack
-from airm_connect.desired.install import Install, namespace_object, namespace_of
+from airm_connect.desired.install import Install, namespace_object
 from airm_connect.manifests import Json, masked
 
 
@@ -15,11 +16,12 @@ def objects(config: StackConfig, staging: Staging) -> Iterator[Json]:
     """In an order that could be applied, with secrets masked."""
     installs = stack.installs(config)
     staging.stage_all(installs)
-    exporter_namespace = namespace_of(parts.GPU_OPERATOR, config.components.gpu_operator)
-    forwarder = metrics.forwarder(config.metrics, config, exporter_namespace)
+    # The built-in store's password may not have been generated yet.
+    unknown = {"metrics_password": config.metrics_password or Encrypted()} if config.metrics.store == "built-in" else {}
+    forwarder = metrics.objects(config.metrics, config.model_copy(update=unknown), config, stack.exporters(config))
 
     namespaces: dict[str, Json] = {}
-    if forwarder:
+    if config.metrics.needs_namespace:
         namespaces[config.metrics.namespace] = namespace_object(config.metrics.namespace, metrics.POD_SECURITY)
     # Parts that share a namespace get the most permissive of their levels.
     for install in sorted(installs, key=lambda install: install.pod_security == "privileged"):
@@ -36,7 +38,7 @@ def _part_objects(install: Install, staging: Staging) -> Iterator[Json]:
     if part.crds:
         path = staging.project / staging.stage(part.crds, install.version)
         yield from contents.crds(path, install.namespace, install.skipped_crd_groups)
-    yield from masked(install.before)
+    yield from masked((*install.before, *install.chain))
     if part.controller:
         path = staging.project / staging.stage(part.controller, install.version)
         yield from contents.controller(path, install)

@@ -12,7 +12,7 @@ from airm_connect.charts import contents
 from airm_connect.checks.plan import THIS_STACK, Decision
 from airm_connect.desired import image_mirror
 from airm_connect.desired.install import Install, PodSecurity
-from airm_connect.manifests import Json
+from airm_connect.manifests import Json, merge
 
 from . import progress
 from .cluster import Cluster
@@ -55,7 +55,8 @@ class Component(pulumi.ComponentResource):
         decision = cluster.decisions.get(part.key, Decision(THIS_STACK))
         controller, bundle = (None, None) if install.objects_only else (part.controller, part.crds)
         # CRDs and namespaces need nothing, so they start at once.
-        crds: Resources = [self._crd_bundle(install, bundle, decision)] if bundle else []
+        crd_bundle = self._crd_bundle(install, bundle, decision) if bundle else None
+        crds: Resources = [crd_bundle] if crd_bundle else []
         ready = list(crds)
         if install.namespace:
             namespace = self._namespace(part.name, install.namespace, install.pod_security)
@@ -64,6 +65,8 @@ class Component(pulumi.ComponentResource):
                 *self._objects(install.before, [namespace], retain=retain),
                 *cluster.prerequisites(part),
             ]
+        for obj in install.chain:
+            ready = ready + self._objects([obj], ready, retain=retain)
         # Ownership ends with the uninstall, so it waits for all that the controller needs.
         ownership = self._ownership(install, decision, ready)
         running: Resources = [ownership]
@@ -72,7 +75,7 @@ class Component(pulumi.ComponentResource):
                 running = [self._release(install, controller, decision, ownership)]
             case Manifest():
                 running = [self._manifest(install, controller, running)]
-        running += self._objects(install.after, running, retain=retain)
+        running += self._objects(_under(crd_bundle, install), running, retain=retain)
         running += self._objects(install.last, running, retain=retain)
         cluster.provide(Need(part.key, "crds"), crds or running)
         cluster.provide(Need(part.key, "running"), running)
@@ -146,3 +149,14 @@ def _stem(obj: Json) -> str:
     metadata = obj["metadata"]
     twin = obj.get("type") == "kubernetes.io/dockerconfigjson" and metadata["namespace"] == "kube-system"
     return str(metadata["name"].removeprefix("airm-")) + "-kube-system" * twin
+
+
+def _under(bundle: CrdBundle | None, install: Install) -> Sequence[Json]:
+    """Our custom resources, with a value that a preview cannot know while their CRDs are about to change.
+
+    Otherwise it would try a new version's fields against the old schema, and fail.
+    """
+    if not bundle:
+        return install.after
+    annotations = {"airm-connect/crd-version": bundle.names.apply(lambda _: install.version)}
+    return [merge(obj, {"metadata": {"annotations": annotations}}) for obj in install.after]

@@ -16,7 +16,10 @@ from .resources import FORCE
 
 
 class ClusterAgent(Component):
-    """The agent that connects the cluster to AIRM's broker, and its credentials."""
+    """The agent that connects the cluster to AIRM's broker, and its credentials.
+
+    Those are `username` and `password`, or else come `from_store`.
+    """
 
     def __init__(
         self,
@@ -25,20 +28,27 @@ class ClusterAgent(Component):
         *,
         cluster_name: str,
         broker: str | fields.Address,
-        username: pulumi.Input[str],
-        password: pulumi.Input[str],
+        username: pulumi.Input[str] = "",
+        password: pulumi.Input[str] = "",
+        from_store: agent.FromStore | None = None,
         settings: PartSettings = DEFAULTS,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__(name, cluster, opts)
         if settings.mode != "external":
-            username = _credential("username", fields.ClusterId, username)
-            password = _credential("password", fields.ClusterSecret, password)
+            secrets = (
+                []
+                if from_store
+                else [
+                    _credential("username", fields.ClusterId, username),
+                    _credential("password", fields.ClusterSecret, password),
+                ]
+            )
             cluster_name = fields.checked("cluster_name", fields.ClusterName, cluster_name)
             address = fields.checked("broker", fields.Broker, broker)
-            install = agent.agent(settings, cluster_name, address, username, password)
+            install = agent.agent(settings, cluster_name, address, from_store or agent.Direct(*secrets))
             cluster.staging.stage_all([install])
-            self._restart_on_change(install.namespace, [username, password], self._install(install))
+            self._restart_on_change(install.namespace, secrets, self._install(install))
         self.register_outputs({})
 
     def _restart_on_change(self, namespace: str, secrets: Sequence[pulumi.Input[str]], after: Resources) -> None:

@@ -3,11 +3,11 @@ from operator import itemgetter
 import pulumi
 
 from airm_connect import outputs
-from airm_connect.catalog import parts
 from airm_connect.checks.plan import Plan
 from airm_connect.config.fields import reveal
 from airm_connect.config.models import StackConfig
-from airm_connect.desired.install import namespace_of
+from airm_connect.desired import stack
+from airm_connect.desired.agent import FromStore
 
 from .aim_engine import AimEngine
 from .cert_manager import CertManager
@@ -36,6 +36,16 @@ class ClusterConnection(pulumi.ComponentResource):
         child = pulumi.ResourceOptions(parent=self, depends_on=opts.depends_on if opts else None)
         settings = config.components
 
+        exporters = stack.exporters(config, plan.facts.their_exporters)
+        forwarding = MetricsForwarding(
+            name,
+            cluster,
+            settings=config.metrics,
+            secrets=config,
+            exporter_namespace=exporters.namespace,
+            exporter_sets=exporters.sets,
+            opts=child,
+        )
         components = [
             CertManager(name, cluster, settings=settings.cert_manager, opts=child),
             ExternalSecrets(name, cluster, settings=settings.external_secrets, opts=child),
@@ -48,13 +58,7 @@ class ClusterConnection(pulumi.ComponentResource):
                 device_config_only=plan.facts.device_config_only,
                 opts=child,
             ),
-            MetricsForwarding(
-                name,
-                cluster,
-                settings=config.metrics,
-                exporter_namespace=namespace_of(parts.GPU_OPERATOR, settings.gpu_operator),
-                opts=child,
-            ),
+            forwarding,
             Kaiwo(
                 name,
                 cluster,
@@ -79,6 +83,7 @@ class ClusterConnection(pulumi.ComponentResource):
                 broker=config.broker,
                 username=reveal(config.rabbitmq_username or ""),
                 password=reveal(config.rabbitmq_password or ""),
+                from_store=FromStore.of(config, plan.facts.secrets_api),
                 settings=settings.agent,
                 opts=child,
             ),
@@ -97,6 +102,8 @@ class ClusterConnection(pulumi.ComponentResource):
         )
         # The next run trusts the outputs, so they change only when this one has succeeded.
         described |= {"clusterUid": cluster.claim.clusterUid, "claim": cluster.owner}
+        if forwarding.generated_password is not None:
+            described["metricsStorePassword"] = forwarding.generated_password
         self.outputs = {
             key: pulumi.Output.all(seal.urn, value).apply(itemgetter(1)) for key, value in described.items()
         }

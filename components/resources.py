@@ -9,6 +9,7 @@ import pulumi_kubernetes as k8s
 from pulumi import dynamic
 from pydantic.alias_generators import to_snake
 
+from airm_connect.desired import secret_store
 from airm_connect.manifests import Json, map_secrets, merge, name_of
 from airm_connect.providers.claim import ClaimProvider
 from airm_connect.providers.crds import CrdBundleProvider
@@ -44,8 +45,10 @@ class Namespace(dynamic.Resource, module="airm-connect", name="Namespace"):
 
 
 class CrdBundle(dynamic.Resource, module="airm-connect", name="CrdBundle"):
+    names: pulumi.Output[list[str]]
+
     def __init__(self, name: str, props: Json, opts: pulumi.ResourceOptions) -> None:
-        super().__init__(CrdBundleProvider(), name, props, opts)
+        super().__init__(CrdBundleProvider(), name, props | {"names": None}, opts)
 
 
 def as_input(data: object) -> Any:
@@ -56,6 +59,14 @@ def declare_object(name: str, obj: Json, opts: pulumi.ResourceOptions) -> pulumi
     group, _, version = obj["apiVersion"].rpartition("/")
     body = {to_snake(key): value for key, value in as_input(merge(obj, {"metadata": {"annotations": FORCE}})).items()}
     if "." in group and not group.endswith(".k8s.io"):
+        if group == secret_store.GROUP:
+            # The version is part of the type. Unaliased, an upgrade would create the object and then delete it.
+            aliases = [
+                pulumi.Alias(type_=f"kubernetes:{api}:{obj['kind']}")
+                for api in secret_store.APIS
+                if api != obj["apiVersion"]
+            ]
+            opts = opts.merge(pulumi.ResourceOptions(aliases=aliases))
         # Not yaml.v2, which fails a preview while the CRD is still missing.
         return k8s.apiextensions.CustomResource(name, opts=opts, **body)
     module = importlib.import_module(f"pulumi_kubernetes.{group.partition('.')[0] or 'core'}.{version}")

@@ -13,6 +13,7 @@ from airm_connect.checks.finding import Finding
 from airm_connect.config.models import PartSettings, StackConfig
 from airm_connect.desired import proxy
 from airm_connect.desired.install import namespace_of
+from airm_connect.desired.metrics.pipeline import ExporterSet
 from airm_connect.manifests import Json, merge
 
 THIS_STACK = "this stack"
@@ -54,8 +55,11 @@ class Facts(BaseModel, frozen=True, alias_generator=to_camel, validate_by_name=T
     device_config_only: bool = False
     """The GPU Operator is reused, but its DeviceConfig is ours."""
     distribution: str = ""
+    secrets_api: str = ""
+    """The API version that someone else's External Secrets Operator serves."""
     direct_hosts: tuple[str, ...] = ()
     """The cluster's own addresses and domains, for NO_PROXY."""
+    their_exporters: tuple[ExporterSet, ...] = ()
 
     def stored(self) -> Json:
         return self.model_dump(mode="json", by_alias=True)

@@ -5,7 +5,20 @@ from dataclasses import replace
 
 from airm_connect.catalog.parts import GPU_OPERATOR, PARTS
 from airm_connect.charts.staging import Staging
-from airm_connect.checks import agent, charts, decisions, driver, gpus, health, removal, reused, surroundings, takeover
+from airm_connect.checks import (
+    agent,
+    charts,
+    decisions,
+    driver,
+    gpus,
+    health,
+    remote_secret,
+    removal,
+    reused,
+    scrapers,
+    surroundings,
+    takeover,
+)
 from airm_connect.checks.finding import Finding
 from airm_connect.checks.plan import EXTERNAL, Facts, Plan
 from airm_connect.cluster import identity, marks
@@ -17,6 +30,7 @@ from airm_connect.config import rules
 from airm_connect.config.models import StackConfig
 from airm_connect.desired import device_config, stack
 from airm_connect.desired.install import DEVICE_CONFIG_MARK, namespace_of
+from airm_connect.desired.metrics.pipeline import ExporterSet
 from airm_connect.manifests import Json, dig, name_of
 
 
@@ -32,6 +46,8 @@ def run(config: StackConfig, previous: Json, staging: Staging, *, previewing: bo
         installs = stack.installs(plan.resolve(config))
         staging.stage_all(installs)
         advice += charts.findings(installs, staging, view.version)
+    if (store := config.secret_store) and store.aws and store.aws.preflight:
+        advice += remote_secret.in_aws(store, store.aws, config)
     return replace(plan, findings=plan.findings + advice)
 
 
@@ -71,9 +87,12 @@ def decide(config: StackConfig, previous: Json, view: View, stack_name: str, *, 
     handed_over = mark and mark.retain and operator.owner == EXTERNAL
     recalled = Facts.recalled(previous)
     had_device_config = not handed_over if mark else recalled.device_config_only
+    device_config_only = not operator.ours and (had_device_config or (operator.reused and not view.device_configs))
     facts = Facts(
         site_subcharts=subcharts if operator.ours else (),
-        device_config_only=not operator.ours and (had_device_config or (operator.reused and not view.device_configs)),
+        device_config_only=device_config_only,
+        their_exporters=() if operator.ours or device_config_only else ExporterSet.of(view.device_configs),
+        secrets_api="" if decided["externalSecrets"].ours else remote_secret.served_api(view),
         distribution=surroundings.distribution(view) or recalled.distribution,
         direct_hosts=surroundings.direct_hosts(view, recalled.direct_hosts) if config.has_proxy else (),
     )
@@ -95,7 +114,7 @@ def _require_our_cluster(config: StackConfig, previous: Json, view: View, stack_
 def _cluster_findings(config: StackConfig, plan: Plan, view: View) -> Iterator[Finding]:
     installs = stack.installs(config, device_config_only=plan.facts.device_config_only)
     namespaces = {install.namespace for install in installs} - {""}
-    written = namespaces | {"kube-system"} | ({config.metrics.namespace} if config.metrics.remote_write_url else set())
+    written = namespaces | {"kube-system"} | ({config.metrics.namespace} if config.metrics.needs_namespace else set())
     yield from health.namespaces(view, written)
     yield from health.webhooks(view, written, {mark.namespace for mark in view.marked.values()})
     yield from health.api_services(view)
@@ -118,7 +137,13 @@ def _cluster_findings(config: StackConfig, plan: Plan, view: View) -> Iterator[F
         yield from reused.exporter(view, config.cluster_name)
     if plan.decisions["kueue"].reused:
         yield from reused.kueue(view)
+    yield from scrapers.findings(config.metrics, stack.exporters(config, plan.facts.their_exporters), view)
     yield from agent.findings(config, view, plan.decisions["agent"])
+    if config.secret_store and (ours := plan.decisions["agent"]).ours:
+        operator_is_ours = plan.decisions["externalSecrets"].ours
+        yield from remote_secret.in_cluster(
+            config.secret_store, view, ours.namespace, operator_is_ours=operator_is_ours
+        )
 
 
 def _from_memory(config: StackConfig, previous: Json, cause: str, *, previewing: bool) -> Plan:

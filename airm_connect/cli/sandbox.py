@@ -41,6 +41,17 @@ def env() -> None:
 
 
 @app.command()
+def query(promql: str, wait: Annotated[bool, typer.Option(help="Wait for a result.")] = False) -> None:
+    """Run a PromQL query on the sandbox's built-in store."""
+    from airm_connect.sandbox import demo, processes
+
+    if wait:
+        processes.wait_for(lambda: demo.query(promql), "the first samples")
+    for series in demo.query(promql):
+        typer.echo(" ".join([*(f"{name}={value}" for name, value in series["metric"].items()), series["value"][1]]))
+
+
+@app.command()
 def down(project: options.Project = Path()) -> None:
     """Stop the cluster, and delete it with its stack."""
     from airm_connect.sandbox import demo

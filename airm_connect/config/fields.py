@@ -90,6 +90,11 @@ ANY_CASE = _plain(lambda value: re.sub(r"[_ ]", "-", value.lower()))
 """For a choice among lower-case words."""
 
 
+def any_case_of(*choices: str) -> BeforeValidator:
+    """For a choice among Kubernetes' CamelCase words."""
+    return _plain(lambda value: {choice.lower(): choice for choice in choices}.get(value.lower(), value))
+
+
 def _split_list(value: object) -> object:
     if isinstance(value, str | int):
         return [item for item in re.split(r"[,;\s]+", str(value)) if item]
@@ -245,6 +250,12 @@ def _certificates(value: str) -> str:
     return pem
 
 
+def _private_key(value: str) -> str:
+    if not re.search(r"(?s)-----BEGIN (RSA |EC )?PRIVATE KEY-----\s*\n.+-----END", value) or "ENCRYPTED" in value:
+        raise ValueError("must be an unencrypted PEM key. Run `pulumi config set --secret KEY < key.pem`")
+    return "".join(f"{line.strip()}\n" for line in value.lstrip("\ufeff").splitlines())
+
+
 def _one_line(value: str) -> str:
     if not value or re.search(r"[\x00-\x1f\x7f]", value):
         raise ValueError("must be one line of text")
@@ -275,6 +286,7 @@ def _helm_values(values: dict[str, Any]) -> dict[str, Any]:
 
 Text = Annotated[str, _plain(_one_line)]
 Password = Annotated[SecretStr, _maybe_secret(_one_line, secret_if=lambda _: True)]
+PrivateKey = Annotated[SecretStr, _maybe_secret(_private_key, secret_if=lambda _: True)]
 Certificates = Annotated[str, _plain(_certificates)]
 ImageMirror = Annotated[str, _plain(_image_mirror)]
 ObjectName = Annotated[

@@ -1,7 +1,7 @@
 """The `gpu` key."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -14,6 +14,7 @@ _IMAGE = r"[a-z0-9]+([._-][a-z0-9]+)*(:[0-9]+)?(/[a-z0-9]+([._-][a-z0-9]+)*)+"
 _TAINT_TEXT = r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?"
 _LABEL_KEY = rf"([a-z0-9.-]+/)?{_TAINT_TEXT}"
 
+_Effect = Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
 Count = Annotated[int, Field(ge=1, le=1024)]
 Repository = Annotated[str, matching(_IMAGE, "must be a repository without a tag, such as registry.example.com/amdgpu")]
 Image = Annotated[
@@ -124,7 +125,7 @@ class Toleration(Model):
     """The taint's key. Without one, every taint that has the effect."""
     value: Annotated[str, matching(_TAINT_TEXT, "must be a taint's value")] | None = None
     """The taint's value. Without one, any."""
-    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None = None
+    effect: Annotated[_Effect, fields.any_case_of(*get_args(_Effect))] | None = None
     """The taint's effect. Without one, any."""
 
     @model_validator(mode="before")
@@ -145,9 +146,6 @@ class Toleration(Model):
         operator = str(data.pop("operator", "")).lower()
         if operator not in ("", "equal" if "value" in data else "exists"):
             raise ValueError("takes the operator Equal with a value, or Exists without one")
-        if "effect" in data:
-            spellings = {name.lower(): name for name in ("NoSchedule", "PreferNoSchedule", "NoExecute")}
-            data["effect"] = spellings.get(str(data["effect"]).strip().lower(), data["effect"])
         return data
 
     @model_validator(mode="after")

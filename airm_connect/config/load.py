@@ -13,9 +13,15 @@ from pydantic_core import ErrorDetails
 from airm_connect.config import rules, schema, stackfile
 from airm_connect.config.models import StackConfig
 from airm_connect.errors import ConfigError, Problem
-from airm_connect.manifests import Json, map_secrets
+from airm_connect.manifests import Json, secrets_in
 
 _KEYS = schema.keys(StackConfig)
+# Keys that make sense only together: when one is bad, the rules have nothing true to say of the others.
+_COMPANIONS = {
+    "metrics": {"metricsPassword", "metricsToken", "metricsClientKey"},
+    "chartMirror": {"chartMirrorUsername", "chartMirrorPassword"},
+    "imageMirror": {"imageMirrorUsername", "imageMirrorPassword"},
+}
 
 
 def from_files(project: Path, stack: str) -> StackConfig:
@@ -72,9 +78,7 @@ def _decoded(key: str, value: object) -> object:
 def _nested_secrets(values: Json) -> Iterator[Problem]:
     """Pulumi marks the whole of a map as secret when one value in it is; the file marks that value."""
     for key, value in list(values.items()):
-        found: list[SecretStr] = []
-        map_secrets(value, found.append)
-        if found and key in _KEYS and schema.nested(_KEYS[key].annotation):
+        if secrets_in(value) and key in _KEYS and schema.nested(_KEYS[key].annotation):
             del values[key]
             yield Problem(
                 key,
@@ -119,7 +123,13 @@ def _valid_part(values: Json, failed: Collection[str]) -> StackConfig:
     placeholders = {"kubernetes:context": "unknown", "clusterName": "unknown", "rabbitmqHost": "unknown"}
     bad = {key.partition(".")[0] for key in failed}
     valid = {key: value for key, value in values.items() if key in _KEYS and key not in bad and value != ""}
-    if "components" in bad:
-        # Whether the agent needs credentials is then unknown.
+    for key, companions in _COMPANIONS.items():
+        if key in bad or bad & companions:
+            valid = {name: value for name, value in valid.items() if name != key and name not in companions}
+    if bad & {"components", "secretStore"}:
+        # Which credentials the agent needs, and the operator's version, are then unknown.
+        valid = {
+            key: value for key, value in valid.items() if key != "gpu" and not key.startswith(("aws", "secretStore"))
+        }
         valid["components"] = {"agent": {"mode": "external"}}
     return StackConfig.model_validate(placeholders | {key: value for key, value in valid.items() if value})

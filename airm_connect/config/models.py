@@ -9,6 +9,8 @@ from airm_connect.catalog.parts import Part
 from airm_connect.config import fields
 from airm_connect.config.base import Model
 from airm_connect.config.gpu import DEFAULT_GPU, Gpu
+from airm_connect.config.metrics import Metrics, MetricsSecrets
+from airm_connect.config.secret_store import AwsKeys, SecretStore
 
 AMQP_PORT = 5672
 
@@ -52,17 +54,6 @@ class Components(Model):
         return settings
 
 
-class Metrics(Model):
-    remote_write_url: fields.HttpUrl | None = None
-    """The store's remote-write endpoint. Without it, no metrics are forwarded."""
-    query_url: fields.HttpUrl | None = None
-    """The store's query URL, which the outputs pass on to AIRM's administrator."""
-    tenant: fields.Tenant | None = None
-    """Sent as `X-Scope-OrgID`."""
-    namespace: fields.Namespace = "airm-metrics"
-    """Where the forwarder runs."""
-
-
 class Site(Model):
     """What every component shares: the cluster, and its way to the outside."""
 
@@ -102,7 +93,7 @@ class Site(Model):
         return bool(self.http_proxy or self.https_proxy)
 
 
-class StackConfig(Site):
+class StackConfig(MetricsSecrets, AwsKeys, Site):
     cluster_name: fields.ClusterName
     """What AIRM calls the cluster; it feeds the agent and the exporter. Unique across AIRM, ignoring case."""
     rabbitmq_host: fields.Broker
@@ -110,9 +101,11 @@ class StackConfig(Site):
     rabbitmq_port: fields.Port | None = None
     """The broker's port, if `rabbitmqHost` names none. The default is 5672."""
     rabbitmq_username: fields.ClusterId | None = None
-    """The `cluster-id` from AIRM's "Connect a cluster". Required unless the agent is `external`."""
+    """The `cluster-id` from AIRM's "Connect a cluster". Required unless `secretStore` supplies it,
+    or the agent is `external`."""
     rabbitmq_password: fields.ClusterSecret | None = None
-    """The `cluster-secret` from the same dialog, as a secret. Required unless the agent is `external`."""
+    """The `cluster-secret` from the same dialog, as a secret. Required whenever `rabbitmqUsername` is."""
+    secret_store: SecretStore | None = None
     metrics: Metrics = Metrics()
     gpu: Gpu = DEFAULT_GPU
     components: Components = Components()

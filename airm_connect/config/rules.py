@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from urllib.parse import urlsplit
 
 from airm_connect.catalog import parts, versions
-from airm_connect.config import fields, gpu_rules
+from airm_connect.config import fields, gpu_rules, metrics_rules, secret_store
 from airm_connect.config.models import PartSettings, StackConfig
 from airm_connect.errors import Problem
 from airm_connect.manifests import dig
@@ -14,13 +13,13 @@ from airm_connect.manifests import dig
 def problems(config: StackConfig) -> Iterator[Problem]:
     if config.rabbitmq_port and config.broker.port != config.rabbitmq_port:
         yield Problem("rabbitmqPort", "differs from the port in rabbitmqHost. Keep one of the two")
-    if config.components.agent.mode != "external":
-        credentials = {
-            "rabbitmqUsername": config.rabbitmq_username,
-            "rabbitmqPassword": config.rabbitmq_password,
-        }
-        for key in (key for key, value in credentials.items() if value is None):
+    for key, value in (("rabbitmqUsername", config.rabbitmq_username), ("rabbitmqPassword", config.rabbitmq_password)):
+        if config.secret_store and value:
+            yield Problem(key, f"comes from secretStore. Run `pulumi config rm {key}`, or remove secretStore")
+        elif not (config.secret_store or value or config.components.agent.mode == "external"):
             yield Problem(key, f"is required. Run `pulumi config set --secret {key}`, and paste it from AIRM")
+    yield from secret_store.problems(config.secret_store, config)
+    yield from metrics_rules.problems(config.metrics, config)
     yield from _mirror_problems(config)
     operator = config.components.gpu_operator
     yield from gpu_rules.problems(config.gpu, parts.GPU_OPERATOR.version(operator.version))
@@ -76,12 +75,8 @@ def part_problems(part: parts.Part, settings: PartSettings) -> Iterator[Problem]
 def warnings(config: StackConfig) -> Iterator[Problem]:
     if config.cluster_name.lower() == "demo-cluster":
         yield Problem("clusterName", "is what AIRM's own cluster is called by default, and a name must be unique")
-    hosts = {
-        "rabbitmqHost": config.broker.host,
-        "metrics.remoteWriteUrl": urlsplit(config.metrics.remote_write_url or "").hostname or "",
-    }
-    for key in (key for key, host in hosts.items() if fields.is_loopback(host)):
-        yield Problem(key, "is a loopback address, which inside a pod is the pod itself")
+    if fields.is_loopback(config.broker.host):
+        yield Problem("rabbitmqHost", "is a loopback address, which inside a pod is the pod itself")
     password = config.rabbitmq_password
     readable = password and not isinstance(password, fields.Encrypted)
     if password and readable and not re.fullmatch(r"[0-9a-f]{64}", password.get_secret_value()):
@@ -91,8 +86,7 @@ def warnings(config: StackConfig) -> Iterator[Problem]:
     if config.proxy_ca and config.gpu.driver.source == "build":
         yield Problem("proxyCa", "cannot reach the driver build: exempt its hosts from interception, or precompile")
     yield from gpu_rules.warnings(config.gpu)
-    if not config.metrics.remote_write_url:
-        yield Problem("metrics.remoteWriteUrl", "is not set, so no GPU metrics are sent for AIRM to show")
+    yield from metrics_rules.warnings(config.metrics, config)
     for part in parts.PARTS.values():
         settings = config.components.of(part)
         if settings.mode != "external" and part.version(settings.version) not in part.versions:

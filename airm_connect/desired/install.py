@@ -28,6 +28,8 @@ class Install:
     our_values: Json
     before: tuple[Json, ...] = ()
     """Our objects that the controller needs at its start."""
+    chain: tuple[Json, ...] = ()
+    """The same, but each needs the one before it, and the first the part's prerequisites."""
     after: tuple[Json, ...] = ()
     """Our objects that need the controller."""
     last: tuple[Json, ...] = ()
@@ -79,7 +81,7 @@ class Install:
 
     @property
     def objects(self) -> tuple[Json, ...]:
-        return (*self.before, *self.after, *self.last)
+        return (*self.before, *self.chain, *self.after, *self.last)
 
 
 def namespace_of(part: Part, settings: PartSettings) -> str:

@@ -1,17 +1,19 @@
-"""A whole stack's parts."""
+"""A whole stack's parts and exporters."""
 
 from pydantic import SecretStr
 
+from airm_connect.catalog.parts import GPU_OPERATOR
 from airm_connect.config.fields import reveal
 from airm_connect.config.models import StackConfig
-from airm_connect.desired import agent, foundation, gpu, image_mirror, inference, scheduling
-from airm_connect.desired.install import Install
+from airm_connect.desired import agent, device_config, foundation, gpu, image_mirror, inference, scheduling
+from airm_connect.desired.install import Install, namespace_of
+from airm_connect.desired.metrics.pipeline import Exporters, ExporterSet
 
 
 def installs(config: StackConfig, *, device_config_only: bool = False) -> list[Install]:
     """Every part that is not `external`, each after those that it needs."""
     settings = config.components
-    username = SecretStr(reveal(config.rabbitmq_username or ""))
+    direct = agent.Direct(SecretStr(reveal(config.rabbitmq_username or "")), config.rabbitmq_password)
     every = [
         foundation.cert_manager(settings.cert_manager, config),
         foundation.external_secrets(settings.external_secrets, config),
@@ -25,6 +27,14 @@ def installs(config: StackConfig, *, device_config_only: bool = False) -> list[I
         inference.gateway_api(settings.gateway_api),
         inference.kserve(settings.kserve),
         inference.aim_engine(settings.aim_engine),
-        agent.agent(settings.agent, config.cluster_name, config.broker, username, config.rabbitmq_password),
+        agent.agent(settings.agent, config.cluster_name, config.broker, agent.FromStore.of(config) or direct),
     ]
     return [image_mirror.apply(install, config) for install in every if not install.left_out]
+
+
+def exporters(config: StackConfig, theirs: tuple[ExporterSet, ...] = ()) -> Exporters:
+    """`theirs` are the exporters of someone else's DeviceConfigs, where those take the place of ours."""
+    settings = config.components.gpu_operator
+    namespace = namespace_of(GPU_OPERATOR, settings)
+    ours = device_config.device_configs(config.gpu, namespace, GPU_OPERATOR.version(settings.version))
+    return Exporters(namespace, theirs or ExporterSet.of(ours))

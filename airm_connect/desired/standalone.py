@@ -3,7 +3,7 @@
 from airm_connect.catalog import gpus, images
 from airm_connect.config.gpu import Gpu
 from airm_connect.desired import device_config, rbac
-from airm_connect.desired.pods import literal
+from airm_connect.desired.pods import NO_WAIT, literal
 from airm_connect.manifests import Json, manifest, merge, present
 
 PLUGIN = "amdgpu-device-plugin"
@@ -83,8 +83,7 @@ def _daemon_set(
         **present(tolerations=device_config.tolerations(gpu)),
     }
     spec = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}}
-    # `up` never waits for GPU nodes.
     return merge(
         manifest("apps/v1", "DaemonSet", name, namespace, spec=spec),
-        {"metadata": {"annotations": {"pulumi.com/skipAwait": "true"}}},
+        NO_WAIT,
     )

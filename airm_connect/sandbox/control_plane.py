@@ -28,6 +28,11 @@ class Sandbox:
     def egress_socket(self) -> Path:
         return self.folder / "egress"
 
+    @property
+    def proxy(self) -> str:
+        """The URL of the HTTP proxy that leads to pods and Services."""
+        return (self.folder / "proxy").read_text()
+
     def api(self) -> Api:
         return Api(CONTEXT, str(self.kubeconfig))
 
@@ -36,6 +41,8 @@ class Sandbox:
 
     def delete(self) -> None:
         processes.stop(self.folder)
+        for folder in self.folder.glob("pods/*"):
+            processes.stop(folder)
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def start(self) -> None:

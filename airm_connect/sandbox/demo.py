@@ -6,16 +6,21 @@ import subprocess
 import uuid
 from pathlib import Path
 
+import requests
 import semver
 
 from airm_connect import manifests
 from airm_connect.catalog.parts import PARTS
+from airm_connect.catalog.stores import BUILT_IN_USER
+from airm_connect.config.metrics import Metrics
 from airm_connect.errors import ConnectError
 from airm_connect.manifests import Json
 from airm_connect.sandbox import standins, tools
 from airm_connect.sandbox.control_plane import CONTEXT, Sandbox
 
 STACK = "sandbox"
+_PASSWORD = "sandbox"
+_METRICS = {"store": "built-in", "scrapeIntervalSeconds": 5}
 _SANDBOX = Sandbox(tools.CACHE / "sandbox")
 
 
@@ -24,7 +29,7 @@ def environment(sandbox: Sandbox = _SANDBOX) -> dict[str, str]:
     return {
         "KUBECONFIG": str(sandbox.kubeconfig),
         "PULUMI_BACKEND_URL": sandbox.folder.as_uri(),
-        "PULUMI_CONFIG_PASSPHRASE": "sandbox",
+        "PULUMI_CONFIG_PASSPHRASE": _PASSWORD,
         "PULUMI_HOME": str(tools.CACHE / "pulumi"),
         "PATH": os.environ["PATH"],
     }
@@ -56,15 +61,37 @@ def up(project: Path, *, published: bool) -> str:
         charts = chart_settings(standins.build(_SANDBOX.folder / "charts"))
         note = "Installing STAND-IN charts. For the real ones, pass --published or set AIRM_CHARTS to a mirror."
     example = manifests.parse((project / "Pulumi.dev.yaml").read_bytes())[0]["config"]
-    file.write_text(manifests.dump({"config": example | charts | {"kubernetes:context": CONTEXT}}))
+    file.write_text(
+        manifests.dump({"config": example | charts | {"kubernetes:context": CONTEXT, "airm-connect:metrics": _METRICS}})
+    )
     try:
         _pulumi(project, "stack", "select", "--create")
         _pulumi(project, "config", "set", "--secret", "rabbitmqUsername", stdin=str(uuid.uuid4()))
         _pulumi(project, "config", "set", "--secret", "rabbitmqPassword", stdin=secrets.token_hex(32))
+        _pulumi(project, "config", "set", "--secret", "metricsPassword", stdin=_PASSWORD)
     except BaseException:
         file.unlink()
         raise
     return note
+
+
+def query(promql: str, sandbox: Sandbox = _SANDBOX, password: str = _PASSWORD) -> list[Json]:
+    """Ask the built-in store."""
+    url = f"{Metrics(store='built-in').prometheus_url}/api/v1/query"
+    try:
+        response = requests.get(
+            url,
+            {"query": promql},
+            auth=(BUILT_IN_USER, password),
+            proxies={"http": sandbox.proxy, "no_proxy": ""},
+            timeout=30,
+        )
+        response.raise_for_status()
+    except OSError as error:
+        raise ConnectError(
+            f"The sandbox's store gave no result: {error}. Check the query, or run ./dev demo."
+        ) from None
+    return list(response.json()["data"]["result"])
 
 
 def down(project: Path) -> None:

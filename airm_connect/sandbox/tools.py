@@ -35,6 +35,7 @@ class GoProgram:
     minutes: int
     package: str = "."
     ldflags: str = ""
+    tags: str = ""
 
     @property
     def module(self) -> Path:
@@ -51,6 +52,7 @@ class GoProgram:
                 "-buildvcs=false",
                 "-gcflags=all=-dwarf=false",
                 f"-ldflags=-s {self.ldflags}",
+                f"-tags={self.tags}",
             ]
             partial = path.with_suffix(".partial")
             environment = os.environ | {"CGO_ENABLED": "0", "GOGC": "400"}
@@ -65,6 +67,9 @@ class GoProgram:
 
 
 PROVIDER = GoProgram("provider", 12)
+_ONLY_KUBERNETES = "remove_all_sd,enable_kubernetes_sd"
+PROMETHEUS = GoProgram("prometheus", 4, "github.com/prometheus/prometheus/cmd/prometheus", tags=_ONLY_KUBERNETES)
+COLLECTOR = GoProgram("otelcol", 5, tags=_ONLY_KUBERNETES)
 NEWEST_PULUMI = GoProgram(
     "pulumi",
     7,
@@ -138,6 +143,7 @@ def get(purpose: str) -> None:
         _conda(_BASE)
         if purpose != "base":
             _provider()
+            _link("prometheus", PROMETHEUS.build())
         if purpose == "test":
             _debian(
                 {
@@ -146,6 +152,7 @@ def get(purpose: str) -> None:
                     "victoria-metrics": "victoria-metrics",
                 }
             )
+            _link("otelcol", COLLECTOR.build())
             _link("pulumi-newest", NEWEST_PULUMI.build())
 
 

@@ -20,6 +20,13 @@ needs_upstream = pytest.mark.skipif(
 )
 
 
+needs_shared = pytest.mark.skipif(not CONTRACTS.is_dir(), reason="needs ../shared")
+
+
+def crd_in(folder, name):
+    return json.loads(gzip.decompress((folder / "crds" / f"{name}.json.gz").read_bytes()))
+
+
 def rendered(chart, part):
     values = {"crds": {"enabled": True}} if part.key == "certManager" else {}
     return helm.template(chart, part.name, part.namespace, values, "--include-crds")
@@ -56,7 +63,7 @@ class Upstream:
 
     def crd(self, name):
         if self.path.is_dir():
-            return json.loads(gzip.decompress(self._read(f"crds/{name}.json.gz")))
+            return crd_in(self.path, name)
         return next(obj for obj in rendered(self.path, self.part) if obj["metadata"]["name"] == name)
 
 

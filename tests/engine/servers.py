@@ -43,3 +43,23 @@ def registry(folder, port, certificate):
 def proxy(folder, port):
     (folder / "proxy.conf").write_text(f'Port {port}\nListen 127.0.0.1\nTimeout 60\nLogFile "{folder}/requests.log"\n')
     return serving(folder, "proxy", port, "tinyproxy", "-d", "-c", folder / "proxy.conf")
+
+
+def store(name, folder, port):
+    (folder / "empty.yaml").touch()
+    commands = {
+        "prometheus": (
+            "prometheus",
+            f"--web.listen-address=127.0.0.1:{port}",
+            f"--config.file={folder / 'empty.yaml'}",
+            f"--storage.tsdb.path={folder / 'data'}",
+            "--web.enable-remote-write-receiver",
+        ),
+        "victoriametrics": (
+            "victoria-metrics",
+            f"-httpListenAddr=127.0.0.1:{port}",
+            f"-storageDataPath={folder / 'data'}",
+            "-search.latencyOffset=1s",
+        ),
+    }
+    return serving(folder, name, port, *commands[name])

@@ -6,7 +6,7 @@ from pydantic import SecretStr
 
 from airm_connect import manifests, postrender
 from airm_connect.catalog.parts import PARTS
-from airm_connect.desired import metrics, stack
+from airm_connect.desired import stack
 from tests.support import config, install, one
 
 
@@ -63,30 +63,6 @@ def test_the_proxy_reaches_the_gpu_operator_and_stays_secret():
 def test_a_stacks_values_merge_over_ours():
     values = install("certManager", components={"certManager": {"values": {"crds": {"enabled": False}}}}).values
     assert values["crds"] == {"enabled": False, "keep": True}
-
-
-def forwarder(**settings):
-    stack = config(metrics={"remoteWriteUrl": "http://store/write"} | settings)
-    return metrics.forwarder(stack.metrics, stack, "gpus")
-
-
-def test_the_forwarder_restarts_when_its_config_changes():
-    def template(**settings):
-        return one(forwarder(**settings), "Deployment")["spec"]["template"]
-
-    assert template() == template()
-    assert template() != template(tenant="a")
-
-
-def test_the_forwarder_may_only_read_pods_beside_the_exporter():
-    role = one(forwarder(), "Role")
-    assert role["metadata"]["namespace"] == "gpus"
-    assert role["rules"] == [{"apiGroups": [""], "resources": ["pods"], "verbs": ["get", "list", "watch"]}]
-
-
-def test_a_tenant_stays_text_in_the_forwarders_config():
-    text = one(forwarder(tenant="1e3"), "ConfigMap")["data"]["prometheus.yaml"]
-    assert 'X-Scope-OrgID: "1e3"' in text
 
 
 @pytest.mark.parametrize("text", ["1e3", "089", "0o17", "y", "N", "no", "1_000", "2026-01-01", "null", ".5", "="])

@@ -4,7 +4,10 @@ from airm_connect.cluster.view import View
 
 
 class Objects(dict):
-    """Stands in for the API's single reads."""
+    """Stands in for the API's single reads: what is at each path."""
+
+    def items(self, path):
+        return self.get(path, [])
 
 
 def view(objects=None, **fields):

@@ -5,20 +5,30 @@ from pathlib import Path
 
 from airm_connect.errors import ConnectError
 from airm_connect.sandbox.control_plane import Sandbox
-from airm_connect.sandbox.pki import Authority
-from airm_connect.sandbox.simulator import agent, certificates, egress, gpu, kubelet
+from airm_connect.sandbox.simulator import (
+    agent,
+    certificates,
+    egress,
+    external_secrets,
+    gpu,
+    kubelet,
+    network,
+    programs,
+)
 from airm_connect.sandbox.simulator.world import World
 
 logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
 sandbox = Sandbox(Path(sys.argv[1]))
-world = World(sandbox.api(), Authority(sandbox.folder))
+world = World(sandbox.api(), sandbox.folder)
+world.proxy = network.serve(world)
+(sandbox.folder / "proxy").write_text(world.proxy)
 egress.serve(world, sandbox.egress_socket)
 kubelet.register_nodes(world, count=2)
 while True:
     world.wait_for_change()
-    for controller in (certificates.reconcile, kubelet.reconcile, gpu.reconcile, agent.reconcile):
+    for controller in (certificates, programs, kubelet, gpu, agent, external_secrets):
         try:
-            controller(world)
+            controller.reconcile(world)
         except ConnectError as error:  # Conflicts and races: the next pass sees the newer state.
-            logging.info("%s: %s", controller.__module__, error)
+            logging.info("%s: %s", controller.__name__, error)
     time.sleep(0.05)

@@ -26,7 +26,7 @@ def serve(world: World, socket_path: Path) -> None:
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.sni_callback = present_certificate
 
-    class Tunnel(_Handler):
+    class Tunnel(Handler):
         def do_CONNECT(self) -> None:
             address = self.path.rpartition(":")[0]
             if not any(is_ready(pod) and pod["status"]["podIP"] == address for pod in world.all("pods")):
@@ -43,14 +43,21 @@ def serve(world: World, socket_path: Path) -> None:
     threading.Thread(target=server.serve_forever, daemon=True).start()
 
 
-class _Handler(BaseHTTPRequestHandler):
+class Handler(BaseHTTPRequestHandler):
     """HTTP/1.0, so that no connection outlives its pod."""
 
     def log_message(self, format: str, *args: object) -> None:
         pass
 
+    def answer(self, content: bytes, content_type: str = "application/json", status: int = HTTPStatus.OK) -> None:
+        self.send_response(status)
+        self.send_header("Content-Type", content_type)
+        self.send_header("Content-Length", str(len(content)))
+        self.end_headers()
+        self.wfile.write(content)
 
-class _Pod(_Handler):
+
+class _Pod(Handler):
     def do_POST(self) -> None:
         """Allow every admission, and convert by relabelling."""
         review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -78,9 +85,4 @@ class _Pod(_Handler):
                 self.send_error(HTTPStatus.NOT_FOUND)
 
     def _answer(self, body: Json) -> None:
-        content = json.dumps(body).encode()
-        self.send_response(HTTPStatus.OK)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(content)))
-        self.end_headers()
-        self.wfile.write(content)
+        self.answer(json.dumps(body).encode())

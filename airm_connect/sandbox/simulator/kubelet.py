@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from airm_connect.manifests import Json, dig, manifest
+from airm_connect.sandbox.simulator import programs as real_programs
 from airm_connect.sandbox.simulator.world import World, path, programs
 
 GPUS = "sandbox.airm-connect/gpus"
@@ -33,6 +34,8 @@ _address_of: dict[str, str] = {}
 
 
 def register_nodes(world: World, count: int) -> None:
+    volume = {"capacity": {"storage": "1Ti"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "/simulated"}}
+    world.api.create("/api/v1/persistentvolumes", manifest("v1", "PersistentVolume", "simulated", spec=volume))
     for name in (f"gpu-{number}" for number in range(1, count + 1)):
         resources = {"cpu": "128", "memory": "1Ti", "pods": "110"}
         status = {
@@ -121,6 +124,8 @@ def _obstacles(world: World, pod: Json) -> Iterator[tuple[str, str]]:
                 yield "CrashLoopBackOff", f"no matches for {crd}"
     if "cert-manager-startupapicheck" in programs(pod) and not world.running("cert-manager-webhook"):
         yield "CrashLoopBackOff", "cert-manager's webhook does not answer"
+    if starting := real_programs.obstacle(world, pod):
+        yield starting
 
 
 def _references(spec: Json) -> Iterator[tuple[str, str, str]]:

@@ -3,6 +3,7 @@
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 
 from urllib3.exceptions import HTTPError
 
@@ -46,9 +47,11 @@ def _key(obj: Json) -> tuple[str | None, str]:
 
 
 class World:
-    def __init__(self, api: Api, authority: Authority) -> None:
+    def __init__(self, api: Api, folder: Path) -> None:
         self.api = api
-        self.authority = authority
+        self.folder = folder
+        self.authority = Authority(folder)
+        self.proxy = ""
         self._objects: dict[str, dict[tuple[str | None, str], Json]] = {kind: {} for kind in _APIS}
         self._changed = threading.Event()
         for kind in _APIS:
@@ -68,7 +71,7 @@ class World:
         self.api.patch(path(kind, name, namespace) + subresource, changes)
 
     def wait_for_change(self) -> None:
-        self._changed.wait(timeout=2)
+        self._changed.wait(timeout=0.5)
         self._changed.clear()
 
     def _follow(self, kind: str) -> None:

@@ -1,0 +1,104 @@
+"""The `metrics` key, and the secrets that go with it."""
+
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+from pydantic import Field
+
+from airm_connect.catalog import stores
+from airm_connect.config import fields
+from airm_connect.config.base import Model
+from airm_connect.config.fields import ANY_CASE
+
+ForwarderName = Literal["prometheus-agent", "opentelemetry", "alloy", "vector", "pod-monitor", "none"]
+
+
+class BuiltInStore(Model):
+    retention_days: Annotated[int, Field(ge=8, le=3650)] = 15
+    """AIRM's queries reach back eight days."""
+    size: Annotated[str, fields.matching(r"[1-9]\d*[GT]i?", "must be a size such as 100Gi")] = "100Gi"
+    """Its volume."""
+    storage_class: fields.ObjectName | None = None
+    """The default is the cluster's."""
+    service_type: Annotated[
+        Literal["NodePort", "LoadBalancer", "ClusterIP"], fields.any_case_of("NodePort", "LoadBalancer", "ClusterIP")
+    ] = "NodePort"
+    """How AIRM and other clusters reach it."""
+    service_annotations: dict[fields.Text, fields.Text] = Field(default_factory=dict)
+    """For instance, to make a load balancer internal."""
+
+
+class Metrics(Model):
+    forwarder: Annotated[ForwarderName, ANY_CASE] = "prometheus-agent"
+    """`pod-monitor` is for a Prometheus Operator that the site runs."""
+    store: Annotated[stores.StoreName, ANY_CASE] | None = None
+    """Completes the URLs, and picks the form of the tenant. `built-in` installs a Prometheus."""
+    remote_write_url: fields.HttpUrl | None = None
+    """The store's remote-write endpoint; with `store`, its address is enough. Without it, nothing is forwarded."""
+    query_url: fields.HttpUrl | None = None
+    """The store's query URL, for AIRM's administrator. With `store`, it can often be derived."""
+    tenant: fields.Tenant | None = None
+    """Sent as `X-Scope-OrgID`, unless the store needs another form."""
+    username: fields.Text | None = None
+    """For basic authentication, with `metricsPassword`."""
+    ca: fields.Certificates | None = None
+    """The store's CA, as PEM."""
+    client_certificate: fields.Certificates | None = None
+    """As PEM, with `metricsClientKey`."""
+    send: Annotated[Literal["all", "airm"], ANY_CASE] = "all"
+    """Every metric, or only those that AIRM queries."""
+    scrape_interval_seconds: Annotated[int, Field(ge=1, le=60)] = 30
+    """AIRM's shortest window is one minute."""
+    pod_monitor_labels: dict[fields.Text, fields.Text] = Field(default_factory=dict)
+    """The labels by which the site's Prometheus picks its PodMonitors."""
+    namespace: fields.Namespace = "airm-metrics"
+    """Where the forwarder and the built-in store run."""
+    built_in: BuiltInStore = BuiltInStore()
+
+    @property
+    def runs_forwarder(self) -> bool:
+        return self.forwarder not in ("pod-monitor", "none") and self.write_url is not None
+
+    @property
+    def needs_namespace(self) -> bool:
+        return self.runs_forwarder or self.store == "built-in"
+
+    @property
+    def user(self) -> str | None:
+        return self.username or (stores.BUILT_IN_USER if self.store == "built-in" else None)
+
+    @property
+    def headers(self) -> dict[str, str]:
+        header = stores.STORES[self.store].tenant_header if self.store else stores.SCOPE_HEADER
+        return {header: self.tenant} if header and self.tenant else {}
+
+    @property
+    def write_url(self) -> str | None:
+        url = self.remote_write_url
+        if self.store == "built-in":
+            url = f"http://{stores.BUILT_IN}.{self.namespace}.svc:{stores.PROMETHEUS_PORT}"
+        return self._completed(url, stores.STORES[self.store].write_path) if self.store else url
+
+    @property
+    def prometheus_url(self) -> str | None:
+        """For AIRM's PROMETHEUS_URL."""
+        if not self.store:
+            return self.query_url
+        store, write_url = stores.STORES[self.store], self.write_url or ""
+        if not self.query_url and store.one_address and write_url.endswith(store.write_path):
+            return write_url.removesuffix(store.write_path) + store.query_path
+        return self._completed(self.query_url, store.query_path)
+
+    def _completed(self, url: str | None, path: str) -> str | None:
+        if not url or urlsplit(url).path.strip("/"):
+            return url
+        return urlsplit(url)._replace(path=path.format(tenant=self.tenant or "0")).geturl()
+
+
+class MetricsSecrets(Model):
+    metrics_password: fields.Password | None = None
+    """For `metrics.username`, or for the built-in store, which otherwise gets a generated one. A secret."""
+    metrics_token: fields.Password | None = None
+    """A bearer token for the store, as a secret."""
+    metrics_client_key: fields.PrivateKey | None = None
+    """The key of `metrics.clientCertificate`, as PEM and as a secret."""

@@ -1,0 +1,62 @@
+"""What the metrics exporter would serve, from its ConfigMap and the pods on its node."""
+
+import json
+import uuid
+from collections.abc import Iterator
+
+from airm_connect.catalog import airm
+from airm_connect.manifests import Json, dig
+from airm_connect.sandbox.simulator.kubelet import GPUS
+from airm_connect.sandbox.simulator.world import World, is_ready
+
+_VALUES = dict.fromkeys(airm.METRICS, 50) | {"gpu_total_vram": 196592, "gpu_health": 1, "gpu_umc_activity": 5}
+_EMPTY = dict.fromkeys(("card_model", "container", "job_id", "job_partition", "job_user", "namespace", "pod"), "")
+_UNPARTITIONED = {"gpu_compute_partition_type": "none", "gpu_memory_partition_type": "none", "gpu_partition_id": "0"}
+
+
+def scrape(world: World, pod: Json) -> str:
+    node, namespace = pod["spec"]["nodeName"], pod["metadata"]["namespace"]
+    device_config = world.find("deviceconfigs", pod["metadata"]["labels"]["daemonset-name"], namespace)
+    config_map = world.find("configmaps", dig(device_config, "spec", "metricsExporter", "config", "name"), namespace)
+    holders = [
+        each
+        for each in sorted(world.all("pods"), key=lambda each: each["metadata"]["name"])
+        if is_ready(each) and each["spec"]["nodeName"] == node
+        for _ in range(int(dig(each["spec"]["containers"][0], "resources", "limits", "amd.com/gpu") or 0))
+    ]
+    gpus = int(dig(world.find("nodes", node), "metadata", "annotations", GPUS))
+    return "".join(lines(dig(config_map, "data", "config.json") or "", node, gpus, holders))
+
+
+def lines(config_json: str, node: str, gpus: int, holders: list[Json]) -> Iterator[str]:
+    try:
+        config = json.loads(config_json)
+    except ValueError:
+        config = {}  # The real one, too, reverts to its defaults.
+    settings = config.get("GPUConfig", {})
+    for name, value in _VALUES.items():
+        if name.upper() in settings.get("Fields", [name.upper()]):
+            served = (dig(config, "CommonConfig", "MetricsFieldPrefix") or "") + name
+            yield f"# TYPE {served} gauge\n"
+            for index in range(gpus):
+                labels = _labels(settings, node, index, holders[index] if index < len(holders) else None)
+                labels |= {"clock_type": "GPU_CLOCK_TYPE_SYSTEM"} if name == "gpu_clock" else {}
+                pairs = ",".join(f"{key}={json.dumps(text)}" for key, text in sorted(labels.items()))
+                yield f"{served}{{{pairs}}} {value}\n"
+
+
+def _labels(settings: Json, node: str, index: int, holder: Json | None) -> Json:
+    labels = _EMPTY | _UNPARTITIONED | {"hostname": node, "gpu_id": str(index), "serial_number": f"S{index:02}"}
+    if "GPU_UUID" in settings.get("Labels", ()):
+        labels["gpu_uuid"] = str(uuid.uuid5(uuid.NAMESPACE_DNS, f"{node}.{index}"))
+    if holder:
+        metadata = holder["metadata"]
+        labels |= {
+            "pod": metadata["name"],
+            "namespace": metadata["namespace"],
+            "container": holder["spec"]["containers"][0]["name"],
+        }
+    from_pod = {
+        name: dig(holder, "metadata", "labels", key) or "" for name, key in settings.get("ExtraPodLabels", {}).items()
+    }
+    return labels | {name.lower(): text for name, text in (from_pod | settings.get("CustomLabels", {})).items()}

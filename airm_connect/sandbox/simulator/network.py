@@ -1,0 +1,46 @@
+"""The pods' network, as an HTTP proxy on loopback: to an exporter by its IP, and to a real program by its Service."""
+
+import http.client
+import threading
+from http import HTTPStatus
+from http.server import ThreadingHTTPServer
+from urllib.parse import urlsplit
+
+from airm_connect.sandbox.simulator import exporter, programs
+from airm_connect.sandbox.simulator.egress import Handler
+from airm_connect.sandbox.simulator.world import World
+
+
+def serve(world: World) -> str:
+    class Proxy(Handler):
+        def do_GET(self) -> None:
+            url = urlsplit(self.path)
+            for pod in world.running("device-metrics-exporter"):
+                if (url.hostname, url.port) == (
+                    pod["status"]["podIP"],
+                    pod["spec"]["containers"][0]["ports"][0]["containerPort"],
+                ):
+                    self.answer(exporter.scrape(world, pod).encode(), "text/plain; version=0.0.4")
+                    return
+            self.do_POST()
+
+        def do_POST(self) -> None:
+            url = urlsplit(self.path)
+            for pod in world.running("prometheus"):
+                if url.hostname == f"{pod['spec'].get('subdomain')}.{pod['metadata']['namespace']}.svc":
+                    body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                    connection = http.client.HTTPConnection(programs.address(pod), url.port, timeout=30)
+                    connection.request(
+                        self.command,
+                        f"{url.path}?{url.query}",
+                        body,
+                        dict(self.headers) | {"Accept-Encoding": "identity"},
+                    )
+                    response = connection.getresponse()
+                    self.answer(response.read(), response.getheader("Content-Type", ""), response.status)
+                    return
+            self.send_error(HTTPStatus.BAD_GATEWAY, "the sandbox has no such address")
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Proxy)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    return f"http://127.0.0.1:{server.server_port}"

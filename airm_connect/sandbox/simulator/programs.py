@@ -1,0 +1,106 @@
+"""Runs the real Prometheus and OpenTelemetry Collector for the pods that name their images.
+
+Each gets a loopback address of its own. Its config changes only in file paths, the way to the API server and
+the proxy that leads to simulated pods.
+"""
+
+import base64
+import re
+import shutil
+import socket
+from pathlib import Path
+
+from airm_connect import manifests
+from airm_connect.manifests import Json, dig
+from airm_connect.sandbox import processes
+from airm_connect.sandbox.simulator.world import World, path, programs
+
+_COMMANDS = {"prometheus": "prometheus", "opentelemetry-collector-contrib": "otelcol"}
+
+
+def address(pod: Json) -> str:
+    """Where the pod's process listens. It differs between sandboxes, as it comes from the pod's UID."""
+    return "127." + ".".join(str(2 + byte % 250) for byte in bytes.fromhex(pod["metadata"]["uid"][:6]))
+
+
+def obstacle(world: World, pod: Json) -> tuple[str, str] | None:
+    """Start the pod's program if it has one, and say why it is not serving yet."""
+    command = next((_COMMANDS[name] for name in programs(pod) if name in _COMMANDS), None)
+    if not command:
+        return None
+    folder = world.folder / "pods" / pod["metadata"]["uid"]
+    if not folder.exists():
+        _start(world, pod, command, folder)
+    if not any(processes.running(folder)):
+        return "CrashLoopBackOff", (folder / "main.log").read_text()[-500:]
+    with socket.socket() as probe:
+        listening = probe.connect_ex((address(pod), pod["spec"]["containers"][0]["ports"][0]["containerPort"])) == 0
+    return None if listening else ("ContainerCreating", f"{command} is starting")
+
+
+def reconcile(world: World) -> None:
+    """End the programs of pods that are going, and keep the others' mounted files current."""
+    pods = {pod["metadata"]["uid"]: pod for pod in world.all("pods") if "deletionTimestamp" not in pod["metadata"]}
+    for folder in world.folder.glob("pods/*"):
+        if folder.name in pods:
+            _mount(world, pods[folder.name], folder)
+        else:
+            processes.stop(folder)
+            shutil.rmtree(folder)
+
+
+def adapt(config: str, mounts: dict[str, Path], kubeconfig: Path, proxy: str) -> str:
+    data = manifests.parse(_relocated(config, mounts))[0]
+    for job in (dig(data, "receivers", "prometheus", "config") or data).get("scrape_configs", ()):
+        job["proxy_url"] = proxy
+        job["kubernetes_sd_configs"][0]["kubeconfig_file"] = str(kubeconfig)
+    return manifests.dump(data)
+
+
+def _relocated(text: str, mounts: dict[str, Path]) -> str:
+    return re.sub(rf"(?<=[= ])({'|'.join(map(re.escape, mounts))})(?=/|$)", lambda match: str(mounts[match[1]]), text)
+
+
+def _mounts(pod: Json, folder: Path) -> dict[str, Path]:
+    return {mount["mountPath"]: folder / mount["name"] for mount in pod["spec"]["containers"][0]["volumeMounts"]}
+
+
+def _mount(world: World, pod: Json, folder: Path) -> None:
+    for volume in pod["spec"]["volumes"]:
+        target = folder / volume["name"]
+        target.mkdir(parents=True, exist_ok=True)
+        kind, name = (
+            ("secrets", dig(volume, "secret", "secretName"))
+            if "secret" in volume
+            else ("configmaps", dig(volume, "configMap", "name"))
+        )
+        version = dig(world.find(kind, name, pod["metadata"]["namespace"]), "metadata", "resourceVersion")
+        if not version or (stamp := target / f".{version}").exists():
+            continue
+        for file, text in world.api.request("GET", path(kind, name, pod["metadata"]["namespace"]))["data"].items():
+            text = base64.b64decode(text).decode() if kind == "secrets" else text
+            adapted = (
+                adapt(text, _mounts(pod, folder), folder / "kubeconfig", world.proxy)
+                if file.endswith(".yaml")
+                else text
+            )
+            (target / file).write_text(adapted)
+        stamp.touch()
+
+
+def _start(world: World, pod: Json, command: str, folder: Path) -> None:
+    # With its own service account's token, so that too little RBAC shows.
+    account = f"/api/v1/namespaces/{pod['metadata']['namespace']}/serviceaccounts/{pod['spec']['serviceAccountName']}"
+    token = world.api.request("POST", f"{account}/token", {"spec": {"expirationSeconds": 30 * 86400}})["status"][
+        "token"
+    ]
+    _mount(world, pod, folder)
+    kubeconfig = manifests.parse((world.folder / "kubeconfig").read_bytes())[0]
+    kubeconfig["users"][0]["user"] = {"token": token}
+    (folder / "kubeconfig").write_text(manifests.dump(kubeconfig))
+    args = [_relocated(argument, _mounts(pod, folder)) for argument in pod["spec"]["containers"][0]["args"]]
+    if command == "prometheus":
+        args.append(f"--web.listen-address={address(pod)}:9090")
+    # Whatever is not on loopback goes to the sandbox's proxy, and no further.
+    variables = {"HTTP_PROXY": world.proxy, "HTTPS_PROXY": world.proxy, "NO_PROXY": "127.0.0.1", "POD_IP": address(pod)}
+    processes.start(folder, "main", command, *args, env=variables)

@@ -1,0 +1,212 @@
+import json
+from pathlib import Path
+
+import bcrypt
+import pytest
+import yaml
+from pulumi.runtime import rpc
+from pydantic import SecretStr
+
+from airm_connect.checks import scrapers
+from airm_connect.cluster.discovery import Resource
+from airm_connect.config import rules
+from airm_connect.desired import metrics, stack
+from airm_connect.errors import ConfigError
+from airm_connect.manifests import manifest, masked
+from components import ClusterConnection
+from tests.engine.harness import has
+from tests.support import CERTIFICATE, config, one
+from tests.unit.views import view
+
+RUNNING = ("prometheus-agent", "opentelemetry", "alloy", "vector")
+URL = {"remoteWriteUrl": "https://store/api/v1/write"}
+
+
+def objects(settings, **keys):
+    described = config(metrics=settings, **keys)
+    return metrics.objects(described.metrics, described, described, stack.exporters(described))
+
+
+def config_text(settings, **keys):
+    [text] = one(objects(settings, **keys), "ConfigMap")["data"].values()
+    return text
+
+
+@pytest.mark.parametrize(
+    ("settings", "write", "query", "headers"),
+    [
+        ({"store": "Mimir", "tenant": "a"}, "/api/v1/push", "http://s/prometheus", {"X-Scope-OrgID": "a"}),
+        ({"store": "cortex", "tenant": 7}, "/api/v1/push", "http://s/prometheus", {"X-Scope-OrgID": "7"}),
+        ({"store": "thanos", "tenant": "a"}, "/api/v1/receive", None, {"THANOS-TENANT": "a"}),
+        ({"store": "VictoriaMetrics"}, "/api/v1/write", "http://s", {}),
+        (
+            {"store": "victoriametrics_cluster", "tenant": "1:2", "queryUrl": "http://q:8481"},
+            "/insert/1:2/prometheus/api/v1/write",
+            "http://q:8481/select/1:2/prometheus",
+            {},
+        ),
+        ({"store": "prometheus"}, "/api/v1/write", "http://s", {}),
+        ({"tenant": "a"}, "/", None, {"X-Scope-OrgID": "a"}),
+    ],
+)
+def test_each_stores_paths_and_tenant(settings, write, query, headers):
+    found = config(metrics=settings | {"remoteWriteUrl": "http://s/"}).metrics
+    assert (found.write_url, found.prometheus_url, found.headers) == (f"http://s{write}", query, headers)
+
+
+@pytest.mark.parametrize(
+    ("settings", "hint"),
+    [
+        ({"remoteWriteUrl": "http://s"}, "has no path"),
+        ({"remoteWriteUrl": "http://s/api/v1/query"}, "looks like a query"),
+        ({"remoteWriteUrl": "http://s:4318/v1/metrics"}, "OTLP"),
+        (URL | {"store": "mimir", "tenant": "a"}, "should end in /api/v1/push"),
+        (URL | {"store": "mimir"}, "unless its tenancy is off"),
+        (URL | {"queryUrl": "http://s/api/v1/query"}, "should end before /api/v1"),
+        (URL | {"tenant": "a"}, "the header X-Scope-OrgID, for which AIRM has no setting"),
+        ({"store": "built-in"}, "credentials, for which AIRM has no setting"),
+        (URL | {"forwarder": "none"}, "your own scraper"),
+    ],
+)
+def test_hints(settings, hint):
+    assert has(map(str, rules.warnings(config(metrics=settings))), hint)
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ({"metrics": URL | {"username": "me"}}, "metricsPassword: is the other half"),
+        ({"metrics": URL | {"username": "me"}, "metricsPassword": "pw"}, "metricsPassword: holds a credential"),
+        ({"metrics": URL | {"clientCertificate": CERTIFICATE}}, "metricsClientKey: is the other half"),
+        ({"metrics": URL | {"store": "prometheus", "tenant": "a"}}, "has no tenants"),
+        ({"metrics": URL | {"store": "victoriametrics-cluster", "tenant": "a"}}, "32-bit"),
+        ({"metrics": URL | {"store": "mimir", "tenant": ".."}}, "is reserved"),
+        ({"metrics": {"remoteWriteUrl": "http://s/w", "ca": CERTIFICATE}}, "plain HTTP"),
+        (
+            {"metrics": {"store": "built-in", "builtIn": {"retentionDays": 7}}},
+            "retentionDays: must be greater than or equal to 8",
+        ),
+        ({"metrics": {"remoteWriteUrl": "http://s/SECRET[a.b]", "forwarder": "vector"}}, "Vector would expand"),
+    ],
+)
+def test_settings_that_cannot_work(keys, cause):
+    with pytest.raises(ConfigError, match=cause) as refusal:
+        config(**keys)
+    assert len(refusal.value.problems) == 1
+
+
+@pytest.mark.parametrize("forwarder", RUNNING)
+def test_a_forwarder_restarts_on_new_config_or_credentials_and_keeps_those_in_its_secret(forwarder):
+    def built(password, **settings):
+        found = objects(
+            URL | {"forwarder": forwarder, "username": "me"} | settings, metricsPassword=SecretStr(password)
+        )
+        assert password not in str(masked(found))
+        return found[-1]["spec"]
+
+    assert built("hunter2") == built("hunter2")
+    assert built("hunter2")["template"] != built("hunter3")["template"]
+    assert built("hunter2")["template"] != built("hunter2", send="airm")["template"]
+    spec = built("hunter2")
+    assert spec.get("strategy") == {"type": "Recreate"} or spec["updateStrategy"]["rollingUpdate"]["maxSurge"] == 0
+
+
+def test_the_forwarder_may_only_read_pods_beside_the_exporter():
+    role = one(objects(URL), "Role")
+    assert role["metadata"]["namespace"] == "kube-amd-gpu"
+    assert role["rules"] == [{"apiGroups": [""], "resources": ["pods"], "verbs": ["get", "list", "watch"]}]
+
+
+def test_users_text_stays_text():
+    awkward = URL | {"tenant": "1e3", "username": '${HOME} "\\'}
+    password = {"metricsPassword": SecretStr('a"b\\')}
+    assert 'X-Scope-OrgID: "1e3"' in config_text(awkward, **password)
+    collector = yaml.safe_load(config_text(awkward | {"forwarder": "opentelemetry"}, **password))["extensions"]
+    assert collector["basicauth"]["client_auth"]["username"] == '$${HOME} "\\'
+    assert collector["health_check"]["endpoint"] == "[${env:POD_IP}]:13133"
+    assert 'username = "${HOME} \\"\\\\"' in config_text(awkward | {"forwarder": "alloy"}, **password)
+    pasted = one(objects(awkward | {"forwarder": "vector"}, **password), "Secret")["stringData"]["password"]
+    text = config_text(awkward | {"forwarder": "vector"}, **password).replace(
+        "SECRET[store.password]", pasted.get_secret_value()
+    )
+    assert json.loads(text)["sinks"]["store"]["auth"]["password"] == 'a"b\\'
+
+
+def test_vector_runs_beside_each_exporter():
+    found = objects(URL | {"forwarder": "vector"}, gpu={"nodes": "physical virtual", "tolerations": "gpu"})
+    pods = [obj["spec"]["template"]["spec"] for obj in found if obj["kind"] == "DaemonSet"]
+    assert [list(pod["nodeSelector"]) for pod in pods] == [
+        ["feature.node.kubernetes.io/amd-gpu"],
+        ["feature.node.kubernetes.io/amd-vgpu"],
+    ]
+    assert all(pod["tolerations"] == [{"key": "gpu", "operator": "Exists"}] for pod in pods)
+    assert "http://gpu-operator-vf-metrics-exporter.kube-amd-gpu.svc:5000/metrics" in str(found)
+
+
+def test_none_and_pod_monitor_run_nothing():
+    assert objects({"forwarder": "none"}) == []
+    assert [obj["kind"] for obj in objects({"forwarder": "pod-monitor"})] == ["PodMonitor"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "namespace", "spec", "warned"),
+    [
+        ("PodMonitor", "kube-amd-gpu", {"selector": {}}, True),
+        ("PodMonitor", "other", {"selector": {}}, False),
+        ("PodMonitor", "kube-amd-gpu", {"selector": {"matchLabels": {"app": "x"}}}, False),
+        (
+            "ServiceMonitor",
+            "other",
+            {
+                "namespaceSelector": {"any": True},
+                "selector": {"matchLabels": {"app.kubernetes.io/service": "gpu-operator-metrics-exporter"}},
+            },
+            True,
+        ),
+        ("OpenTelemetryCollector", "otel", {"config": {"regex": "gpu-operator-metrics-exporter.*"}}, True),
+        ("OpenTelemetryCollector", "otel", {"config": {}}, False),
+    ],
+)
+def test_another_scraper_is_warned_of(kind, namespace, spec, warned):
+    resource = Resource("example.com", "v1", "things", kind)
+    cluster = view({resource.path(): [manifest("v1", kind, "theirs", namespace, spec=spec)]}, served=[resource])
+    findings = map(str, scrapers.findings(config().metrics, stack.exporters(config()), cluster))
+    assert has(findings, f"{kind} {namespace}/theirs", "counts each GPU twice") is warned
+
+
+def test_the_built_in_store_gets_a_generated_password_unless_the_stack_gives_one(declare):
+    """Under mocks only: pulumi-random's provider cannot be built here."""
+
+    def connect(**keys):
+        return declare(
+            lambda: ClusterConnection("airm", config(chartMirror="charts", metrics={"store": "built-in"}, **keys))
+        ).inputs
+
+    def secret(inputs, name):
+        assert rpc.is_rpc_secret(inputs[f"Secret {name}"]["stringData"])
+        return rpc.unwrap_rpc_secret(inputs[f"Secret {name}"]["stringData"])
+
+    for password, inputs in (("generated", connect()), ("given", connect(metricsPassword=SecretStr("given")))):
+        assert ("RandomPassword airm-metrics-store" in inputs) == (password == "generated")
+        assert secret(inputs, "airm-metrics-forwarder") == {"password": password}
+        users = yaml.safe_load(secret(inputs, "airm-metrics-store")["web.yaml"])["basic_auth_users"]
+        assert bcrypt.checkpw(password.encode(), users["airm"].encode())
+
+
+@pytest.mark.parametrize("forwarder", ["prometheus-agent", "opentelemetry"])
+def test_the_sandbox_changes_only_paths_the_api_address_and_the_proxy(forwarder):
+    programs = pytest.importorskip("airm_connect.sandbox.simulator.programs", reason="needs the sandbox extra")
+    text = config_text(
+        URL | {"forwarder": forwarder, "ca": CERTIFICATE, "username": "me"}, metricsPassword=SecretStr("pw")
+    )
+    adapted = programs.adapt(
+        text, {"/etc/forwarder": Path("/a"), "/etc/forwarder-secret": Path("/b")}, Path("/k"), "http://p"
+    )
+    before, after = ({line.strip(" -").replace("'", '"') for line in each.splitlines()} for each in (text, adapted))
+    assert before - after == {"ca_file: /etc/forwarder-secret/ca", "password_file: /etc/forwarder-secret/password"}
+    assert after - before == {
+        "ca_file: /b/ca",
+        "password_file: /b/password",
+        "kubeconfig_file: /k",
+        "proxy_url: http://p",
+    }
