@@ -69,6 +69,13 @@ def named_in(objects: Iterable[Json]) -> set[str]:
     return found
 
 
+def without_latest(objects: list[Json]) -> list[Json]:
+    """A `latest` takes the tag that the same objects give that image elsewhere. KServe hard-codes one."""
+    tagged = (image.rpartition(":") for image in sorted(named_in(objects)))
+    pinned = {f"{name}:latest": f"{name}:{tag}" for name, _, tag in tagged if tag != "latest"}
+    return [_rewritten(obj, lambda image: pinned.get(qualified(image), image)) for obj in objects]
+
+
 def _rewritten(data: Any, convert: Callable[[str], str], key: str = "") -> Any:
     """A copy of an object, with each image converted."""
     match data:

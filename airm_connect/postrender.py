@@ -3,7 +3,7 @@
 import sys
 
 from airm_connect import manifests
-from airm_connect.images import Mirror
+from airm_connect.images import Mirror, without_latest
 from airm_connect.manifests import Json
 
 KEEP = {"helm.sh/resource-policy": "keep"}
@@ -15,6 +15,7 @@ def apply(objects: list[Json], mirror: Mirror | None = None) -> list[Json]:
         # deletes it, and the uninstall then waits for ever.
         if obj["kind"] == manifests.CRD or "aggregationRule" in obj:
             obj["metadata"]["annotations"] = (obj["metadata"].get("annotations") or {}) | KEEP
+    objects = without_latest(objects)
     return list(map(mirror.apply, objects)) if mirror else objects
 
 

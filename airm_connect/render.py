@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from airm_connect.catalog import parts
 from airm_connect.charts import contents
 from airm_connect.charts.staging import Staging
-from airm_connect.config.fields import Encrypted
 from airm_connect.config.models import StackConfig
 from airm_connect.desired import metrics, stack
 from airm_connect.desired.install import Install, namespace_object
@@ -16,9 +15,7 @@ def objects(config: StackConfig, staging: Staging) -> Iterator[Json]:
     """In an order that could be applied, with secrets masked."""
     installs = stack.installs(config)
     staging.stage_all(installs)
-    # The built-in store's password may not have been generated yet.
-    unknown = {"metrics_password": config.metrics_password or Encrypted()} if config.metrics.store == "built-in" else {}
-    forwarder = metrics.objects(config.metrics, config.model_copy(update=unknown), config, stack.exporters(config))
+    forwarder = metrics.objects(config.metrics, metrics.with_any_password(config), config, stack.exporters(config))
 
     namespaces: dict[str, Json] = {}
     if config.metrics.needs_namespace:

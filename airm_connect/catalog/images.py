@@ -8,7 +8,7 @@ VECTOR = "docker.io/timberio/vector:0.57.0-distroless-libc"
 # The operator's defaults for these two are `latest`.
 DEVICE_PLUGIN = "docker.io/rocm/k8s-device-plugin:1.31.0.9"
 NODE_LABELLER = "docker.io/rocm/k8s-device-plugin:labeller-1.31.0.9"
-GPU_INIT = "docker.io/library/busybox:1.36"
+BUSYBOX = "docker.io/library/busybox:1.36"
 GPU_UTILS = "docker.io/rocm/gpu-operator-utils:v1.4.0"  # The last tag that a chart pins.
 
 

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 from airm_connect.catalog import airm
 from airm_connect.catalog.parts import AGENT
+from airm_connect.checks import broker
 from airm_connect.checks.finding import Finding
 from airm_connect.checks.plan import EXTERNAL, Decision
+from airm_connect.checks.verify.catalogue import KINDS
 from airm_connect.cluster.owners import owner_of
 from airm_connect.cluster.view import View
 from airm_connect.config.fields import reveal
@@ -51,9 +53,20 @@ def findings(config: StackConfig, view: View, decision: Decision) -> Iterator[Fi
 
 
 def _differences(config: StackConfig, view: View, agent: Json) -> Iterator[str]:
-    broker = f"{view.variable(agent, 'RABBITMQ_HOST')}:{view.variable(agent, 'RABBITMQ_PORT') or AMQP_PORT}"
-    if broker.lower() != f"{config.broker.host}:{config.broker.port}":
-        yield f"the broker {broker}"
+    address = f"{view.variable(agent, 'RABBITMQ_HOST')}:{view.variable(agent, 'RABBITMQ_PORT') or AMQP_PORT}"
+    if address.lower() != f"{config.broker.host}:{config.broker.port}":
+        yield f"the broker {address}"
     cluster_id = view.variable(agent, "RABBITMQ_USER")
     if cluster_id and config.rabbitmq_username and cluster_id != reveal(config.rabbitmq_username):
         yield "another cluster id"
+
+
+def login(config: StackConfig) -> Iterator[Finding]:
+    user, password = config.rabbitmq_username, config.rabbitmq_password
+    if not (user and password and config.rabbitmq_preflight) or config.components.agent.mode == "external":
+        return
+    code, evidence = broker.login(config.broker, reveal(user), reveal(password))
+    if code == "pass":
+        yield Finding("ok", "RabbitMQ", f"This machine {evidence}.")
+    else:
+        yield Finding("stop" if KINDS[code].status == "fail" else "warn", "RabbitMQ", f"{evidence}.", KINDS[code].fix)

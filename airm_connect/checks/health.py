@@ -57,13 +57,18 @@ def api_services(view: View) -> Iterator[Finding]:
                 )
 
 
-def webhooks(view: View, ours: Collection[str], repairable: Collection[str]) -> Iterator[Finding]:
-    """`ours` are the namespaces that we write to; in the `repairable` ones, `up` may be the cure."""
-    alive = {
+def live_services(view: View) -> set[tuple[str, str]]:
+    """The namespace and name of each Service with a ready pod."""
+    return {
         (each["metadata"]["namespace"], dig(each, "metadata", "labels", "kubernetes.io/service-name"))
         for each in view.endpoint_slices
         if any(dig(endpoint, "conditions", "ready") is not False for endpoint in each.get("endpoints") or ())
     }
+
+
+def webhooks(view: View, ours: Collection[str], repairable: Collection[str]) -> Iterator[Finding]:
+    """`ours` are the namespaces that we write to; in the `repairable` ones, `up` may be the cure."""
+    alive = live_services(view)
     existing = {each["metadata"]["name"]: each["metadata"].get("labels", {}) for each in view.namespaces}
     labels = [existing.get(name, MANAGED_BY | {"kubernetes.io/metadata.name": name}) for name in ours]
     for kind, configurations in (

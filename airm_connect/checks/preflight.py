@@ -46,6 +46,7 @@ def run(config: StackConfig, previous: Json, staging: Staging, *, previewing: bo
         installs = stack.installs(plan.resolve(config))
         staging.stage_all(installs)
         advice += charts.findings(installs, staging, view.version)
+    advice += agent.login(config)
     if (store := config.secret_store) and store.aws and store.aws.preflight:
         advice += remote_secret.in_aws(store, store.aws, config)
     return replace(plan, findings=plan.findings + advice)
@@ -164,7 +165,13 @@ def _from_memory(config: StackConfig, previous: Json, cause: str, *, previewing:
         *agent.renamed(previous.get("clusterName"), config.cluster_name),
         *driver.findings(previous.get("gpuDriver", {}), device_config.driver(config.gpu.driver)),
     ]
-    decided = {}
+    plan = remembered(config, previous)
+    return replace(plan, findings=findings + plan.findings)
+
+
+def remembered(config: StackConfig, previous: Json) -> Plan:
+    """What the last run decided, with no look at the cluster."""
+    decided, findings = {}, []
     for key, part in PARTS.items():
         decided[key], found = decisions.without_cluster(
             part, config.components.of(part), dig(previous, "parts", key) or {}

@@ -28,8 +28,8 @@ def exporter(view: View, cluster_name: str) -> Iterator[Finding]:
         )
         name = dig(settings, "config", "name") or airm.EXPORTER_CONFIG
         config_map = view.fetch("configmaps", namespace, name)
-        current = _parsed(dig(config_map, "data", "config.json"))
-        gaps = list(_exporter_gaps(current, cluster_name))
+        current = parse_config(dig(config_map, "data", "config.json"))
+        gaps = list(exporter_gaps(current, cluster_name))
         if gaps:
             text = json.dumps(_corrected(current or {}, cluster_name), separators=(",", ":"))
             change = (
@@ -64,7 +64,7 @@ def exporter(view: View, cluster_name: str) -> Iterator[Finding]:
     yield from changes.values()
 
 
-def _parsed(text: str | None) -> Json | None:
+def parse_config(text: str | None) -> Json | None:
     try:
         config = json.loads(text or "")
     except ValueError:
@@ -72,7 +72,7 @@ def _parsed(text: str | None) -> Json | None:
     return config if isinstance(config, dict) else None
 
 
-def _exporter_gaps(config: Json | None, cluster_name: str) -> Iterator[str]:
+def exporter_gaps(config: Json | None, cluster_name: str) -> Iterator[str]:
     if config is None:
         yield "holds no valid config.json, so the exporter uses its defaults"
         return

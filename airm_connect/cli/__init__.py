@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from airm_connect.cli import mirror, preflight, render, sandbox
+from airm_connect.cli import mirror, preflight, render, sandbox, verify
 from airm_connect.errors import ConfigError, ConnectError
 
 app = typer.Typer(
@@ -13,6 +13,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # They can print local variables.
 )
 app.command()(preflight.preflight)
+app.command()(verify.verify)
 app.command()(render.render)
 app.command()(mirror.mirror)
 app.add_typer(sandbox.app, name="sandbox")

@@ -15,6 +15,8 @@ Project = Annotated[
     Path,
     typer.Option("--cwd", "-C", exists=True, file_okay=False, resolve_path=True, help="The project's folder."),
 ]
+Json = Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")]
+Probe = Annotated[bool, typer.Option("--probe", help="Try the broker and the store from a short-lived pod.")]
 
 
 def chosen_stack(project: Path, stack: str | None) -> str:

@@ -13,6 +13,7 @@ from rich.text import Text
 from airm_connect.charts.staging import Staging
 from airm_connect.checks import preflight as checks
 from airm_connect.checks.finding import Finding
+from airm_connect.checks.verify import pods
 from airm_connect.cli import options, pulumi_command
 
 _COLOURS = {"ok": "green", "warn": "yellow", "stop": "bold red"}
@@ -24,15 +25,18 @@ def preflight(
     destroy: Annotated[
         bool, typer.Option("--destroy", help="List what depends on the parts that a destroy removes.")
     ] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
+    probe: options.Probe = False,
+    as_json: options.Json = False,
 ) -> None:
-    """Say what `pulumi up` would install or reuse, and what would go wrong. Changes nothing in the cluster."""
+    """Say what `pulumi up` would install or reuse, and what would go wrong. Only reads, without --probe."""
     stack = options.chosen_stack(project, stack)
     config, previous = pulumi_command.config(project, stack), pulumi_command.outputs(project, stack)
     if destroy:
         findings = checks.before_destroy(config, previous)
     else:
         findings = checks.run(config, previous, Staging(project, stack, config), previewing=False).findings
+    if probe:
+        findings += pods.before_up(config)
     if as_json:
         typer.echo(json.dumps({"findings": [finding._asdict() for finding in findings]}, indent=2))
     else:

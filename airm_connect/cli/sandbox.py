@@ -41,12 +41,10 @@ def env() -> None:
 
 
 @app.command()
-def query(promql: str, wait: Annotated[bool, typer.Option(help="Wait for a result.")] = False) -> None:
+def query(promql: str) -> None:
     """Run a PromQL query on the sandbox's built-in store."""
-    from airm_connect.sandbox import demo, processes
+    from airm_connect.sandbox import demo
 
-    if wait:
-        processes.wait_for(lambda: demo.query(promql), "the first samples")
     for series in demo.query(promql):
         typer.echo(" ".join([*(f"{name}={value}" for name, value in series["metric"].items()), series["value"][1]]))
 

@@ -2,7 +2,9 @@
 
 import json
 import os
-from collections.abc import Iterator
+import urllib.request
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any, Self
@@ -45,6 +47,8 @@ class Api:
         configuration = client.Configuration()
         configuration.retries = retries
         configuration.connection_pool_maxsize = 16
+        # As in kubectl and Pulumi, HTTP_PROXY alone is not for an HTTPS server.
+        configuration.proxy = urllib.request.getproxies().get("https")
         _load(configuration, context, kubeconfig)
         self.server: str = configuration.host
         self._client = client.ApiClient(configuration)
@@ -66,12 +70,14 @@ class Api:
         found = self.get(path, _METADATA)
         return found["metadata"] if found else None
 
-    def items(self, path: str, *, metadata_only: bool = False, **query: str) -> list[Json]:
+    def items(
+        self, path: str, *, metadata_only: bool = False, slim: Callable[[Json], Json] | None = None, **query: str
+    ) -> list[Json]:
         """Every object of a collection; none if the kind is not served."""
         items: list[Json] = []
         query["limit"] = "500"
         while page := self.get(path, _METADATA_LIST if metadata_only else _JSON, **query):
-            items += page["items"] or ()
+            items += map(slim or dict, page["items"] or ())
             if not (token := page["metadata"].get("continue")):
                 break
             query["continue"] = token
@@ -112,12 +118,22 @@ class Api:
         query: dict[str, str] | None = None,
     ) -> Json:
         headers = {"Accept": accept, "Content-Type": content_type}
-        try:
+        with self._answering():
             answer: Json = json.loads(self._send(method, path, body, headers, query or {}, _TIMEOUTS).data)
+        return answer
+
+    def text(self, path: str, **query: str) -> str:
+        """A log, or a page that a pod serves."""
+        with self._answering():
+            return str(self._send("GET", path, None, {"Accept": "*/*"}, query, (5, 10)).data.decode(errors="replace"))
+
+    @contextmanager
+    def _answering(self) -> Iterator[None]:
+        try:
+            yield
         except (urllib3.exceptions.HTTPError, OSError, ValueError) as error:
             cause = getattr(error, "reason", error)
             raise Unreachable(f"Context {self.context} does not answer at {self.server}: {cause}") from None
-        return answer
 
     def _send(
         self,

@@ -15,6 +15,7 @@ class Resource(NamedTuple):
     version: str
     plural: str
     kind: str = ""
+    namespaced: bool = True
 
     def path(self, name: str = "", namespace: str | None = None) -> str:
         root = f"/apis/{self.group}/{self.version}" if self.group else f"/api/{self.version}"
@@ -29,6 +30,7 @@ def served(api: Api) -> list[Resource]:
             version["version"],
             resource["resource"],
             resource["responseKind"]["kind"],
+            resource["scope"] == "Namespaced",
         )
         for group in api.request("GET", "/apis", accept=f"{_AGGREGATED},application/json").get("items", ())
         for version in group["versions"]

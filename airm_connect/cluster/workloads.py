@@ -7,6 +7,10 @@ from airm_connect.cluster.api import Api
 from airm_connect.manifests import Json, dig, name_of
 
 
+def pod_path(pod: Json) -> str:
+    return f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/{pod['metadata']['name']}"
+
+
 def containers(workload: Json) -> list[Json]:
     return list(workload["spec"]["template"]["spec"]["containers"])
 
@@ -34,7 +38,7 @@ def why_stuck(api: Api, namespace: str, release: str) -> Iterator[str]:
         pod for pod in api.items("/api/v1/namespaces/kube-system/pods") if pod["metadata"]["name"].startswith(release)
     ]
     for pod in pods:
-        if reason := _pod_obstacle(pod["status"]):
+        if reason := pod_obstacle(pod["status"]):
             yield f"pod {name_of(pod)}: {reason}"
     for event in api.items(f"/api/v1/namespaces/{namespace}/events", fieldSelector="type=Warning"):
         if event.get("reason") in ("FailedCreate", "FailedMount"):
@@ -42,10 +46,10 @@ def why_stuck(api: Api, namespace: str, release: str) -> Iterator[str]:
             yield f"{subject['kind'].lower()} {namespace}/{subject['name']}: {event['reason']}: {event['message']}"
 
 
-def _pod_obstacle(status: Json) -> str | None:
+def pod_obstacle(status: Json) -> str | None:
     unmet = [condition for condition in status.get("conditions") or () if condition["status"] != "True"]
     if status.get("phase") == "Succeeded" or not unmet:
-        return None
+        return "Pending" if status.get("phase") == "Pending" else None
     states = [
         each["state"] for each in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))
     ]

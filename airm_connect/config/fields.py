@@ -131,6 +131,11 @@ def is_loopback(host: str) -> bool:
     return bool(re.fullmatch(r"(.+\.)?localhost\.?|127(\.\d+){3}|\[?::1\]?", host))
 
 
+def is_placeholder(address: str) -> bool:
+    """A host or URL in a domain that is reserved for examples."""
+    return bool(re.search(r"(^|[./])example\.(com|net|org)($|[:/])", address))
+
+
 class Address(NamedTuple):
     host: str
     port: int | None = None
@@ -256,6 +261,13 @@ def _private_key(value: str) -> str:
     return "".join(f"{line.strip()}\n" for line in value.lstrip("\ufeff").splitlines())
 
 
+def _token(value: str) -> str:
+    # The Collector would send only the first word.
+    if not (match := re.fullmatch(r"(?i:bearer +)?([!-~]+)", value)):
+        raise ValueError("must be one token, in ASCII and without spaces")
+    return match[1]
+
+
 def _one_line(value: str) -> str:
     if not value or re.search(r"[\x00-\x1f\x7f]", value):
         raise ValueError("must be one line of text")
@@ -286,6 +298,7 @@ def _helm_values(values: dict[str, Any]) -> dict[str, Any]:
 
 Text = Annotated[str, _plain(_one_line)]
 Password = Annotated[SecretStr, _maybe_secret(_one_line, secret_if=lambda _: True)]
+Token = Annotated[SecretStr, _maybe_secret(_token, secret_if=lambda _: True)]
 PrivateKey = Annotated[SecretStr, _maybe_secret(_private_key, secret_if=lambda _: True)]
 Certificates = Annotated[str, _plain(_certificates)]
 ImageMirror = Annotated[str, _plain(_image_mirror)]

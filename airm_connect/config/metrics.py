@@ -98,7 +98,7 @@ class Metrics(Model):
 class MetricsSecrets(Model):
     metrics_password: fields.Password | None = None
     """For `metrics.username`, or for the built-in store, which otherwise gets a generated one. A secret."""
-    metrics_token: fields.Password | None = None
+    metrics_token: fields.Token | None = None
     """A bearer token for the store, as a secret."""
     metrics_client_key: fields.PrivateKey | None = None
     """The key of `metrics.clientCertificate`, as PEM and as a secret."""

@@ -100,6 +100,8 @@ class StackConfig(MetricsSecrets, AwsKeys, Site):
     """AIRM's broker, as pods reach it: `host`, `host:port` or `amqp://host:port`."""
     rabbitmq_port: fields.Port | None = None
     """The broker's port, if `rabbitmqHost` names none. The default is 5672."""
+    rabbitmq_preflight: bool = True
+    """Try the credentials on the broker before an `up`, from the machine that runs it. AMQP is unencrypted."""
     rabbitmq_username: fields.ClusterId | None = None
     """The `cluster-id` from AIRM's "Connect a cluster". Required unless `secretStore` supplies it,
     or the agent is `external`."""

@@ -39,7 +39,7 @@ def _spec(gpu: Gpu, kind: str, version: str) -> Json:
     spec = {
         "selector": {NODE_LABELS[kind]: "true"},
         "driver": driver(gpu.driver) | present(tolerations=gpu.driver.source != "host" and tolerated),
-        "commonConfig": {"initContainerImage": images.GPU_INIT, "utilsContainer": {"image": images.GPU_UTILS}},
+        "commonConfig": {"initContainerImage": images.BUSYBOX, "utilsContainer": {"image": images.GPU_UTILS}},
         "devicePlugin": _plugin(gpu, version),
         "metricsExporter": {
             "enable": True,

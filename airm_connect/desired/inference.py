@@ -16,7 +16,7 @@ def kserve(settings: PartSettings) -> Install:
         # The default limits of 1 CPU and 2 GiB would apply to every model server.
         "inferenceservice": {"resources": {"limits": unset, "requests": unset}},
     }
-    return Install(parts.KSERVE, settings, {"kserve": values})
+    return Install(parts.KSERVE, settings, {"kserve": values}, post_render=True)
 
 
 def aim_engine(settings: PartSettings) -> Install:

@@ -41,20 +41,20 @@ class Sandbox:
 
     def delete(self) -> None:
         processes.stop(self.folder)
-        for folder in self.folder.glob("pods/*"):
+        for folder in (self.folder / "broker", *self.folder.glob("pods/*")):
             processes.stop(folder)
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def start(self) -> None:
+    def start(self, nodes: int = 2) -> None:
         self.delete()
         self.folder.mkdir(parents=True, mode=0o700)
         try:
             authority = Authority.create(self.folder)
             self._start_api_server(authority, self._start_etcd())
             self._wait_for("/api/v1/namespaces/kube-system")
-            self._start_controllers(authority)
+            self._start_controllers(authority, nodes)
             self._wait_for("/api/v1/namespaces/default/serviceaccounts/default")
-            self._wait_for("/api/v1/nodes/gpu-2")
+            self._wait_for(f"/api/v1/nodes/gpu-{nodes}")
         except BaseException:
             processes.stop(self.folder)
             raise
@@ -137,9 +137,9 @@ class Sandbox:
             env={"SSL_CERT_FILE": str(authority.certificate)},
         )
 
-    def _start_controllers(self, authority: Authority) -> None:
+    def _start_controllers(self, authority: Authority, nodes: int) -> None:
         shared = (f"--kubeconfig={self.kubeconfig}", "--secure-port=0", "--leader-elect=false")
-        self._run("kube-scheduler", *shared)
+        self._run("kube-scheduler", *shared, "--kube-api-qps=200")
         self._run(
             "kube-controller-manager",
             *shared,
@@ -147,4 +147,6 @@ class Sandbox:
             f"--root-ca-file={authority.certificate}",
             "--kube-api-qps=200",
         )
-        processes.start(self.folder, "simulator", sys.executable, "-m", "airm_connect.sandbox.simulator", self.folder)
+        processes.start(
+            self.folder, "simulator", sys.executable, "-m", "airm_connect.sandbox.simulator", self.folder, str(nodes)
+        )

@@ -12,15 +12,13 @@ import semver
 from airm_connect import manifests
 from airm_connect.catalog.parts import PARTS
 from airm_connect.catalog.stores import BUILT_IN_USER
-from airm_connect.config.metrics import Metrics
 from airm_connect.errors import ConnectError
 from airm_connect.manifests import Json
-from airm_connect.sandbox import standins, tools
+from airm_connect.sandbox import rabbitmq, standins, tools
 from airm_connect.sandbox.control_plane import CONTEXT, Sandbox
 
 STACK = "sandbox"
 _PASSWORD = "sandbox"
-_METRICS = {"store": "built-in", "scrapeIntervalSeconds": 5}
 _SANDBOX = Sandbox(tools.CACHE / "sandbox")
 
 
@@ -47,12 +45,12 @@ def chart_settings(mirror: Path) -> Json:
     return {"airm-connect:chartMirror": str(mirror.resolve()), "airm-connect:components": versions}
 
 
-def up(project: Path, *, published: bool) -> str:
+def up(project: Path, *, published: bool, nodes: int = 2) -> str:
     """Returns a line on which charts the stack installs."""
     file = project / f"Pulumi.{STACK}.yaml"
     if _SANDBOX.is_running() and file.exists():
         return f"The sandbox is already running, with the charts that {file.name} names."
-    _SANDBOX.start()
+    _SANDBOX.start(nodes)
     if published:
         charts, note = {}, "Installing the real charts from their publishers."
     elif mirror := os.environ.get("AIRM_CHARTS"):
@@ -61,13 +59,17 @@ def up(project: Path, *, published: bool) -> str:
         charts = chart_settings(standins.build(_SANDBOX.folder / "charts"))
         note = "Installing STAND-IN charts. For the real ones, pass --published or set AIRM_CHARTS to a mirror."
     example = manifests.parse((project / "Pulumi.dev.yaml").read_bytes())[0]["config"]
-    file.write_text(
-        manifests.dump({"config": example | charts | {"kubernetes:context": CONTEXT, "airm-connect:metrics": _METRICS}})
-    )
+    cluster_id, secret = str(uuid.uuid4()), secrets.token_hex(32)
+    local = {
+        "kubernetes:context": CONTEXT,
+        "airm-connect:rabbitmqHost": f"127.0.0.1:{rabbitmq.start(_SANDBOX.folder / 'broker', cluster_id, secret)}",
+        "airm-connect:metrics": {"store": "built-in", "queryUrl": _SANDBOX.proxy, "scrapeIntervalSeconds": 5},
+    }
+    file.write_text(manifests.dump({"config": example | charts | local}))
     try:
         _pulumi(project, "stack", "select", "--create")
-        _pulumi(project, "config", "set", "--secret", "rabbitmqUsername", stdin=str(uuid.uuid4()))
-        _pulumi(project, "config", "set", "--secret", "rabbitmqPassword", stdin=secrets.token_hex(32))
+        _pulumi(project, "config", "set", "--secret", "rabbitmqUsername", stdin=cluster_id)
+        _pulumi(project, "config", "set", "--secret", "rabbitmqPassword", stdin=secret)
         _pulumi(project, "config", "set", "--secret", "metricsPassword", stdin=_PASSWORD)
     except BaseException:
         file.unlink()
@@ -77,14 +79,9 @@ def up(project: Path, *, published: bool) -> str:
 
 def query(promql: str, sandbox: Sandbox = _SANDBOX, password: str = _PASSWORD) -> list[Json]:
     """Ask the built-in store."""
-    url = f"{Metrics(store='built-in').prometheus_url}/api/v1/query"
     try:
         response = requests.get(
-            url,
-            {"query": promql},
-            auth=(BUILT_IN_USER, password),
-            proxies={"http": sandbox.proxy, "no_proxy": ""},
-            timeout=30,
+            f"{sandbox.proxy}/api/v1/query", {"query": promql}, auth=(BUILT_IN_USER, password), timeout=30
         )
         response.raise_for_status()
     except OSError as error:

@@ -1,6 +1,7 @@
 """Background processes, recorded in a folder so that a later command can end exactly those."""
 
 import os
+import signal
 import socket
 import subprocess
 import time
@@ -16,6 +17,11 @@ from airm_connect.errors import ConnectError
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return int(listener.getsockname()[1])
+
+
+def listens(host: str, port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((host, port)) == 0
 
 
 def start(folder: Path, name: str, *command: str | Path, env: Mapping[str, str] | None = None) -> None:
@@ -43,8 +49,8 @@ def running(folder: Path, name: str = "*") -> Iterator[psutil.Process]:
 
 def stop(folder: Path, name: str = "*") -> None:
     for process in list(running(folder, name)):
-        with suppress(psutil.NoSuchProcess):
-            process.kill()
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)  # It leads its own group, with whatever it started.
     wait_for(lambda: not any(running(folder, name)), f"the processes of {folder} to end")
 
 

@@ -81,7 +81,7 @@ def _crds(entry: Json) -> Iterator[Json]:
 
 def _workload(entry: Json) -> Iterator[Json]:
     name, selector = entry["name"], {"app": entry["name"]}
-    container = {"name": "main", "image": entry["image"], "env": entry.get("env", [])}
+    container = {"name": "main", "image": entry["image"], "env": entry.get("env", []), "args": entry.get("args", [])}
     pod: Json = {"containers": [container], "volumes": [], "tolerations": entry.get("tolerations", [])}
     if certificate := entry.get("certificate"):
         pod["volumes"].append({"name": "tls", "secret": {"secretName": certificate}})

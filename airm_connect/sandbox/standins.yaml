@@ -41,6 +41,7 @@ external-secrets:
     - name: external-secrets-webhook
       app: external-secrets-webhook
       image: *eso-image
+      args: [webhook]
       webhook: {name: externalsecret-validate, service: external-secrets-webhook, group: external-secrets.io, resources: [externalsecrets]}
 
 gpu-operator-charts:
@@ -173,3 +174,11 @@ airm-agent-chart:
         - {name: RABBITMQ_USER, valueFrom: {secretKeyRef: {name: &secret <<.Values.airm.agent.rabbitmq.userSecretName>>, key: username}}}
         - {name: RABBITMQ_PASSWORD, valueFrom: {secretKeyRef: {name: *secret, key: password}}}
     - {name: agent-agent-webhook, image: *agent-image, certificate: agent-agent-webhook-cert}
+  objects:
+    - apiVersion: batch/v1
+      kind: CronJob
+      metadata: {name: agent-heartbeat-agent}
+      spec:
+        schedule: "* * * * *"
+        suspend: false
+        jobTemplate: {spec: {template: {spec: {restartPolicy: Never, containers: [{name: curl, image: "curlimages/curl:8.16.0"}]}}}}

@@ -124,6 +124,11 @@ def _debian(packages: dict[str, str]) -> None:
         _link(program, folder / "usr" / "bin" / program)
 
 
+def rabbitmq() -> Path:
+    """Its own prefix, since its scripts need Erlang beside them."""
+    return _conda({"rabbitmq-server=4.2": []})
+
+
 def _provider() -> None:
     """The publisher's build where it can be reached, unless AIRM_BUILD_TOOLS asks for our own."""
     version = importlib.metadata.version("pulumi-kubernetes")
@@ -143,6 +148,7 @@ def get(purpose: str) -> None:
         _conda(_BASE)
         if purpose != "base":
             _provider()
+            rabbitmq()
             _link("prometheus", PROMETHEUS.build())
         if purpose == "test":
             _debian(

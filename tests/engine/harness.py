@@ -26,6 +26,8 @@ PROJECT_FILES = (
 
 
 class Project:
+    command = Path(sys.prefix) / "bin" / "airm-connect"
+
     def __init__(self, folder, sandbox, stack="prod"):
         from airm_connect.sandbox import demo
 
@@ -130,7 +132,7 @@ class Project:
         return done.stdout + done.stderr if done.returncode or "--json" not in arguments else done.stdout
 
     def cli(self, *arguments, **options):
-        return self.run(str(Path(sys.prefix) / "bin" / "airm-connect"), *arguments, "--stack", self.stack, **options)
+        return self.run(self.command, *arguments, "--stack", self.stack, **options)
 
     def up(self, *flags, **options):
         return self.pulumi("up", "--yes", "--skip-preview", *flags, **options)
@@ -175,10 +177,10 @@ def short(urn):
     return f"{types.rpartition(':')[2]} {name}"
 
 
-def eventually(condition, what="a condition"):
+def eventually(condition, what="a condition", seconds=120):
     from airm_connect.sandbox.processes import wait_for
 
-    wait_for(condition, what, seconds=120)
+    wait_for(condition, what, seconds)
 
 
 def chart_of(mirror, part, source=None):

@@ -1,6 +1,5 @@
 """Real servers on loopback."""
 
-import socket
 from contextlib import contextmanager
 
 from airm_connect import manifests
@@ -16,13 +15,9 @@ PROXIED_LOOPBACK = "127.1"
 def serving(folder, name, port, *command, env=None):
     from airm_connect.sandbox import processes
 
-    def listens():
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
     processes.start(folder, name, *command, env=env)
     try:
-        processes.wait_for(listens, f"{name}; see {folder}")
+        processes.wait_for(lambda: processes.listens("127.0.0.1", port), f"{name}; see {folder}")
         yield
     finally:
         processes.stop(folder, name)

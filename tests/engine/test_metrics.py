@@ -19,7 +19,7 @@ from tests.engine import servers
 from tests.engine.harness import Project, eventually
 from tests.support import require_tools
 
-SECRET = 'hunter2 ${env:HOME}"'
+SECRET = 'hunter2${env:HOME}"'
 OF_CLUSTER = '{kube_cluster_name="gpu-prod"}'
 
 

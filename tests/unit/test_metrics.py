@@ -77,6 +77,7 @@ def test_hints(settings, hint):
     [
         ({"metrics": URL | {"username": "me"}}, "metricsPassword: is the other half"),
         ({"metrics": URL | {"username": "me"}, "metricsPassword": "pw"}, "metricsPassword: holds a credential"),
+        ({"metrics": URL, "metricsToken": SecretStr("two words")}, "metricsToken: must be one token"),
         ({"metrics": URL | {"clientCertificate": CERTIFICATE}}, "metricsClientKey: is the other half"),
         ({"metrics": URL | {"store": "prometheus", "tenant": "a"}}, "has no tenants"),
         ({"metrics": URL | {"store": "victoriametrics-cluster", "tenant": "a"}}, "32-bit"),

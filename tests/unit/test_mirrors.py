@@ -79,6 +79,11 @@ def test_settings_that_cannot_work(keys, cause):
         config(**keys)
 
 
+def test_latest_takes_the_tag_that_the_chart_uses_elsewhere():
+    objects = [manifest("v1", "Pod", "p", image=image) for image in ("a/b:v1", "a/b:latest", "a/c:latest")]
+    assert images.named_in(images.without_latest(objects)) == {"docker.io/a/b:v1", "docker.io/a/c:latest"}
+
+
 def test_a_stacks_own_variables_do_not_switch_the_proxy_off():
     own = {"certManager": {"values": {"extraEnv": [{"name": "GOGC", "value": "50"}]}}}
     variables = install("certManager", httpsProxy="proxy:3128", components=own).values["extraEnv"]

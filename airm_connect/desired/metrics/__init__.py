@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 
 from airm_connect.config import metrics_rules
+from airm_connect.config.fields import Encrypted
 from airm_connect.config.metrics import Metrics, MetricsSecrets
-from airm_connect.config.models import Site
+from airm_connect.config.models import Site, StackConfig
 from airm_connect.desired import image_mirror
 from airm_connect.desired.install import PodSecurity
 from airm_connect.desired.metrics import alloy, built_in, opentelemetry, pod_monitor, prometheus, vector, workload
@@ -33,3 +34,9 @@ def objects(metrics: Metrics, secrets: MetricsSecrets, site: Site, exporters: Ex
     if found and (mirror := image_mirror.mirror_for(site, workload.NAME)):
         found = [*image_mirror.pull_secrets(site, mirror, metrics.namespace), *map(mirror.apply, found)]
     return [*found, pod_monitor.pod_monitor(pipeline)] if metrics.forwarder == "pod-monitor" else found
+
+
+def with_any_password(config: StackConfig) -> MetricsSecrets:
+    """For those who need the objects but not their secrets: the built-in store's may be a generated one."""
+    generated = config.metrics.store == "built-in" and not config.metrics_password
+    return config.model_copy(update={"metrics_password": Encrypted()}) if generated else config

@@ -11,6 +11,7 @@ from airm_connect.sandbox.simulator import (
     egress,
     external_secrets,
     gpu,
+    kaiwo,
     kubelet,
     network,
     programs,
@@ -23,10 +24,10 @@ world = World(sandbox.api(), sandbox.folder)
 world.proxy = network.serve(world)
 (sandbox.folder / "proxy").write_text(world.proxy)
 egress.serve(world, sandbox.egress_socket)
-kubelet.register_nodes(world, count=2)
+kubelet.register_nodes(world, count=int(sys.argv[2]))
 while True:
     world.wait_for_change()
-    for controller in (certificates, programs, kubelet, gpu, agent, external_secrets):
+    for controller in (certificates, programs, kubelet, gpu, kaiwo, agent, external_secrets):
         try:
             controller.reconcile(world)
         except ConnectError as error:  # Conflicts and races: the next pass sees the newer state.

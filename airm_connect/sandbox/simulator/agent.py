@@ -1,12 +1,58 @@
-"""The AIRM agent, while its pod runs."""
+"""The AIRM agent. It logs in for real to a broker on loopback, and to no other."""
 
-from airm_connect.sandbox.simulator.world import World
+import base64
+import time
+from datetime import UTC, datetime, timedelta
+
+from airm_connect.checks import broker
+from airm_connect.config.fields import Address, is_loopback
+from airm_connect.manifests import Json, dig
+from airm_connect.sandbox.simulator.world import World, path
 
 _FINALIZER = "airm.silogen.ai/namespace-finalizer"
+_HEARTBEAT = "/apis/batch/v1/namespaces/{}/cronjobs/agent-heartbeat-agent"
+_logins: dict[str, tuple[float, str]] = {}
+
+
+def is_agent(pod: Json) -> bool:
+    return any(each["name"] == "RABBITMQ_HOST" for each in pod["spec"]["containers"][0].get("env", ()))
+
+
+def obstacle(world: World, pod: Json) -> tuple[str, str] | None:
+    """The real one exits if it cannot log in. It is tried again every two seconds."""
+    uid = pod["metadata"]["uid"]
+    if is_agent(pod) and time.monotonic() > _logins.get(uid, (0, ""))[0]:
+        _logins[uid] = (time.monotonic() + 2, _login(world, pod))
+    return ("CrashLoopBackOff", "back-off restarting failed container") if _logins.get(uid, (0, ""))[1] else None
+
+
+def _login(world: World, pod: Json) -> str:
+    """The error that it logs, if any."""
+    variables = {}
+    for each in pod["spec"]["containers"][0]["env"]:
+        key = dig(each, "valueFrom", "secretKeyRef")
+        secret = key and world.api.request("GET", path("secrets", key["name"], pod["metadata"]["namespace"]))
+        variables[each["name"]] = (
+            base64.b64decode(secret["data"][key["key"]]).decode() if key else each.get("value", "")
+        )
+    host, port, user, password = (variables[f"RABBITMQ_{name}"] for name in ("HOST", "PORT", "USER", "PASSWORD"))
+    if password != password.strip():
+        return f'publisher connect failed: parse "amqp://{user}:{password!r}@{host}:{port}": invalid control character'
+    outcome = broker.login(Address(host, int(port)), user, password) if is_loopback(host) else None
+    return f"publisher connect failed: {outcome.evidence}" if outcome and outcome.code != "pass" else ""
+
+
+def log(world: World, pod: Json) -> list[tuple[datetime, str]]:
+    now = datetime.now(UTC)
+    if error := _logins.get(pod["metadata"]["uid"], (0, ""))[1]:
+        return [(now, error)]
+    # While its CronJob is suspended, the last heartbeat is as old as AIRM's limit.
+    silent = dig(world.api.get(_HEARTBEAT.format(pod["metadata"]["namespace"])), "spec", "suspend")
+    return [(now - timedelta(seconds=301 if silent else now.second), "heartbeat sent successfully")]
 
 
 def reconcile(world: World) -> None:
-    if not [pod for pod in world.running("airm-agent") if "RABBITMQ_HOST" in str(pod["spec"])]:
+    if not any(map(is_agent, world.running("airm-agent"))):
         return
     for namespace in world.all("namespaces"):
         metadata = namespace["metadata"]

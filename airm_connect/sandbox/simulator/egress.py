@@ -1,17 +1,21 @@
-"""Answers the API server's calls to webhooks and aggregated APIs, for pods that are ready."""
+"""Answers the API server's calls: to webhooks, aggregated APIs and exporters that are ready, and for logs."""
 
 import json
 import socketserver
 import ssl
 import threading
+from collections.abc import Callable
 from contextlib import suppress
+from datetime import UTC, datetime
+from functools import partial
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from typing import Any
 
 from airm_connect.manifests import Json
-from airm_connect.sandbox.simulator.world import World, is_ready
+from airm_connect.sandbox.simulator import agent, exporter
+from airm_connect.sandbox.simulator.world import World, is_ready, programs
 
 _issuing = threading.Lock()
 
@@ -29,12 +33,20 @@ def serve(world: World, socket_path: Path) -> None:
     class Tunnel(Handler):
         def do_CONNECT(self) -> None:
             address = self.path.rpartition(":")[0]
-            if not any(is_ready(pod) and pod["status"]["podIP"] == address for pod in world.all("pods")):
+            pod = next(
+                (pod for pod in world.all("pods") if pod["status"].get("podIP") == address and is_ready(pod)), None
+            )
+            if not (pod or world.find("nodes", address)):
                 self.send_error(HTTPStatus.BAD_GATEWAY, "connection refused")
                 return
             self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
-            with suppress(OSError), tls.wrap_socket(self.connection, server_side=True) as connection:
-                _Pod(connection, self.client_address, self.server)
+            with suppress(OSError):
+                if pod and "device-metrics-exporter" in programs(pod):
+                    _Page(lambda _: exporter.scrape(world, pod), self.connection, self.client_address, self.server)
+                    return
+                with tls.wrap_socket(self.connection, server_side=True) as connection:
+                    handler = _Pod if pod else partial(_Page, partial(_log, world))
+                    handler(connection, self.client_address, self.server)
 
     server = socketserver.ThreadingUnixStreamServer(str(socket_path), Tunnel, bind_and_activate=False)
     server.daemon_threads, server.request_queue_size = True, 128
@@ -55,6 +67,26 @@ class Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Length", str(len(content)))
         self.end_headers()
         self.wfile.write(content)
+
+
+class _Page(Handler):
+    def __init__(self, content: Callable[[str], str], *connection: Any) -> None:
+        self.content = content
+        super().__init__(*connection)
+
+    def do_GET(self) -> None:
+        self.answer(self.content(self.path).encode(), "text/plain")
+
+
+def _log(world: World, request: str) -> str:
+    """A kubelet's answer to /containerLogs/NAMESPACE/POD/CONTAINER. Few simulated programs log anything."""
+    namespace, name = request.split("/")[2:4]
+    pod, lines = world.find("pods", name, namespace), []
+    if pod and agent.is_agent(pod):
+        lines = agent.log(world, pod)
+    elif pod and "device-metrics-exporter" in programs(pod) and not exporter.finds_kubelet(world, pod):
+        lines = [(datetime.now(UTC), "no kubelet found")]
+    return "".join(f"{moment.isoformat()} " * ("timestamps=true" in request) + f"{text}\n" for moment, text in lines)
 
 
 class _Pod(Handler):

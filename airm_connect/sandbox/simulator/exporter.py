@@ -14,14 +14,22 @@ _EMPTY = dict.fromkeys(("card_model", "container", "job_id", "job_partition", "j
 _UNPARTITIONED = {"gpu_compute_partition_type": "none", "gpu_memory_partition_type": "none", "gpu_partition_id": "0"}
 
 
+def _settings(world: World, pod: Json) -> Json:
+    config = world.find("deviceconfigs", pod["metadata"]["labels"]["daemonset-name"], pod["metadata"]["namespace"])
+    return dig(config, "spec", "metricsExporter") or {}
+
+
+def finds_kubelet(world: World, pod: Json) -> bool:
+    return _settings(world, pod).get("podResourceAPISocketPath") in (None, "/var/lib/kubelet/pod-resources")
+
+
 def scrape(world: World, pod: Json) -> str:
     node, namespace = pod["spec"]["nodeName"], pod["metadata"]["namespace"]
-    device_config = world.find("deviceconfigs", pod["metadata"]["labels"]["daemonset-name"], namespace)
-    config_map = world.find("configmaps", dig(device_config, "spec", "metricsExporter", "config", "name"), namespace)
+    config_map = world.find("configmaps", dig(_settings(world, pod), "config", "name"), namespace)
     holders = [
         each
-        for each in sorted(world.all("pods"), key=lambda each: each["metadata"]["name"])
-        if is_ready(each) and each["spec"]["nodeName"] == node
+        for each in (world.all("pods") if finds_kubelet(world, pod) else ())
+        if each["spec"].get("nodeName") == node and is_ready(each)
         for _ in range(int(dig(each["spec"]["containers"][0], "resources", "limits", "amd.com/gpu") or 0))
     ]
     gpus = int(dig(world.find("nodes", node), "metadata", "annotations", GPUS))

@@ -1,24 +1,29 @@
 """The GPU Operator and its operands, each only while its pod runs."""
 
+from collections import defaultdict
+
 from airm_connect.manifests import Json, dig, manifest
-from airm_connect.sandbox.simulator.kubelet import GPUS, VIRTUAL
+from airm_connect.sandbox.simulator.kubelet import GPUS, UNHEALTHY, VIRTUAL
 from airm_connect.sandbox.simulator.world import World, path
 
 _FINALIZER = "amd.node.kubernetes.io/deviceconfig-finalizer"
 
 
 def reconcile(world: World) -> None:
+    on_node: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for program in ("node-feature-discovery", "k8s-device-plugin"):
+        for pod in world.running(program):
+            on_node[pod["spec"]["nodeName"], program].append(pod["spec"]["containers"][0]["image"])
     for node in world.all("nodes"):
-        _discover(world, node)
+        _discover(world, node, on_node)
     if world.running("gpu-operator"):
         for config in world.all("deviceconfigs"):
             _operate(world, config)
 
 
-def _discover(world: World, node: Json) -> None:
+def _discover(world: World, node: Json, on_node: dict[tuple[str, str], list[str]]) -> None:
     def images(program: str) -> list[str]:
-        pods = (pod for pod in world.running(program) if pod["spec"]["nodeName"] == node["metadata"]["name"])
-        return [pod["spec"]["containers"][0]["image"] for pod in pods]
+        return on_node[node["metadata"]["name"], program]
 
     gpus, labels = dig(node, "metadata", "annotations", GPUS), {}
     if not gpus:
@@ -27,10 +32,11 @@ def _discover(world: World, node: Json) -> None:
         virtual = dig(node, "metadata", "annotations", VIRTUAL)
         labels[f"feature.node.kubernetes.io/amd-{'vgpu' if virtual else 'gpu'}"] = "true"
     if any("labeller" in image for image in images("k8s-device-plugin")):
-        labels |= {"amd.com/gpu.product-name": "AMD_Instinct_MI300X_OAM", "amd.com/gpu.vram": "192G"}
+        labels |= {"amd.com/gpu.product-name": "AMD_Instinct_MI300X_OAM", "beta.amd.com/gpu.device-id.74a1": gpus}
     if not labels.items() <= node["metadata"]["labels"].items():
         world.patch("nodes", node, {"metadata": {"labels": labels}})
-    offered = gpus if any("labeller" not in image for image in images("k8s-device-plugin")) else "0"
+    healthy = str(int(gpus) - int(dig(node, "metadata", "annotations", UNHEALTHY) or 0))
+    offered = healthy if any("labeller" not in image for image in images("k8s-device-plugin")) else "0"
     if node["status"]["allocatable"].get("amd.com/gpu", "0") != offered:
         resources = {"amd.com/gpu": offered}
         world.patch("nodes", node, {"status": {"capacity": resources, "allocatable": resources}}, "/status")
@@ -41,8 +47,16 @@ def _operate(world: World, config: Json) -> None:
     name, namespace = metadata["name"], metadata["namespace"]
     deleted = "deletionTimestamp" in metadata
     exporter_config = dig(spec, "metricsExporter", "config", "name")
-    if not deleted and exporter_config and not world.find("configmaps", exporter_config, namespace):
-        return  # The real operator, too, makes no DaemonSet at all.
+    error = ""
+    if exporter_config and not world.find("configmaps", exporter_config, namespace):
+        error = f"ConfigMap {exporter_config} not found"
+    elif unknown := (dig(spec, "devicePlugin", "devicePluginArguments") or {}).keys() - {"resource_naming_strategy"}:
+        error = f"invalid flag: {unknown.pop()}"
+    status = {"observedGeneration": metadata["generation"], "conditions": [_condition("Error", error)] if error else []}
+    if not deleted and {key: dig(config, "status", key) or [] for key in status} != status:
+        world.patch("deviceconfigs", config, {"status": status}, "/status")
+    if error and not deleted:
+        return  # The real operator, too, then touches no DaemonSet.
     for operand, pod in _operands(spec).items():
         live = world.find("daemonsets", f"{name}-{operand}", namespace)
         target = path("daemonsets", f"{name}-{operand}", namespace)
@@ -54,6 +68,16 @@ def _operate(world: World, config: Json) -> None:
     finalizers = [] if deleted else [_FINALIZER]
     if metadata.get("finalizers", []) != finalizers:
         world.patch("deviceconfigs", config, {"metadata": {"finalizers": finalizers}})
+
+
+def _condition(kind: str, message: str) -> Json:
+    return {
+        "type": kind,
+        "status": "True",
+        "reason": "ValidationError",
+        "message": message,
+        "lastTransitionTime": "2026-01-01T00:00:00Z",
+    }
 
 
 def _operands(spec: Json) -> dict[str, Json | None]:

@@ -5,11 +5,14 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from airm_connect.manifests import Json, dig, manifest
+from airm_connect.sandbox import processes
+from airm_connect.sandbox.simulator import agent
 from airm_connect.sandbox.simulator import programs as real_programs
 from airm_connect.sandbox.simulator.world import World, path, programs
 
 GPUS = "sandbox.airm-connect/gpus"
 VIRTUAL = "sandbox.airm-connect/virtual"
+UNHEALTHY = "sandbox.airm-connect/unhealthy-gpus"
 UNPULLABLE = "sandbox.airm-connect/unpullable"
 """A node annotation that plants a fault: the node cannot pull an image whose name holds this text."""
 
@@ -42,6 +45,8 @@ def register_nodes(world: World, count: int) -> None:
             "capacity": resources,
             "allocatable": resources,
             "conditions": [{"type": "Ready", "status": "True"}],
+            "addresses": [{"type": "Hostname", "address": name}],
+            "daemonEndpoints": {"kubeletEndpoint": {"Port": 10250}},
         }
         node = manifest("v1", "Node", name, status=status)
         labels = {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
@@ -73,7 +78,8 @@ def _advance(world: World, pod: Json) -> None:
         phase, state = "Running", {"running": {"startedAt": now}}
     else:
         _run_hook(world, pod)
-        phase, state = "Succeeded", {"terminated": {"exitCode": 0, "reason": "Completed", "finishedAt": now}}
+        failed = _connection_fails(world, pod["spec"]["containers"][0].get("command", []))
+        phase, state = "Failed" if failed else "Succeeded", {"terminated": {"exitCode": int(failed), "finishedAt": now}}
     if state == current:
         return
     ready = "running" in state
@@ -96,6 +102,16 @@ def _advance(world: World, pod: Json) -> None:
         ],
     }
     world.patch("pods", pod, {"status": status}, "/status")
+
+
+def _connection_fails(world: World, command: list[str]) -> bool:
+    """A pod's `nc` reaches loopback and the built-in store, and nothing else."""
+    match command:
+        case ["nc", "-z", *_, host, port] if host == "127.0.0.1":
+            return not processes.listens(host, int(port))
+        case ["nc", "-z", *_, host, _]:
+            return not any(host.startswith(f"{pod['spec'].get('subdomain')}.") for pod in world.running("prometheus"))
+    return False
 
 
 def _run_hook(world: World, pod: Json) -> None:
@@ -124,7 +140,7 @@ def _obstacles(world: World, pod: Json) -> Iterator[tuple[str, str]]:
                 yield "CrashLoopBackOff", f"no matches for {crd}"
     if "cert-manager-startupapicheck" in programs(pod) and not world.running("cert-manager-webhook"):
         yield "CrashLoopBackOff", "cert-manager's webhook does not answer"
-    if starting := real_programs.obstacle(world, pod):
+    if starting := real_programs.obstacle(world, pod) or agent.obstacle(world, pod):
         yield starting
 
 

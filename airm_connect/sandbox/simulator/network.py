@@ -6,6 +6,7 @@ from http import HTTPStatus
 from http.server import ThreadingHTTPServer
 from urllib.parse import urlsplit
 
+from airm_connect.catalog.stores import PROMETHEUS_PORT
 from airm_connect.sandbox.simulator import exporter, programs
 from airm_connect.sandbox.simulator.egress import Handler
 from airm_connect.sandbox.simulator.world import World
@@ -27,9 +28,15 @@ def serve(world: World) -> str:
         def do_POST(self) -> None:
             url = urlsplit(self.path)
             for pod in world.running("prometheus"):
-                if url.hostname == f"{pod['spec'].get('subdomain')}.{pod['metadata']['namespace']}.svc":
+                # A request to the proxy itself stands for the store's NodePort.
+                if pod["spec"].get("subdomain") and url.hostname in (
+                    None,
+                    f"{pod['spec'].get('subdomain')}.{pod['metadata']['namespace']}.svc",
+                ):
                     body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-                    connection = http.client.HTTPConnection(programs.address(pod), url.port, timeout=30)
+                    connection = http.client.HTTPConnection(
+                        programs.address(pod), url.port or PROMETHEUS_PORT, timeout=30
+                    )
                     connection.request(
                         self.command,
                         f"{url.path}?{url.query}",
@@ -41,6 +48,7 @@ def serve(world: World) -> str:
                     return
             self.send_error(HTTPStatus.BAD_GATEWAY, "the sandbox has no such address")
 
+    ThreadingHTTPServer.request_queue_size = 128
     server = ThreadingHTTPServer(("127.0.0.1", 0), Proxy)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     return f"http://127.0.0.1:{server.server_port}"

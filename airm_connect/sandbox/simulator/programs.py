@@ -7,7 +7,6 @@ the proxy that leads to simulated pods.
 import base64
 import re
 import shutil
-import socket
 from pathlib import Path
 
 from airm_connect import manifests
@@ -33,8 +32,7 @@ def obstacle(world: World, pod: Json) -> tuple[str, str] | None:
         _start(world, pod, command, folder)
     if not any(processes.running(folder)):
         return "CrashLoopBackOff", (folder / "main.log").read_text()[-500:]
-    with socket.socket() as probe:
-        listening = probe.connect_ex((address(pod), pod["spec"]["containers"][0]["ports"][0]["containerPort"])) == 0
+    listening = processes.listens(address(pod), pod["spec"]["containers"][0]["ports"][0]["containerPort"])
     return None if listening else ("ContainerCreating", f"{command} is starting")
 
 

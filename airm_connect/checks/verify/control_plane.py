@@ -1,0 +1,56 @@
+"""AIRM's own view of the cluster, from its API."""
+
+from collections.abc import Iterator
+from http import HTTPStatus
+from urllib.parse import quote
+
+import requests
+
+from airm_connect.checks.verify.catalogue import Observation
+from airm_connect.checks.verify.subject import Subject
+from airm_connect.manifests import Json
+
+
+def check(subject: Subject) -> Iterator[Observation]:
+    url, token = subject.options.airm_url, subject.options.airm_token
+    if not (url and token):
+        yield Observation("skip", "pass --airm-url, with a token in AIRM_TOKEN")
+        return
+    if not (cluster_id := subject.agent_variable("RABBITMQ_USER")):
+        yield Observation("skip", "there is no agent to take the cluster id from", ("agent",))
+        return
+
+    def get(path: str) -> Json:
+        root = f"{url.rstrip('/').removesuffix('/v1')}/v1/clusters/{quote(cluster_id.strip())}"
+        response = requests.get(root + path, headers={"Authorization": f"Bearer {token}"}, timeout=(5, 30))
+        response.raise_for_status()
+        return dict(response.json())
+
+    try:
+        cluster = get("")
+        if cluster["status"] != "healthy":
+            yield Observation(
+                "airm-status", f"it is {cluster['status']}; last heartbeat {cluster['last_heartbeat_at']}", ("agent",)
+            )
+        elif cluster["name"] != subject.cluster_name:
+            yield Observation("name-mismatch", f"AIRM says {cluster['name']}, and the agent {subject.cluster_name}")
+        elif nodes := [node for node in get("/nodes")["data"] if node["gpu_count"]]:
+            if not get(f"/nodes/{nodes[0]['id']}/gpu-devices")["gpu_devices"]:
+                yield Observation("airm-metrics", f"none for {nodes[0]['name']}", ("exporter", "forwarding", "store"))
+        elif subject.gpu_nodes:
+            yield Observation("airm-metrics", "it counts no GPU", ("gpu-operator",))
+        yield Observation(
+            "pass", f"{cluster['name']} is healthy, with {cluster['available_resources']['gpu_count']} GPUs"
+        )
+    except requests.HTTPError as error:
+        status = error.response.status_code
+        code = (
+            "airm-status"
+            if status == HTTPStatus.NOT_FOUND
+            else "airm-metrics"
+            if status == HTTPStatus.INTERNAL_SERVER_ERROR
+            else "airm-unreachable"
+        )
+        yield Observation(code, f"{error.response.url} answers {status}", ("store",) * (code == "airm-metrics"))
+    except (requests.RequestException, KeyError, TypeError) as error:
+        yield Observation("airm-unreachable", f"{url} gave no usable answer ({type(error).__name__})")

@@ -1,0 +1,117 @@
+"""`airm-connect verify`."""
+
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.live import Live
+from rich.table import Column, Table
+from rich.text import Text
+
+from airm_connect.checks import preflight
+from airm_connect.checks.verify import checklist, reports
+from airm_connect.checks.verify.subject import Options, Subject
+from airm_connect.cli import options, pulumi_command
+from airm_connect.cluster import identity
+from airm_connect.cluster.api import Api
+from airm_connect.config import fields
+from airm_connect.errors import ConfigError, ConnectError, Problem
+
+_COLOURS = {"pass": "green", "skip": "dim", "warn": "yellow", "fail": "bold red"}
+
+
+def verify(
+    stack: options.Stack = None,
+    project: options.Project = Path(),
+    context: Annotated[str | None, typer.Option(help="Check this kubeconfig context, with no stack.")] = None,
+    query_url: Annotated[str | None, typer.Option(help="The store's query URL, as this machine reaches it.")] = None,
+    airm_url: Annotated[str | None, typer.Option(help="AIRM's API. Its token is read from AIRM_TOKEN.")] = None,
+    wait: Annotated[
+        int, typer.Option(metavar="SECONDS", min=0, help="Check again until nothing fails, for this long.")
+    ] = 0,
+    timeout: Annotated[int, typer.Option(metavar="SECONDS", min=1, help="How long each check may take.")] = 60,
+    probe: options.Probe = False,
+    smoke_test: Annotated[
+        bool, typer.Option("--smoke-test", help="Hold one GPU with a pod until the metrics name it.")
+    ] = False,
+    as_json: options.Json = False,
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Also write JUnit XML.")] = None,
+    bundle: Annotated[
+        Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Also write a ZIP file for a support case.")
+    ] = None,
+) -> None:
+    """Prove that the cluster is connected, or say why not. Only reads, without --probe and --smoke-test."""
+    for flag, file in (("--junit", junit), ("--bundle", bundle)):
+        if file and not os.access(file.parent, os.W_OK):
+            raise ConfigError([Problem(flag, f"{file.parent} is not a folder that can be written to. Choose another")])
+    settings = Options(
+        timeout,
+        query_url and fields.checked("--query-url", fields.HttpUrl, query_url),
+        airm_url and fields.checked("--airm-url", fields.HttpUrl, airm_url),
+        os.environ.get("AIRM_TOKEN", "").strip(),
+        probe,
+        smoke_test,
+    )
+    read = _reader(context, project, stack, settings)
+    deadline = time.monotonic() + wait
+    with Live(console=Console(stderr=True), transient=True) as live:
+        while True:
+            try:
+                subject = read()
+                rows = checklist.run(subject)
+            except ConnectError as error:
+                subject, rows = None, checklist.unreadable(error)
+            if reports.connected(rows) or time.monotonic() > deadline:
+                break
+            live.update(_table(rows, f"Checking again for up to {deadline - time.monotonic():.0f} s"))
+            if not live.console.is_terminal:
+                live.console.print(f"Waiting for {', '.join(row.name for row in rows if row.status == 'fail')}")
+            time.sleep(3)
+        live.update("")
+    if as_json:
+        typer.echo(reports.as_json(rows))
+    else:
+        Console().print(_table(rows))
+    if junit:
+        junit.write_bytes(reports.as_junit(rows))
+    if bundle:
+        reports.write_bundle(bundle, rows, subject)
+    raise typer.Exit(not reports.connected(rows))
+
+
+def _reader(context: str | None, project: Path, stack: str | None, settings: Options) -> Callable[[], Subject]:
+    if context:
+        return lambda: checklist.read(Api(context), None, settings)
+    stack = options.chosen_stack(project, stack)
+    config, previous = pulumi_command.config(project, stack), pulumi_command.outputs(project, stack)
+    plan = preflight.remembered(config, previous)
+
+    def read() -> Subject:
+        subject = checklist.read(
+            Api.of(config), plan.resolve(config), settings, device_config_only=plan.facts.device_config_only
+        )
+        identity.require_same_cluster(config.context, previous.get("clusterUid", subject.view.uid), subject.view.uid)
+        return subject
+
+    return read
+
+
+def _table(rows: list[checklist.Row], caption: str | None = None) -> Table:
+    table = Table("", "Check", Column("Evidence", overflow="fold"), box=box.SIMPLE_HEAD, caption=caption)
+    for row in rows:
+        # Text, so that rich reads no markup into what the cluster says.
+        passed = "; ".join(result.evidence for result in row.results if result.status == "pass")
+        others = dict.fromkeys(
+            reports.line(each) + (f"\nFix: {each.fix}" if each.fix else "")
+            for each in row.results
+            if each.status != "pass"
+        )
+        table.add_row(
+            Text(row.status, _COLOURS[row.status]), row.name, Text("\n".join(filter(None, (passed, *others))))
+        )
+    return table

@@ -1,0 +1,502 @@
+"""`verify` against faults that are planted in the cluster, one at a time, with a real RabbitMQ and a real store."""
+
+import base64
+import json
+import re
+import shlex
+import threading
+import zipfile
+from contextlib import ExitStack, contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import NamedTuple
+from unittest import mock
+from xml.etree import ElementTree
+
+import pytest
+import yaml
+
+from airm_connect.checks import broker, preflight
+from airm_connect.checks.verify import checklist
+from airm_connect.checks.verify.subject import Options
+from airm_connect.cli import pulumi_command
+from airm_connect.config.fields import Address
+from airm_connect.manifests import manifest, merge
+from tests.engine.harness import Project, eventually, has
+from tests.support import CLUSTER_ID, PASSWORD, require_tools
+
+SECRET = ("secret", "airm-rabbitmq-common-vhost-user", "-n", "airm")
+GPU_CONFIG = ("configmap", "gpu-config", "-n", "kube-amd-gpu")
+DEVICE_CONFIG = ("deviceconfig", "gpu-operator", "-n", "kube-amd-gpu")
+
+
+class Airm(BaseHTTPRequestHandler):
+    """The three routes of AIRM's API that `verify` reads. No AIRM runs here, so its faults are planted in this."""
+
+    state = {"status": "healthy", "name": "gpu-prod", "gpu_devices": [{"gpu_id": "0"}]}  # noqa: RUF012
+
+    def do_GET(self):
+        body = {
+            "": self.state | {"last_heartbeat_at": None, "available_resources": {"gpu_count": 16}},
+            "/nodes": {"data": [{"id": "n", "name": "gpu-1", "gpu_count": 8}]},
+            "/nodes/n/gpu-devices": self.state,
+        }.get(self.path.removeprefix(f"/v1/clusters/{CLUSTER_ID}"))
+        self.send_response(401 if self.headers["Authorization"] != "Bearer airm-hunter2" else 200 if body else 404)
+        self.end_headers()
+        self.wfile.write(json.dumps(body).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(scope="module")
+def project(request, new_sandbox, mirror, tmp_path_factory):
+    require_tools(request, "prometheus")
+    from airm_connect.sandbox import rabbitmq
+
+    with (
+        new_sandbox() as sandbox,
+        ThreadingHTTPServer(("127.0.0.1", 0), Airm) as airm,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        threading.Thread(target=airm.serve_forever, daemon=True).start()
+        project = Project(tmp_path_factory.mktemp("verify") / "project", sandbox).init(mirror)
+        project.broker_port = rabbitmq.start(sandbox.folder / "broker", CLUSTER_ID, PASSWORD)
+        project.pulumi("config", "set", "--secret", "metricsPassword", stdin="store-hunter2")
+        project.configure(
+            rabbitmqHost=f"127.0.0.1:{project.broker_port}",
+            httpsProxy="proxy.example.com:3128",
+            metrics={"store": "built-in", "remoteWriteUrl": "", "queryUrl": sandbox.proxy, "scrapeIntervalSeconds": 1},
+        )
+        project.up()
+        container = {"name": "main", "image": "train", "resources": {"limits": {"amd.com/gpu": 1}}}
+        pod = manifest("v1", "Pod", "train", spec={"containers": [container]})
+        project.apply(merge(pod, {"metadata": {"labels": {"airm.silogen.ai/workload-id": "w"}}}))
+        project.kubectl("wait", "pod/train", "--for=condition=Ready", "--timeout=120s")
+
+        # In this process, so that a look takes a second and not five.
+        for name, value in project.env.items():
+            patch.setenv(name, value)
+        config = pulumi_command.config(project.folder, project.stack)
+        config = preflight.remembered(config, project.outputs()).resolve(config)
+        project.airm_url = f"http://127.0.0.1:{airm.server_port}"
+        options = Options(airm_url=project.airm_url, airm_token="airm-hunter2")
+        project.verify = lambda: checklist.run(checklist.read(sandbox.api(), config, options))
+        yield project
+        airm.shutdown()
+
+
+def settle(project, expected, *, ignore=()):
+    """Wait until exactly these root causes, as row/code, fail or warn."""
+    seen = []
+
+    def matches():
+        seen[:] = [
+            (f"{row.name}/{each.code}", each)
+            for row in project.verify()
+            for each in row.results
+            if each.status in ("fail", "warn")
+        ]
+        return {name for name, each in seen if each.code not in ignore} == expected
+
+    try:
+        eventually(matches, seconds=60)
+    except Exception:
+        pytest.fail(f"expected {expected}, found {seen}")
+    return " ".join(each.evidence for _, each in seen)
+
+
+@contextmanager
+def patched(project, target, *operations):
+    """A JSON patch of (path, value) pairs, None to remove; undone afterwards."""
+    original = project.get(*target)
+
+    def send(pairs):
+        patch = [
+            {"op": "remove", "path": path} if value is None else {"op": "add", "path": path, "value": value}
+            for path, value in pairs
+        ]
+        project.kubectl("patch", *target, "--type=json", "-p", json.dumps(patch))
+
+    def at(path):
+        value = original
+        for step in path.split("/")[1:]:
+            value = value[int(step)] if isinstance(value, list) else value.get(step.replace("~1", "/"))
+        return value
+
+    send(operations)
+    try:
+        yield
+    finally:
+        send([(path, at(path)) for path, _ in operations])
+
+
+def patch(target, *operations):
+    return lambda project: patched(project, target, *operations)
+
+
+def deployment(name, namespace):
+    return ("deployment", name, "-n", namespace)
+
+
+def stopped(name, namespace, kind="deployment"):
+    return patch((kind, name, "-n", namespace), ("/spec/replicas", 0))
+
+
+def deleted(*target):
+    @contextmanager
+    def plant(project):
+        original = project.get(*target)
+        original["metadata"] = {
+            key: value
+            for key, value in original["metadata"].items()
+            if key in ("name", "namespace", "labels", "annotations")
+        }
+        project.kubectl("delete", *target)
+        yield
+        project.apply({key: value for key, value in original.items() if key != "status"})
+
+    return plant
+
+
+def together(*plants):
+    @contextmanager
+    def plant(project):
+        with ExitStack() as planted:
+            for each in plants:
+                planted.enter_context(each(project))
+            yield
+
+    return plant
+
+
+def restarted(name, namespace):
+    @contextmanager
+    def plant(project):
+        project.kubectl("delete", "pods", "-n", namespace, "-l", name)
+        yield
+
+    return plant
+
+
+def edited(target, key, old, new):
+    """One key of a ConfigMap, with a text replaced."""
+    return lambda project: patched(
+        project, target, (f"/data/{key}", project.get(*target)["data"][key].replace(old, new))
+    )
+
+
+def secret(key, text, target=SECRET):
+    return patch(target, (f"/data/{key}", base64.b64encode(text.encode()).decode()))
+
+
+def variable(target, name, value):
+    """None removes it."""
+
+    def plant(project):
+        env = project.get(*target)["spec"]["template"]["spec"]["containers"][0]["env"]
+        changed = [
+            each if each["name"] != name else {"name": name, "value": value}
+            for each in env
+            if value or each["name"] != name
+        ]
+        return patched(project, target, ("/spec/template/spec/containers/0/env", changed))
+
+    return plant
+
+
+def forwarding(change):
+    """The forwarder, restarted on an edited config."""
+
+    @contextmanager
+    def plant(project):
+        target = ("configmap", "airm-metrics-forwarder", "-n", "airm-metrics")
+        config = yaml.safe_load(project.get(*target)["data"]["prometheus.yaml"])
+        change(config["scrape_configs"])
+        restart = ("delete", "pods", "-n", "airm-metrics", "-l", "app.kubernetes.io/name=airm-metrics-forwarder")
+        with patched(project, target, ("/data/prometheus.yaml", yaml.safe_dump(config))):
+            project.kubectl(*restart)
+            yield
+        project.kubectl(*restart)
+
+    return plant
+
+
+def node(annotation, value):
+    return patch(("node", "gpu-2"), (f"/metadata/annotations/sandbox.airm-connect~1{annotation}", value))
+
+
+def in_airm(**state):
+    return lambda _: mock.patch.dict(Airm.state, state)
+
+
+class Fault(NamedTuple):
+    name: str
+    plant: object
+    causes: str
+    evidence: str = ""
+    all_ready: bool = False
+
+
+AGENT = deployment("agent-agent", "airm")
+EXPORTERS = "app.kubernetes.io/name=metrics-exporter"
+FAULTS = [
+    Fault("cert-manager stopped", stopped("cert-manager", "cert-manager"), "cert-manager/pod-down"),
+    Fault(
+        "its webhook's Service selects nothing",
+        patch(("service", "cert-manager-webhook", "-n", "cert-manager"), ("/spec/selector", {"app": "none"})),
+        "cert-manager/webhook-down",
+        all_ready=True,
+    ),
+    Fault(
+        "cert-manager lost its proxy",
+        variable(deployment("cert-manager", "cert-manager"), "HTTPS_PROXY", None),
+        "cert-manager/proxy",
+        "HTTPS_PROXY",
+        True,
+    ),
+    Fault(
+        "ESO's image cannot be pulled",
+        together(
+            patch(("node", "gpu-1"), ("/metadata/annotations/sandbox.airm-connect~1unpullable", "gone")),
+            node("unpullable", "gone"),
+            patch(
+                deployment("external-secrets", "external-secrets"),
+                ("/spec/template/spec/containers/0/image", "gone/external-secrets:v1"),
+            ),
+        ),
+        "external-secrets/image-pull",
+        "gone/",
+    ),
+    Fault("KMM stopped", stopped("amd-gpu-operator-kmm-controller", "kube-amd-gpu"), "gpu-operator/pod-down", "kmm"),
+    Fault(
+        "the operator refuses the DeviceConfig",
+        patch(DEVICE_CONFIG, ("/spec/devicePlugin/devicePluginArguments", {"pulse": "5"})),
+        "gpu-operator/device-config",
+        "pulse",
+        True,
+    ),
+    Fault(
+        "two GPUs fell off the bus",
+        node("unhealthy-gpus", "2"),
+        "gpu-operator/gpus-missing",
+        "gpu-2 offers 6 of 8",
+        True,
+    ),
+    Fault("Kaiwo's scheduler stopped", stopped("kaiwo-scheduler", "kube-system"), "kaiwo/pod-down", "scheduler"),
+    Fault("no KaiwoQueueConfig", deleted("kaiwoqueueconfig", "kaiwo"), "kaiwo/queue-config", all_ready=True),
+    Fault("Kueue stopped", stopped("kueue-controller-manager", "kueue-system"), "kaiwo/pod-down", "kueue"),
+    Fault(
+        "AIM Engine deleted",
+        deleted(*deployment("aim-engine-controller-manager", "aim-system")),
+        "aim-engine/part-missing",
+    ),
+    Fault(
+        "no HTTPRoute",
+        deleted("crd", "httproutes.gateway.networking.k8s.io"),
+        "aim-engine/api-missing",
+        "httproutes",
+        True,
+    ),
+    Fault(
+        "a certificate lost while cert-manager is down",
+        together(stopped("cert-manager", "cert-manager"), deleted("secret", "agent-agent-webhook-cert", "-n", "airm")),
+        "cert-manager/pod-down",
+    ),
+    Fault("a wrong password", secret("password", "0" * 64), "agent/broker-password", all_ready=True),
+    Fault(
+        "a wrong password, and a restart",
+        together(secret("password", "0" * 64), restarted("app=agent-agent", "airm")),
+        "agent/broker-password",
+    ),
+    Fault(
+        "the agent has another name",
+        variable(AGENT, "KUBE_CLUSTER_NAME", "GPU-prod"),
+        "agent/name-mismatch",
+        "GPU-prod",
+        True,
+    ),
+    Fault(
+        "no heartbeats",
+        patch(("cronjob", "agent-heartbeat-agent", "-n", "airm"), ("/spec/suspend", True)),
+        "agent/heartbeat",
+        all_ready=True,
+    ),
+    Fault(
+        "the guide's comment in config.json",
+        edited(GPU_CONFIG, "config.json", '"Labels"', '// a comment\n"Labels"'),
+        "exporter/exporter-config",
+        "no valid",
+        True,
+    ),
+    Fault(
+        "a name prefix",
+        edited(GPU_CONFIG, "config.json", '"GPUConfig"', '"CommonConfig": {"MetricsFieldPrefix": "amd_"}, "GPUConfig"'),
+        "exporter/exporter-config",
+        "prefix",
+        True,
+    ),
+    Fault(
+        "no gpu_uuid",
+        edited(GPU_CONFIG, "config.json", "GPU_UUID", "CARD_VENDOR"),
+        "exporter/exporter-config",
+        "GPU_UUID",
+        True,
+    ),
+    Fault(
+        "the exporter has another name",
+        edited(GPU_CONFIG, "config.json", "gpu-prod", "demo-cluster"),
+        "exporter/name-mismatch",
+        "demo-cluster",
+        True,
+    ),
+    Fault(
+        "a wrong kubelet path",
+        patch(DEVICE_CONFIG, ("/spec/metricsExporter/podResourceAPISocketPath", "/elsewhere")),
+        "exporter/attribution",
+        "no kubelet in /elsewhere",
+        True,
+    ),
+    Fault(
+        "an exporter cannot start",
+        together(node("unpullable", "metrics-exporter"), restarted(EXPORTERS, "kube-amd-gpu")),
+        "exporter/exporter-down",
+        "gpu-2 (ImagePull",
+    ),
+    Fault(
+        "that, and a broken config too",
+        together(
+            node("unpullable", "metrics-exporter"),
+            restarted(EXPORTERS, "kube-amd-gpu"),
+            edited(GPU_CONFIG, "config.json", "{", ""),
+        ),
+        "exporter/exporter-down exporter/exporter-config",
+    ),
+    Fault("the forwarder stopped", stopped("airm-metrics-forwarder", "airm-metrics"), "forwarding/pod-down"),
+    Fault(
+        "it skips a node",
+        forwarding(
+            lambda jobs: jobs[0]["relabel_configs"].append(
+                {"action": "drop", "source_labels": ["instance"], "regex": "gpu-2"}
+            )
+        ),
+        "forwarding/samples-stale",
+        "from gpu-2",
+        True,
+    ),
+    Fault(
+        "it renames the metrics",
+        forwarding(
+            lambda jobs: jobs[0]["metric_relabel_configs"].append(
+                {"source_labels": ["__name__"], "target_label": "__name__", "replacement": "${1}_ratio"}
+            )
+        ),
+        "forwarding/samples-renamed",
+        "_ratio",
+        True,
+    ),
+    Fault(
+        "the store has another password",
+        secret(
+            "web.yaml",
+            "basic_auth_users: {other: $2b$04$" + "a" * 53 + "}",
+            ("secret", "airm-metrics-store", "-n", "airm-metrics"),
+        ),
+        "store/store-refuses",
+        "401",
+        True,
+    ),
+    Fault("the store stopped", stopped("airm-metrics-store", "airm-metrics", "statefulset"), "store/pod-down"),
+    Fault("AIRM has heard nothing", in_airm(status="verifying"), "airm/airm-status"),
+    Fault("AIRM reads another store", in_airm(gpu_devices=[]), "airm/airm-metrics"),
+]
+
+
+def test_the_table_covers_every_row():
+    assert {cause.partition("/")[0] for fault in FAULTS for cause in fault.causes.split()} == set(checklist.ROWS)
+    assert sum(fault.all_ready for fault in FAULTS) >= 10
+
+
+def test_a_healthy_cluster_raises_no_alarm(project, tmp_path):
+    flags = ("--wait=90", "--probe", "--smoke-test", "--airm-url", project.airm_url, "--junit", tmp_path / "junit.xml")
+    report = json.loads(project.cli("verify", "--json", *flags, env={"AIRM_TOKEN": "airm-hunter2"}).stdout)
+    assert {row["name"]: row["status"] for row in report["rows"]} == dict.fromkeys(checklist.ROWS, "pass"), report
+    evidence = [result["evidence"] for row in report["rows"] for result in row["results"]]
+    assert has(evidence, "the smoke test's pod showed")
+    assert has(evidence, f"reached 127.0.0.1:{project.broker_port} from a pod")
+    assert len(ElementTree.parse(tmp_path / "junit.xml").findall("testcase")) == 10
+    eventually(
+        lambda: (
+            project.get("pods", "-A", "-l", "app.kubernetes.io/managed-by=airm-connect,!app.kubernetes.io/name") == []
+        )
+    )
+
+
+def test_with_no_stack_what_cannot_be_known_is_skipped(project):
+    by_hand = project.run(project.command, "verify", "--context=sandbox", "--json", env={"PULUMI_BACKEND_URL": "none"})
+    skipped = {row["name"] for row in json.loads(by_hand.stdout)["rows"] if row["status"] != "pass"}
+    assert skipped == {"forwarding", "store", "airm"}
+    assert "cluster-unreadable" in project.run(project.command, "verify", "--context=other", status=1).stdout
+
+
+@pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.name)
+def test_a_fault_shows_as_its_root_cause(project, fault):
+    settle(project, set(), ignore=("drift",))
+    with fault.plant(project):
+        assert fault.evidence in settle(project, set(fault.causes.split()), ignore=("drift",))
+        if fault.all_ready:
+            eventually(
+                lambda: (
+                    not has(
+                        project.kubectl("get", "pods", "-A", "--field-selector=status.phase!=Succeeded").splitlines(),
+                        " 0/",
+                    )
+                )
+            )
+
+
+def test_the_command_that_drift_prints_puts_it_back(project):
+    settle(project, set(), ignore=("drift",))
+    project.kubectl(
+        "set", "image", "deployment/kuberay-operator", "*=quay.io/kuberay/operator:v1.4.3", "-n", "kuberay-system"
+    )
+    [drift] = [
+        each for row in project.verify() for each in row.results if each.code == "drift" and "kuberay" in each.evidence
+    ]
+    assert "containers[0].image" in drift.evidence
+    project.run(*shlex.split(drift.evidence.rpartition("To put it back: ")[2]))
+    assert not [each for row in project.verify() for each in row.results if "kuberay-system" in each.evidence]
+
+
+def test_the_bundle_holds_no_secret_even_when_the_agent_logs_its_own(project, tmp_path):
+    with together(secret("password", PASSWORD + "\n"), restarted("app=agent-agent", "airm"))(project):
+        eventually(
+            lambda: PASSWORD in project.kubectl("logs", "-n", "airm", "-l", "app=agent-agent", "--ignore-errors")
+        )
+        output = project.cli("verify", "--bundle", tmp_path / "bundle.zip", status=1).stdout
+    with zipfile.ZipFile(tmp_path / "bundle.zip") as bundle:
+        contents = {name: bundle.read(name).decode() for name in bundle.namelist()}
+    assert {"findings.json", "versions.json", "events/airm.txt"} <= contents.keys()
+    assert has(contents.values(), 'parse "amqp://[secret]@127.0.0.1')
+    assert not re.search(f"{PASSWORD}|hunter2", output + str(contents))
+
+
+def test_preflight_tells_the_ways_in_which_a_login_fails(project):
+    assert has(project.findings("--probe"), "ok RabbitMQ", "logged in to both vhosts")
+    address = Address("127.0.0.1", project.broker_port)
+    assert broker.login(address, CLUSTER_ID, "wrong").code == "broker-password"
+    assert broker.login(Address("127.0.0.1", 1), CLUSTER_ID, PASSWORD).code == "broker-unreachable"
+    with mock.patch.object(broker, "COMMON_VHOST", "vh_gone"):
+        assert broker.login(address, CLUSTER_ID, PASSWORD) == (
+            "broker-vhost",
+            f"127.0.0.1:{address.port} has no vhost vh_gone",
+        )
+    project.configure(rabbitmqHost="127.0.0.1:1")
+    findings = project.findings("--probe", status=1)
+    assert has(findings, "warn RabbitMQ", "no AMQP answer")
+    assert has(findings, "stop Probe: cannot reach 127.0.0.1:1")
+
+
+def test_a_second_scraper_is_found(project):
+    """Last, since the store keeps the second series for five minutes."""
+    with forwarding(lambda jobs: jobs.append(jobs[0] | {"job_name": "again"}))(project):
+        assert "32 series for 16 GPUs" in settle(project, {"forwarding/samples-doubled"}, ignore=("drift",))

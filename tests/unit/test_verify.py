@@ -1,0 +1,86 @@
+import threading
+
+import pytest
+
+from airm_connect.checks.verify import catalogue, checklist, drift, gpus
+from airm_connect.checks.verify.catalogue import Observation
+from airm_connect.checks.verify.subject import Options, Subject
+from tests.support import PASSWORD, ROOT, config
+from tests.unit.views import view
+
+
+def subject(**fields):
+    return Subject(None, view(**fields), [], config(), Options(timeout=0.2))
+
+
+def test_the_troubleshooting_page_is_current():
+    assert (ROOT / "docs/troubleshooting.md").read_text() == catalogue.markdown()
+
+
+def test_a_chain_of_consequences_points_to_its_root_and_a_warning_explains_nothing(monkeypatch):
+    rows = {
+        "a": [Observation("pod-down", "root")],
+        "b": [Observation("certificate", "next", ("a",)), Observation("pass", "fine")],
+        "c": [Observation("heartbeat", "last", ("b/certificate",)), Observation("restarts", "own")],
+        "d": [Observation("proxy", "independent", ("restarts",))],
+    }
+    monkeypatch.setattr(checklist, "ROWS", {name: (lambda _, found=found: found,) for name, found in rows.items()})
+    results = {row.name: (row.status, [each.caused_by for each in row.results]) for row in checklist.run(subject())}
+    assert results == {
+        "a": ("fail", [""]),
+        "b": ("skip", ["a/pod-down"]),
+        "c": ("warn", ["a/pod-down", ""]),
+        "d": ("fail", [""]),
+    }
+
+
+def test_a_check_that_hangs_or_breaks_fails_alone(monkeypatch):
+    release = threading.Event()
+    checks = {
+        "hangs": lambda _: release.wait() and [],
+        "breaks": lambda _: {}[PASSWORD],
+        "fine": lambda _: [Observation("pass", "")],
+    }
+    monkeypatch.setattr(checklist, "ROWS", {name: (check,) for name, check in checks.items()})
+    rows = checklist.run(subject())
+    release.set()
+    assert [[each.code for each in row.results] for row in rows] == [
+        ["check-incomplete"],
+        ["check-incomplete"],
+        ["pass"],
+    ]
+    assert PASSWORD not in str(rows)
+
+
+@pytest.mark.parametrize(
+    ("wanted", "live", "found"),
+    [
+        ({"cpu": "0.5", "memory": "1024Mi", "replicas": 1}, {"cpu": "500m", "memory": "1Gi", "replicas": 1}, []),
+        ({"a": None, "b": [], "c": {}, "d": False, "e": ""}, {"defaulted": 1}, []),
+        ({"list": [{"name": "a"}]}, {"list": [{"name": "a", "defaulted": 1}]}, []),
+        ({"list": [{"name": "a"}]}, {"list": [{"name": "b"}]}, ["list[0].name"]),
+        ({"list": [1]}, {"list": [1, 2]}, ["list"]),
+        ({"replicas": 1, "suspend": False}, {"replicas": 0, "suspend": True}, ["replicas", "suspend"]),
+    ],
+)
+def test_drift_is_what_was_changed_and_not_what_was_defaulted(wanted, live, found):
+    assert list(drift.differences(wanted, live)) == found
+
+
+@pytest.mark.parametrize(
+    ("product", "partition", "strategy", "expected"),
+    [
+        ("AMD_Instinct_MI300X_OAM", None, "single", {"amd.com/gpu": 8}),
+        ("AMD_Instinct_MI300X_OAM", "cpx_nps4", "single", {"amd.com/gpu": 64}),
+        ("AMD_Instinct_MI300X_OAM", "cpx_nps4", "mixed", {"amd.com/cpx_nps4": 64}),
+        ("AMD_Instinct_MI210", None, "mixed", {"amd.com/gpu": 8}),
+    ],
+)
+def test_what_a_nodes_labels_predict(product, partition, strategy, expected):
+    labels = {
+        "beta.amd.com/gpu.device-id.74a1": "8",
+        "amd.com/gpu.product-name": product,
+        "amd.com/gpu.compute-memory-partition": partition or "",
+    }
+    device_config = {"spec": {"devicePlugin": {"devicePluginArguments": {"resource_naming_strategy": strategy}}}}
+    assert gpus.predicted(subject(device_configs=[device_config]), labels) == expected
