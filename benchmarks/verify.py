@@ -50,7 +50,8 @@ def main(sizes: list[int]) -> None:
             processes.wait_for(partial(_reports, environment, complete), complete, seconds=1200)
             seconds, memory = zip(*(measure(environment) for _ in range(3)), strict=True)
             print(
-                f"{nodes} nodes: median {statistics.median(seconds):.1f} s, slowest {max(seconds):.1f} s, {max(memory):.0f} MiB",
+                f"{nodes} nodes: median {statistics.median(seconds):.1f} s, "
+                f"slowest {max(seconds):.1f} s, {max(memory):.0f} MiB",
                 flush=True,
             )
         finally:

@@ -74,3 +74,14 @@ def test_a_second_stack_and_a_lost_state(connected, mirror, tmp_path):
     # The old state can no longer do harm.
     assert "pulumi stack rm --force" in connected.destroy(status=None)
     assert lost.uids("deployments,deviceconfigs", "-A") == running
+
+
+def test_a_kubeconfig_in_the_stack_needs_none_on_the_machine_and_stays_secret(project):
+    content = project.sandbox.kubeconfig.read_text()
+    project.only("kuberay")
+    project.pulumi("config", "set", "--secret", "kubernetes:kubeconfig", stdin=content)
+    project.up(env={"KUBECONFIG": "missing"})
+    assert project.releases().keys() == {"kuberay-operator"}
+    assert yaml.safe_load(content)["users"][0]["user"]["token"] not in project.export() + project.transcript
+    project.destroy(env={"KUBECONFIG": "missing"})
+    assert project.releases() == {}

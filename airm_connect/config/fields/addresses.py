@@ -1,0 +1,120 @@
+"""Hosts, URLs, proxies and mirrors."""
+
+import ipaddress
+import re
+from typing import Annotated, NamedTuple
+from urllib.parse import SplitResult, urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    PlainValidator,
+    SecretStr,
+)
+
+from airm_connect.config.fields.basic import Text, maybe_secret, plain, text
+
+
+def _split_url(value: str) -> SplitResult:
+    """Split an address, having checked its host and port."""
+    try:
+        url = urlsplit(value)
+        host, port = url.hostname or "", url.port
+        if ":" in host:
+            ipaddress.IPv6Address(host)
+    except ValueError:
+        raise ValueError("has a malformed host or port. Write host:port, or [address]:port for IPv6") from None
+    valid_host = re.fullmatch(r"[a-z0-9_]([a-z0-9_.-]{0,252})|[0-9a-f.]*:[0-9a-f:.]+", host)
+    if not valid_host or port == 0 or re.search(r"[^!-~]", value):
+        raise ValueError("must name one host, in ASCII and without spaces")
+    return url
+
+
+def is_loopback(host: str) -> bool:
+    return bool(re.fullmatch(r"(.+\.)?localhost\.?|127(\.\d+){3}|\[?::1\]?", host))
+
+
+def is_placeholder(address: str) -> bool:
+    """A host or URL in a domain that is reserved for examples."""
+    return bool(re.search(r"(^|[./])example\.(com|net|org)($|[:/])", address))
+
+
+class Address(NamedTuple):
+    host: str
+    port: int | None = None
+
+
+def _broker(value: object) -> Address:
+    if isinstance(value, Address):
+        return value
+    typed = text(value)
+    if re.fullmatch(r"[0-9a-fA-F]*(:[0-9a-fA-F]*){2,}", typed):
+        typed = f"[{typed}]"
+    url = _split_url(typed if "://" in typed else f"amqp://{typed}")
+    if url.scheme == "amqps":
+        raise ValueError("asks for amqps://, but the agent has no TLS. Give the broker's plain AMQP address")
+    if url.scheme != "amqp":
+        raise ValueError("must be the broker's AMQP address, not a web address. Write host or host:port")
+    if "@" in url.netloc:
+        raise ValueError("holds credentials. Move them to rabbitmqUsername and rabbitmqPassword")
+    if url.path.strip("/") or url.query or url.fragment:
+        raise ValueError("has a path, but the agent picks its own vhosts. Write host or host:port")
+    host = str(url.hostname)
+    # The agent pastes the host into a URL.
+    return Address(f"[{host}]" if ":" in host else host, url.port)
+
+
+def _http_url(value: str) -> str:
+    if not re.match(r"(?i)https?://", value):
+        raise ValueError("must start with http:// or https://")
+    url = _split_url(value)
+    if "@" in url.netloc:
+        raise ValueError("holds credentials, which would be stored in plain text. Remove them from the URL")
+    return url.geturl()
+
+
+def _proxy_url(value: str) -> str:
+    url = _split_url(value if "://" in value else f"http://{value}")
+    if url.scheme not in ("http", "https") or url.path.strip("/") or url.query or url.fragment:
+        raise ValueError("must look like http://host:port. Percent-encode any / ? # in a password")
+    # Kubernetes would expand $(NAME) and $$ in an environment variable.
+    return f"{url.scheme}://{url.netloc}".replace("$", "%24")
+
+
+def _no_proxy_hosts(value: str) -> str:
+    hosts = re.findall(r"[^,;\s]+", value.lower())
+    if not all(re.fullmatch(r"[a-z0-9_.*:/\[\]-]+", host) and "://" not in host for host in hosts):
+        raise ValueError("must list hosts, domains or CIDR ranges, without http://")
+    return ",".join(dict.fromkeys(hosts))
+
+
+def _join_list(value: object) -> object:
+    return ",".join(map(text, value)) if isinstance(value, list | tuple) else value
+
+
+def _chart_mirror(value: str) -> str:
+    if "://" not in value:
+        return value
+    url = _split_url(value)
+    if url.scheme not in ("oci", "http", "https") or "@" in url.netloc or url.query:
+        raise ValueError("must be a folder, an oci:// prefix or a Helm repository's URL, without credentials")
+    return url.geturl().rstrip("/")
+
+
+def _image_mirror(value: str) -> str:
+    prefix = re.sub(r"^(https|oci|docker)://", "", value.lower()).rstrip("/")
+    if not re.fullmatch(
+        r"(localhost|[a-z0-9-]+(\.[a-z0-9-]+)+|[a-z0-9-]+(?=:))(:\d+)?(/[a-z0-9]+([._-][a-z0-9]+)*)*", prefix
+    ):
+        raise ValueError("must be a registry and an optional path, such as registry.example.com/airm")
+    return prefix
+
+
+ImageMirror = Annotated[str, plain(_image_mirror)]
+Broker = Annotated[Address, PlainValidator(_broker)]
+HttpUrl = Annotated[str, plain(_http_url)]
+ChartMirror = Annotated[Text, AfterValidator(_chart_mirror)]
+ProxyUrl = Annotated[str | SecretStr, maybe_secret(_proxy_url, secret_if=lambda url: "@" in url)]
+NoProxy = Annotated[
+    str | SecretStr, maybe_secret(_no_proxy_hosts, secret_if=lambda _: False), BeforeValidator(_join_list)
+]

@@ -1,0 +1,148 @@
+"""Text, names, choices and lists, and the pieces that the other types are made of."""
+
+import re
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import semver
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    SecretStr,
+    TypeAdapter,
+    ValidationError,
+)
+
+from airm_connect.errors import ConfigError, Problem
+
+
+class Encrypted(SecretStr):
+    """A secret read from the stack file alone: known to be set, its value out of reach."""
+
+    def __init__(self) -> None:
+        super().__init__("[secret]")
+
+
+def reveal(value: str | SecretStr) -> str:
+    return value.get_secret_value() if isinstance(value, SecretStr) else value
+
+
+def checked(name: str, kind: Any, value: object) -> Any:
+    """Hold a component's argument to the rule of its config key."""
+    try:
+        return TypeAdapter(kind).validate_python(value)
+    except ValidationError as error:
+        message = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise ConfigError([Problem(name, message)]) from None
+
+
+def text(value: object) -> str:
+    if isinstance(value, SecretStr):
+        raise ValueError("is stored as a secret, but ends up in plain objects. Set it without --secret")
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
+        raise ValueError("must be text. Write one value, in quotes")
+    return str(value).strip()
+
+
+def plain(check: Callable[[str], str]) -> BeforeValidator:
+    return BeforeValidator(lambda value: check(text(value)))
+
+
+def maybe_secret(check: Callable[[str], str], *, secret_if: Callable[[str], bool]) -> PlainValidator:
+    """A value that stays secret if it was given as one, and must be one where `secret_if` holds."""
+
+    def validate(value: object) -> str | SecretStr:
+        if isinstance(value, Encrypted):
+            return value
+        if isinstance(value, SecretStr):
+            return SecretStr(check(value.get_secret_value().strip()))
+        if secret_if(text(value)):
+            raise ValueError(
+                "holds a credential in plain text. Set it again with `pulumi config set --secret`, "
+                "and change the credential if the file was shared"
+            )
+        return check(text(value))
+
+    return PlainValidator(validate)
+
+
+def matching(pattern: str, message: str) -> BeforeValidator:
+    def check(value: str) -> str:
+        if not re.fullmatch(pattern, value, re.ASCII):
+            raise ValueError(message)
+        return value
+
+    return plain(check)
+
+
+ANY_CASE = plain(lambda value: re.sub(r"[_ ]", "-", value.lower()))
+"""For a choice among lower-case words."""
+
+
+def any_case_of(*choices: str) -> BeforeValidator:
+    """For a choice among Kubernetes' CamelCase words."""
+    return plain(lambda value: {choice.lower(): choice for choice in choices}.get(value.lower(), value))
+
+
+def _split_list(value: object) -> object:
+    if isinstance(value, str | int):
+        return [item for item in re.split(r"[,;\s]+", str(value)) if item]
+    return value
+
+
+LISTED = BeforeValidator(_split_list)
+"""For a list that may also be typed as one string, with commas or spaces."""
+
+
+def _version(value: str) -> str:
+    value = value.removeprefix("V").removeprefix("v")
+    if not semver.Version.is_valid(value):
+        raise ValueError('must be one exact version with three numbers, such as "1.4.1"')
+    return value
+
+
+def one_line(value: str) -> str:
+    if not value or re.search(r"[\x00-\x1f\x7f]", value):
+        raise ValueError("must be one line of text")
+    return value
+
+
+def _once_each(value: object) -> object:
+    if isinstance(value, dict) and len({str(key).strip().upper() for key in value}) < len(value):
+        raise ValueError("has one name in two letter cases. Keep one")
+    return value
+
+
+ONCE_EACH = BeforeValidator(_once_each)
+"""For a map whose keys are taken in any letter case."""
+
+
+def _helm_values(values: dict[str, Any]) -> dict[str, Any]:
+    def check(value: object, path: str) -> None:
+        if value is None:
+            raise ValueError(f'sets {path} to null, which Pulumi drops. Use "", false, [] or {{}}')
+        if isinstance(value, dict | list):
+            for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+                check(item, f"{path}.{key}".lstrip("."))
+
+    check(values, "")
+    return values
+
+
+Text = Annotated[str, plain(one_line)]
+ObjectName = Annotated[
+    str, matching(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?", "must be lower-case letters, digits, - or .")
+]
+Port = Annotated[int, Field(ge=1, le=65535)]
+Version = Annotated[str, plain(_version)]
+ClusterName = Annotated[
+    str,
+    matching(r"[0-9A-Za-z_-]{2,64}", "must be 2 to 64 letters, digits, - or _, or AIRM ignores the cluster"),
+]
+Namespace = Annotated[
+    str, matching(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", "must be up to 63 lower-case letters, digits or -")
+]
+Tenant = Annotated[str, matching(r"[\w!.*'():-]{1,150}", "must be up to 150 letters, digits or any of !-_.*'():")]
+HelmValues = Annotated[dict[str, Any], AfterValidator(_helm_values)]
