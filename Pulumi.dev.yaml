@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=docs/stack.schema.json
 # An example stack. docs/config.md lists every key.
 config:
   # The kubeconfig context of the cluster to connect.

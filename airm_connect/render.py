@@ -1,6 +1,6 @@
 """Every object that a stack installs, from its config and its charts alone."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from airm_connect.catalog import parts
 from airm_connect.charts import contents
@@ -11,10 +11,11 @@ from airm_connect.desired.install import Install, namespace_object
 from airm_connect.manifests import Json, masked
 
 
-def objects(config: StackConfig, staging: Staging) -> Iterator[Json]:
-    """In an order that could be applied, with secrets masked."""
+def objects(config: StackConfig, staging: Staging, leave_out: Collection[str] = ()) -> Iterator[Json]:
+    """In an order that could be applied, with secrets masked. Parts in `leave_out` give only their namespace."""
     installs = stack.installs(config)
-    staging.stage_all(installs)
+    wanted = [install for install in installs if install.part.key not in leave_out]
+    staging.stage_all(wanted)
     forwarder = metrics.objects(config.metrics, metrics.with_any_password(config), config, stack.exporters(config))
 
     namespaces: dict[str, Json] = {}
@@ -25,7 +26,7 @@ def objects(config: StackConfig, staging: Staging) -> Iterator[Json]:
         if install.namespace:
             namespaces[install.namespace] = namespace_object(install.namespace, install.pod_security)
     yield from namespaces.values()
-    for install in installs:
+    for install in wanted:
         yield from _part_objects(install, staging)
     yield from masked(forwarder)
 

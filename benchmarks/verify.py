@@ -4,27 +4,18 @@
 """
 
 import os
-import statistics
 import subprocess
 import sys
 import time
 from functools import partial
 from pathlib import Path
 
+from measure import measure
+
 from airm_connect.sandbox import demo, processes
 
 ROOT = Path(__file__).parent.parent
 VERIFY = ["airm-connect", "verify", "--stack", demo.STACK]
-
-
-def measure(environment: dict[str, str]) -> tuple[float, float]:
-    """Seconds, and the MiB of the largest process among the command and those that it starts."""
-    started = time.monotonic()
-    process = subprocess.Popen(VERIFY, cwd=ROOT, env=environment, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit("verify did not pass, so its time would mean nothing")
-    return time.monotonic() - started, usage.ru_maxrss / 1024
 
 
 def main(sizes: list[int]) -> None:
@@ -48,12 +39,7 @@ def main(sizes: list[int]) -> None:
                 subprocess.run(command, cwd=ROOT, env=environment, check=True, stdout=subprocess.DEVNULL)
             complete = f"fresh samples of {8 * nodes} GPUs"
             processes.wait_for(partial(_reports, environment, complete), complete, seconds=1200)
-            seconds, memory = zip(*(measure(environment) for _ in range(3)), strict=True)
-            print(
-                f"{nodes} nodes: median {statistics.median(seconds):.1f} s, "
-                f"slowest {max(seconds):.1f} s, {max(memory):.0f} MiB",
-                flush=True,
-            )
+            print(f"{nodes} nodes: {measure(VERIFY, ROOT, environment)}", flush=True)
         finally:
             demo.down(ROOT)
 

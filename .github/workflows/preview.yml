@@ -1,4 +1,4 @@
-# Previews your stacks on every pull request. docs/ci.md lists the variables and secrets to set.
+# Reviews each stack that a pull request touches. docs/ci.md lists the variables and secrets to set.
 name: Preview
 
 on: pull_request
@@ -6,29 +6,50 @@ on: pull_request
 permissions:
   contents: read
 
+concurrency:
+  group: preview-${{ github.event.number }}
+  cancel-in-progress: true
+
+env:
+  BASE: ${{ github.event.pull_request.base.sha }}
+
 jobs:
-  preview:
-    if: vars.STACKS != '' && !github.event.pull_request.head.repo.fork
+  stacks:
     runs-on: ubuntu-latest
-    timeout-minutes: 15
+    timeout-minutes: 10
+    outputs:
+      touched: ${{ steps.list.outputs.stacks }}
+    steps:
+      - uses: actions/checkout@v4
+        with: {fetch-depth: 0, persist-credentials: false}
+      - uses: ./.github/actions/set-up
+      - id: list
+        run: |
+          stacks=$(venv/bin/airm-connect fleet matrix --since "$BASE")
+          echo "stacks=$stacks" >>"$GITHUB_OUTPUT"
+
+  review:
+    needs: stacks
+    if: needs.stacks.outputs.touched != '[]'
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
+    permissions:
+      contents: read
+      pull-requests: write
     strategy:
       fail-fast: false
       matrix:
-        stack: ${{ fromJSON(vars.STACKS) }}
+        stack: ${{ fromJSON(needs.stacks.outputs.touched) }}
     env:
       PULUMI_STACK: ${{ matrix.stack }}
     steps:
       - uses: actions/checkout@v4
-        with:
-          persist-credentials: false
-      - uses: actions/setup-python@v5
-        with:
-          python-version: "3.11"
-          cache: pip
-      - uses: azure/setup-helm@v4
-        with:
-          version: v3.19.0
-      - uses: pulumi/actions@v6
+        with: {fetch-depth: 0, persist-credentials: false}
+      - uses: ./.github/actions/set-up
+      - name: Validate the config, and show the objects that change
+        run: |
+          echo "## Stack $PULUMI_STACK" >summary.md
+          venv/bin/airm-connect render --diff "$BASE" --markdown >>summary.md
       - name: Preview
         env:
           KUBECONFIG: ${{ runner.temp }}/kubeconfig
@@ -37,5 +58,23 @@ jobs:
           PULUMI_BACKEND_URL: ${{ vars.PULUMI_BACKEND_URL }}
           PULUMI_CONFIG_PASSPHRASE: ${{ secrets.PULUMI_CONFIG_PASSPHRASE }}
         run: |
+          if [ -z "$KUBECONFIG_CONTENT" ]; then
+            echo "No preview: this run has no cluster credentials." >>summary.md
+            exit
+          fi
           (umask 077 && printenv KUBECONFIG_CONTENT >"$KUBECONFIG")
-          pulumi preview --stack "$PULUMI_STACK" --diff --non-interactive
+          pulumi preview --stack "$PULUMI_STACK" --diff --non-interactive --color never >preview.txt 2>&1 || status=$?
+          cat preview.txt
+          { printf '\n### pulumi preview\n\n'; sed 's/^/    /' preview.txt; } >>summary.md
+          exit "${status:-0}"
+      - name: Post the summary
+        if: ${{ !cancelled() }}
+        env:
+          GH_TOKEN: ${{ github.token }}
+          # A fork's token may not comment.
+          PULL_REQUEST: ${{ !github.event.pull_request.head.repo.fork && github.event.pull_request.html_url || '' }}
+        run: |
+          head -c 1000000 summary.md >>"$GITHUB_STEP_SUMMARY"
+          if [ -n "$PULL_REQUEST" ]; then
+            head -c 60000 summary.md | gh pr comment "$PULL_REQUEST" --body-file -
+          fi

@@ -4,6 +4,7 @@ PROMETHEUS = "quay.io/prometheus/prometheus:v3.14.0"
 OPENTELEMETRY = "docker.io/otel/opentelemetry-collector-contrib:0.165.0"
 ALLOY = "docker.io/grafana/alloy:v1.18.1"
 VECTOR = "docker.io/timberio/vector:0.57.0-distroless-libc"
+HELM = "docker.io/alpine/helm:3.19.0"
 
 # The operator's defaults for these two are `latest`.
 DEVICE_PLUGIN = "docker.io/rocm/k8s-device-plugin:1.31.0.9"

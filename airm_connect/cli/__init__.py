@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from airm_connect.cli import mirror, preflight, render, sandbox, verify
+from airm_connect.cli import fleet, mirror, preflight, render, sandbox, verify
 from airm_connect.errors import ConfigError, ConnectError
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app.command()(preflight.preflight)
 app.command()(verify.verify)
 app.command()(render.render)
 app.command()(mirror.mirror)
+app.add_typer(fleet.app, name="fleet")
 app.add_typer(sandbox.app, name="sandbox")
 
 

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from airm_connect.config import stackfile
 from airm_connect.errors import ConfigError, Problem
 
 Stack = Annotated[
@@ -22,7 +23,7 @@ Probe = Annotated[bool, typer.Option("--probe", help="Try the broker and the sto
 def chosen_stack(project: Path, stack: str | None) -> str:
     if stack:
         return stack
-    names = sorted(path.stem.removeprefix("Pulumi.") for path in project.glob("Pulumi.*.yaml"))
+    names = stackfile.names(project)
     if len(names) != 1:
         found = f"Choose one of {', '.join(names)}" if names else f"{project} holds no stack file; check --cwd"
         raise ConfigError([Problem("--stack", f"is required. {found}")])

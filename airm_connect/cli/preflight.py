@@ -10,11 +10,12 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from airm_connect import stacks
 from airm_connect.charts.staging import Staging
 from airm_connect.checks import preflight as checks
 from airm_connect.checks.finding import Finding
 from airm_connect.checks.verify import pods
-from airm_connect.cli import options, pulumi_command
+from airm_connect.cli import options
 
 _COLOURS = {"ok": "green", "warn": "yellow", "stop": "bold red"}
 
@@ -30,7 +31,7 @@ def preflight(
 ) -> None:
     """Say what `pulumi up` would install or reuse, and what would go wrong. Only reads, without --probe."""
     stack = options.chosen_stack(project, stack)
-    config, previous = pulumi_command.config(project, stack), pulumi_command.outputs(project, stack)
+    config, previous = stacks.config(project, stack), stacks.outputs(project, stack)
     if destroy:
         findings = checks.before_destroy(config, previous)
     else:

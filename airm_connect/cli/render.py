@@ -1,22 +1,51 @@
 """`airm-connect render`."""
 
 from pathlib import Path
+from typing import Annotated
 
 import typer
 
-from airm_connect import manifests
+from airm_connect import diff, git, manifests
 from airm_connect.charts.helm import ASSUMED_KUBERNETES
 from airm_connect.charts.staging import Staging
 from airm_connect.cli import options
-from airm_connect.config import load, rules
+from airm_connect.config import load, rules, stackfile
+from airm_connect.config.models import StackConfig
+from airm_connect.errors import ConfigError, Problem
 from airm_connect.render import objects
 
 
-def render(stack: options.Stack = None, project: options.Project = Path()) -> None:
+def render(
+    stack: options.Stack = None,
+    project: options.Project = Path(),
+    revision: Annotated[
+        str | None, typer.Option("--diff", metavar="REF", help="Print only what has changed since this git revision.")
+    ] = None,
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print the diff as Markdown.")] = False,
+) -> None:
     """Print every object that the stack installs, as YAML. Needs no cluster, backend or secret."""
+    if markdown and not revision:
+        raise ConfigError([Problem("--markdown", "goes with --diff. Add a revision")])
     stack = options.chosen_stack(project, stack)
     config = load.from_files(project, stack)
     for warning in rules.warnings(config):
         typer.echo(f"warning: {warning}", err=True)
     typer.echo(f"note: assuming an empty cluster on Kubernetes {ASSUMED_KUBERNETES}; secrets are masked", err=True)
-    typer.echo(manifests.dump_all(objects(config, Staging(project, stack, config))), nl=False)
+    staging = Staging(project, stack, config)
+    if revision:
+        old = _config_at(project, revision, stack)
+        changes = diff.between((old, Staging(project, f"{stack}@old", old)) if old else None, (config, staging))
+        typer.echo("".join((diff.as_markdown if markdown else diff.as_text)(changes)), nl=False)
+    else:
+        typer.echo(manifests.dump_all(objects(config, staging)), nl=False)
+
+
+def _config_at(project: Path, revision: str, stack: str) -> StackConfig | None:
+    with git.files_at(project, revision, stack) as folder:
+        try:
+            return load.from_files(folder, stack)
+        except ConfigError:
+            # The change that repairs a stack must not fail on what it repairs.
+            state = "was not valid" if stackfile.path_of(folder, stack).exists() else "did not exist"
+            typer.echo(f"note: the stack {state} at {revision}, so every object counts as added", err=True)
+            return None

@@ -2,7 +2,6 @@
 
 import os
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -13,14 +12,13 @@ from rich.live import Live
 from rich.table import Column, Table
 from rich.text import Text
 
-from airm_connect.checks import preflight
+from airm_connect import stacks
 from airm_connect.checks.verify import checklist, reports
-from airm_connect.checks.verify.subject import Options, Subject
-from airm_connect.cli import options, pulumi_command
-from airm_connect.cluster import identity
+from airm_connect.checks.verify.subject import Options
+from airm_connect.cli import options
 from airm_connect.cluster.api import Api
 from airm_connect.config import fields
-from airm_connect.errors import ConfigError, ConnectError, Problem
+from airm_connect.errors import ConfigError, Problem
 
 _COLOURS = {"pass": "green", "skip": "dim", "warn": "yellow", "fail": "bold red"}
 
@@ -35,6 +33,9 @@ def verify(
         int, typer.Option(metavar="SECONDS", min=0, help="Check again until nothing fails, for this long.")
     ] = 0,
     timeout: Annotated[int, typer.Option(metavar="SECONDS", min=1, help="How long each check may take.")] = 60,
+    fail_on_drift: Annotated[
+        bool, typer.Option("--fail-on-drift", help="Exit with 1 on drift too, which is a warning.")
+    ] = False,
     probe: options.Probe = False,
     smoke_test: Annotated[
         bool, typer.Option("--smoke-test", help="Hold one GPU with a pod until the metrics name it.")
@@ -57,15 +58,15 @@ def verify(
         probe,
         smoke_test,
     )
-    read = _reader(context, project, stack, settings)
+    read = (
+        (lambda: checklist.read(Api(context), None, settings))
+        if context
+        else stacks.reader(project, options.chosen_stack(project, stack), settings)
+    )
     deadline = time.monotonic() + wait
     with Live(console=Console(stderr=True), transient=True) as live:
         while True:
-            try:
-                subject = read()
-                rows = checklist.run(subject)
-            except ConnectError as error:
-                subject, rows = None, checklist.unreadable(error)
+            subject, rows = checklist.attempt(read)
             if reports.connected(rows) or time.monotonic() > deadline:
                 break
             live.update(_table(rows, f"Checking again for up to {deadline - time.monotonic():.0f} s"))
@@ -81,24 +82,8 @@ def verify(
         junit.write_bytes(reports.as_junit(rows))
     if bundle:
         reports.write_bundle(bundle, rows, subject)
-    raise typer.Exit(not reports.connected(rows))
-
-
-def _reader(context: str | None, project: Path, stack: str | None, settings: Options) -> Callable[[], Subject]:
-    if context:
-        return lambda: checklist.read(Api(context), None, settings)
-    stack = options.chosen_stack(project, stack)
-    config, previous = pulumi_command.config(project, stack), pulumi_command.outputs(project, stack)
-    plan = preflight.remembered(config, previous)
-
-    def read() -> Subject:
-        subject = checklist.read(
-            Api.of(config), plan.resolve(config), settings, device_config_only=plan.facts.device_config_only
-        )
-        identity.require_same_cluster(config.context, previous.get("clusterUid", subject.view.uid), subject.view.uid)
-        return subject
-
-    return read
+    drifted = any(result.code == "drift" for row in rows for result in row.results)
+    raise typer.Exit(not reports.connected(rows) or (fail_on_drift and drifted))
 
 
 def _table(rows: list[checklist.Row], caption: str | None = None) -> Table:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from typing import Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
@@ -26,18 +25,12 @@ a secret with `--secret`. Config in `Pulumi.yaml` applies to every stack; a stac
 """
 
 
-def _choices(annotation: object) -> tuple[str, ...]:
-    if get_origin(annotation) is Literal:
-        return get_args(annotation)
-    return next(filter(None, map(_choices, () if get_origin(annotation) is tuple else get_args(annotation))), ())
-
-
 def _row(key: str, field: FieldInfo) -> str:
     default = "required" if field.is_required() else ""
     if isinstance(field.default, str | int):
         default = f"`{json.dumps(field.default).strip(chr(34))}`"
     meaning = " ".join((field.description or "").split())
-    if choices := _choices(field.annotation):
+    if choices := schema.choices(field.annotation):
         meaning = f"One of {', '.join(f'`{choice}`' for choice in choices)}. {meaning}"
     return f"| `{key}` | {default} | {meaning} |"
 

@@ -1,7 +1,7 @@
 """The keys of the config models, for suggestions and for the reference."""
 
 from collections.abc import Iterator
-from typing import get_args, get_origin
+from typing import Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
@@ -30,3 +30,10 @@ def leaves(model: type[Model], prefix: str = "") -> Iterator[tuple[str, FieldInf
         if inner:
             each = _EACH.get(get_origin(field.annotation), "")
             yield from leaves(inner, f"{prefix}{key}{each}.")
+
+
+def choices(annotation: object) -> tuple[str, ...]:
+    """The words that a single value may be."""
+    if get_origin(annotation) is Literal:
+        return get_args(annotation)
+    return next(filter(None, map(choices, () if get_origin(annotation) is tuple else get_args(annotation))), ())

@@ -42,6 +42,11 @@ def path_of(project: Path, stack: str) -> Path:
     return next(folder.glob(f"{name}.yml"), folder / f"{name}.yaml")
 
 
+def names(project: Path) -> list[str]:
+    files = path_of(project, "any").parent.glob("Pulumi.*.y*ml")
+    return sorted({file.stem.removeprefix("Pulumi.") for file in files})
+
+
 def read(project: Path, stack: str) -> StackFile:
     """Secrets come back as `Encrypted`. A file that does not exist holds no config."""
     shared, own = _Reader(project / "Pulumi.yaml"), _Reader(path_of(project, stack))

@@ -36,10 +36,10 @@ def objects(store: SecretStore, keys: AwsKeys, namespace: str, api: str, timeout
         ],
     }
     wait = {"pulumi.com/waitFor": "condition=Ready", "pulumi.com/timeoutSeconds": str(timeout_seconds)}
-    return [
-        *needed,
-        merge(manifest(api, "ExternalSecret", SECRET, namespace, spec=spec), {"metadata": {"annotations": wait}}),
-    ]
+    external = merge(manifest(api, "ExternalSecret", SECRET, namespace, spec=spec), {"metadata": {"annotations": wait}})
+    # Pulumi's foreground deletion hangs once an upgrade of ESO has dropped the version that an object was made in.
+    background = {"metadata": {"annotations": {"pulumi.com/deletionPropagationPolicy": "background"}}}
+    return [merge(obj, background) for obj in (*needed, external)]
 
 
 def _aws(aws: Aws, keys: AwsKeys, namespace: str) -> tuple[list[Json], Json]:

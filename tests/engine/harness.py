@@ -48,10 +48,10 @@ class Project:
     def stack_file(self):
         return self.folder / f"Pulumi.{self.stack}.yaml"
 
-    def init(self, mirror):
+    def init(self, mirror, *flags):
         from airm_connect.sandbox import demo
 
-        self.pulumi("stack", "init")
+        self.pulumi("stack", "init", *flags)
         self.pulumi("config", "set", "--secret", "rabbitmqPassword", stdin=PASSWORD)
         self.configure(
             **{"kubernetes:context": "sandbox"},
@@ -206,3 +206,20 @@ def workload(name, image, namespace="default", kind="Deployment"):
 
 def has(lines, *words):
     return any(all(word in line for word in words) for line in lines)
+
+
+def run_job(project, workflow, job, env, status=0):
+    """A job's `run` steps, as GitHub's shell runs them. Returns what they wrote to its files."""
+    files = {name: project.folder / name for name in ("GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY")}
+    for file in files.values():
+        file.write_text("")
+    steps = yaml.safe_load((ROOT / ".github" / "workflows" / workflow).read_text())["jobs"][job]["steps"]
+    env = {
+        "BASE": "HEAD",
+        "PULUMI_STACK": "prod",
+        "KUBECONFIG": str(project.folder / "kubeconfig"),
+        "PULL_REQUEST": "",
+    } | env
+    script = "\n".join(f"(\n{step['run']}\n)" for step in steps if "run" in step)
+    project.run("bash", "-ec", script, env=env | {name: str(file) for name, file in files.items()}, status=status)
+    return "".join(file.read_text() for file in files.values())

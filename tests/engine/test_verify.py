@@ -15,10 +15,10 @@ from xml.etree import ElementTree
 import pytest
 import yaml
 
-from airm_connect.checks import broker, preflight
+from airm_connect import stacks
+from airm_connect.checks import broker
 from airm_connect.checks.verify import checklist
 from airm_connect.checks.verify.subject import Options
-from airm_connect.cli import pulumi_command
 from airm_connect.config.fields import Address
 from airm_connect.manifests import manifest, merge
 from tests.engine.harness import Project, eventually, has
@@ -76,17 +76,16 @@ def project(request, new_sandbox, mirror, tmp_path_factory):
         # In this process, so that a look takes a second and not five.
         for name, value in project.env.items():
             patch.setenv(name, value)
-        config = pulumi_command.config(project.folder, project.stack)
-        config = preflight.remembered(config, project.outputs()).resolve(config)
         project.airm_url = f"http://127.0.0.1:{airm.server_port}"
         options = Options(airm_url=project.airm_url, airm_token="airm-hunter2")
-        project.verify = lambda: checklist.run(checklist.read(sandbox.api(), config, options))
+        read = stacks.reader(project.folder, project.stack, options)
+        project.verify = lambda: checklist.run(read())
         yield project
         airm.shutdown()
 
 
-def settle(project, expected, *, ignore=()):
-    """Wait until exactly these root causes, as row/code, fail or warn."""
+def settle(project, expected=(), evidence=""):
+    """Wait until exactly these root causes, as row/code, fail or warn. Drift comes with most faults."""
     seen = []
 
     def matches():
@@ -96,13 +95,13 @@ def settle(project, expected, *, ignore=()):
             for each in row.results
             if each.status in ("fail", "warn")
         ]
-        return {name for name, each in seen if each.code not in ignore} == expected
+        causes = {name: each.evidence for name, each in seen if each.code != "drift"}
+        return causes.keys() == set(expected) and evidence in " ".join(causes.values())
 
     try:
         eventually(matches, seconds=60)
     except Exception:
         pytest.fail(f"expected {expected}, found {seen}")
-    return " ".join(each.evidence for _, each in seen)
 
 
 @contextmanager
@@ -152,8 +151,10 @@ def deleted(*target):
             if key in ("name", "namespace", "labels", "annotations")
         }
         project.kubectl("delete", *target)
-        yield
-        project.apply({key: value for key, value in original.items() if key != "status"})
+        try:
+            yield
+        finally:
+            project.apply({key: value for key, value in original.items() if key != "status"})
 
     return plant
 
@@ -213,10 +214,12 @@ def forwarding(change):
         config = yaml.safe_load(project.get(*target)["data"]["prometheus.yaml"])
         change(config["scrape_configs"])
         restart = ("delete", "pods", "-n", "airm-metrics", "-l", "app.kubernetes.io/name=airm-metrics-forwarder")
-        with patched(project, target, ("/data/prometheus.yaml", yaml.safe_dump(config))):
+        try:
+            with patched(project, target, ("/data/prometheus.yaml", yaml.safe_dump(config))):
+                project.kubectl(*restart)
+                yield
+        finally:
             project.kubectl(*restart)
-            yield
-        project.kubectl(*restart)
 
     return plant
 
@@ -440,9 +443,9 @@ def test_with_no_stack_what_cannot_be_known_is_skipped(project):
 
 @pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.name)
 def test_a_fault_shows_as_its_root_cause(project, fault):
-    settle(project, set(), ignore=("drift",))
+    settle(project)
     with fault.plant(project):
-        assert fault.evidence in settle(project, set(fault.causes.split()), ignore=("drift",))
+        settle(project, fault.causes.split(), fault.evidence)
         if fault.all_ready:
             eventually(
                 lambda: (
@@ -455,7 +458,7 @@ def test_a_fault_shows_as_its_root_cause(project, fault):
 
 
 def test_the_command_that_drift_prints_puts_it_back(project):
-    settle(project, set(), ignore=("drift",))
+    settle(project)
     project.kubectl(
         "set", "image", "deployment/kuberay-operator", "*=quay.io/kuberay/operator:v1.4.3", "-n", "kuberay-system"
     )
@@ -499,4 +502,4 @@ def test_preflight_tells_the_ways_in_which_a_login_fails(project):
 def test_a_second_scraper_is_found(project):
     """Last, since the store keeps the second series for five minutes."""
     with forwarding(lambda jobs: jobs.append(jobs[0] | {"job_name": "again"}))(project):
-        assert "32 series for 16 GPUs" in settle(project, {"forwarding/samples-doubled"}, ignore=("drift",))
+        settle(project, {"forwarding/samples-doubled"}, "32 series for 16 GPUs")

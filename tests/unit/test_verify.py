@@ -59,6 +59,7 @@ def test_a_check_that_hangs_or_breaks_fails_alone(monkeypatch):
         ({"a": None, "b": [], "c": {}, "d": False, "e": ""}, {"defaulted": 1}, []),
         ({"list": [{"name": "a"}]}, {"list": [{"name": "a", "defaulted": 1}]}, []),
         ({"list": [{"name": "a"}]}, {"list": [{"name": "b"}]}, ["list[0].name"]),
+        ({"app.kubernetes.io/managed-by": "kustomize"}, {"app.kubernetes.io/managed-by": "Helm"}, []),
         ({"list": [1]}, {"list": [1, 2]}, ["list"]),
         ({"replicas": 1, "suspend": False}, {"replicas": 0, "suspend": True}, ["replicas", "suspend"]),
     ],

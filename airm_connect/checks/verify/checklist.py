@@ -59,7 +59,15 @@ def read(api: Api, config: StackConfig | None, options: Options, *, device_confi
     return Subject(api, view.read(api), api.items("/api/v1/pods", slim=slim_pod), config, options, device_config_only)
 
 
-def unreadable(error: ConnectError) -> list[Row]:
+def attempt(read: Callable[[], Subject]) -> tuple[Subject | None, list[Row]]:
+    try:
+        subject = read()
+        return subject, run(subject)
+    except ConnectError as error:
+        return None, _unreadable(error)
+
+
+def _unreadable(error: ConnectError) -> list[Row]:
     first, *others = ROWS
     cause = Result("cluster-unreadable", "fail", str(error), KINDS["cluster-unreadable"].fix)
     return [

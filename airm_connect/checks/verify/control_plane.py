@@ -33,7 +33,11 @@ def check(subject: Subject) -> Iterator[Observation]:
                 "airm-status", f"it is {cluster['status']}; last heartbeat {cluster['last_heartbeat_at']}", ("agent",)
             )
         elif cluster["name"] != subject.cluster_name:
-            yield Observation("name-mismatch", f"AIRM says {cluster['name']}, and the agent {subject.cluster_name}")
+            yield Observation(
+                "name-mismatch",
+                f"AIRM says {cluster['name']}, and the agent {subject.cluster_name}",
+                ("agent/name-mismatch",),
+            )
         elif nodes := [node for node in get("/nodes")["data"] if node["gpu_count"]]:
             if not get(f"/nodes/{nodes[0]['id']}/gpu-devices")["gpu_devices"]:
                 yield Observation("airm-metrics", f"none for {nodes[0]['name']}", ("exporter", "forwarding", "store"))

@@ -19,8 +19,8 @@ from airm_connect.cluster.owners import owner_of
 from airm_connect.desired import metrics, stack
 from airm_connect.manifests import Json, name_of
 
-# What controllers fill in. A Secret's content is never compared.
-_NOT_COMPARED = frozenset(("status", "caBundle", "stringData", "creationTimestamp", "namespace"))
+# What controllers fill in, and the label that Helm overwrites. A Secret's content is never compared.
+_NOT_COMPARED = {"status", "caBundle", "stringData", "creationTimestamp", "namespace", "app.kubernetes.io/managed-by"}
 _BUILT_IN = ("ConfigMap", "Secret", "Service", "ServiceAccount", "ResourceQuota")
 
 

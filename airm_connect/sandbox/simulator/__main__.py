@@ -18,7 +18,7 @@ from airm_connect.sandbox.simulator import (
 )
 from airm_connect.sandbox.simulator.world import World
 
-logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
+logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(message)s")
 sandbox = Sandbox(Path(sys.argv[1]))
 world = World(sandbox.api(), sandbox.folder)
 world.proxy = network.serve(world)
@@ -31,5 +31,5 @@ while True:
         try:
             controller.reconcile(world)
         except ConnectError as error:  # Conflicts and races: the next pass sees the newer state.
-            logging.info("%s: %s", controller.__name__, error)
+            logging.warning("%s: %s", controller.__name__, error)
     time.sleep(0.05)

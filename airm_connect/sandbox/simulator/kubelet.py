@@ -79,7 +79,10 @@ def _advance(world: World, pod: Json) -> None:
     else:
         _run_hook(world, pod)
         failed = _connection_fails(world, pod["spec"]["containers"][0].get("command", []))
-        phase, state = "Failed" if failed else "Succeeded", {"terminated": {"exitCode": int(failed), "finishedAt": now}}
+        phase, state = (
+            "Failed" if failed else "Succeeded",
+            {"terminated": {"exitCode": int(failed), "reason": "Error" if failed else "Completed", "finishedAt": now}},
+        )
     if state == current:
         return
     ready = "running" in state

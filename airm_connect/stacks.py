@@ -3,8 +3,14 @@
 import json
 import shutil
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
 
+from airm_connect.checks import preflight
+from airm_connect.checks.verify import checklist
+from airm_connect.checks.verify.subject import Options, Subject
+from airm_connect.cluster import identity
+from airm_connect.cluster.api import Api
 from airm_connect.config import load, stackfile
 from airm_connect.config.models import StackConfig
 from airm_connect.errors import ConnectError
@@ -20,6 +26,21 @@ def config(project: Path, stack: str) -> StackConfig:
 
 def outputs(project: Path, stack: str) -> Json:
     return _json(project, stack, "stack", "output")
+
+
+def reader(project: Path, stack: str, options: Options) -> Callable[[], Subject]:
+    """Reads the stack's cluster afresh at each call, for `verify`."""
+    settings, previous = config(project, stack), outputs(project, stack)
+    plan = preflight.remembered(settings, previous)
+
+    def read() -> Subject:
+        subject = checklist.read(
+            Api.of(settings), plan.resolve(settings), options, device_config_only=plan.facts.device_config_only
+        )
+        identity.require_same_cluster(settings.context, previous.get("clusterUid", subject.view.uid), subject.view.uid)
+        return subject
+
+    return read
 
 
 def _json(project: Path, stack: str, *arguments: str) -> Json:

@@ -1,0 +1,12 @@
+name: Set up airm-connect
+description: Installs Pulumi, Helm and the project's Python environment.
+runs:
+  using: composite
+  steps:
+    - uses: actions/setup-python@v5
+      with: {python-version: "3.11", cache: pip}
+    - uses: azure/setup-helm@v4
+      with: {version: v3.19.0}
+    - uses: pulumi/actions@v6
+    - shell: bash
+      run: python -m venv venv && venv/bin/pip install --quiet -r requirements.txt

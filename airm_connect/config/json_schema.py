@@ -1,0 +1,60 @@
+"""Prints docs/stack.schema.json, for editors: python -m airm_connect.config.json_schema
+
+It knows the keys and their meanings, and is lenient about values, as the models tidy much of what people type.
+"""
+
+import json
+from typing import get_origin
+
+from pydantic.fields import FieldInfo
+
+from airm_connect.config import schema
+from airm_connect.config.base import Model
+from airm_connect.config.gpu import Toleration
+from airm_connect.config.models import StackConfig
+from airm_connect.config.stackfile import NAMESPACE
+from airm_connect.manifests import Json, present
+
+
+def _model(model: type[Model]) -> Json:
+    keys = schema.keys(model)
+    required = [key for key, field in keys.items() if field.is_required()]
+    properties = {key: _field(field) for key, field in keys.items()}
+    if model is Toleration:  # It also takes a pod spec's form.
+        properties["operator"] = {}
+    return {"properties": properties, "additionalProperties": False} | present(required=required)
+
+
+def _field(field: FieldInfo) -> Json:
+    described = present(
+        description=" ".join((field.description or "").split()), examples=list(schema.choices(field.annotation))
+    )
+    if isinstance(field.default, str | int):
+        described["default"] = field.default
+    if not (inner := schema.nested(field.annotation)):
+        return described
+    each: dict[object, str] = {dict: "additionalProperties", tuple: "items"}
+    keyword = each.get(get_origin(field.annotation))
+    return described | ({keyword: _model(inner)} if keyword else _model(inner))
+
+
+def text() -> str:
+    # Nothing is required at the top: Pulumi.yaml may supply it.
+    keys = {
+        key if ":" in key else f"{NAMESPACE}:{key}": _field(field) for key, field in schema.keys(StackConfig).items()
+    }
+    config = {
+        "type": "object",
+        "properties": keys,
+        "propertyNames": {"anyOf": [{"enum": list(keys)}, {"not": {"pattern": f"^{NAMESPACE}:"}}]},
+    }
+    document = {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "An airm-connect stack file",
+        "properties": {"config": config},
+    }
+    return json.dumps(document, indent=1) + "\n"
+
+
+if __name__ == "__main__":
+    print(text(), end="")

@@ -1,0 +1,1 @@
+"""Many stacks of one project at once."""

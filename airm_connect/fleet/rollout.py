@@ -1,0 +1,62 @@
+"""Runs one operation over many stacks: a canary first, then batches, until too many have failed."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Literal
+
+from airm_connect.errors import ConnectError
+
+
+@dataclass
+class Report:
+    """One stack's, filled in as the work goes on."""
+
+    stack: str
+    state: Literal["waiting", "running", "done", "failed", "skipped"] = "waiting"
+    cluster: str = ""
+    versions: dict[str, str] = field(default_factory=dict)
+    changes: dict[str, int] | None = None
+    health: str = ""
+    error: str = ""
+
+
+Operation = Callable[[Report], None]
+
+
+def run_all(reports: Sequence[Report], operation: Operation, parallel: int) -> None:
+    """One stack's failure never reaches another."""
+
+    def attempt(report: Report) -> None:
+        report.state = "running"
+        try:
+            operation(report)
+        except Exception as error:
+            report.state, report.error = "failed", str(error) if isinstance(error, ConnectError) else repr(error)
+        else:
+            report.state = "done"
+
+    with ThreadPoolExecutor(parallel) as pool:
+        try:
+            list(pool.map(attempt, reports))
+        finally:
+            pool.shutdown(cancel_futures=True)  # After Ctrl-C, start no more.
+
+
+def roll_out(
+    reports: Sequence[Report], operation: Operation, *, canaries: int, parallel: int, max_failures: int
+) -> None:
+    """The first `canaries` reports must all succeed."""
+    for number, batch in enumerate(_batches(reports, canaries, parallel)):
+        run_all(batch, operation, parallel)
+        failures = sum(report.state == "failed" for report in reports)
+        if failures > (0 if canaries and number == 0 else max_failures):
+            break
+    for report in (report for report in reports if report.state == "waiting"):
+        report.state = "skipped"
+
+
+def _batches(reports: Sequence[Report], canaries: int, size: int) -> Iterator[Sequence[Report]]:
+    if canaries:
+        yield reports[:canaries]
+    yield from (reports[start : start + size] for start in range(canaries, len(reports), size))

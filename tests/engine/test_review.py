@@ -1,0 +1,90 @@
+"""What a pull request gets: the objects that change, and the workflows' own commands."""
+
+import json
+import re
+
+import pytest
+
+from airm_connect import manifests
+from tests.engine.harness import Project, run_job
+from tests.support import PASSWORD
+
+
+def git(project, *arguments):
+    return project.run("git", "-c", "user.name=test", "-c", "user.email=test@example.com", *arguments).stdout.strip()
+
+
+@pytest.fixture(scope="module")
+def committed(new_sandbox, mirror, tmp_path_factory):
+    with new_sandbox() as sandbox:
+        project = Project(tmp_path_factory.mktemp("review") / "project", sandbox).init(mirror)
+        project.only("certManager", "gpuOperator", "kuberay", "agent")
+        project.pulumi("config", "set", "--secret", "httpsProxy", stdin="http://me:hunter2@proxy:3128")
+        (project.folder / "Pulumi.other.yaml").write_text(project.stack_file.read_text())
+        git(project, "init", "--quiet")
+        git(project, "add", "Pulumi.yaml", "Pulumi.prod.yaml", "Pulumi.other.yaml", "__main__.py")
+        git(project, "commit", "--quiet", "--message=base")
+        yield project
+
+
+@pytest.fixture
+def project(committed):
+    git(committed, "checkout", "--", ".")
+    return committed
+
+
+def changed(project, *flags):
+    text = project.cli("render", "--diff=HEAD", *flags, env={"KUBECONFIG": "none", "PULUMI_BACKEND_URL": "none"}).stdout
+    assert not re.search(f"{PASSWORD}|hunter2", text)
+    return set(re.findall(r"(?m)^(?:added|removed|changed) .*", text)), text
+
+
+def test_an_unchanged_stack_shows_nothing(project):
+    assert changed(project) == (set(), "")
+    assert "is no commit" in project.cli("render", "--diff=nowhere", status=2).stderr
+
+
+def test_a_renamed_cluster_shows_the_agent_and_the_exporter(project):
+    project.configure(clusterName="renamed")
+    names, text = changed(project)
+    assert {name.replace("airm/", "") for name in names} == {
+        "changed ConfigMap kube-amd-gpu/gpu-config",
+        "changed Deployment agent-agent",
+    }
+    assert re.search(r"(?m)^-.*value: gpu-prod\n\+.*value: renamed$", text)
+    assert "```diff\n" in changed(project, "--markdown")[1]
+
+
+def test_a_version_bump_shows_exactly_what_render_prints_differently(project):
+    def rendered():
+        objects = manifests.parse(project.cli("render").stdout)
+        return {f"{obj['kind']} {manifests.name_of(obj)}": obj for obj in objects}
+
+    before = rendered()
+    project.configure(components={"gpuOperator": {"version": "v1.5.1"}})
+    after = rendered()
+    names, text = changed(project)
+    assert {name.partition(" ")[2] for name in names} == {
+        key for key in before | after if before.get(key) != after.get(key)
+    }
+    assert "changed DeviceConfig kube-amd-gpu/gpu-operator" in names
+    assert "added CustomResourceDefinition remediationworkflowstatuses.amd.com\nserves v1alpha1\n" in text
+    assert "openAPIV3Schema" not in text
+
+
+def test_the_preview_workflow(project):
+    assert run_job(project, "preview.yml", "stacks", {}) == "stacks=[]\n"
+    project.configure(clusterName="renamed")
+    assert run_job(project, "preview.yml", "stacks", {}) == 'stacks=["prod"]\n'
+
+    from_a_fork = run_job(project, "preview.yml", "review", {"KUBECONFIG_CONTENT": "", "PULUMI_BACKEND_URL": "none"})
+    assert "gpu-config" in from_a_fork
+    assert "No preview: this run has no cluster credentials." in from_a_fork
+    assert " to create" in run_job(
+        project, "preview.yml", "review", {"KUBECONFIG_CONTENT": project.sandbox.kubeconfig.read_text()}
+    )
+
+    project.configure(clusterName="a.b")
+    run_job(project, "preview.yml", "review", {"KUBECONFIG_CONTENT": ""}, status=2)
+    (project.folder / "__main__.py").write_text("")
+    assert json.loads(run_job(project, "preview.yml", "stacks", {}).removeprefix("stacks=")) == ["other", "prod"]
