@@ -46,7 +46,7 @@ class Api:
         retries = urllib3.Retry(2, backoff_factor=0.3, status_forcelist=(429, 503, 504), raise_on_status=False)
         configuration = client.Configuration()
         configuration.retries = retries
-        configuration.connection_pool_maxsize = 16
+        configuration.connection_pool_maxsize = 64
         # As in kubectl and Pulumi, HTTP_PROXY alone is not for an HTTPS server.
         configuration.proxy = urllib.request.getproxies().get("https")
         _load(configuration, context, kubeconfig)

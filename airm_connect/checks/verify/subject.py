@@ -84,7 +84,7 @@ class Subject:
         """For each GPU node what its exporter serves, or why it serves nothing."""
         with self._scraping:
             if self._scrapes is None:
-                with ThreadPoolExecutor(16) as pool:
+                with ThreadPoolExecutor(32) as pool:
                     self._scrapes = dict(zip(self.gpu_nodes, pool.map(self.scrape, self.gpu_nodes), strict=True))
             return self._scrapes
 

@@ -15,7 +15,7 @@ from typing import Any
 
 from airm_connect.manifests import Json
 from airm_connect.sandbox.simulator import agent, exporter
-from airm_connect.sandbox.simulator.world import World, is_ready, programs
+from airm_connect.sandbox.simulator.world import World, programs
 
 _issuing = threading.Lock()
 
@@ -33,9 +33,7 @@ def serve(world: World, socket_path: Path) -> None:
     class Tunnel(Handler):
         def do_CONNECT(self) -> None:
             address = self.path.rpartition(":")[0]
-            pod = next(
-                (pod for pod in world.all("pods") if pod["status"].get("podIP") == address and is_ready(pod)), None
-            )
+            pod = world.at(address)
             if not (pod or world.find("nodes", address)):
                 self.send_error(HTTPStatus.BAD_GATEWAY, "connection refused")
                 return

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from airm_connect.catalog import airm
 from airm_connect.manifests import Json, dig
 from airm_connect.sandbox.simulator.kubelet import GPUS
-from airm_connect.sandbox.simulator.world import World, is_ready
+from airm_connect.sandbox.simulator.world import World
 
 _VALUES = dict.fromkeys(airm.METRICS, 50) | {"gpu_total_vram": 196592, "gpu_health": 1, "gpu_umc_activity": 5}
 _EMPTY = dict.fromkeys(("card_model", "container", "job_id", "job_partition", "job_user", "namespace", "pod"), "")
@@ -28,8 +28,7 @@ def scrape(world: World, pod: Json) -> str:
     config_map = world.find("configmaps", dig(_settings(world, pod), "config", "name"), namespace)
     holders = [
         each
-        for each in (world.all("pods") if finds_kubelet(world, pod) else ())
-        if each["spec"].get("nodeName") == node and is_ready(each)
+        for each in (world.on(node) if finds_kubelet(world, pod) else ())
         for _ in range(int(dig(each["spec"]["containers"][0], "resources", "limits", "amd.com/gpu") or 0))
     ]
     gpus = int(dig(world.find("nodes", node), "metadata", "annotations", GPUS))
@@ -42,15 +41,16 @@ def lines(config_json: str, node: str, gpus: int, holders: list[Json]) -> Iterat
     except ValueError:
         config = {}  # The real one, too, reverts to its defaults.
     settings = config.get("GPUConfig", {})
+    each_gpu = [
+        _labels(settings, node, index, holders[index] if index < len(holders) else None) for index in range(gpus)
+    ]
+    worded = [",".join(f"{key}={json.dumps(text)}" for key, text in sorted(labels.items())) for labels in each_gpu]
     for name, value in _VALUES.items():
         if name.upper() in settings.get("Fields", [name.upper()]):
             served = (dig(config, "CommonConfig", "MetricsFieldPrefix") or "") + name
+            clock = 'clock_type="GPU_CLOCK_TYPE_SYSTEM",' * (name == "gpu_clock")
             yield f"# TYPE {served} gauge\n"
-            for index in range(gpus):
-                labels = _labels(settings, node, index, holders[index] if index < len(holders) else None)
-                labels |= {"clock_type": "GPU_CLOCK_TYPE_SYSTEM"} if name == "gpu_clock" else {}
-                pairs = ",".join(f"{key}={json.dumps(text)}" for key, text in sorted(labels.items()))
-                yield f"{served}{{{pairs}}} {value}\n"
+            yield from (f"{served}{{{clock}{labels}}} {value}\n" for labels in worded)
 
 
 def _labels(settings: Json, node: str, index: int, holder: Json | None) -> Json:

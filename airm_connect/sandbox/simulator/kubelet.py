@@ -66,10 +66,10 @@ def reconcile(world: World) -> None:
 
 
 def _advance(world: World, pod: Json) -> None:
-    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     current = (pod["status"].get("containerStatuses") or [{}])[0].get("state", {})
     if "running" in current:
         return
+    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     state: Json
     if obstacle := next(_obstacles(world, pod), None):
         phase = "Running" if obstacle[0] == "CrashLoopBackOff" else "Pending"

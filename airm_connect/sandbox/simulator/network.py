@@ -16,14 +16,11 @@ def serve(world: World) -> str:
     class Proxy(Handler):
         def do_GET(self) -> None:
             url = urlsplit(self.path)
-            for pod in world.running("device-metrics-exporter"):
-                if (url.hostname, url.port) == (
-                    pod["status"]["podIP"],
-                    pod["spec"]["containers"][0]["ports"][0]["containerPort"],
-                ):
-                    self.answer(exporter.scrape(world, pod).encode(), "text/plain; version=0.0.4")
-                    return
-            self.do_POST()
+            pod = world.at(url.hostname or "")
+            if pod and any(url.port == each["containerPort"] for each in pod["spec"]["containers"][0].get("ports", ())):
+                self.answer(exporter.scrape(world, pod).encode(), "text/plain; version=0.0.4")
+            else:
+                self.do_POST()
 
         def do_POST(self) -> None:
             url = urlsplit(self.path)

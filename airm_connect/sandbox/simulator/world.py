@@ -2,8 +2,10 @@
 
 import threading
 import time
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from urllib3.exceptions import HTTPError
 
@@ -46,6 +48,12 @@ def _key(obj: Json) -> tuple[str | None, str]:
     return obj["metadata"].get("namespace"), obj["metadata"]["name"]
 
 
+class _Index(NamedTuple):
+    by_program: dict[str, list[Json]]
+    by_address: dict[str, Json]
+    by_node: dict[str, list[Json]]
+
+
 class World:
     def __init__(self, api: Api, folder: Path) -> None:
         self.api = api
@@ -54,6 +62,8 @@ class World:
         self.proxy = ""
         self._objects: dict[str, dict[tuple[str | None, str], Json]] = {kind: {} for kind in _APIS}
         self._changed = threading.Event()
+        self._version = object()
+        self._index = (self._version, _Index({}, {}, {}))
         for kind in _APIS:
             threading.Thread(target=self._follow, args=(kind,), daemon=True).start()
 
@@ -64,7 +74,27 @@ class World:
         return self._objects[kind].get((namespace, name))
 
     def running(self, program: str) -> list[Json]:
-        return [pod for pod in self.all("pods") if is_ready(pod) and program in programs(pod)]
+        return list(self._ready_pods().by_program.get(program, ()))
+
+    def at(self, address: str) -> Json | None:
+        """The ready pod with this IP."""
+        return self._ready_pods().by_address.get(address)
+
+    def on(self, node: str) -> list[Json]:
+        return list(self._ready_pods().by_node.get(node, ()))
+
+    def _ready_pods(self) -> _Index:
+        """Indexed once for each change, since with hundreds of nodes every request would scan thousands of pods."""
+        version, index = self._index
+        if version != (current := self._version):
+            index = _Index(defaultdict(list), {}, defaultdict(list))
+            for pod in filter(is_ready, self.all("pods")):
+                for program in programs(pod):
+                    index.by_program[program].append(pod)
+                index.by_address[pod["status"]["podIP"]] = pod
+                index.by_node[pod["spec"]["nodeName"]].append(pod)
+            self._index = (current, index)
+        return index
 
     def patch(self, kind: str, obj: Json, changes: Json, subresource: str = "") -> None:
         namespace, name = _key(obj)
@@ -73,6 +103,10 @@ class World:
     def wait_for_change(self) -> None:
         self._changed.wait(timeout=0.5)
         self._changed.clear()
+
+    def _note_change(self) -> None:
+        self._version = object()
+        self._changed.set()
 
     def _follow(self, kind: str) -> None:
         while True:
@@ -85,7 +119,7 @@ class World:
         objects = self._objects[kind] = {_key(obj): obj for obj in dig(listing, "items") or ()}
         if listing is None:  # Its CRD is not there yet.
             return
-        self._changed.set()
+        self._note_change()
         for event in self.api.watch(path(kind), listing["metadata"]["resourceVersion"], metadata_only=kind in _LARGE):
             if event["type"] == "ERROR":
                 return
@@ -93,4 +127,4 @@ class World:
                 objects.pop(_key(event["object"]), None)
             else:
                 objects[_key(event["object"])] = event["object"]
-            self._changed.set()
+            self._note_change()
