@@ -1,22 +1,56 @@
 """A command's time and peak memory."""
 
-import os
 import statistics
 import subprocess
 import sys
+import tempfile
+import threading
 import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
+
+import psutil
 
 
-def measure(command: list[str], folder: Path, environment: dict[str, str], runs: int = 3) -> str:
-    """The memory is that of the largest process among the command and those that it starts."""
-    seconds, kilobytes = [], []
-    for _ in range(runs):
+class Sample(NamedTuple):
+    seconds: float
+    mebibytes: float
+    """The resident memory of the command and all that it starts, together, looked at four times a second."""
+
+
+def once(command: Sequence[str], folder: Path, environment: Mapping[str, str]) -> Sample:
+    sizes, ended = [0], threading.Event()
+
+    def watch(process: psutil.Process) -> None:
+        while not ended.wait(0.25):
+            with suppress(psutil.NoSuchProcess):
+                sizes.append(sum(each.memory_info().rss for each in (process, *process.children(recursive=True))))
+
+    with tempfile.TemporaryFile("w+") as output:
         started = time.monotonic()
-        process = subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            sys.exit(f"`{' '.join(command)}` failed, so its time would mean nothing")
-        seconds.append(time.monotonic() - started)
-        kilobytes.append(usage.ru_maxrss)
-    return f"median {statistics.median(seconds):.1f} s, slowest {max(seconds):.1f} s, {max(kilobytes) / 1024:.0f} MiB"
+        process = subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=output)
+        threading.Thread(target=watch, args=(psutil.Process(process.pid),)).start()
+        try:
+            failed = process.wait()
+        finally:
+            ended.set()
+        seconds = time.monotonic() - started
+        if failed:
+            output.seek(0)
+            sys.exit(f"{output.read()}\n`{command[0]}` failed, so its time would mean nothing")
+    return Sample(seconds, max(sizes) / 2**20)
+
+
+def median(samples: Sequence[Sample]) -> float:
+    return statistics.median(sample.seconds for sample in samples)
+
+
+def summary(samples: Sequence[Sample]) -> str:
+    seconds, mebibytes = zip(*samples, strict=True)
+    return f"median {median(samples):.1f} s ({min(seconds):.1f} to {max(seconds):.1f}), {max(mebibytes):.0f} MiB"
+
+
+def measure(command: Sequence[str], folder: Path, environment: Mapping[str, str], runs: int = 3) -> str:
+    return summary([once(command, folder, environment) for _ in range(runs)])

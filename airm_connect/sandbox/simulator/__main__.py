@@ -19,8 +19,6 @@ from airm_connect.sandbox.simulator import (
 from airm_connect.sandbox.simulator.world import World
 
 logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(message)s")
-# A request makes a dozen system calls, and after each would wait 5 ms for the loop below to yield.
-sys.setswitchinterval(0.0002)
 sandbox = Sandbox(Path(sys.argv[1]))
 world = World(sandbox.api(), sandbox.folder)
 world.proxy = network.serve(world)

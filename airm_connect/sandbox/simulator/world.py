@@ -3,9 +3,10 @@
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from urllib3.exceptions import HTTPError
 
@@ -53,6 +54,16 @@ class _Index(NamedTuple):
     by_address: dict[str, Json]
     by_node: dict[str, list[Json]]
 
+    @classmethod
+    def of(cls, pods: Iterable[Json]) -> Self:
+        index = cls(defaultdict(list), {}, defaultdict(list))
+        for pod in pods:
+            for program in programs(pod):
+                index.by_program[program].append(pod)
+            index.by_address[pod["status"]["podIP"]] = pod
+            index.by_node[pod["spec"]["nodeName"]].append(pod)
+        return index
+
 
 class World:
     def __init__(self, api: Api, folder: Path) -> None:
@@ -62,8 +73,8 @@ class World:
         self.proxy = ""
         self._objects: dict[str, dict[tuple[str | None, str], Json]] = {kind: {} for kind in _APIS}
         self._changed = threading.Event()
-        self._version = object()
-        self._index = (self._version, _Index({}, {}, {}))
+        self._indexing = threading.Lock()
+        self._index: _Index | None = None
         for kind in _APIS:
             threading.Thread(target=self._follow, args=(kind,), daemon=True).start()
 
@@ -85,16 +96,10 @@ class World:
 
     def _ready_pods(self) -> _Index:
         """Indexed once for each change, since with hundreds of nodes every request would scan thousands of pods."""
-        version, index = self._index
-        if version != (current := self._version):
-            index = _Index(defaultdict(list), {}, defaultdict(list))
-            for pod in filter(is_ready, self.all("pods")):
-                for program in programs(pod):
-                    index.by_program[program].append(pod)
-                index.by_address[pod["status"]["podIP"]] = pod
-                index.by_node[pod["spec"]["nodeName"]].append(pod)
-            self._index = (current, index)
-        return index
+        with self._indexing:  # Or each waiting request would build one of its own.
+            if self._index is None:
+                self._index = _Index.of(filter(is_ready, self.all("pods")))
+            return self._index
 
     def patch(self, kind: str, obj: Json, changes: Json, subresource: str = "") -> None:
         namespace, name = _key(obj)
@@ -104,8 +109,10 @@ class World:
         self._changed.wait(timeout=0.5)
         self._changed.clear()
 
-    def _note_change(self) -> None:
-        self._version = object()
+    def _note_change(self, kind: str) -> None:
+        if kind == "pods":
+            with self._indexing:
+                self._index = None
         self._changed.set()
 
     def _follow(self, kind: str) -> None:
@@ -119,7 +126,7 @@ class World:
         objects = self._objects[kind] = {_key(obj): obj for obj in dig(listing, "items") or ()}
         if listing is None:  # Its CRD is not there yet.
             return
-        self._note_change()
+        self._note_change(kind)
         for event in self.api.watch(path(kind), listing["metadata"]["resourceVersion"], metadata_only=kind in _LARGE):
             if event["type"] == "ERROR":
                 return
@@ -127,4 +134,4 @@ class World:
                 objects.pop(_key(event["object"]), None)
             else:
                 objects[_key(event["object"])] = event["object"]
-            self._note_change()
+            self._note_change(kind)
