@@ -8,6 +8,10 @@ class ConnectError(Exception):
     """The message says what is wrong and what to do."""
 
 
+class Unreachable(ConnectError):
+    """A cluster gives no answer, or there is no kubeconfig to ask it with."""
+
+
 class Problem(NamedTuple):
     """What is wrong with one config key, and the fix."""
 

@@ -42,6 +42,11 @@ def parse(text: str | bytes) -> list[Json]:
     return [document for document in yaml.load_all(text, _Loader) if document]
 
 
+def parse_those(text: str, wanted: Callable[[str], bool]) -> list[Json]:
+    """The documents whose text is wanted, since a chart's CRDs take seconds to parse."""
+    return parse("---".join(filter(wanted, re.split(r"(?m)^---$", text))))
+
+
 def dump(data: Json) -> str:
     return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
 

@@ -7,7 +7,8 @@ from airm_connect.charts import contents
 from airm_connect.charts.staging import Staging
 from airm_connect.config.models import StackConfig
 from airm_connect.desired import metrics, stack
-from airm_connect.desired.install import Install, namespace_object
+from airm_connect.desired.install import Install
+from airm_connect.desired.namespaces import namespace_object
 from airm_connect.manifests import Json, masked
 
 

@@ -11,7 +11,8 @@ from airm_connect.catalog.parts import Chart, Manifest, Need, Source
 from airm_connect.charts import contents
 from airm_connect.checks.plan import THIS_STACK, Decision
 from airm_connect.desired import image_mirror
-from airm_connect.desired.install import Install, PodSecurity
+from airm_connect.desired.install import Install
+from airm_connect.desired.namespaces import PodSecurity
 from airm_connect.manifests import Json, merge
 
 from . import progress
@@ -54,7 +55,6 @@ class Component(pulumi.ComponentResource):
         install = image_mirror.apply(install, cluster.site)
         decision = cluster.decisions.get(part.key, Decision(THIS_STACK))
         controller, bundle = (None, None) if install.objects_only else (part.controller, part.crds)
-        # CRDs and namespaces need nothing, so they start at once.
         crd_bundle = self._crd_bundle(install, bundle, decision) if bundle else None
         crds: Resources = [crd_bundle] if crd_bundle else []
         ready = list(crds)
@@ -69,6 +69,8 @@ class Component(pulumi.ComponentResource):
             ready = ready + self._objects([obj], ready, retain=retain)
         # Ownership ends with the uninstall, so it waits for all that the controller needs.
         ownership = self._ownership(install, decision, ready)
+        if not (bundle or part.needs):
+            cluster.head_start.append(ownership)
         running: Resources = [ownership]
         match controller:
             case Chart():
@@ -108,7 +110,7 @@ class Component(pulumi.ComponentResource):
             "timeoutSeconds": install.settings.timeout_seconds,
             "leftoverCrds": list(decision.leftover_crds),
         }
-        return CrdBundle(self._named(install.part.name), props, self._after([]))
+        return CrdBundle(self._named(install.part.name), props, self._after(self.cluster.head_start))
 
     def _release(self, install: Install, chart: Chart, decision: Decision, ownership: Ownership) -> pulumi.Resource:
         staging = self.cluster.staging

@@ -51,6 +51,9 @@ class Cluster:
         )
         self.claim = Claim(name, self.connection | {"stack": self.stack}, options) if claim else None
         self.owner: pulumi.Input[str] = self.claim.token if self.claim else self.stack
+        self.head_start: list[pulumi.Resource] = []
+        """The marks that let the first releases begin. Bundles of CRDs go after them: Pulumi gives dynamic
+        providers four threads, and the bundles would hold all of those for many seconds."""
         self._provided: dict[Need, list[pulumi.Resource]] = {}
         self._found_missing: dict[str, Part] = {}
 

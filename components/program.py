@@ -1,5 +1,8 @@
 """The Pulumi program: one stack connects one cluster."""
 
+import asyncio
+import gc
+import importlib
 from pathlib import Path
 
 import pulumi
@@ -17,6 +20,7 @@ from .cluster_connection import ClusterConnection
 
 
 async def main() -> Json:
+    gc.set_threshold(100_000)  # Importing the Kubernetes SDK makes a great many objects, and no garbage.
     try:
         return await _connect()
     except ConnectError as error:
@@ -28,6 +32,8 @@ async def _connect() -> Json:
     values = runtime_config.get_config_env() | runtime_config.CONFIG.get()
     secret = [key for key in values if runtime_config.is_config_secret(key)]
     config = load.from_pulumi(Path.cwd(), pulumi.get_stack(), values, secret)
+    # The SDK's largest module takes half a second to import, and what follows mostly waits.
+    importing = asyncio.get_running_loop().run_in_executor(None, importlib.import_module, "pulumi_kubernetes.core.v1")
     # A program is not given its own state, but it may refer to its own stack.
     previous = await pulumi.StackReference("previous-run", stack_name()).outputs.future() or {}
 
@@ -40,4 +46,5 @@ async def _connect() -> Json:
         raise ConnectError("\n\n".join(["Preflight stopped the run, and nothing has changed.", *map(str, plan.stops)]))
     if reused := [f"{PARTS[key].title} from {each.owner}" for key, each in plan.decisions.items() if each.reused]:
         pulumi.info(f"Reusing {', '.join(reused)}.")
+    await importing
     return ClusterConnection("airm", config, plan=plan).outputs

@@ -10,6 +10,7 @@ from pulumi import dynamic
 from pydantic.alias_generators import to_snake
 
 from airm_connect.desired import secret_store
+from airm_connect.desired.pods import NO_WAIT
 from airm_connect.manifests import Json, map_secrets, merge, name_of
 from airm_connect.providers.claim import ClaimProvider
 from airm_connect.providers.crds import CrdBundleProvider
@@ -85,7 +86,9 @@ class ObjectGroup(pulumi.ComponentResource):
         earlier: list[pulumi.Resource] = []
         for _, wave in groupby(sorted(objects, key=_wave), _wave):
             options = each.merge(pulumi.ResourceOptions(parent=self, depends_on=earlier))
-            earlier = [declare_object(f"{name}:{name_of(obj)}", obj, options) for obj in wave]
+            # The provider would watch each Service for ten seconds. As in Helm, its Deployment's readiness will do.
+            bodies = (merge(obj, NO_WAIT) if obj["kind"] == "Service" else obj for obj in wave)
+            earlier = [declare_object(f"{name}:{name_of(obj)}", obj, options) for obj in bodies]
         self.register_outputs({})
 
 

@@ -1,16 +1,21 @@
 """The objects inside staged charts and manifests."""
 
+from __future__ import annotations
+
 import re
 import tarfile
 from collections.abc import Collection
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from airm_connect import manifests, postrender
 from airm_connect.catalog import airm
 from airm_connect.charts import archives, helm
-from airm_connect.desired.install import Install
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.manifests import CRD, Json, dig
+
+if TYPE_CHECKING:
+    from airm_connect.desired.install import Install
 
 _IN_CRDS_FOLDER = re.compile(r"[^/]+(/charts/[^/]+)*/crds/.+\.(ya?ml|json)")
 
@@ -42,8 +47,8 @@ def controller(path: Path, install: Install) -> list[Json]:
 
 def hooks(chart: Path, install: Install) -> list[Json]:
     """The hooks of an install or an upgrade. We run no other."""
-    documents = re.split(r"(?m)^---$", helm.render(chart, install.part.name, install.namespace, install.values))
-    objects = manifests.parse("---".join(text for text in documents if "helm.sh/hook" in text))
+    rendered = helm.render(chart, install.part.name, install.namespace, install.values)
+    objects = manifests.parse_those(rendered, lambda text: "helm.sh/hook" in text)
     return [
         obj
         for obj in objects

@@ -46,7 +46,13 @@ def run(*arguments: str | Path, stdin: str = "", timeout: int = 300) -> str:
 def render(chart: Path, release: str, namespace: str, values: Json, *flags: str) -> str:
     """A chart's objects and hooks. Secret values are masked first."""
     arguments = ("--namespace", namespace, "--kube-version", ASSUMED_KUBERNETES, "--skip-tests", *flags)
-    return run("template", release, chart, "--values", "-", *arguments, stdin=json.dumps(manifests.masked(values)))
+    return _rendered(chart.read_bytes(), json.dumps(manifests.masked(values)), release, chart, *arguments)
+
+
+@functools.lru_cache(maxsize=4)
+def _rendered(_content: bytes, values: str, *arguments: str | Path) -> str:
+    """Preflight and the components ask for the same. The chart's content is only part of the key."""
+    return run("template", *arguments, "--values", "-", stdin=values)
 
 
 def template(chart: Path, release: str, namespace: str, values: Json, *flags: str) -> list[Json]:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from airm_connect.catalog import versions
 from airm_connect.checks.finding import Finding
 from airm_connect.cluster.view import View
-from airm_connect.desired.install import MANAGED_BY
+from airm_connect.desired.namespaces import MANAGED_BY
 from airm_connect.manifests import Json, dig, selects
 
 OLDEST_KUBERNETES = "1.29"

@@ -23,7 +23,7 @@ from airm_connect.checks.finding import Finding
 from airm_connect.checks.plan import EXTERNAL, Facts, Plan
 from airm_connect.cluster import identity, marks
 from airm_connect.cluster import view as cluster_view
-from airm_connect.cluster.api import Api, ApiError, Unreachable
+from airm_connect.cluster.api import Api, ApiError
 from airm_connect.cluster.owners import Owner
 from airm_connect.cluster.view import View
 from airm_connect.config import rules
@@ -31,6 +31,7 @@ from airm_connect.config.models import StackConfig
 from airm_connect.desired import device_config, stack
 from airm_connect.desired.install import DEVICE_CONFIG_MARK, namespace_of
 from airm_connect.desired.metrics.pipeline import ExporterSet
+from airm_connect.errors import Unreachable
 from airm_connect.manifests import Json, dig, name_of
 
 

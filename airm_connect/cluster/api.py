@@ -1,24 +1,22 @@
 """The Kubernetes API as plain JSON, through the official client's kubeconfig and authentication."""
 
 import json
-import os
 import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
-from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import urllib3
-import yaml
 from kubernetes import client
-from kubernetes.config import kube_config
-from kubernetes.config.config_exception import ConfigException
 
-from airm_connect.config.fields import is_kubeconfig_content, reveal
-from airm_connect.config.models import Site
-from airm_connect.errors import ConnectError
+from airm_connect.cluster import kubeconfigs
+from airm_connect.config.fields import reveal
+from airm_connect.errors import ConnectError, Unreachable
 from airm_connect.manifests import Json
+
+if TYPE_CHECKING:  # The models take a fifth of a second to import, and the providers need none.
+    from airm_connect.config.models import Site
 
 FIELD_MANAGER = "airm-connect"
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
@@ -27,10 +25,6 @@ _JSON = "application/json"
 _METADATA = f"{_JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 _METADATA_LIST = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _TIMEOUTS = (5, 90)
-
-
-class Unreachable(ConnectError):
-    """No answer, or no kubeconfig to ask with."""
 
 
 class ApiError(ConnectError):
@@ -49,12 +43,12 @@ class Api:
         configuration.connection_pool_maxsize = 64
         # As in kubectl and Pulumi, HTTP_PROXY alone is not for an HTTPS server.
         configuration.proxy = urllib.request.getproxies().get("https")
-        _load(configuration, context, kubeconfig)
+        kubeconfigs.load(configuration, context, kubeconfig)
         self.server: str = configuration.host
         self._client = client.ApiClient(configuration)
 
     @classmethod
-    def of(cls, site: Site) -> Self:
+    def of(cls, site: "Site") -> Self:
         return cls(site.context, reveal(site.kubeconfig or ""))
 
     def get(self, path: str, accept: str = _JSON, **query: str) -> Json | None:
@@ -159,26 +153,6 @@ class Api:
             reason = json.loads(response.data).get("message") if is_json else response.reason
             raise ApiError(response.status, f"{method} {path}: {reason}")
         return response
-
-
-def _load(configuration: client.Configuration, context: str, kubeconfig: str | None) -> None:
-    inline = bool(kubeconfig and is_kubeconfig_content(kubeconfig))
-    files = kubeconfig or os.environ.get("KUBECONFIG") or str(Path.home() / ".kube" / "config")
-    source = "kubernetes:kubeconfig" if inline else files
-    try:
-        if inline:
-            kube_config.load_kube_config_from_dict(yaml.safe_load(files), context, configuration, False)
-        else:
-            # kubectl skips an empty file in a list; this client would refuse it.
-            paths = (Path(file).expanduser() for file in files.split(os.pathsep))
-            usable = os.pathsep.join(str(path) for path in paths if path.is_file() and path.stat().st_size)
-            kube_config.load_kube_config(usable, context, configuration, False)
-    except (ConfigException, yaml.YAMLError, OSError, TypeError, ValueError):
-        # Not the client's message, which may quote a token.
-        raise Unreachable(
-            f"{source} has no usable context {context}. Check kubernetes:context against "
-            "`kubectl config get-contexts`, and $KUBECONFIG or kubernetes:kubeconfig"
-        ) from None
 
 
 def cluster_uid(api: Api) -> str:

@@ -1,24 +1,17 @@
 """What one part consists of. `up` declares it and `render` prints it."""
 
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Self
 
 from airm_connect.catalog.parts import Part
 from airm_connect.config import rules
 from airm_connect.config.models import PartSettings
+from airm_connect.desired.namespaces import PodSecurity
 from airm_connect.errors import ConfigError
 from airm_connect.images import Mirror
-from airm_connect.manifests import Json, dig, manifest, merge
+from airm_connect.manifests import Json, dig, merge
 
-PodSecurity = Literal["restricted", "baseline", "privileged"]
-POD_SECURITY_LABEL = "pod-security.kubernetes.io/enforce"
 DEVICE_CONFIG_MARK = "deviceConfig"
-MANAGED_BY = {"app.kubernetes.io/managed-by": "airm-connect"}
-
-
-def namespace_object(name: str, pod_security: PodSecurity) -> Json:
-    labels = MANAGED_BY | {POD_SECURITY_LABEL: pod_security}
-    return merge(manifest("v1", "Namespace", name), {"metadata": {"labels": labels}})
 
 
 @dataclass(frozen=True)

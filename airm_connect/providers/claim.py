@@ -6,7 +6,8 @@ from contextlib import suppress
 from pulumi import dynamic
 
 from airm_connect.cluster import identity, marks
-from airm_connect.cluster.api import Api, ApiError, Unreachable, cluster_uid
+from airm_connect.cluster.api import Api, ApiError, cluster_uid
+from airm_connect.errors import Unreachable
 from airm_connect.manifests import Json
 from airm_connect.providers.base import GONE, ClusterProvider
 

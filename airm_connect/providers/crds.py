@@ -10,6 +10,7 @@ from pathlib import Path
 from pulumi import dynamic
 
 from airm_connect.charts import contents
+from airm_connect.cluster import discovery
 from airm_connect.cluster.api import CRDS, Api
 from airm_connect.cluster.owners import applied_by_us
 from airm_connect.errors import ConnectError
@@ -41,18 +42,17 @@ class CrdBundleProvider(ClusterProvider):
             live = api.metadata(f"{CRDS}/{name}")
             if live is None or applied_by_us({"metadata": live}) or name in props["leftoverCrds"]:
                 api.apply(f"{CRDS}/{name}", crd)
-        deadline = time.monotonic() + props["timeoutSeconds"]
-        for name in names:
-            _wait_until_established(api, name, deadline)
+        _wait_until_served(api, bundle, props["timeoutSeconds"])
         return props | {"names": sorted(names)}
 
 
-def _wait_until_established(api: Api, name: str, deadline: float) -> None:
-    while True:
-        conditions = api.request("GET", f"{CRDS}/{name}")["status"].get("conditions") or ()
-        if any((entry["type"], entry["status"]) == ("Established", "True") for entry in conditions):
-            return
+def _wait_until_served(api: Api, bundle: list[Json], seconds: float) -> None:
+    """Discovery lists a CRD once it is established. Reading the CRD itself would cost megabytes at each look."""
+    waiting = {crd["metadata"]["name"] for crd in bundle if any(each["served"] for each in crd["spec"]["versions"])}
+    deadline = time.monotonic() + seconds
+    while waiting := waiting - {f"{each.plural}.{each.group}" for each in discovery.served(api)}:
         if time.monotonic() > deadline:
+            conditions = api.request("GET", f"{CRDS}/{min(waiting)}")["status"].get("conditions") or ()
             reasons = "; ".join(entry.get("message", "") for entry in conditions if entry["status"] != "True")
-            raise ConnectError(f"The API server has not established CRD {name}: {reasons}")
-        time.sleep(0.2)
+            raise ConnectError(f"The API server has not established CRD {min(waiting)}: {reasons}")
+        time.sleep(0.5)

@@ -6,7 +6,7 @@ from typing import get_args
 from pulumi import dynamic
 
 from airm_connect.cluster.api import ApiError
-from airm_connect.desired.install import MANAGED_BY, POD_SECURITY_LABEL, PodSecurity, namespace_object
+from airm_connect.desired.namespaces import MANAGED_BY, POD_SECURITY_LABEL, PodSecurity, namespace_object
 from airm_connect.manifests import Json
 from airm_connect.providers.base import GONE, ClusterProvider
 

@@ -133,8 +133,13 @@ class Sandbox:
             "--disable-admission-plugins=TaintNodesByCondition",
             "--enable-aggregator-routing",
             f"--egress-selector-config-file={self.folder / 'egress.yaml'}",
-            # For webhooks whose controllers would inject a CA of their own.
-            env={"SSL_CERT_FILE": str(authority.certificate)},
+            env={
+                # For webhooks whose controllers would inject a CA of their own.
+                "SSL_CERT_FILE": str(authority.certificate),
+                # By default, a quarter of its time goes on collecting garbage.
+                "GOGC": "400",
+                "GOMEMLIMIT": "2GiB",
+            },
         )
 
     def _start_controllers(self, authority: Authority, nodes: int) -> None:

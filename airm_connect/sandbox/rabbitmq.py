@@ -8,10 +8,10 @@ from airm_connect.checks.broker import COMMON_VHOST
 from airm_connect.sandbox import processes, tools
 
 
-def start(folder: Path, cluster_id: str, password: str) -> int:
+def start(folder: Path, cluster_id: str, password: str, port: int | None = None) -> int:
     """Returns its port. `processes.stop(folder)` ends it."""
     folder.mkdir(exist_ok=True)
-    port, mapper, peers = (processes.free_port() for _ in range(3))
+    port, mapper, peers = port or processes.free_port(), processes.free_port(), processes.free_port()
     own = f"vh_{cluster_id}"
     definitions = {
         "users": [{"name": cluster_id, "password": password, "tags": ["management"]}],

@@ -1,6 +1,5 @@
 """Objects that were edited or deleted since they were installed. `pulumi refresh` sees none inside a release."""
 
-import re
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -34,11 +33,9 @@ def of_parts(subject: Subject, keys: Iterable[str]) -> Iterator[Observation]:
             else [owner.name for owner in owners if owner.tool == "Helm"]
         )
         if release := subject.view.helm.get(next(iter(names), "")):
-            # CRDs are megabytes to parse, and each part's check asks whether they are served.
-            documents = re.split(r"(?m)^---$", releases.record(subject.api, release)["manifest"])
-            objects = manifests.parse(
-                "---".join(text for text in documents if f"\nkind: {manifests.CRD}\n" not in text)
-            )
+            # Each part's check asks whether its CRDs are served.
+            installed = releases.record(subject.api, release)["manifest"]
+            objects = manifests.parse_those(installed, lambda text: f"\nkind: {manifests.CRD}\n" not in text)
             fix = f"helm rollback {release.name} {release.revision} -n {release.namespace} --no-hooks"
             yield from _compare(subject, objects, release.namespace, fix)
         for install in (each for each in installs if each.part.key == key):

@@ -17,7 +17,7 @@ from airm_connect.config.fields import Address
 from airm_connect.config.models import Site, StackConfig
 from airm_connect.desired import pods
 from airm_connect.desired.image_mirror import mirror_for
-from airm_connect.desired.install import MANAGED_BY
+from airm_connect.desired.namespaces import MANAGED_BY
 from airm_connect.manifests import Json, dig, present
 
 

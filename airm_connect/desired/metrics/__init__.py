@@ -7,9 +7,9 @@ from airm_connect.config.fields import Encrypted
 from airm_connect.config.metrics import Metrics, MetricsSecrets
 from airm_connect.config.models import Site, StackConfig
 from airm_connect.desired import image_mirror
-from airm_connect.desired.install import PodSecurity
 from airm_connect.desired.metrics import alloy, built_in, opentelemetry, pod_monitor, prometheus, vector, workload
 from airm_connect.desired.metrics.pipeline import Exporters, Pipeline, Program
+from airm_connect.desired.namespaces import PodSecurity
 from airm_connect.errors import ConfigError
 from airm_connect.manifests import Json
 

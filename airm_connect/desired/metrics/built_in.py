@@ -10,7 +10,7 @@ from airm_connect.catalog import images
 from airm_connect.catalog.stores import BUILT_IN, PROMETHEUS_PORT
 from airm_connect.config.metrics import Metrics, MetricsSecrets
 from airm_connect.desired import pods
-from airm_connect.desired.install import MANAGED_BY
+from airm_connect.desired.namespaces import MANAGED_BY
 from airm_connect.manifests import Json, dump, manifest, merge, present
 
 _FOLDER = "/etc/store"

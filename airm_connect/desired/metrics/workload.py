@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from airm_connect.config.models import Site
 from airm_connect.desired import pods, proxy, rbac
-from airm_connect.desired.install import MANAGED_BY
 from airm_connect.desired.metrics.pipeline import CONFIG_FOLDER, DATA_FOLDER, SECRET_FOLDER, Pipeline, Program
+from airm_connect.desired.namespaces import MANAGED_BY
 from airm_connect.manifests import Json, manifest, merge, present
 
 NAME = "airm-metrics-forwarder"

@@ -1,0 +1,69 @@
+"""AMD's guide as a shell script: a stack's charts, values and objects through `helm` and `kubectl`, one by one."""
+
+import shlex
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from pydantic import SecretStr
+
+from airm_connect import manifests
+from airm_connect.catalog.parts import KAIWO, Chart, Manifest, Source
+from airm_connect.config.models import StackConfig
+from airm_connect.desired import metrics, stack
+from airm_connect.desired.install import Install
+from airm_connect.desired.namespaces import namespace_object
+from airm_connect.manifests import Json
+
+
+def script(config: StackConfig, folder: Path) -> str:
+    """Writes the files that it needs to `folder`. It can be run again, which is the repeat by hand."""
+    guide = _Guide(Path(str(config.chart_mirror)), folder)
+    forwarder = metrics.objects(config.metrics, config, config, stack.exporters(config))
+    lines = [line for install in stack.installs(config) for line in guide.steps(install)]
+    lines += guide.apply("forwarder", [namespace_object(config.metrics.namespace, metrics.POD_SECURITY), *forwarder])
+    return "\n".join(["set -euo pipefail", *lines])
+
+
+class _Guide:
+    def __init__(self, mirror: Path, folder: Path) -> None:
+        self.mirror, self.folder = mirror, folder
+
+    def steps(self, install: Install) -> Iterator[str]:
+        part = install.part
+        # A manifest, and a chart's crds/ folder, come with their controller.
+        if part.crds and part.crds != part.controller:
+            yield self._crds(install, part.crds)
+        if install.before:
+            namespace = namespace_object(install.namespace, install.pod_security)
+            yield from self.apply(f"{part.name}-before", [namespace, *install.before])
+        match part.controller:
+            case Chart():
+                values = self._file(f"{part.name}-values", [install.values])
+                yield f"{self._helm(install, part.name, part.controller)} --values {values}"
+            case Manifest():
+                yield f"kubectl apply --server-side -f {self._source(install, part.controller)}"
+                yield f"kubectl wait deployments --all --for condition=Available --namespace {install.namespace}"
+        yield from self.apply(f"{part.name}-after", install.after)
+
+    def apply(self, name: str, objects: Iterable[Json]) -> Iterator[str]:
+        if objects:
+            yield f"kubectl apply -f {self._file(name, objects)}"
+
+    def _crds(self, install: Install, source: Source) -> str:
+        if isinstance(source, Manifest):
+            return f"kubectl apply --server-side -f {self._source(install, source)}"
+        if install.part is KAIWO:  # They are too large for a Helm release.
+            return f"helm template {self._source(install, source)} | kubectl apply --server-side -f -"
+        return self._helm(install, source.name, source)
+
+    def _helm(self, install: Install, release: str, chart: Source) -> str:
+        where = f"--namespace {install.namespace} --create-namespace"
+        return f"helm upgrade --install {release} {self._source(install, chart)} {where} --wait"
+
+    def _source(self, install: Install, source: Source) -> str:
+        return shlex.quote(str(self.mirror / source.filename(install.version)))
+
+    def _file(self, name: str, documents: Iterable[Json]) -> str:
+        path = self.folder / f"{name}.yaml"
+        path.write_text(manifests.dump_all(manifests.map_secrets(list(documents), SecretStr.get_secret_value)))
+        return shlex.quote(str(path))
