@@ -1,6 +1,8 @@
 """Connecting an empty cluster, and doing so again: by hand and with Pulumi, in turns, each on a new sandbox.
 
-AIRM_CHARTS=MIRROR ./dev run python benchmarks/connect.py 3     (after one ./dev demo; it replaces the demo's sandbox)
+AIRM_CHARTS=MIRROR ./dev run python benchmarks/connect.py ROUNDS SECONDS_FOR_A_POD_TO_START
+
+Run one ./dev demo first. This replaces the demo's sandbox.
 """
 
 import json
@@ -23,6 +25,7 @@ from airm_connect import stacks
 from airm_connect.charts import staging
 from airm_connect.config.fields import reveal
 from airm_connect.sandbox import demo, processes, rabbitmq
+from airm_connect.sandbox.simulator.kubelet import START_SECONDS
 
 ROOT = Path(__file__).parent.parent
 UP = ["pulumi", "up", "--yes", "--skip-preview"]
@@ -31,7 +34,7 @@ SETTLING_SECONDS = 20
 """The API server goes on digesting CRDs after an install, and a repeat is not meant to measure that."""
 
 
-def main(rounds: int) -> None:
+def main(rounds: int, pod_seconds: int) -> None:
     if not os.environ.get("AIRM_CHARTS"):
         sys.exit("Set AIRM_CHARTS to a mirror of the real charts. The stand-ins' times would mean nothing.")
     os.environ.update(demo.environment(), PULUMI_STACK=demo.STACK)
@@ -41,13 +44,14 @@ def main(rounds: int) -> None:
         samples[name].append(sample := once(command, ROOT, os.environ))
         print(f"{name}: {sample.seconds:.1f} s", file=sys.stderr, flush=True)
 
+    upgrades = 0
     for _ in range(rounds):
-        with _empty_cluster(), tempfile.TemporaryDirectory() as folder:
+        with _empty_cluster(pod_seconds), tempfile.TemporaryDirectory() as folder:
             guide = ["bash", "-c", by_hand.script(stacks.config(ROOT, demo.STACK), Path(folder))]
             record("by hand", guide)
             time.sleep(SETTLING_SECONDS)
             record("by hand, again", guide)
-        with _empty_cluster():
+        with _empty_cluster(pod_seconds):
             record("first up", UP)
             time.sleep(SETTLING_SECONDS)
             # For the first, the API server builds its OpenAPI document, which it then keeps until a CRD changes.
@@ -56,7 +60,7 @@ def main(rounds: int) -> None:
             before = _revisions()
             _rotate_password()
             record("rotation", UP)
-            upgrades = _revisions() - before
+            upgrades = max(upgrades, _revisions() - before)
     for name, taken in samples.items():
         print(f"{name}: {summary(taken)}")
     for ours, theirs in (
@@ -69,12 +73,13 @@ def main(rounds: int) -> None:
 
 
 @contextmanager
-def _empty_cluster() -> Iterator[None]:
+def _empty_cluster(pod_seconds: int = 0) -> Iterator[None]:
     """With the demo's stack, but forwarding to a store elsewhere, as in the guide. No chart is staged yet."""
     demo.down(ROOT)
     shutil.rmtree(ROOT / staging.FOLDER / "stacks" / demo.STACK, ignore_errors=True)
     try:
         demo.up(ROOT, published=False)
+        _run("kubectl", "annotate", "nodes", "--all", f"{START_SECONDS}={pod_seconds}")
         for key in ("metrics", "metricsPassword"):
             _run("pulumi", "config", "rm", key)
         _run("pulumi", "config", "set", "--path", "metrics.remoteWriteUrl", "http://metrics.example.com/api/v1/write")
@@ -101,4 +106,4 @@ def _run(*command: str, stdin: str = "") -> str:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    main(*map(int, sys.argv[1:]))

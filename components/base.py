@@ -118,7 +118,8 @@ class Component(pulumi.ComponentResource):
         # from then on; `replace` lets an install go over a release that the state does not know.
         options = pulumi.ResourceOptions(
             retain_on_delete=True,
-            ignore_changes=[] if decision.resume else ["description", "replace"],
+            # The first is no reason to upgrade a release that was installed without it.
+            ignore_changes=["disableOpenapiValidation", *(() if decision.resume else ("description", "replace"))],
             replace_on_changes=["description"] if decision.resume == "reinstall" else [],
         )
         release = k8s.helm.v3.Release(
@@ -130,6 +131,8 @@ class Component(pulumi.ComponentResource):
             allow_null_values=True,  # Or empty lists are dropped.
             reset_values=True,  # Or Helm reuses the last values when there are none.
             skip_crds=install.part.crds is not None,
+            # Where the server validates fields itself, Helm parses its schema for each object and checks nothing.
+            disable_openapi_validation=True,
             postrender=staging.post_renderer(install),
             timeout=install.settings.timeout_seconds,
             max_history=10,

@@ -28,7 +28,7 @@ PROJECT_FILES = (
 class Project:
     command = Path(sys.prefix) / "bin" / "airm-connect"
 
-    def __init__(self, folder, sandbox, stack="prod"):
+    def __init__(self, folder, sandbox, stack="prod", *, empty=False):
         from airm_connect.sandbox import demo
 
         self.folder, self.sandbox, self.stack = folder, sandbox, stack
@@ -36,8 +36,9 @@ class Project:
         self.program = "pulumi"
         self.transcript = ""
         folder.mkdir(parents=True)
-        self.check_out(ROOT)
-        (folder / "venv").symlink_to(sys.prefix)
+        if not empty:
+            self.check_out(ROOT)
+            (folder / "venv").symlink_to(sys.prefix)
 
     def check_out(self, source):
         for name in PROJECT_FILES:

@@ -27,11 +27,13 @@ def test_a_stack_from_the_previous_release_and_the_two_upgrades(sandbox, mirror,
     project.apply(manifest("v1", "Namespace", "team"), external_secret("v1beta1"))
     running, outputs = project.uids("deployments,deviceconfigs,externalsecrets", "-A"), project.outputs()
 
+    releases = project.releases()
+
     project.check_out(ROOT)
     assert {change.split()[0] for change in project.changes()} <= {"create", "update"}
     project.up()
     assert merge(project.outputs(), outputs) == project.outputs()
-    assert project.changes() == set()
+    assert (project.changes(), project.releases()) == (set(), releases)
 
     project.configure(components={"externalSecrets": {"version": "0.19.2"}, "gpuOperator": {"version": "v1.5.1"}})
     assert {change.split()[0] for change in project.changes()} == {"update"}

@@ -100,3 +100,10 @@ def test_declaring_components_out_of_order_is_an_error(declare):
 
     with pytest.raises(ConnectError, match="Declare cert-manager before AMD GPU Operator"):
         declare(program)
+
+
+def test_the_bundles_leave_the_providers_threads_to_the_first_releases(connect):
+    declared = connect()
+    first = {f"Ownership airm-{name}" for name in ("cert-manager", "external-secrets", "kueue")}
+    assert declared.waits_for("CrdBundle airm-kaiwo") >= first
+    assert upstream(declared, "CrdBundle airm-kaiwo") == set()

@@ -1,6 +1,7 @@
 """Nodes, and pods that start only when a real one could."""
 
 import itertools
+import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
@@ -13,6 +14,7 @@ from airm_connect.sandbox.simulator.world import World, path, programs
 GPUS = "sandbox.airm-connect/gpus"
 VIRTUAL = "sandbox.airm-connect/virtual"
 UNHEALTHY = "sandbox.airm-connect/unhealthy-gpus"
+START_SECONDS = "sandbox.airm-connect/start-seconds"
 UNPULLABLE = "sandbox.airm-connect/unpullable"
 """A node annotation that plants a fault: the node cannot pull an image whose name holds this text."""
 
@@ -34,6 +36,7 @@ _WATCHES = {
 }
 _addresses = (f"10.244.{number // 250}.{number % 250 + 1}" for number in itertools.count())
 _address_of: dict[str, str] = {}
+_first_seen: dict[str, float] = {}
 
 
 def register_nodes(world: World, count: int) -> None:
@@ -133,7 +136,11 @@ def _obstacles(world: World, pod: Json) -> Iterator[tuple[str, str]]:
     for reason, kind, name in _references(pod["spec"]):
         if not world.find(f"{kind}s", name, pod["metadata"]["namespace"]):
             yield reason, f'{kind} "{name}" not found'
-    unpullable = dig(world.find("nodes", pod["spec"]["nodeName"]), "metadata", "annotations", UNPULLABLE)
+    annotations = dig(world.find("nodes", pod["spec"]["nodeName"]), "metadata", "annotations") or {}
+    since = _first_seen.setdefault(pod["metadata"]["uid"], time.monotonic())
+    if time.monotonic() < since + float(annotations.get(START_SECONDS, 0)):
+        yield "ContainerCreating", "starting"
+    unpullable = annotations.get(UNPULLABLE)
     for container in pod["spec"]["containers"]:
         if unpullable and unpullable in container["image"]:
             yield "ImagePullBackOff", f'Back-off pulling image "{container["image"]}"'
