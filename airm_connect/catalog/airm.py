@@ -11,7 +11,9 @@ DEVICE_CONFIG = "gpu-operator"
 EXPORTER_CONFIG = "gpu-config"
 EXPORTER_PORT = 5000
 EXPORTER_PORT_NAME = "exporter-port"
-EXPORTER_POD_LABEL = "app.kubernetes.io/name=metrics-exporter"
+EXPORTER_POD_LABELS = {"app.kubernetes.io/name": "metrics-exporter"}
+EXPORTER_POD_LABEL = ",".join(map("=".join, EXPORTER_POD_LABELS.items()))
+"""The same, as a selector."""
 GPU_NODE_LABEL = "feature.node.kubernetes.io/amd-gpu"
 VIRTUAL_GPU_NODE_LABEL = "feature.node.kubernetes.io/amd-vgpu"
 

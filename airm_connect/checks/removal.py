@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from airm_connect.catalog.parts import PARTS, Part
 from airm_connect.catalog.signatures import SIGNATURES
 from airm_connect.checks.finding import Finding
-from airm_connect.cluster import discovery
+from airm_connect.cluster import discovery, workloads
 from airm_connect.cluster.owners import applied_by_pulumi, owner_of
 from airm_connect.cluster.view import View
 from airm_connect.manifests import Json, name_of
@@ -61,7 +61,5 @@ def _dependants(view: View, part: Part, our_releases: set[str]) -> Iterator[str]
     for resource, objects in zip(resources, listings, strict=True):
         yield from (f"{resource.kind} {name_of(obj)}" for obj in objects if theirs(obj))
     if part.key == "gpuOperator":
-        for pod in api.items("/api/v1/pods", fieldSelector="status.phase!=Succeeded,status.phase!=Failed"):
-            limits = [name for each in pod["spec"]["containers"] for name in each["resources"].get("limits", ())]
-            if any(name.startswith("amd.com/") for name in limits):
-                yield f"Pod {name_of(pod)}"
+        pods = api.items("/api/v1/pods", fieldSelector="status.phase!=Succeeded,status.phase!=Failed")
+        yield from (f"Pod {name_of(pod)}" for pod in pods if workloads.asks_for_gpu(pod))

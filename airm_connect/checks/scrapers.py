@@ -55,9 +55,8 @@ def _scrapes(kind: str, obj: Json, exporters: Exporters) -> bool:
     if kind == "OpenTelemetryCollector":  # Cluster Forge's finds the pods by name.
         return any(f"{each.name}-metrics-exporter" in str(spec.get("config")) for each in exporters.sets)
     namespaces = dig(spec, "namespaceSelector", "matchNames") or [obj["metadata"]["namespace"]]
-    key, _, value = airm.EXPORTER_POD_LABEL.partition("=")
     labels = (
-        {key: value, "daemonset-name": each.name}
+        airm.EXPORTER_POD_LABELS | {"daemonset-name": each.name}
         if kind == "PodMonitor"
         else {"app.kubernetes.io/service": f"{each.name}-metrics-exporter"}
         for each in exporters.sets

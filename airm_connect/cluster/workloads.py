@@ -26,6 +26,11 @@ def variables(workload: Json) -> dict[str, Json]:
     return {entry["name"]: entry for container in containers(workload) for entry in container.get("env") or ()}
 
 
+def asks_for_gpu(pod: Json) -> bool:
+    limits = (item for each in pod["spec"]["containers"] for item in (dig(each, "resources", "limits") or {}).items())
+    return any(name.startswith("amd.com/") and count != "0" for name, count in limits)
+
+
 def is_available(deployment: Json) -> bool:
     return bool(dig(deployment, "status", "availableReplicas"))
 

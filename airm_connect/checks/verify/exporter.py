@@ -9,6 +9,7 @@ from airm_connect.checks import reused
 from airm_connect.checks.verify.catalogue import Observation, few
 from airm_connect.checks.verify.gpus import OPERATOR_DOWN
 from airm_connect.checks.verify.subject import Scrape, Subject
+from airm_connect.cluster import workloads
 from airm_connect.errors import ConnectError
 from airm_connect.manifests import Json, dig, name_of
 
@@ -72,10 +73,7 @@ def fault_of(scrape: Scrape, cluster_name: str | None) -> str | None:
 
 
 def holds_gpu(pod: Json) -> bool:
-    limits = (item for each in pod["spec"]["containers"] for item in (dig(each, "resources", "limits") or {}).items())
-    return pod["status"].get("phase") == "Running" and any(
-        name.startswith("amd.com/") and count != "0" for name, count in limits
-    )
+    return pod["status"].get("phase") == "Running" and workloads.asks_for_gpu(pod)
 
 
 def unattributed(pod: Json, scrape: Scrape) -> str | None:

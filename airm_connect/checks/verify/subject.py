@@ -19,8 +19,6 @@ from airm_connect.config.models import StackConfig
 from airm_connect.errors import ConnectError
 from airm_connect.manifests import Json, dig, secrets_in, selects
 
-_EXPORTER = dict([airm.EXPORTER_POD_LABEL.split("=")])
-
 
 class Scrape(NamedTuple):
     names: frozenset[str]
@@ -69,7 +67,9 @@ class Subject:
     @cached_property
     def exporters(self) -> dict[str, Json]:
         """The exporter pod on each node."""
-        pods = (pod for pod in self.pods if _EXPORTER.items() <= pod["metadata"].get("labels", {}).items())
+        pods = (
+            pod for pod in self.pods if airm.EXPORTER_POD_LABELS.items() <= pod["metadata"].get("labels", {}).items()
+        )
         return {pod["spec"]["nodeName"]: pod for pod in pods if "nodeName" in pod["spec"]}
 
     def pods_of(self, workload: Json) -> Iterator[Json]:

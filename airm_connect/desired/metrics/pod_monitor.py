@@ -26,7 +26,6 @@ def pod_monitor(pipeline: Pipeline) -> Json:
         "relabelings": worded(pipeline.target_rules + own_labels),
         "metricRelabelings": worded(pipeline.sample_rules),
     }
-    key, _, value = airm.EXPORTER_POD_LABEL.partition("=")
-    spec = {"selector": {"matchLabels": {key: value}}, "podMetricsEndpoints": [endpoint]}
+    spec = {"selector": {"matchLabels": airm.EXPORTER_POD_LABELS}, "podMetricsEndpoints": [endpoint]}
     monitor = manifest(API, "PodMonitor", NAME, pipeline.exporters.namespace, spec=spec)
     return merge(monitor, {"metadata": {"labels": pipeline.metrics.pod_monitor_labels}})
