@@ -1,6 +1,7 @@
 """What only the `pulumi` command can tell: a stack's decrypted config, and its outputs."""
 
 import json
+import os
 import shutil
 import subprocess
 from collections.abc import Callable
@@ -9,7 +10,7 @@ from pathlib import Path
 from airm_connect.checks import preflight
 from airm_connect.checks.verify import checklist
 from airm_connect.checks.verify.subject import Options, Subject
-from airm_connect.cluster import identity
+from airm_connect.cluster import identity, kubeconfigs
 from airm_connect.cluster.api import Api
 from airm_connect.config import load, stackfile
 from airm_connect.config.models import StackConfig
@@ -21,6 +22,8 @@ def config(project: Path, stack: str) -> StackConfig:
     stackfile.read(project, stack)  # Refuses a file that Pulumi would choke on.
     entries = _json(project, stack, "config", "--show-secrets")
     values = {key: entry.get("value", "") for key, entry in entries.items()}
+    if kubeconfig := values.get("kubernetes:kubeconfig", "").strip():
+        values["kubernetes:kubeconfig"] = kubeconfigs.seen_from(project, kubeconfig)
     return load.from_pulumi(project, stack, values, [key for key, entry in entries.items() if entry["secret"]])
 
 
@@ -43,12 +46,31 @@ def reader(project: Path, stack: str, options: Options) -> Callable[[], Subject]
     return read
 
 
-def _json(project: Path, stack: str, *arguments: str) -> Json:
+def needs_passphrase(project: Path, secrets_provider: str | None) -> bool:
+    """Whether a new stack would need one that the environment does not give. Fails unless logged in."""
+    try:
+        backend = json.loads(pulumi(project if project.is_dir() else Path(), "whoami", "--json"))["url"]
+    except _Failed as error:
+        raise ConnectError(f"{error}\nRun `pulumi login` first, or `pulumi login --local` to try it out.") from None
+    by_default = secrets_provider in (None, "default") and not backend.startswith(("https:", "http:"))
+    given = os.environ.keys() & {"PULUMI_CONFIG_PASSPHRASE", "PULUMI_CONFIG_PASSPHRASE_FILE"}
+    return (by_default or secrets_provider == "passphrase") and not given
+
+
+def pulumi(project: Path, *arguments: str, stdin: str = "") -> str:
     if not shutil.which("pulumi"):
         raise ConnectError("pulumi is not on PATH. Install it from https://www.pulumi.com/docs/install/")
-    command = ["pulumi", *arguments, "--json", "--stack", stack, "--non-interactive"]
-    done = subprocess.run(command, cwd=project, capture_output=True, encoding="utf-8")
+    command = ["pulumi", *arguments, "--non-interactive"]
+    done = subprocess.run(command, cwd=project, input=stdin, capture_output=True, encoding="utf-8")
     if done.returncode:
-        raise ConnectError(f"`pulumi {arguments[0]}` failed: {done.stderr.strip()}")
-    answer: Json = json.loads(done.stdout)
+        raise _Failed(f"`pulumi {arguments[0]}` failed: {done.stderr.strip()}")
+    return done.stdout
+
+
+class _Failed(ConnectError):
+    pass
+
+
+def _json(project: Path, stack: str, *arguments: str) -> Json:
+    answer: Json = json.loads(pulumi(project, *arguments, "--json", "--stack", stack))
     return answer

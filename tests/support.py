@@ -14,6 +14,7 @@ ROOT = Path(__file__).parent.parent
 REAL_CHARTS = Path(os.environ["AIRM_CHARTS"]).resolve() if os.environ.get("AIRM_CHARTS") else None
 CLUSTER_ID = "3f2b8c1e-7d4a-4e6b-9a05-c1d2e3f4a5b6"
 PASSWORD = "5eed" * 16
+SNIPPET = f'cluster-id="{CLUSTER_ID}"   \ncluster-secret="{PASSWORD}"\n  '
 PRIVATE_KEY = "-----BEGIN PRIVATE KEY-----\nnot a real one\n-----END PRIVATE KEY-----\n"
 CERTIFICATE = Path(__file__).with_name("example-ca.pem").read_text()
 

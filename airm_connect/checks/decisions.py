@@ -205,7 +205,8 @@ class Decider:
                 f"Version {found.version or 'unknown'} has not been qualified.",
                 f"Those that have: {qualified}.",
             )
-        if self.settings.values or (self.settings.version and self._wanted.version != found.version):
+        # `init` writes the default version into every stack, so that alone says nothing.
+        if self.settings.values or self._wanted.version not in (found.version, self.part.versions[0]):
             self._warn(
                 "It is reused, so its version and values in this stack have no effect.",
                 f"Remove them, or set {self._key}.adopt.",

@@ -1,10 +1,12 @@
 """The `airm-connect` command: argument parsing and printing only."""
 
 import sys
+from importlib import metadata
+from typing import Annotated
 
 import typer
 
-from airm_connect.cli import fleet, mirror, preflight, render, sandbox, verify
+from airm_connect.cli import fleet, init, mirror, preflight, render, sandbox, verify
 from airm_connect.errors import ConfigError, ConnectError
 
 app = typer.Typer(
@@ -12,12 +14,28 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,  # They can print local variables.
 )
+app.command()(init.init)
 app.command()(preflight.preflight)
 app.command()(verify.verify)
 app.command()(render.render)
 app.command()(mirror.mirror)
 app.add_typer(fleet.app, name="fleet")
 app.add_typer(sandbox.app, name="sandbox")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"airm-connect {metadata.version('airm-connect')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -27,7 +27,10 @@ from airm_connect.fleet.rollout import Report
 app = typer.Typer(no_args_is_help=True, help="Work on many stacks: all of the project's, or a selection.")
 
 Selection = Annotated[
-    list[str] | None, typer.Option("--stack", "-s", help="A stack, or a pattern such as 'eu-*'. Repeatable.")
+    list[str] | None,
+    typer.Option(
+        "--stack", "-s", help="A stack, or a pattern such as 'eu-*'. Repeatable.", autocompletion=options.stack_names
+    ),
 ]
 Parallel = Annotated[int, typer.Option(min=1, max=64, help="How many stacks at once.")]
 _COLOURS = {"done": "green", "failed": "bold red", "running": "yellow"}

@@ -1,16 +1,38 @@
 """Options that several commands share, named as `pulumi` names them."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from airm_connect.cluster import kubeconfigs
 from airm_connect.config import stackfile
-from airm_connect.errors import ConfigError, Problem
+from airm_connect.errors import ConfigError, ConnectError, Problem
+
+
+def stack_names(ctx: typer.Context) -> list[str]:
+    """For shell completion, which must print no error."""
+    with suppress(ConnectError):
+        return stackfile.names(Path(ctx.params.get("project") or ""))
+    return []
+
+
+def contexts() -> list[str]:
+    with suppress(ConnectError):
+        return kubeconfigs.contexts()
+    return []
+
 
 Stack = Annotated[
     str | None,
-    typer.Option("--stack", "-s", envvar="PULUMI_STACK", help="The stack. Optional if the project has only one."),
+    typer.Option(
+        "--stack",
+        "-s",
+        envvar="PULUMI_STACK",
+        autocompletion=stack_names,
+        help="The stack. Optional if the project has only one.",
+    ),
 ]
 Project = Annotated[
     Path,

@@ -31,6 +31,11 @@ def preflight(
 ) -> None:
     """Say what `pulumi up` would install or reuse, and what would go wrong. Only reads, without --probe."""
     stack = options.chosen_stack(project, stack)
+    raise typer.Exit(report(project, stack, destroy=destroy, probe=probe, as_json=as_json))
+
+
+def report(project: Path, stack: str, *, destroy: bool = False, probe: bool = False, as_json: bool = False) -> bool:
+    """Prints the findings, and returns whether one of them would stop the run."""
     config, previous = stacks.config(project, stack), stacks.outputs(project, stack)
     if destroy:
         findings = checks.before_destroy(config, previous)
@@ -42,7 +47,7 @@ def preflight(
         typer.echo(json.dumps({"findings": [finding._asdict() for finding in findings]}, indent=2))
     else:
         print_table(findings)
-    raise typer.Exit(any(finding.level == "stop" for finding in findings))
+    return any(finding.level == "stop" for finding in findings)
 
 
 def print_table(findings: list[Finding]) -> None:

@@ -26,7 +26,9 @@ _COLOURS = {"pass": "green", "skip": "dim", "warn": "yellow", "fail": "bold red"
 def verify(
     stack: options.Stack = None,
     project: options.Project = Path(),
-    context: Annotated[str | None, typer.Option(help="Check this kubeconfig context, with no stack.")] = None,
+    context: Annotated[
+        str | None, typer.Option(help="Check this kubeconfig context, with no stack.", autocompletion=options.contexts)
+    ] = None,
     query_url: Annotated[str | None, typer.Option(help="The store's query URL, as this machine reaches it.")] = None,
     airm_url: Annotated[str | None, typer.Option(help="AIRM's API. Its token is read from AIRM_TOKEN.")] = None,
     wait: Annotated[

@@ -49,10 +49,19 @@ def names(project: Path) -> list[str]:
 
 def read(project: Path, stack: str) -> StackFile:
     """Secrets come back as `Encrypted`. A file that does not exist holds no config."""
-    shared, own = _Reader(project / "Pulumi.yaml"), _Reader(path_of(project, stack))
-    namespace = shared.document.get("name", NAMESPACE)
-    declared = {key: _declared_value(value) for key, value in shared.config(namespace).items()}
-    return StackFile(declared | own.config(namespace), shared.problems + own.problems)
+    common, own = _Reader(project / "Pulumi.yaml"), _Reader(path_of(project, stack))
+    namespace = common.document.get("name", NAMESPACE)
+    return StackFile(_declared(common) | own.config(namespace), common.problems + own.problems)
+
+
+def shared(project: Path) -> Json:
+    """The config that Pulumi.yaml gives every stack."""
+    return _declared(_Reader(project / "Pulumi.yaml"))
+
+
+def _declared(project: "_Reader") -> Json:
+    entries = project.config(project.document.get("name", NAMESPACE))
+    return {key: _declared_value(value) for key, value in entries.items()}
 
 
 def _declared_value(entry: object) -> object:

@@ -1,4 +1,4 @@
-"""The demo's sandbox, and its stack: Pulumi.dev.yaml, pointed at that sandbox."""
+"""The demo's sandbox, and its stack."""
 
 import os
 import secrets
@@ -58,14 +58,14 @@ def up(project: Path, *, published: bool, nodes: int = 2) -> str:
     else:
         charts = chart_settings(standins.build(_SANDBOX.folder / "charts"))
         note = "Installing STAND-IN charts. For the real ones, pass --published or set AIRM_CHARTS to a mirror."
-    example = manifests.parse((project / "Pulumi.dev.yaml").read_bytes())[0]["config"]
     cluster_id, secret = str(uuid.uuid4()), secrets.token_hex(32)
     local = {
         "kubernetes:context": CONTEXT,
+        "airm-connect:clusterName": "gpu-dev",
         "airm-connect:rabbitmqHost": f"127.0.0.1:{rabbitmq.start(_SANDBOX.folder / 'broker', cluster_id, secret)}",
         "airm-connect:metrics": {"store": "built-in", "queryUrl": _SANDBOX.proxy, "scrapeIntervalSeconds": 5},
     }
-    file.write_text(manifests.dump({"config": example | charts | local}))
+    file.write_text(manifests.dump({"config": local | charts}))
     try:
         _pulumi(project, "stack", "select", "--create")
         _pulumi(project, "config", "set", "--secret", "rabbitmqUsername", stdin=cluster_id)

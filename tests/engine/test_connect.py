@@ -1,4 +1,4 @@
-"""The README's route, on the oldest and the newest Pulumi CLI that we test."""
+"""The README's route: from a wheel on the oldest Pulumi CLI that we test, and from a git URL on the newest."""
 
 import base64
 import json
@@ -11,41 +11,71 @@ import pytest
 import yaml
 
 from airm_connect import manifests
+from tests.engine import installing
 from tests.engine.harness import Project, eventually
-from tests.support import CLUSTER_ID, PASSWORD, ROOT, one
+from tests.support import CLUSTER_ID, PASSWORD, ROOT, SNIPPET, one
 
 PROXY_PASSWORD = "proxy-hunter2"
 
 
 def readme_commands():
-    block = re.search(r"```sh\n(pulumi stack init.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
+    block = re.search(r"```sh\n(pipx install.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
     return [shlex.split(line, comments=True) for line in block.splitlines()]
 
 
-@pytest.fixture(scope="module", params=["pulumi", "pulumi-newest"])
+@pytest.fixture(scope="module", params=[("wheel", "pulumi"), ("git", "pulumi-newest")], ids="-".join)
 def connected(request, new_sandbox, mirror, tmp_path_factory):
-    from airm_connect.sandbox import demo
-
-    folder = tmp_path_factory.mktemp("readme")
-    (folder / "bin").mkdir()
-    for name in ("helm", "pulumi-language-python", "pulumi-resource-pulumi-python", "sh"):
-        (folder / "bin" / name).symlink_to(shutil.which(name))
-    (folder / "bin" / "pulumi").symlink_to(shutil.which(request.param))
+    (route, pulumi), folder = request.param, tmp_path_factory.mktemp("readme")
     (folder / "empty").touch()
+    (folder / "proxy").write_text(f"http://me:{PROXY_PASSWORD}@proxy:3128\n")
+    install, _mkdir, init, up = readme_commands()
     with new_sandbox() as sandbox:
-        project = Project(folder / "project", sandbox)
-        project.program = request.param
+        project = Project(folder / "project", sandbox, empty=True)
+        project.program, project.command = pulumi, folder / "bin" / "airm-connect"
         project.env["KUBECONFIG"] = f"{folder / 'empty'}:{folder / 'missing'}:{sandbox.kubeconfig}"
-        only_users_tools = {"PATH": str(folder / "bin")}
-        *set_up, up = readme_commands()
-        for command in set_up:
-            pasted = {"rabbitmqUsername": CLUSTER_ID, "rabbitmqPassword": PASSWORD}.get(command[-1], "")
-            project.run(*command, stdin=pasted + "\n", env=only_users_tools)
-        project.configure(**demo.chart_settings(mirror), **{"kubernetes:context": "sandbox"})
-        project.pulumi("config", "set", "--secret", "httpsProxy", stdin=f"http://me:{PROXY_PASSWORD}@proxy:3128")
+        users = installing.new_user(request, folder, pulumi)
+        project.run(*install[:-1], installing.publish(folder, route, users), env=users)
+
+        flags = ["--stack=prod", *installing.mirror_flags(mirror), f"--secret=httpsProxy={folder / 'proxy'}"]
+        answers = ["1", "gpu-prod", "rabbitmq.airm.example.com", "https://metrics.example.com/api/v1/write"]
+        with installing.terminal(project, *init, *flags, env=users) as person:
+            for question, answer in zip(("context,", "name in AIRM", "RabbitMQ", "remote-write"), answers, strict=True):
+                person.expect(question)
+                person.sendline(answer)
+            person.expect("They stay hidden")
+            person.send(SNIPPET)
+            person.expect(r"(?s)Check +Finding.*Install v1\.18\.2.*Next: pulumi up")
+        # The project must not need the place that it came from, unless that is a repository.
+        shutil.rmtree(folder / "dist", ignore_errors=True)
         # Without --skip-preview, so this also previews the empty cluster.
-        project.run(*up, "--yes", "--diff", env=only_users_tools)
+        project.run(*up, "--yes", "--diff", env=users)
         yield project
+
+
+def test_the_project_runs_the_package_and_no_checkout(connected):
+    where = "import airm_connect.components as components; print(components.__file__)"
+    assert connected.run("venv/bin/python", "-c", where).stdout.startswith(str(connected.folder / "venv"))
+    pin = (connected.folder / "requirements.txt").read_text().splitlines()[-1]
+    assert re.fullmatch(r"\./airm_connect-.*\.whl|airm-connect @ git\+file://.*@[0-9a-f]{40}", pin)
+    [licence] = connected.folder.glob("venv/lib/*/site-packages/airm_connect-*/licenses/LICENSE")
+    assert licence.read_text() == (ROOT / "LICENSE").read_text()
+
+
+def test_someone_elses_program_imports_a_single_component(connected, sandbox, mirror, tmp_path):
+    theirs = Project(tmp_path / "theirs", sandbox, empty=True)
+    theirs.program = connected.program
+    (theirs.folder / "venv").symlink_to(connected.folder / "venv")
+    (theirs.folder / "components").mkdir()
+    (theirs.folder / "components" / "__init__.py").write_text("raise SystemExit('their own components/')")
+    (theirs.folder / "Pulumi.yaml").write_text("name: theirs\nruntime: {name: python, options: {virtualenv: venv}}")
+    (theirs.folder / "__main__.py").write_text(
+        "from airm_connect.components import CertManager, Cluster\n"
+        "from airm_connect.config.models import Site\n"
+        f"CertManager('certs', Cluster('gpus', Site(context='sandbox', chart_mirror={str(mirror)!r})))\n"
+    )
+    theirs.pulumi("stack", "init")
+    theirs.up()
+    assert {name: each["status"] for name, each in theirs.releases().items()} == {"cert-manager": "deployed"}
 
 
 def test_every_release_is_deployed_at_the_first_try(connected):
@@ -126,7 +156,7 @@ def test_every_urn_is_pinned(connected):
     )
 
 
-def test_nothing_changes_after_a_refresh_or_from_another_folder(connected, mirror, tmp_path):
+def test_nothing_changes_after_a_refresh_or_from_a_clone_elsewhere(connected, mirror, tmp_path):
     connected.pulumi("preview", "--expect-no-changes")
     connected.refresh()
     elsewhere = Project(tmp_path / "elsewhere", connected.sandbox)

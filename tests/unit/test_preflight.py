@@ -232,3 +232,10 @@ def test_a_first_preview_needs_no_cluster(monkeypatch, stand_ins, tmp_path):
     assert has(map(str, plan.findings), "has no usable context dev", "assumes an empty cluster")
     assert plan.stops == []
     assert preflight.run(config(), {}, staging, previewing=False).stops
+
+
+@pytest.mark.parametrize(("pinned", "warned"), [("v1.18.2", False), ("v1.17.0", False), ("v1.19.0", True)])
+def test_the_version_that_init_writes_is_no_complaint_about_a_reused_part(pinned, warned):
+    cluster = view(deployments=[deployment("cert-manager-controller:v1.17.0")], served=serving("certManager"))
+    plan, findings = decide(cluster, components={"certManager": {"version": pinned}})
+    assert (plan.decisions["certManager"].reused, has(findings, "have no effect")) == (True, warned)

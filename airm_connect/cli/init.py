@@ -1,0 +1,79 @@
+"""`airm-connect init`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from airm_connect import stacks
+from airm_connect.charts import helm
+from airm_connect.cli import options, preflight
+from airm_connect.cli.interview import BROKER, CONTEXT, NAME, STORE, Interview
+from airm_connect.init import project as projects
+from airm_connect.init.stack import Draft
+
+
+def init(
+    stack: Annotated[
+        str | None, typer.Option("--stack", "-s", help="The new stack. The default is the cluster's name.")
+    ] = None,
+    project: Annotated[
+        Path,
+        typer.Option("--cwd", "-C", file_okay=False, resolve_path=True, help="The project's folder, or an empty one."),
+    ] = Path(),
+    context: Annotated[
+        str | None, typer.Option(help="The cluster's kubeconfig context.", autocompletion=options.contexts)
+    ] = None,
+    cluster_name: Annotated[str | None, typer.Option(help="What AIRM will call the cluster.")] = None,
+    rabbitmq_host: Annotated[str | None, typer.Option(help="AIRM's broker, as pods reach it.")] = None,
+    remote_write_url: Annotated[str | None, typer.Option(help="Where to send the GPU metrics.")] = None,
+    snippet_file: Annotated[
+        str | None,
+        typer.Option(
+            "--snippet", metavar="FILE", help='The text of AIRM\'s "Connect a cluster". The default is standard input.'
+        ),
+    ] = None,
+    config: Annotated[
+        list[str] | None, typer.Option("--config", "-c", metavar="KEY=VALUE", help="Any other key. Repeatable.")
+    ] = None,
+    secret: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY[=FILE]", help="A secret key, asked for or read from a file. Repeatable."),
+    ] = None,
+    secrets_provider: Annotated[str | None, typer.Option(help="As for `pulumi stack init`.")] = None,
+) -> None:
+    """Make a stack, and in an empty folder the project too. On a terminal, it asks for what no flag gives."""
+    # All that can fail without the user's doing comes first: AIRM shows its snippet only once.
+    helm.require()
+    files = projects.missing_files(project)
+    needs_passphrase = stacks.needs_passphrase(project, secrets_provider)
+    draft = Draft.of(project)
+    interview = Interview(draft, stack)
+    if stack:
+        draft.require_new_stack(stack)
+    for setting in config or ():
+        interview.take_setting(setting)
+    for setting in secret or ():
+        interview.take_secret(setting)
+    interview.take_answers({CONTEXT: context, NAME: cluster_name, BROKER: rabbitmq_host, STORE: remote_write_url})
+    draft.validated(credentials_to_come=True)
+    if needs_passphrase:
+        interview.take_passphrase()
+    interview.take_credentials(snippet_file)
+    settings = draft.validated()
+    stack = stack or settings.cluster_name
+
+    project.mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        (project / name).write_bytes(content)
+    made = draft.create(stack, secrets_provider)
+    typer.echo(f"Wrote {', '.join([*files, made.name])}. Checking the cluster...")
+    where = ["--stack", stack] + ["--cwd", str(project)] * (project != Path.cwd())
+    stopped = True
+    try:
+        stopped = preflight.report(project, stack)
+    finally:
+        step = "The stack is saved. Put that right, then: airm-connect preflight" if stopped else "Next: pulumi up"
+        typer.echo(f"{step} {shlex.join(where)}")
+    raise typer.Exit(stopped)

@@ -1,0 +1,161 @@
+"""Fills in a new stack from the flags of `init`, and on a terminal asks for the rest."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import typer
+from pydantic import SecretStr
+
+from airm_connect.cluster import kubeconfigs
+from airm_connect.config import fields, stackfile
+from airm_connect.errors import ConfigError, Problem
+from airm_connect.init import snippet
+from airm_connect.init.stack import Draft
+
+
+class Question(NamedTuple):
+    flag: str
+    key: str
+    kind: object
+    text: str
+
+
+CONTEXT = Question("--context", "kubernetes:context", fields.Text, "The cluster's context, by number or name")
+NAME = Question("--cluster-name", "clusterName", fields.ClusterName, "The cluster's name in AIRM")
+BROKER = Question("--rabbitmq-host", "rabbitmqHost", fields.Broker, "AIRM's RabbitMQ as pods reach it, host[:port]")
+STORE = Question(
+    "--remote-write-url", "metrics.remoteWriteUrl", fields.HttpUrl, "The metrics' remote-write URL, or Enter for none"
+)
+
+
+class Interview:
+    def __init__(self, draft: Draft, stack: str | None) -> None:
+        self.draft, self.stack = draft, stack
+        self.on_terminal = sys.stdin.isatty()
+
+    def take_setting(self, setting: str) -> None:
+        key, equals, value = map(str.strip, setting.partition("="))
+        if not (key and equals):
+            raise ConfigError([Problem("--config", "takes KEY=VALUE. Add what is missing")])
+        self.draft.set_typed(key, value)
+
+    def take_secret(self, setting: str) -> None:
+        key, _, file = map(str.strip, setting.partition("="))
+        if not (file or self.on_terminal):
+            raise ConfigError([Problem("--secret", "has no terminal to ask on. Write KEY=FILE")])
+        value = _read("--secret", file) if file else typer.prompt(key, hide_input=True)
+        self.draft.set(key, SecretStr(value.strip()))
+
+    def take_answers(self, flags: Mapping[Question, str | None]) -> None:
+        given = {question: value or self.draft.get(question.key) for question, value in flags.items()}
+        unanswered = [question for question in (CONTEXT, NAME, BROKER) if not given[question]]
+        problems = [] if self.on_terminal else [Problem(each.flag, "is required. Pass it") for each in unanswered]
+        for question in filter(given.get, given):
+            try:
+                self._answer(question, given[question])
+            except ConfigError as error:
+                problems += error.problems
+        if problems:
+            raise ConfigError(problems)
+        # Someone who gave every required flag expects no optional question.
+        if unanswered and not self.draft.get("metrics"):
+            unanswered.append(STORE)
+        for question in unanswered:
+            if question is CONTEXT:
+                typer.echo("\n".join(f"  {number}. {name}" for number, name in enumerate(self._contexts(), 1)))
+            _until_valid(partial(self._ask, question))
+
+    def take_passphrase(self) -> None:
+        """Once, for every `pulumi` that follows: those read their secret from standard input, so cannot ask."""
+        if not self.on_terminal:
+            raise ConfigError([Problem("PULUMI_CONFIG_PASSPHRASE", "is required. Set it, or pass --secrets-provider")])
+        text = "A passphrase for the stack's secrets"
+        os.environ["PULUMI_CONFIG_PASSPHRASE"] = typer.prompt(text, hide_input=True, confirmation_prompt=True)
+
+    def take_credentials(self, file: str | None) -> None:
+        if file is None and not self.draft.lacks_credentials:
+            return
+        if file in (None, "-") and self.on_terminal:
+            _until_valid(lambda: self._credentials(_pasted()))
+        else:
+            self._credentials(_read("--snippet", file or "-"))
+
+    def _credentials(self, text: str) -> None:
+        for key, value in snippet.parse(text).items():
+            self.draft.set(key, value)
+
+    def _ask(self, question: Question) -> None:
+        """No question has a default: least of all is the current context assumed."""
+        answer = typer.prompt(question.text, default="" if question is STORE else None, show_default=False).strip()
+        if question is CONTEXT and answer not in (names := self._contexts()):
+            answer = {str(number): name for number, name in enumerate(names, 1)}.get(answer, answer)
+        if answer or question is not STORE:
+            self._answer(question, answer)
+
+    def _answer(self, question: Question, value: object) -> None:
+        checked = fields.checked(question.flag, question.kind, value)
+        if question is CONTEXT and checked not in (names := self._contexts()):
+            raise ConfigError([Problem(question.flag, f"is not in the kubeconfig. Choose one of {', '.join(names)}")])
+        if question is NAME:
+            self.draft.require_new_cluster_name(checked)
+            self.draft.require_new_stack(self.stack or checked)
+        if value != self.draft.get(question.key):  # What Pulumi.yaml gives stays there alone.
+            self.draft.set(question.key, str(value).strip())
+
+    def _contexts(self) -> list[str]:
+        named = self.draft.get("kubernetes:kubeconfig")
+        source = fields.reveal(fields.checked("kubernetes:kubeconfig", fields.Kubeconfig, named)) if named else None
+        return kubeconfigs.contexts(source and kubeconfigs.seen_from(self.draft.project, source))
+
+
+def _until_valid(ask: Callable[[], None]) -> None:
+    while True:
+        try:
+            return ask()
+        except ConfigError as error:
+            typer.echo("\n".join(f"  {problem}." for problem in error.problems))
+
+
+def _read(flag: str, file: str) -> str:
+    """No message names the file: a secret may have been typed in its place."""
+    try:
+        with open(0 if file == "-" else Path(file).expanduser(), encoding="utf-8-sig", closefd=file != "-") as stream:
+            text = stream.read(stackfile.MAX_BYTES + 1)
+    except OSError as error:
+        raise ConfigError([Problem(flag, f"takes the name of a file to read: {error.strerror}")]) from None
+    except UnicodeError:
+        raise ConfigError([Problem(flag, "is not UTF-8 text. Save it as that")]) from None
+    if len(text) > stackfile.MAX_BYTES:
+        raise ConfigError([Problem(flag, "is over 1 MB. Check that it is the right file")])
+    return text
+
+
+def _pasted() -> str:
+    text = ""
+    with _unechoed():
+        typer.echo('Paste the two lines of AIRM\'s "Connect a cluster" dialog, and press Enter. They stay hidden.')
+        while lacking := snippet.missing(text):
+            if not (line := sys.stdin.readline()):
+                raise typer.Abort
+            text += line
+            if line.strip() and snippet.missing(text) == lacking:
+                typer.echo(f"  That was not one of them. Still to come: {' and '.join(lacking)}")
+    return text
+
+
+@contextmanager
+def _unechoed() -> Iterator[None]:
+    """Not getpass, which drops the second line of a paste."""
+    import termios  # Here, so that only this question needs a Unix terminal.
+
+    before = termios.tcgetattr(sys.stdin)
+    termios.tcsetattr(sys.stdin, termios.TCSADRAIN, [*before[:3], before[3] & ~termios.ECHO, *before[4:]])
+    try:
+        yield
+    finally:
+        termios.tcsetattr(sys.stdin, termios.TCSAFLUSH, before)

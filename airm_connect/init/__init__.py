@@ -1,0 +1,1 @@
+"""What `airm-connect init` makes: a project, and a stack in it."""

@@ -1,0 +1,49 @@
+import tomllib
+
+import pytest
+from typer.testing import CliRunner
+
+from airm_connect import graph
+from airm_connect.cli import app
+from tests.support import ROOT
+
+
+def test_the_version_is_the_packages():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert CliRunner().invoke(app, ["--version"]).output == f"airm-connect {version}\n"
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("in", ["init"]),
+        ("verify --stack e", ["eu-1", "eu-2"]),
+        ("fleet up -s u", ["us"]),
+        ("render -C other -s ", ["theirs"]),
+        ("init --context ", ["a", "b"]),
+    ],
+)
+def test_the_shell_completes_commands_stacks_and_contexts(tmp_path, monkeypatch, typed, offered):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "other").mkdir()
+    for name in ("Pulumi.eu-1.yaml", "Pulumi.eu-2.yaml", "Pulumi.us.yaml", "other/Pulumi.theirs.yaml"):
+        (tmp_path / name).touch()
+    for name in "ab":
+        (tmp_path / name).write_text(f"contexts: [{{name: {name}}}]")
+    shell = {
+        "_AIRM_CONNECT_COMPLETE": "complete_bash",
+        "COMP_WORDS": f"airm-connect {typed}",
+        "COMP_CWORD": str(len(typed.split(" "))),
+        "KUBECONFIG": "a:missing:b",
+    }
+    assert CliRunner().invoke(app, env=shell, prog_name="airm-connect").output.split() == offered
+
+
+def test_the_readmes_graph_is_current():
+    assert f"```mermaid\n{graph.mermaid()}```" in (ROOT / "README.md").read_text()
+
+
+def test_the_graph_leaves_out_only_the_edges_that_others_imply():
+    edges = set(map(str.strip, graph.mermaid().splitlines()))
+    assert {"certManager --> gpuOperator", "kuberay -.-> kaiwo", "kuberay --> agent", "kaiwo --> agent"} <= edges
+    assert edges.isdisjoint({"certManager --> agent", "kueue --> agent", "gatewayApi -.-> agent"})
