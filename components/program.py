@@ -3,6 +3,8 @@
 import asyncio
 import gc
 import importlib
+import threading
+from contextlib import suppress
 from pathlib import Path
 
 import pulumi
@@ -11,7 +13,9 @@ from pulumi.runtime import config as runtime_config
 from airm_connect.catalog.parts import PARTS
 from airm_connect.charts.staging import Staging
 from airm_connect.checks import preflight
+from airm_connect.cluster.api import Api
 from airm_connect.config import load
+from airm_connect.config.models import Site
 from airm_connect.errors import ConnectError
 from airm_connect.manifests import Json
 
@@ -32,6 +36,7 @@ async def _connect() -> Json:
     values = runtime_config.get_config_env() | runtime_config.CONFIG.get()
     secret = [key for key in values if runtime_config.is_config_secret(key)]
     config = load.from_pulumi(Path.cwd(), pulumi.get_stack(), values, secret)
+    threading.Thread(target=_warm_up, args=(config,), daemon=True).start()
     # The SDK's largest module takes half a second to import, and what follows mostly waits.
     importing = asyncio.get_running_loop().run_in_executor(None, importlib.import_module, "pulumi_kubernetes.core.v1")
     # A program is not given its own state, but it may refer to its own stack.
@@ -48,3 +53,9 @@ async def _connect() -> Json:
         pulumi.info(f"Reusing {', '.join(reused)}.")
     await importing
     return ClusterConnection("airm", config, plan=plan).outputs
+
+
+def _warm_up(site: Site) -> None:
+    """The provider starts by reading this schema, which takes the API server seconds after any CRD has changed."""
+    with suppress(ConnectError):  # Preflight reports a cluster that does not answer.
+        Api.of(site).touch("/openapi/v2", "application/com.github.proto-openapi.spec.v2@v1.0+protobuf")

@@ -43,9 +43,8 @@ class Api:
         configuration.connection_pool_maxsize = 64
         # As in kubectl and Pulumi, HTTP_PROXY alone is not for an HTTPS server.
         configuration.proxy = urllib.request.getproxies().get("https")
-        kubeconfigs.load(configuration, context, kubeconfig)
+        self._client = kubeconfigs.connect(configuration, context, kubeconfig)
         self.server: str = configuration.host
-        self._client = client.ApiClient(configuration)
 
     @classmethod
     def of(cls, site: "Site") -> Self:
@@ -120,6 +119,11 @@ class Api:
         """A log, or a page that a pod serves."""
         with self._answering():
             return str(self._send("GET", path, None, {"Accept": "*/*"}, query, (5, 10)).data.decode(errors="replace"))
+
+    def touch(self, path: str, accept: str) -> None:
+        """Have the server build a document, without downloading it."""
+        with self._answering():
+            self._send("GET", path, None, {"Accept": accept, "Range": "bytes=0-0"}, {}, _TIMEOUTS).close()
 
     @contextmanager
     def _answering(self) -> Iterator[None]:

@@ -1,29 +1,51 @@
 """Finds the kubeconfig as kubectl does. Each `kubeconfig` here is the config key: a path, content, or nothing."""
 
 import os
+import ssl
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import yaml
 from kubernetes import client
 from kubernetes.config import kube_config
 from kubernetes.config.config_exception import ConfigException
+from urllib3.util import create_urllib3_context
 
 from airm_connect.config.fields import is_kubeconfig_content
 from airm_connect.errors import Unreachable
 from airm_connect.manifests import dig
 
 _WHERE = "$KUBECONFIG or kubernetes:kubeconfig"
+_loading = threading.Lock()  # The client shares those files between threads.
 
 
-def load(configuration: client.Configuration, context: str, kubeconfig: str | None) -> None:
+def connect(configuration: client.Configuration, context: str, kubeconfig: str | None) -> client.ApiClient:
+    """The client writes embedded keys to files until it exits, and Pulumi kills its providers. So, into memory."""
     fix = f"Check kubernetes:context against `kubectl config get-contexts`, and {_WHERE}"
-    with _explained(kubeconfig, f"has no usable context {context}. {fix}"):
+    with _loading, TemporaryDirectory() as scratch, _explained(kubeconfig, f"has no usable context {context}. {fix}"):
         if kubeconfig and is_kubeconfig_content(kubeconfig):
-            kube_config.load_kube_config_from_dict(yaml.safe_load(kubeconfig), context, configuration, False)
+            kube_config.load_kube_config_from_dict(yaml.safe_load(kubeconfig), context, configuration, False, scratch)
         else:
-            kube_config.load_kube_config(os.pathsep.join(map(str, _files(kubeconfig))), context, configuration, False)
+            files = os.pathsep.join(map(str, _files(kubeconfig)))
+            kube_config.load_kube_config(files, context, configuration, False, scratch)
+        connection = client.ApiClient(configuration)
+        in_memory = {"ssl_context": _tls(configuration), "ca_certs": None, "cert_file": None, "key_file": None}
+    connection.rest_client.pool_manager.connection_pool_kw.update(in_memory)
+    return connection
+
+
+def _tls(configuration: client.Configuration) -> ssl.SSLContext:
+    tls = create_urllib3_context(cert_reqs=ssl.CERT_REQUIRED if configuration.verify_ssl else ssl.CERT_NONE)
+    if configuration.ssl_ca_cert:
+        tls.load_verify_locations(configuration.ssl_ca_cert)
+    else:
+        tls.load_default_certs()
+    if configuration.cert_file:
+        tls.load_cert_chain(configuration.cert_file, configuration.key_file)
+    return tls
 
 
 def contexts(kubeconfig: str | None = None) -> list[str]:

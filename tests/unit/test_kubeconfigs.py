@@ -1,0 +1,73 @@
+"""Embedded keys, against a server on loopback that asks for a client certificate."""
+
+import base64
+import json
+import ssl
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from airm_connect.cluster.api import Api
+from airm_connect.errors import Unreachable
+from airm_connect.sandbox.pki import Authority
+from tests.support import CERTIFICATE
+
+
+class Answer(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200)
+        self.send_header("Content-Length", "2")
+        self.end_headers()
+        self.wfile.write(b"{}")
+
+
+def embedded(content):
+    return base64.b64encode(content).decode()
+
+
+@pytest.fixture
+def kubeconfig(tmp_path, monkeypatch):
+    (tmp_path / "temporary").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "temporary"))
+    monkeypatch.setattr("urllib.request.getproxies", dict)
+    authority = Authority.create(tmp_path)
+    pair = authority.issue("localhost")
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=authority.certificate)
+    tls.verify_mode = ssl.CERT_REQUIRED
+    tls.load_cert_chain(pair)
+
+    def kubeconfig(**cluster):
+        cluster = {"certificate-authority-data": embedded(authority.certificate.read_bytes())} | cluster
+        user = dict.fromkeys(("client-certificate-data", "client-key-data"), embedded(pair.read_bytes()))
+        return json.dumps(
+            {
+                "clusters": [{"name": "c", "cluster": cluster | {"server": f"https://127.0.0.1:{server.server_port}"}}],
+                "users": [{"name": "u", "user": user}],
+                "contexts": [{"name": "it", "context": {"cluster": "c", "user": "u"}}],
+            }
+        )
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Answer) as server:
+        server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield kubeconfig
+        server.shutdown()
+
+
+def test_an_embedded_key_logs_in_and_stays_in_no_file(kubeconfig, tmp_path):
+    with ThreadPoolExecutor(4) as pool:
+        clients = list(pool.map(lambda _: Api("it", kubeconfig()), range(8)))
+    assert list((tmp_path / "temporary").iterdir()) == []
+    assert [api.get("/version") for api in clients] == [{}] * 8
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"certificate-authority-data": embedded(CERTIFICATE.encode())}, {"tls-server-name": "example.com"}]
+)
+def test_the_server_is_verified_unless_the_kubeconfig_says_not_to(kubeconfig, wrong):
+    with pytest.raises(Unreachable, match="CERTIFICATE_VERIFY_FAILED"):
+        Api("it", kubeconfig(**wrong)).get("/version")
+    with pytest.warns(match="Unverified"):
+        assert Api("it", kubeconfig(**wrong, **{"insecure-skip-tls-verify": True})).get("/version") == {}
