@@ -13,6 +13,7 @@ from airm_connect.checks.verify.subject import Options, Subject
 from airm_connect.cluster import identity, kubeconfigs
 from airm_connect.cluster.api import Api
 from airm_connect.config import load, stackfile
+from airm_connect.config.fields import reveal
 from airm_connect.config.models import StackConfig
 from airm_connect.errors import ConnectError
 from airm_connect.manifests import Json
@@ -22,9 +23,11 @@ def config(project: Path, stack: str) -> StackConfig:
     stackfile.read(project, stack)  # Refuses a file that Pulumi would choke on.
     entries = _json(project, stack, "config", "--show-secrets")
     values = {key: entry.get("value", "") for key, entry in entries.items()}
-    if kubeconfig := values.get("kubernetes:kubeconfig", "").strip():
-        values["kubernetes:kubeconfig"] = kubeconfigs.seen_from(project, kubeconfig)
-    return load.from_pulumi(project, stack, values, [key for key, entry in entries.items() if entry["secret"]])
+    loaded = load.from_pulumi(project, stack, values, [key for key, entry in entries.items() if entry["secret"]])
+    if not loaded.kubeconfig:
+        return loaded
+    found = kubeconfigs.seen_from(project, reveal(loaded.kubeconfig))
+    return loaded.model_copy(update={"kubeconfig": type(loaded.kubeconfig)(found)})
 
 
 def outputs(project: Path, stack: str) -> Json:

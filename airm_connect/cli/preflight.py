@@ -51,13 +51,11 @@ def report(project: Path, stack: str, *, destroy: bool = False, probe: bool = Fa
 
 
 def print_table(findings: list[Finding]) -> None:
-    table = Table("", "Check", Column("Finding", overflow="fold"), Column("Fix", overflow="fold"), box=box.SIMPLE_HEAD)
+    table = Table("", Column("Check", overflow="fold"), Column("Finding", overflow="fold"), box=box.SIMPLE_HEAD)
     for level, subject, message, fix, change in findings:
+        advice = f"\nFix: {fix}{' see below.' * bool(change)}" if fix else ""
         # Text, so that rich reads no markup into what the cluster says.
-        table.add_row(
-            Text(level, _COLOURS[level]),
-            *map(Text, (subject, message, f"{fix} see below." if change else fix)),
-        )
+        table.add_row(Text(level, _COLOURS[level]), Text(subject), Text(message + advice))
     Console().print(table)
     for finding in findings:
         if finding.change:

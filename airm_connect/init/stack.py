@@ -64,7 +64,10 @@ class Draft:
 
     def require_new_cluster_name(self, name: str) -> None:
         for stack in members.every(self.project):
-            theirs = stackfile.read(self.project, stack).values.get(full_key("clusterName"))
+            try:
+                theirs = stackfile.read(self.project, stack).values.get(full_key("clusterName"))
+            except ConfigError:  # No answer could put another stack's file right.
+                continue
             if str(theirs).strip().lower() == name.lower():
                 message = f"is taken by stack {stack}, and AIRM needs it unique, ignoring case. Choose another"
                 raise ConfigError([Problem("--cluster-name", message)])
@@ -77,12 +80,11 @@ class Draft:
 
     def create(self, stack: str, secrets_provider: str | None) -> Path:
         secrets = {key: value for key, value in self.own.items() if isinstance(value, SecretStr)}
-        # The versions are the longest and the least read, so they go last.
-        plain = sorted((key for key in self.own if key not in secrets), key=lambda key: key == full_key("components"))
+        plain = {key: value for key, value in self.own.items() if key not in secrets}
         path = stackfile.path_of(self.project, stack)
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("x", encoding="utf-8") as file:
-            file.write(manifests.dump({"config": {key: self.own[key] for key in plain}}))
+            file.write(manifests.dump({"config": plain}))
         with ExitStack() as undo:
             undo.callback(path.unlink, missing_ok=True)
             flags = [f"--secrets-provider={secrets_provider}"] if secrets_provider else []

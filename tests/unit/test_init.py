@@ -135,3 +135,10 @@ def test_a_nested_setting_has_the_type_that_pulumi_would_give_it(tmp_path, typed
     draft = Draft.of(tmp_path)
     draft.set_typed("components.kueue.values.a:b", typed)
     assert draft.own["airm-connect:components"]["kueue"] == {"version": "0.13.3", "values": {"a:b": stored}}
+
+
+def test_a_name_is_compared_with_every_stack_that_can_be_read(tmp_path):
+    (tmp_path / "Pulumi.broken.yaml").write_text("config: [")
+    (tmp_path / "Pulumi.old.yaml").write_text("config: {clusterName: GPU-1}")
+    with pytest.raises(ConfigError, match="is taken by stack old"):
+        Draft.of(tmp_path).require_new_cluster_name("gpu-1")
