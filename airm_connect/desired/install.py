@@ -6,12 +6,17 @@ from typing import Self
 from airm_connect.catalog.parts import Part
 from airm_connect.config import rules
 from airm_connect.config.models import PartSettings
+from airm_connect.desired import namespaces
 from airm_connect.desired.namespaces import PodSecurity
 from airm_connect.errors import ConfigError
 from airm_connect.images import Mirror
 from airm_connect.manifests import Json, dig, merge
 
 DEVICE_CONFIG_MARK = "deviceConfig"
+
+# Programs written against 0.1 find these here.
+MANAGED_BY, POD_SECURITY_LABEL = namespaces.MANAGED_BY, namespaces.POD_SECURITY_LABEL
+namespace_object = namespaces.namespace_object
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,16 @@
 """Upgrades, handing over, and removal."""
 
+import ast
+import inspect
+import pkgutil
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from airm_connect.manifests import manifest, merge
 from tests.engine.harness import Project, eventually, has
-from tests.support import ROOT
+from tests.support import ROOT, require_tools
 
 
 def served(project, crd):
@@ -17,12 +22,39 @@ def external_secret(version):
     return manifest(f"external-secrets.io/{version}", "ExternalSecret", "db", "team", spec=spec)
 
 
-def test_a_stack_from_the_previous_release_and_the_two_upgrades(sandbox, mirror, tmp_path):
-    commit = Path(__file__).with_name("previous-release").read_text().strip()
-    subprocess.run(["git", "clone", "--quiet", "--no-checkout", ROOT, tmp_path / "old"], check=True)
-    subprocess.run(["git", "-C", tmp_path / "old", "checkout", "--quiet", commit], check=True)
+@pytest.fixture(scope="module")
+def previous_release(request, tmp_path_factory):
+    require_tools(request, "git", "pulumi")
+    commit, folder = Path(__file__).with_name("previous-release").read_text().strip(), tmp_path_factory.mktemp("old")
+    subprocess.run(["git", "clone", "--quiet", "--no-checkout", ROOT, folder], check=True)
+    subprocess.run(["git", "-C", folder, "checkout", "--quiet", commit], check=True)
+    return folder
+
+
+def interface(source):
+    """Each public function, class and method, with its parameters."""
+    for file in (*source.glob("airm_connect/**/[!_]*.py"), *source.glob("components/[!_]*.py")):
+        module = ".".join(file.relative_to(source).with_suffix("").parts)
+        for node in ast.parse(file.read_text()).body:
+            members = node.body if isinstance(node, ast.ClassDef) else ()
+            for owner, each in [((), node), *(((node.name,), member) for member in members)]:
+                path = (*owner, each.name) if isinstance(each, ast.FunctionDef | ast.ClassDef) else ("_",)
+                if not any(name.startswith("_") and name != "__init__" for name in path):
+                    arguments = [*each.args.args, *each.args.kwonlyargs] if isinstance(each, ast.FunctionDef) else ()
+                    yield f"{module}:{'.'.join(path)}", {argument.arg for argument in arguments} - {"cls"}
+
+
+def test_every_function_class_and_argument_of_the_previous_release_is_still_there(previous_release):
+    released = dict(interface(previous_release))
+    assert "cluster_name" in released["components.gpu_operator:GpuOperator.__init__"]
+    for name, parameters in released.items():
+        if callable(now := pkgutil.resolve_name(name)) and parameters:
+            assert parameters <= inspect.signature(now).parameters.keys(), name
+
+
+def test_a_stack_from_the_previous_release_and_the_two_upgrades(previous_release, sandbox, mirror, tmp_path):
     project = Project(tmp_path / "project", sandbox)
-    project.check_out(tmp_path / "old")
+    project.check_out(previous_release)
     project.init(mirror).up()
     project.apply(manifest("v1", "Namespace", "team"), external_secret("v1beta1"))
     running, outputs = project.uids("deployments,deviceconfigs,externalsecrets", "-A"), project.outputs()
