@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from airm_connect.checks import preflight
@@ -60,11 +60,11 @@ def needs_passphrase(project: Path, secrets_provider: str | None) -> bool:
     return (by_default or secrets_provider == "passphrase") and not given
 
 
-def pulumi(project: Path, *arguments: str, stdin: str = "") -> str:
+def pulumi(project: Path, *arguments: str, stdin: str = "", env: Mapping[str, str] | None = None) -> str:
     if not shutil.which("pulumi"):
         raise ConnectError("pulumi is not on PATH. Install it from https://www.pulumi.com/docs/install/")
     command = ["pulumi", *arguments, "--non-interactive"]
-    done = subprocess.run(command, cwd=project, input=stdin, capture_output=True, encoding="utf-8")
+    done = subprocess.run(command, cwd=project, input=stdin, env=env, capture_output=True, encoding="utf-8")
     if done.returncode:
         raise _Failed(f"`pulumi {arguments[0]}` failed: {done.stderr.strip()}")
     return done.stdout

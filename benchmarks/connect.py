@@ -73,7 +73,7 @@ def main(rounds: int, pod_seconds: int) -> None:
 
 
 @contextmanager
-def _empty_cluster(pod_seconds: int = 0) -> Iterator[None]:
+def _empty_cluster(pod_seconds: int) -> Iterator[None]:
     """With the demo's stack, but forwarding to a store elsewhere, as in the guide. No chart is staged yet."""
     demo.down(ROOT)
     shutil.rmtree(ROOT / staging.FOLDER / "stacks" / demo.STACK, ignore_errors=True)

@@ -2,14 +2,13 @@
 
 import os
 import secrets
-import subprocess
 import uuid
 from pathlib import Path
 
 import requests
 import semver
 
-from airm_connect import manifests
+from airm_connect import manifests, stacks
 from airm_connect.catalog.parts import PARTS
 from airm_connect.catalog.stores import BUILT_IN_USER
 from airm_connect.errors import ConnectError
@@ -97,7 +96,4 @@ def down(project: Path) -> None:
 
 
 def _pulumi(project: Path, *arguments: str, stdin: str = "") -> None:
-    command = ["pulumi", *arguments, "--stack", STACK, "--cwd", str(project)]
-    done = subprocess.run(command, input=stdin, env=os.environ | environment(), capture_output=True, text=True)
-    if done.returncode:
-        raise ConnectError(f"`pulumi {arguments[0]}` failed: {done.stderr.strip()}")
+    stacks.pulumi(project, *arguments, "--stack", STACK, stdin=stdin, env=os.environ | environment())
