@@ -47,6 +47,14 @@ def parse_those(text: str, wanted: Callable[[str], bool]) -> list[Json]:
     return parse("---".join(filter(wanted, re.split(r"(?m)^---$", text))))
 
 
+def parse_all_but_crds(text: str) -> list[Json]:
+    return [obj for obj in parse_those(text, lambda each: f"\nkind: {CRD}\n" not in each) if obj["kind"] != CRD]
+
+
+def label_of(obj: Json) -> str:
+    return f"{obj['kind']} {name_of(obj)}"
+
+
 def dump(data: Json) -> str:
     return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
 
@@ -83,6 +91,19 @@ def merge(base: Json, override: Json) -> Json:
         both_maps = isinstance(value, dict) and isinstance(base.get(key), dict)
         merged[key] = merge(base[key], value) if both_maps else value
     return merged
+
+
+def nested(path: str, value: object) -> Json:
+    """The value at a dotted path."""
+    key, dot, rest = path.partition(".")
+    return {key: nested(rest, value) if dot else value}
+
+
+def without(data: Json, path: str) -> Json:
+    """A copy that lacks the value at a dotted path, and each map that held only that."""
+    key, dot, rest = path.partition(".")
+    inner = without(data[key], rest) if dot and key in data else {}
+    return {name: value for name, value in data.items() if name != key} | ({key: inner} if inner else {})
 
 
 def selects(selector: Json | None, labels: Json) -> bool:

@@ -15,6 +15,9 @@ def apply(objects: list[Json], mirror: Mirror | None = None) -> list[Json]:
         # deletes it, and the uninstall then waits for ever.
         if obj["kind"] == manifests.CRD or "aggregationRule" in obj:
             obj["metadata"]["annotations"] = (obj["metadata"].get("annotations") or {}) | KEEP
+        # Helm waits until all but `maxUnavailable` of a DaemonSet's pods are ready, and we wait for no GPU node.
+        if obj["kind"] == "DaemonSet" and manifests.dig(obj, "spec", "updateStrategy", "type") != "OnDelete":
+            obj["spec"]["updateStrategy"] = {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": "100%"}}
     objects = without_latest(objects)
     return list(map(mirror.apply, objects)) if mirror else objects
 

@@ -28,7 +28,9 @@ def objects(config: StackConfig, staging: Staging, leave_out: Collection[str] = 
             namespaces[install.namespace] = namespace_object(install.namespace, install.pod_security)
     yield from namespaces.values()
     for install in wanted:
-        yield from _part_objects(install, staging)
+        yield from _part_objects(staging.fitted(install), staging)
+    if runtime_config := stack.runtime_config(config):
+        yield runtime_config
     yield from masked(forwarder)
 
 

@@ -34,6 +34,18 @@ def outputs(project: Path, stack: str) -> Json:
     return _json(project, stack, "stack", "output")
 
 
+def last_run(project: Path, stack: str) -> Json:
+    """The outputs, with the claim that the state holds. Outputs appear only once a run has succeeded."""
+    previous = outputs(project, stack)
+    if "claim" in previous:
+        return previous
+    state = json.loads(pulumi(project, "stack", "export", "--stack", stack))["deployment"]
+    for resource in state.get("resources") or ():
+        if resource["type"].endswith("/airm-connect:Claim"):
+            return previous | {"claim": resource["id"], "clusterUid": resource["outputs"]["clusterUid"]}
+    return previous | {"claim": ""}
+
+
 def reader(project: Path, stack: str, options: Options) -> Callable[[], Subject]:
     """Reads the stack's cluster afresh at each call, for `verify`."""
     settings, previous = config(project, stack), outputs(project, stack)

@@ -8,6 +8,7 @@ from pydantic import SecretStr
 
 from airm_connect import manifests
 from airm_connect.catalog.parts import KAIWO, Chart, Manifest, Source
+from airm_connect.charts.staging import Staging
 from airm_connect.config.models import StackConfig
 from airm_connect.desired import metrics, stack
 from airm_connect.desired.install import Install
@@ -18,8 +19,9 @@ from airm_connect.manifests import Json
 def script(config: StackConfig, folder: Path) -> str:
     """Writes the files that it needs to `folder`. It can be run again, which is the repeat by hand."""
     guide = _Guide(Path(str(config.chart_mirror)), folder)
+    staging = Staging(folder, "by-hand", config)
     forwarder = metrics.objects(config.metrics, config, config, stack.exporters(config))
-    lines = [line for install in stack.installs(config) for line in guide.steps(install)]
+    lines = [line for install in stack.installs(config) for line in guide.steps(staging.fitted(install))]
     lines += guide.apply("forwarder", [namespace_object(config.metrics.namespace, metrics.POD_SECURITY), *forwarder])
     return "\n".join(["set -euo pipefail", *lines])
 

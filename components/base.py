@@ -13,11 +13,11 @@ from airm_connect.checks.plan import THIS_STACK, Decision
 from airm_connect.desired import image_mirror
 from airm_connect.desired.install import Install
 from airm_connect.desired.namespaces import PodSecurity
-from airm_connect.manifests import Json, merge
+from airm_connect.manifests import Json, label_of, manifest, merge
 
 from . import progress
 from .cluster import Cluster
-from .resources import CrdBundle, Namespace, ObjectGroup, Ownership, as_input, declare_object
+from .resources import CrdBundle, Namespace, ObjectGroup, Ownership, Vacancy, as_input, declare_object
 
 Resources = list[pulumi.Resource]
 
@@ -41,18 +41,25 @@ class Component(pulumi.ComponentResource):
 
     def _namespace(self, stem: str, name: str, pod_security: PodSecurity) -> Namespace:
         props = self.cluster.connection | {"name": name, "podSecurity": pod_security}
+        if f"Namespace {name}" in self.cluster.missing:
+            props["resume"] = True
         return Namespace(self._named(stem), props, self._after([]))
 
     def _objects(self, objects: Iterable[Json], after: Resources, *, retain: bool = False) -> Resources:
         options = self._in_cluster(after).merge(pulumi.ResourceOptions(retain_on_delete=retain))
-        return [declare_object(self._named(_stem(obj)), obj, options) for obj in objects]
+        return [
+            declare_object(self._named(_stem(obj)), obj, options, gone=label_of(obj) in self.cluster.missing)
+            for obj in objects
+        ]
 
     def _install(self, install: Install) -> Resources:
         """Declare a part, unless it is left out, and return what must exist for it to count as running."""
         part, cluster, retain = install.part, self.cluster, install.settings.retain
         if install.left_out:
             return []
-        install = image_mirror.apply(install, cluster.site)
+        install = cluster.staging.fitted(image_mirror.apply(install, cluster.site))
+        if not cluster.preflighted:
+            self._base = self._after([self._vacancy(install)])
         decision = cluster.decisions.get(part.key, Decision(THIS_STACK))
         controller, bundle = (None, None) if install.objects_only else (part.controller, part.crds)
         crd_bundle = self._crd_bundle(install, bundle, decision) if bundle else None
@@ -83,14 +90,29 @@ class Component(pulumi.ComponentResource):
         cluster.provide(Need(part.key, "running"), running)
         return running
 
-    def _ownership(self, install: Install, decision: Decision, after: Resources) -> Ownership:
+    def _identity(self, install: Install) -> Json:
         has_release = isinstance(install.part.controller, Chart) and not install.objects_only
-        props = self.cluster.connection | {
+        return {
+            **self.cluster.connection,
             "stack": self.cluster.stack,
-            "owner": self.cluster.owner,
             "part": install.mark,
             "namespace": install.namespace,
             "release": install.part.name if has_release else "",
+        }
+
+    def _vacancy(self, install: Install) -> Vacancy:
+        objects = [] if install.settings.adopt else list(install.objects)
+        if isinstance(source := install.part.controller, Manifest):
+            objects += contents.controller(self.cluster.staging.stage(source, install.version), install)
+        names = [
+            manifest(obj["apiVersion"], obj["kind"], obj["metadata"]["name"], obj["metadata"].get("namespace"))
+            for obj in objects
+        ]
+        return Vacancy(self._named(install.mark), self._identity(install) | {"objects": names}, self._after([]))
+
+    def _ownership(self, install: Install, decision: Decision, after: Resources) -> Ownership:
+        props = self._identity(install) | {
+            "owner": self.cluster.owner,
             "timeoutSeconds": install.settings.timeout_seconds,
             "retain": install.settings.retain,
             "resume": decision.resume,
@@ -143,10 +165,14 @@ class Component(pulumi.ComponentResource):
         progress.explain_waits(self.cluster.site, install, ownership, release)
         return release
 
-    def _manifest(self, install: Install, manifest: Manifest, after: Resources) -> pulumi.Resource:
-        objects = contents.controller(self.cluster.staging.stage(manifest, install.version), install)
-        options = self._in_cluster(after).merge(pulumi.ResourceOptions(retain_on_delete=install.settings.retain))
-        return ObjectGroup(self._named(install.part.name), objects, self, options)
+    def _manifest(self, install: Install, source: Manifest, after: Resources) -> pulumi.Resource:
+        objects = contents.controller(self.cluster.staging.stage(source, install.version), install)
+        timeout = f"{install.settings.timeout_seconds}s"
+        options = pulumi.ResourceOptions(
+            retain_on_delete=install.settings.retain, custom_timeouts=pulumi.CustomTimeouts(timeout, timeout, timeout)
+        )
+        each = self._in_cluster(after).merge(options)
+        return ObjectGroup(self._named(install.part.name), objects, self, each, self.cluster.missing)
 
 
 def _stem(obj: Json) -> str:

@@ -20,7 +20,8 @@ class Cluster:
     """One provider, and the graph: components that share a `Cluster` wait for what the catalog says.
 
     With `claim`, the stack takes the whole cluster for itself, and no second stack can. `decisions` are
-    preflight's, which say what a part needs beyond a plain install.
+    preflight's, which say what a part needs beyond a plain install. `missing` are our objects that it did not find;
+    None means that no preflight has run.
     """
 
     def __init__(
@@ -31,11 +32,14 @@ class Cluster:
         claim: bool = False,
         decisions: Mapping[str, Decision] | None = None,
         parent: pulumi.Resource | None = None,
+        missing: frozenset[str] | None = None,
     ) -> None:
         helm.require()
         self.name = name
         self.site = site
         self.decisions = decisions or {}
+        self.preflighted = missing is not None
+        self.missing = missing or frozenset()
         self.stack = stack_name()
         self.staging = Staging(Path.cwd(), pulumi.get_stack(), site)
         # An empty kubeconfig keeps the SDK from copying $KUBECONFIG into the state.

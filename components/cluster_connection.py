@@ -30,9 +30,10 @@ class ClusterConnection(pulumi.ComponentResource):
         self, name: str, config: StackConfig, opts: pulumi.ResourceOptions | None = None, *, plan: Plan | None = None
     ) -> None:
         super().__init__("airm-connect:index:ClusterConnection", name, None, opts)
+        missing = plan.missing if plan else None
         plan = plan or Plan.unchecked(config)
         config = plan.resolve(config)
-        cluster = Cluster(name, config, claim=True, decisions=plan.decisions, parent=self)
+        cluster = Cluster(name, config, claim=True, decisions=plan.decisions, parent=self, missing=missing)
         child = pulumi.ResourceOptions(parent=self, depends_on=opts.depends_on if opts else None)
         settings = config.components
 
@@ -46,6 +47,9 @@ class ClusterConnection(pulumi.ComponentResource):
             exporter_sets=exporters.sets,
             opts=child,
         )
+        # Only preflight can tell that nobody else has one.
+        configures = cluster.preflighted and not plan.facts.their_runtime_config
+        configures = configures and bool(stack.runtime_config(config, reused=plan.decisions["aimEngine"].reused))
         components = [
             CertManager(name, cluster, settings=settings.cert_manager, opts=child),
             ExternalSecrets(name, cluster, settings=settings.external_secrets, opts=child),
@@ -74,6 +78,8 @@ class ClusterConnection(pulumi.ComponentResource):
                 settings=settings.aim_engine,
                 kserve=settings.kserve,
                 gateway_api=settings.gateway_api,
+                gpus=config.gpu,
+                inference=config.inference if configures else None,
                 opts=child,
             ),
             ClusterAgent(

@@ -1,6 +1,8 @@
 """The resources behind our dynamic providers, and our own objects as typed resources."""
 
 import importlib
+from collections.abc import Collection
+from datetime import UTC, datetime
 from itertools import groupby
 from typing import Any
 
@@ -11,15 +13,17 @@ from pydantic.alias_generators import to_snake
 
 from airm_connect.desired import secret_store
 from airm_connect.desired.pods import NO_WAIT
-from airm_connect.manifests import Json, map_secrets, merge, name_of
+from airm_connect.manifests import Json, label_of, map_secrets, merge, name_of
 from airm_connect.providers.claim import ClaimProvider
 from airm_connect.providers.crds import CrdBundleProvider
 from airm_connect.providers.namespace import NamespaceProvider
 from airm_connect.providers.ownership import OwnershipProvider
 from airm_connect.providers.seal import SealProvider
+from airm_connect.providers.vacancy import VacancyProvider
 
 FORCE = {"pulumi.com/patchForce": "true"}
 """Preflight has made sure that the object is ours, so a field that someone edited is no reason to fail."""
+_RESTORED = "airm-connect/restored-at"
 
 
 class Claim(dynamic.Resource, module="airm-connect", name="Claim"):
@@ -40,6 +44,11 @@ class Ownership(dynamic.Resource, module="airm-connect", name="Ownership"):
         super().__init__(OwnershipProvider(), name, props, opts)
 
 
+class Vacancy(dynamic.Resource, module="airm-connect", name="Vacancy"):
+    def __init__(self, name: str, props: Json, opts: pulumi.ResourceOptions) -> None:
+        super().__init__(VacancyProvider(), name, props, opts)
+
+
 class Namespace(dynamic.Resource, module="airm-connect", name="Namespace"):
     def __init__(self, name: str, props: Json, opts: pulumi.ResourceOptions) -> None:
         super().__init__(NamespaceProvider(), name, props, opts)
@@ -56,7 +65,18 @@ def as_input(data: object) -> Any:
     return map_secrets(data, lambda secret: pulumi.Output.secret(secret.get_secret_value()))
 
 
-def declare_object(name: str, obj: Json, opts: pulumi.ResourceOptions) -> pulumi.CustomResource:
+def declare_object(name: str, obj: Json, opts: pulumi.ResourceOptions, *, gone: bool = False) -> pulumi.CustomResource:
+    """An object that is `gone` from the cluster is made again, although the state may still hold it."""
+    if gone:  # Pulumi compares inputs, and cannot update what is not there. So, a new input that replaces.
+        obj = merge(obj, {"metadata": {"annotations": {_RESTORED: f"{datetime.now(UTC):%FT%TZ}"}}})
+    restored = [f'metadata.annotations["{_RESTORED}"]']
+    opts = opts.merge(
+        pulumi.ResourceOptions(replace_on_changes=restored, delete_before_replace=True)
+        if gone
+        else pulumi.ResourceOptions(ignore_changes=restored)
+    )
+    if obj["kind"] == "Secret":  # `kubectl apply` copies the data into an annotation, which the provider reads back.
+        opts = opts.merge(pulumi.ResourceOptions(additional_secret_outputs=["metadata"]))
     group, _, version = obj["apiVersion"].rpartition("/")
     body = {to_snake(key): value for key, value in as_input(merge(obj, {"metadata": {"annotations": FORCE}})).items()}
     if "." in group and not group.endswith(".k8s.io"):
@@ -78,7 +98,14 @@ def declare_object(name: str, obj: Json, opts: pulumi.ResourceOptions) -> pulumi
 class ObjectGroup(pulumi.ComponentResource):
     """A manifest's objects. Not yaml.v2, which fails a preview that cannot reach the cluster."""
 
-    def __init__(self, name: str, objects: list[Json], parent: pulumi.Resource, each: pulumi.ResourceOptions) -> None:
+    def __init__(
+        self,
+        name: str,
+        objects: list[Json],
+        parent: pulumi.Resource,
+        each: pulumi.ResourceOptions,
+        missing: Collection[str] = (),
+    ) -> None:
         alias = pulumi.Alias(type_="kubernetes:yaml/v2:ConfigGroup")
         super().__init__(
             "airm-connect:index:ObjectGroup", name, None, pulumi.ResourceOptions(parent=parent, aliases=[alias])
@@ -88,7 +115,9 @@ class ObjectGroup(pulumi.ComponentResource):
             options = each.merge(pulumi.ResourceOptions(parent=self, depends_on=earlier))
             # The provider would watch each Service for ten seconds. As in Helm, its Deployment's readiness will do.
             bodies = (merge(obj, NO_WAIT) if obj["kind"] == "Service" else obj for obj in wave)
-            earlier = [declare_object(f"{name}:{name_of(obj)}", obj, options) for obj in bodies]
+            earlier = [
+                declare_object(f"{name}:{name_of(obj)}", obj, options, gone=label_of(obj) in missing) for obj in bodies
+            ]
         self.register_outputs({})
 
 

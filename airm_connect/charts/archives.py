@@ -20,7 +20,7 @@ def pack(name: str, version: str, description: str, files: Mapping[str, bytes]) 
 
 
 def read(archive: bytes, path: str) -> bytes:
-    """One file of the top-level chart."""
+    """One file of the top-level chart. Empty if it has none of that name."""
     with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
-        file = tar.extractfile(next(member for member in tar if member.name.partition("/")[2] == path))
+        file = next((tar.extractfile(member) for member in tar if member.name.partition("/")[2] == path), None)
         return file.read() if file else b""

@@ -17,23 +17,34 @@ from airm_connect.manifests import CRD, Json, dig
 if TYPE_CHECKING:
     from airm_connect.desired.install import Install
 
+SOURCE = "airm-connect/source"
+"""The annotation that names the file from which a bundle's CRD was last applied."""
 _IN_CRDS_FOLDER = re.compile(r"[^/]+(/charts/[^/]+)*/crds/.+\.(ya?ml|json)")
 
 
 def crds(path: Path, namespace: str, skipped_groups: Collection[str] = ()) -> list[Json]:
-    """The CRDs of a manifest, of a chart's `crds/` folders or, failing those, of its templates."""
+    return crds_in(bundle_text(path, namespace), skipped_groups)
+
+
+def bundle_text(path: Path, namespace: str) -> str:
+    """A manifest, or a chart's `crds/` folders or, failing those, its templates."""
     if path.suffix == ".yaml":
-        objects = manifests.parse(path.read_bytes())
-    else:
-        objects = _crds_folders(path) or helm.template(path, "crds", namespace, {})
+        return path.read_text(encoding="utf-8-sig")
+    with tarfile.open(path) as archive:
+        files = (archive.extractfile(member) for member in archive if _IN_CRDS_FOLDER.fullmatch(member.name))
+        text = "\n---\n".join(file.read().decode("utf-8-sig") for file in files if file)
+    return text or helm.render(path, "crds", namespace, {})
+
+
+def crds_in(text: str, skipped_groups: Collection[str] = (), mentioning: Collection[str] = ("",)) -> list[Json]:
+    """`mentioning` spares the parsing of documents that hold none of these words."""
+    objects = manifests.parse_those(text, lambda each: CRD in each and any(word in each for word in mentioning))
     by_name = {obj["metadata"]["name"]: obj for obj in objects if obj["kind"] == CRD}
     return [crd for crd in by_name.values() if crd["spec"]["group"] not in skipped_groups]
 
 
-def _crds_folders(chart: Path) -> list[Json]:
-    with tarfile.open(chart) as archive:
-        files = (archive.extractfile(member) for member in archive if _IN_CRDS_FOLDER.fullmatch(member.name))
-        return [obj for file in files if file for obj in manifests.parse(file.read())]
+def default_values(chart: Path) -> Json:
+    return next(iter(manifests.parse(archives.read(chart.read_bytes(), "values.yaml"))), {})
 
 
 def controller(path: Path, install: Install) -> list[Json]:

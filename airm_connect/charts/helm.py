@@ -43,9 +43,9 @@ def run(*arguments: str | Path, stdin: str = "", timeout: int = 300) -> str:
     return done.stdout
 
 
-def render(chart: Path, release: str, namespace: str, values: Json, *flags: str) -> str:
+def render(chart: Path, release: str, namespace: str, values: Json, *flags: str, kubernetes: str = "") -> str:
     """A chart's objects and hooks. Secret values are masked first."""
-    arguments = ("--namespace", namespace, "--kube-version", ASSUMED_KUBERNETES, "--skip-tests", *flags)
+    arguments = ("--namespace", namespace, "--kube-version", kubernetes or ASSUMED_KUBERNETES, "--skip-tests", *flags)
     return _rendered(chart.read_bytes(), json.dumps(manifests.masked(values)), release, chart, *arguments)
 
 

@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 import airm_connect
-from airm_connect.catalog.parts import AGENT, Source
+from airm_connect.catalog.parts import AGENT, Chart, Source
 from airm_connect.charts import contents, helm, lock, origins
 from airm_connect.config.models import Site
 from airm_connect.desired.install import Install
@@ -67,6 +67,12 @@ class Staging:
         paths = [self.project / self.stage(source, install.version) for source in install.part.sources]
         if install.part is AGENT:
             contents.require_cluster_name(paths[0], install)
+
+    def fitted(self, install: Install) -> Install:
+        """With only those of our optional values that its chart has."""
+        if not (install.optional_values and isinstance(chart := install.part.controller, Chart)):
+            return install
+        return install.fitted_to(contents.default_values(self.project / self.stage(chart, install.version)))
 
     def post_renderer(self, install: Install) -> str | None:
         """Helm takes one executable and no arguments, and its path is stored: so, a launcher for each use."""

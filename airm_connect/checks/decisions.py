@@ -1,5 +1,6 @@
 """For each part: install it, reuse it, or stop and explain."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
@@ -8,7 +9,7 @@ from airm_connect.catalog.parts import GPU_OPERATOR, Chart, Part
 from airm_connect.catalog.signatures import GPU_SUBCHARTS, SIGNATURES, Signature
 from airm_connect.checks.finding import Finding
 from airm_connect.checks.plan import EXTERNAL, THIS_STACK, Decision, as_configured
-from airm_connect.cluster import workloads
+from airm_connect.cluster import evidence, releases, workloads
 from airm_connect.cluster.owners import Owner, applied_by_us, owner_of
 from airm_connect.cluster.releases import Release
 from airm_connect.cluster.view import View
@@ -25,37 +26,32 @@ def site_subcharts(view: View, our_release: Owner) -> tuple[str, ...]:
 def without_cluster(part: Part, settings: PartSettings, stored: Json) -> tuple[Decision, list[Finding]]:
     """What the last run decided. `stored` is this part's entry in its outputs."""
     if stored.get("owner") == THIS_STACK:
-        return _keep(part, settings, stored, stored.get("namespace", ""), retained=stored.get("retain", False))
+        return _keep(
+            part, settings, stored.get("version"), stored.get("namespace", ""), may_leave=stored.get("retain", False)
+        )
     if settings.mode == "auto" and not settings.adopt and stored.get("owner", EXTERNAL) != EXTERNAL:
         return Decision(stored["owner"], stored.get("version", ""), stored.get("namespace", "")), []
     return as_configured(part, settings), []
 
 
 def _keep(
-    part: Part, settings: PartSettings, stored: Json, namespace: str, *, retained: bool
+    part: Part, settings: PartSettings, installed: str | None, namespace: str, *, may_leave: bool
 ) -> tuple[Decision, list[Finding]]:
     """A part that this stack has installed."""
     key, decision = f"components.{part.key}", as_configured(part, settings)
-    installed, findings = stored.get("version"), []
+    findings = []
 
     def stop(message: str, fix: str) -> None:
         findings.append(Finding("stop", part.title, message, fix))
 
     if not decision.ours:
-        if not retained and part.controller:
+        if not may_leave and part.controller:
             stop(
                 "This stack installed it, so `mode: external` would uninstall it.",
                 f"To hand it over, remove the mode, set {key}.retain to true and run `pulumi up`; then set the mode.",
             )
     elif decision.namespace != namespace:
         stop(f"It runs in {namespace}, and a release cannot move.", f"Set {key}.namespace to {namespace}.")
-    elif (
-        part.key == "externalSecrets" and versions.older(decision.version, "0.16") and versions.older("0.16", installed)
-    ):
-        stop(
-            f"{decision.version} cannot read the objects that {installed} stored.",
-            f"Set {key}.version to {installed}.",
-        )
     elif versions.older(decision.version, installed):
         message = f"It goes down from {installed} to {decision.version}, CRDs included."
         findings.append(Finding("warn", part.title, message, f"Check {key}.version."))
@@ -102,7 +98,7 @@ class Decider:
         """The part's controllers or, for a part that has none, its CRDs unless we left them."""
         if self.part.controller:
             return self.view.controllers(self._signature)
-        return [crd for crd in self.view.crds_in(self._signature.groups) if not applied_by_us(crd)]
+        return [crd for crd in self.view.crds_of(self._signature) if not applied_by_us(crd)]
 
     def _ok(self, message: str) -> None:
         self.findings.append(Finding("ok", self.part.title, message))
@@ -116,9 +112,16 @@ class Decider:
     def _ours(self) -> Decision:
         mark = self.view.marked.get(self.part.key)
         namespace = mark.namespace if mark else self.stored.get("namespace", "")
+        # The outputs know only the last run that succeeded.
+        installed = (self._evidence and self._found().version) or self.stored.get("version")
         retained = bool(self.stored.get("retain")) and (mark is None or mark.retain)
-        decision, findings = _keep(self.part, self.settings, self.stored, namespace, retained=retained)
+        abandoned = self.settings.mode == "external" and not retained and self._unfinished(namespace)
+        decision, findings = _keep(self.part, self.settings, installed, namespace, may_leave=retained or abandoned)
         self.findings += findings
+        if abandoned:
+            outcome = "leaves it as it is" if mark and mark.retain else "removes it"
+            self._warn(f"Its first install never finished, and this run {outcome}.", "Then install it yourself.")
+            return Decision(EXTERNAL)
         if not decision.ours:
             return self._external()
         self._ok(f"This stack's, at {decision.version}.")
@@ -135,6 +138,15 @@ class Decider:
             unsettled = True
         return replace(decision, resume="retry", leftover_crds=self._leftover_crds()) if unsettled else decision
 
+    def _unfinished(self, namespace: str) -> bool:
+        """Whether the part has never run, so that removing it loses nothing."""
+        if self.stored.get("owner") == THIS_STACK or self.settings.adopt or not self.view.api:
+            return False
+        if not isinstance(self.part.controller, Chart):
+            return not any(map(workloads.is_available, self.view.controllers(self._signature)))
+        release = self.view.helm.get(f"{namespace}/{self.part.name}")
+        return not (release and releases.ever_deployed(self.view.api, release))
+
     def _external(self) -> Decision:
         if self._evidence or (not self.part.controller and not self._missing_apis()):
             self._ok("External.")
@@ -143,6 +155,12 @@ class Decider:
         return Decision(EXTERNAL)
 
     def _absent(self) -> Decision:
+        if sign := next(self._signs_of_life(), None):
+            self._stop(
+                f"It seems to run, since {sign}, but no Deployment could be tied to that.",
+                f"If it does, set {self._key}.mode to external. If not, delete that object.",
+            )
+            return self._wanted
         if release := self._release:
             if self.settings.adopt:
                 return self._adopt(release)
@@ -153,6 +171,17 @@ class Decider:
         leftovers = self._leftover_crds()
         self._ok(f"Install {self._wanted.version}" + (f", over {len(leftovers)} leftover CRDs." if leftovers else "."))
         return replace(self._wanted, leftover_crds=leftovers)
+
+    def _signs_of_life(self) -> Iterator[str]:
+        """Of a controller that runs in some other way: as a StatefulSet, or outside the cluster."""
+        signature, view = self._signature, self.view
+        yield from (f"someone renews Lease {name_of(lease)}" for lease in evidence.held(signature, view.leases))
+        for configuration in (*view.mutating_webhooks, *view.validating_webhooks) if signature.webhooks else ():
+            for hook in configuration.get("webhooks") or ():
+                service = hook["clientConfig"].get("service")
+                answers = not service or (service["namespace"], service["name"]) in view.live_services
+                if answers and re.fullmatch(signature.webhooks or "", hook.get("name", "")):
+                    yield f"webhook configuration {name_of(configuration)} has a backend"
 
     def _present(self) -> Decision:
         found, release = self._found(), self._release
@@ -182,9 +211,8 @@ class Decider:
 
     def _found(self) -> Decision:
         first = self._evidence[0]
-        if image := self._signature.image:
-            tag = workloads.tag_of(first, image)
-            version = tag if versions.numbers(tag) else dig(first, "metadata", "labels", "app.kubernetes.io/version")
+        if self.part.controller:
+            version = evidence.version_of(self._signature, first)
         else:
             version = dig(first, "metadata", "annotations", "gateway.networking.k8s.io/bundle-version")
         version = self.part.version(version) if versions.numbers(version) else ""
@@ -233,21 +261,23 @@ class Decider:
 
     def _leftover_crds(self) -> tuple[str, ...]:
         """The CRDs to take over. Those that someone still manages are never among them."""
-        groups = self._signature.groups
+        signatures = [self._signature]
         if self.part is GPU_OPERATOR:
-            groups = groups.union(
-                *(each.groups for name, each in GPU_SUBCHARTS.items() if name not in self.site_subcharts)
-            )
+            signatures += [
+                signature
+                for name, signature in GPU_SUBCHARTS.items()
+                if name not in self.site_subcharts and dig(self.settings.values, name, "enabled") is not False
+            ]
         our_release, leftovers, managers = (
             Owner("Helm", f"{self._wanted.namespace}/{self.part.name}"),
             [],
             set(),
         )
-        for crd in self.view.crds_in(groups):
+        for crd in self.view.crds_of(*signatures):
             owner = owner_of(crd)
             if owner == our_release or applied_by_us(crd):
                 continue
-            if owner.tool in ("Argo CD", "Flux") or owner.name in self.view.helm:
+            if owner.tool in ("Argo CD", "Flux", "OLM") or owner.name in self.view.helm:
                 managers.add(str(owner))
             else:
                 leftovers.append(crd["metadata"]["name"])

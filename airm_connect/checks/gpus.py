@@ -1,17 +1,23 @@
 """GPU nodes, and who else lays claim to them."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
 
-from airm_connect.catalog import airm, signatures
-from airm_connect.checks.finding import Finding
-from airm_connect.cluster import workloads
-from airm_connect.cluster.owners import applied_by_pulumi, owner_of
+from airm_connect.catalog import airm, gpus, signatures, versions
+from airm_connect.checks.finding import Finding, obstacle
+from airm_connect.cluster import discovery, workloads
+from airm_connect.cluster.api import ApiError
+from airm_connect.cluster.owners import Owner, applied_by_pulumi, owner_of
 from airm_connect.cluster.view import View
-from airm_connect.config.gpu import DEFAULT_GPU, Gpu
+from airm_connect.config.gpu import DEFAULT_GPU, Gpu, Toleration
 from airm_connect.desired.device_config import NODE_LABELS, pod_resources_path
 from airm_connect.desired.install import Install
 from airm_connect.desired.partitions import allocatable
 from airm_connect.manifests import Json, dig, name_of
+
+# Kubernetes and the GPU Operator set these for a while, and mean them to keep pods off.
+_PASSING_TAINTS = ("node.kubernetes.io/", "amd-dcm", "amd-gpu-driver-upgrade")
+_DRA_DRIVER = "gpu.amd.com"
 
 
 def gpu_nodes(view: View) -> list[Json]:
@@ -42,23 +48,24 @@ def nodes(view: View, gpu: Gpu | None) -> Iterator[Finding]:
             yield Finding(
                 "warn", "GPU nodes", f"Some have {kind} GPUs, which get no plugin.", f"Add {kind} to gpu.nodes."
             )
-    tainted: dict[str, list[str]] = {}
-    for node in found:
-        for taint in dig(node, "spec", "taints") or ():
-            if any(toleration.covers(taint) for toleration in gpu.tolerations):
-                continue
-            # DaemonSets tolerate Kubernetes' own taints, and amd-dcm is meant to evict.
-            if taint["effect"] != "PreferNoSchedule" and not taint["key"].startswith(
-                ("node.kubernetes.io/", "amd-dcm")
-            ):
-                tainted.setdefault(f"{taint['key']}:{taint['effect']}", []).append(node["metadata"]["name"])
-    for name, names in tainted.items():
+    for name, names in taints(found, gpu.tolerations).items():
         yield Finding(
             "warn",
             "GPU nodes",
             f"Taint {name} keeps the plugin and the exporter off {len(names)} of them, such as {names[0]}.",
             f"Add {name} to gpu.tolerations.",
         )
+
+
+def taints(nodes: list[Json], tolerations: Collection[Toleration] = ()) -> dict[str, list[str]]:
+    """The site's own taints that keep a pod with these tolerations off, each with its nodes."""
+    tainted: dict[str, list[str]] = {}
+    for node in nodes:
+        for taint in dig(node, "spec", "taints") or ():
+            lasting = taint["effect"] != "PreferNoSchedule" and not taint["key"].startswith(_PASSING_TAINTS)
+            if lasting and not any(toleration.covers(taint) for toleration in tolerations):
+                tainted.setdefault(f"{taint['key']}:{taint['effect']}", []).append(node["metadata"]["name"])
+    return tainted
 
 
 def settings(gpu: Gpu, detected: str, *, applied: bool) -> Iterator[Finding]:
@@ -97,9 +104,7 @@ def rivals(view: View, install: Install, *, installed: bool) -> Iterator[Finding
     ] + [
         ("DaemonSet", each)
         for each in view.daemon_sets
-        if (tag := workloads.tag_of(each, signatures.DEVICE_PLUGIN)) is not None
-        and "labeller" not in tag
-        and "nvidia" not in str(workloads.containers(each)).lower()  # Its plugin's image has the same name.
+        if _is_device_plugin(each)
         and not each["metadata"].get("ownerReferences")
         and not (name_of(each) in names or (installed and applied_by_pulumi(each)))
     ]
@@ -111,6 +116,80 @@ def rivals(view: View, install: Install, *, installed: bool) -> Iterator[Finding
             f"Run `kubectl delete {kind.lower()} {rival['metadata']['name']} -n {rival['metadata']['namespace']}`, "
             "or set components.gpuOperator.mode to external.",
         )
+
+
+def _is_device_plugin(daemon_set: Json) -> bool:
+    pod = daemon_set["spec"]["template"]["spec"]
+    text = f"{daemon_set['metadata']['name']} {pod['containers']}".lower()
+    if (tag := workloads.tag_of(daemon_set, signatures.DEVICE_PLUGIN)) is not None:
+        return "labeller" not in tag and "nvidia" not in text  # NVIDIA's image has the same name.
+    mounts = {str(dig(volume, "hostPath", "path")).rstrip("/") for volume in pod.get("volumes") or ()}
+    return f"{gpus.KUBELET_ROOT}/device-plugins" in mounts and bool(re.search("amd-?gpu|/dev/kfd", text))
+
+
+def dra_driver(view: View, *, installed: bool) -> Iterator[Finding]:
+    """Its DeviceClass proves nothing, since the operator's v1.5 chart makes one in any case."""
+    slices = (each for each in discovery.preferred(view.served) if each.plural == "resourceslices")
+    signs = [
+        *(f"DeviceConfig {name_of(each)}" for each in view.device_configs if dig(each, "spec", "draDriver", "enable")),
+        *(
+            f"DaemonSet {name_of(each)}"
+            for each in view.daemon_sets
+            if workloads.tag_of(each, "k8s-gpu-dra-driver") is not None
+        ),
+    ]
+    try:
+        for resource in slices:
+            found = view.items(resource.path(), metadata_only=True, fieldSelector=f"spec.driver={_DRA_DRIVER}")
+            signs += (f"ResourceSlice {name_of(each)}" for each in found)
+    except ApiError:
+        yield Finding(
+            "warn", "GPU nodes", "Not checked: whether a DRA driver offers them.", "Allow listing ResourceSlices."
+        )
+    if signs:
+        yield obstacle(
+            "GPU nodes",
+            f"AMD's DRA driver offers them already ({signs[0]}). Beside a device plugin, two pods can be given the "
+            "same GPU.",
+            "AIRM counts only the device plugin's amd.com/gpu, so have the DRA driver's owner remove it.",
+            stands=installed,
+        )
+
+
+def standalone_labeller(gpu: Gpu, live: Json | None) -> Iterator[Finding]:
+    """`live` is the stack's own DeviceConfig, if it has one."""
+    if gpu.device_plugin.standalone_labeller:
+        yield obstacle(
+            "gpu.devicePlugin.standaloneLabeller",
+            "With its own labeller off, the operator erases the amd.com/gpu.* node labels at every reconcile, and a "
+            "standalone one writes them only once. AIRM, Kaiwo and AIM Engine need them.",
+            "Remove the key. The operator's labeller takes gpu.devicePlugin.labellerFlags too.",
+            stands=dig(live, "spec", "devicePlugin", "enableNodeLabeller") is False,
+        )
+
+
+def without_kmm(view: View, install: Install, *, installed: bool) -> Iterator[Finding]:
+    values, key = install.values, "components.gpuOperator"
+    if dig(values, "kmm", "enabled") is not False or install.objects_only:
+        return
+    ours = Owner("Helm", f"{install.namespace}/{install.part.name}")
+    running = view.controllers(signatures.KMM)
+    if any(owner_of(each) != ours for each in running):
+        return
+    watches = versions.older(install.version, "1.5") or dig(values, "kmm", "watch") is not False
+    if any(each["spec"]["driver"]["enable"] for each in install.after):
+        cause, or_else = "only KMM can load a driver", ""
+    elif watches and not view.serves(signatures.KMM.apis[0]):
+        cause = f"{install.version} reconciles nothing without KMM's CRDs"
+        or_else = f" Or set {key}.values.kmm.watch to false, with {key}.version at v1.5.1."
+    else:
+        return
+    yield obstacle(
+        install.part.title,
+        f"kmm.enabled is false and the site runs no KMM, but {cause}.",
+        f"Remove {key}.values.kmm.enabled.{or_else}",
+        stands=installed and not running,
+    )
 
 
 def _overlap(view: View, first: Json, second: Json) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from airm_connect.catalog import versions
-from airm_connect.checks.finding import Finding
+from airm_connect.checks.finding import Finding, obstacle
 from airm_connect.cluster.view import View
 from airm_connect.desired.namespaces import MANAGED_BY
 from airm_connect.manifests import Json, dig, selects
@@ -36,39 +36,39 @@ def permissions(view: View, *, previewing: bool) -> Iterator[Finding]:
         yield Finding("warn" if previewing else "stop", "Permissions", message, "`pulumi up` needs cluster-admin.")
 
 
-def namespaces(view: View, ours: Collection[str]) -> Iterator[Finding]:
-    for namespace in view.namespaces:
-        name = namespace["metadata"]["name"]
-        if name in ours and "deletionTimestamp" in namespace["metadata"]:
-            fix = f"Wait for it to go; `kubectl describe namespace {name}` says what holds it."
-            yield Finding("stop", "Namespaces", f"{name} is terminating.", fix)
+def openshift(view: View, *, installs_more: bool) -> Iterator[Finding]:
+    if view.serves("security.openshift.io/*/securitycontextconstraints"):
+        yield obstacle(
+            "OpenShift",
+            "It is not supported: its operators come from OLM and not from these charts, and its default "
+            "SecurityContextConstraints refuse the fixed user ids of Kaiwo's pods and the forwarder's.",
+            "Connect this cluster by hand, and check it with `airm-connect verify --context`.",
+            stands=not installs_more,
+        )
 
 
-def api_services(view: View) -> Iterator[Finding]:
+def unread(view: View) -> Iterator[Finding]:
+    if view.unread:
+        message = f"Not checked: whatever takes a list of {', '.join(view.unread)}, such as parts with renamed images."
+        yield Finding("warn", "Permissions", message, "Allow these credentials to list them.")
+
+
+def dead_api_services(view: View) -> Iterator[tuple[Json, str]]:
+    """Each with the reason."""
     for service in view.api_services:
         for condition in dig(service, "status", "conditions") or ():
             if (condition["type"], condition["status"]) == ("Available", "False"):
-                yield Finding(
-                    "warn",
-                    "API services",
-                    f"{service['metadata']['name']} is down ({condition.get('reason')}), "
-                    "so no namespace can finish deleting.",
-                    "Repair or delete it.",
-                )
+                yield service, condition.get("reason")
 
 
-def live_services(view: View) -> set[tuple[str, str]]:
-    """The namespace and name of each Service with a ready pod."""
-    return {
-        (each["metadata"]["namespace"], dig(each, "metadata", "labels", "kubernetes.io/service-name"))
-        for each in view.endpoint_slices
-        if any(dig(endpoint, "conditions", "ready") is not False for endpoint in each.get("endpoints") or ())
-    }
+def api_services(view: View) -> Iterator[Finding]:
+    for service, reason in dead_api_services(view):
+        message = f"{service['metadata']['name']} is down ({reason}), so no namespace can finish deleting."
+        yield Finding("warn", "API services", message, "Repair or delete it.")
 
 
 def webhooks(view: View, ours: Collection[str], repairable: Collection[str]) -> Iterator[Finding]:
     """`ours` are the namespaces that we write to; in the `repairable` ones, `up` may be the cure."""
-    alive = live_services(view)
     existing = {each["metadata"]["name"]: each["metadata"].get("labels", {}) for each in view.namespaces}
     labels = [existing.get(name, MANAGED_BY | {"kubernetes.io/metadata.name": name}) for name in ours]
     for kind, configurations in (
@@ -80,7 +80,7 @@ def webhooks(view: View, ours: Collection[str], repairable: Collection[str]) -> 
                 (service["namespace"], service["name"])
                 for hook in configuration.get("webhooks") or ()
                 if (service := hook["clientConfig"].get("service")) and _blocks(hook, labels)
-            } - alive
+            } - view.live_services
             for namespace, name in sorted(dead):
                 yield Finding(
                     "warn" if namespace in repairable else "stop",

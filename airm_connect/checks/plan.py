@@ -60,6 +60,10 @@ class Facts(BaseModel, frozen=True, alias_generator=to_camel, validate_by_name=T
     direct_hosts: tuple[str, ...] = ()
     """The cluster's own addresses and domains, for NO_PROXY."""
     their_exporters: tuple[ExporterSet, ...] = ()
+    their_runtime_config: bool = False
+    """AIM Engine's runtime config is someone else's."""
+    digests: dict[str, str] = {}
+    """Of each part that the stack installs, so that the next run looks into only the charts that change."""
 
     def stored(self) -> Json:
         return self.model_dump(mode="json", by_alias=True)
@@ -74,6 +78,8 @@ class Plan:
     decisions: Mapping[str, Decision]
     facts: Facts = field(default_factory=Facts)
     findings: list[Finding] = field(default_factory=list)
+    missing: frozenset[str] = frozenset()
+    """Our own objects that the cluster lacks, as `Kind namespace/name`. The state may still hold them."""
 
     @classmethod
     def unchecked(cls, config: StackConfig) -> "Plan":

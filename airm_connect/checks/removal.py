@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from airm_connect.catalog.parts import PARTS, Part
+from airm_connect.catalog.parts import KUEUE, PARTS, Part
 from airm_connect.catalog.signatures import SIGNATURES
+from airm_connect.checks import crds
 from airm_connect.checks.finding import Finding
-from airm_connect.cluster import discovery, workloads
+from airm_connect.checks.plan import THIS_STACK
+from airm_connect.cluster import discovery, evidence, workloads
+from airm_connect.cluster.marks import Mark
 from airm_connect.cluster.owners import applied_by_pulumi, owner_of
 from airm_connect.cluster.view import View
 from airm_connect.manifests import Json, name_of
@@ -18,13 +21,23 @@ _CONSEQUENCES = {
     "kueue": "would stop admitting work",
     "kaiwo": "would lose their controller, and new pods their scheduler",
 }
+_MADE_BY_KAIWO = {"KaiwoConfig kaiwo", "KaiwoQueueConfig kaiwo"}
 _SHOWN = 5
 
 
-def findings(view: View) -> Iterator[Finding]:
-    leaving = [PARTS[key] for key, mark in view.marked.items() if key in PARTS and not mark.retain]
-    releases = {f"{view.marked[part.key].namespace}/{part.name}" for part in leaving}
-    for part in (part for part in PARTS.values() if part.controller and part.key in view.marked):
+def findings(view: View, stored: Json | None = None) -> Iterator[Finding]:
+    """`stored` holds the parts of the last run's outputs, which still tell once the marks are gone."""
+    ours = {
+        key: Mark("", "", entry.get("namespace", ""), retain=entry.get("retain", False))
+        for key, entry in (stored or {}).items()
+        if entry["owner"] == THIS_STACK
+    } | view.marked
+    leaving = [PARTS[key] for key, mark in ours.items() if key in PARTS and not mark.retain]
+    releases = {f"{ours[part.key].namespace}/{part.name}" for part in leaving}
+    if KUEUE in leaving:
+        for kueue in view.controllers(SIGNATURES[KUEUE.key])[:1]:
+            yield from crds.kueue_needs_its_webhook(evidence.version_of(SIGNATURES[KUEUE.key], kueue))
+    for part in (part for part in PARTS.values() if part.controller and part.key in ours):
         if part not in leaving:
             yield Finding("ok", part.title, "It is retained, and keeps running.")
             for need in (PARTS[need.part] for need in part.needs if need.stage == "running"):
@@ -55,11 +68,14 @@ def _dependants(view: View, part: Part, our_releases: set[str]) -> Iterator[str]
 
     api = view.api
     assert api
-    resources = [each for each in discovery.preferred(view.served) if each.group in SIGNATURES[part.key].groups]
+    resources = [
+        each for each in discovery.preferred(view.served) if SIGNATURES[part.key].has_crd(f"{each.plural}.{each.group}")
+    ]
     with ThreadPoolExecutor() as pool:
         listings = pool.map(lambda resource: api.items(resource.path(), metadata_only=True), resources)
     for resource, objects in zip(resources, listings, strict=True):
-        yield from (f"{resource.kind} {name_of(obj)}" for obj in objects if theirs(obj))
+        names = (f"{resource.kind} {name_of(obj)}" for obj in objects if theirs(obj))
+        yield from (name for name in names if name not in _MADE_BY_KAIWO)
     if part.key == "gpuOperator":
         pods = api.items("/api/v1/pods", fieldSelector="status.phase!=Succeeded,status.phase!=Failed")
         yield from (f"Pod {name_of(pod)}" for pod in pods if workloads.asks_for_gpu(pod))

@@ -33,7 +33,7 @@ def exporter(view: View, cluster_name: str) -> Iterator[Finding]:
         if gaps:
             text = json.dumps(_corrected(current or {}, cluster_name), separators=(",", ":"))
             change = (
-                _edit("ConfigMap", config_map, {"data": {"config.json": text}}, "/data/config.json")
+                edit("ConfigMap", config_map, {"data": {"config.json": text}}, "/data/config.json")
                 if config_map
                 else shlex.join(
                     [
@@ -56,7 +56,7 @@ def exporter(view: View, cluster_name: str) -> Iterator[Finding]:
             yield _stop(
                 parts.GPU_OPERATOR,
                 message,
-                _edit("DeviceConfig", device_config, patch, "/spec/metricsExporter"),
+                edit("DeviceConfig", device_config, patch, "/spec/metricsExporter"),
             )
         if dig(settings, "rbacConfig", "enable"):
             message = f"DeviceConfig {name_of(device_config)} puts its exporter behind kube-rbac-proxy."
@@ -136,18 +136,18 @@ def kueue(view: View) -> Iterator[Finding]:
     if owner.tool == "Argo CD":
         change = f"{_IN_CLUSTER_FORGE}\n{manifests.dump({'apps': {owner.name or 'kueue': {'valuesObject': values}}})}"
     elif owner.tool == "plain manifests":
-        change = _edit("ConfigMap", config_map, {"data": {_KUEUE_FILE: text}}, "") + "\n"
+        change = edit("ConfigMap", config_map, {"data": {_KUEUE_FILE: text}}, "") + "\n"
     else:
         change = f"Add to the values of {owner}:\n{manifests.dump(values)}"
     restart = f"Then run:\nkubectl rollout restart deployment {deployment['metadata']['name']} -n {namespace}"
     yield _stop(parts.KUEUE, f"Its config {', and '.join(gaps)}.", change + restart)
 
 
-def _edit(kind: str, obj: Json, patch: Json, pointer: str) -> str:
-    name, namespace, owner = obj["metadata"]["name"], obj["metadata"]["namespace"], owner_of(obj)
-    command = shlex.join(
-        ["kubectl", "patch", kind.lower(), name, "-n", namespace, "--type=merge", "-p", json.dumps(patch)]
-    )
+def edit(kind: str, obj: Json, patch: Json, pointer: str) -> str:
+    """How the object's owner makes a merge patch last. `pointer` is the field that it changes."""
+    name, namespace, owner = obj["metadata"]["name"], obj["metadata"].get("namespace"), owner_of(obj)
+    where = ["-n", namespace] if namespace else []
+    command = shlex.join(["kubectl", "patch", kind.lower(), name, *where, "--type=merge", "-p", json.dumps(patch)])
     if owner.tool == "plain manifests":
         return command
     if owner.tool != "Argo CD":

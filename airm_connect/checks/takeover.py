@@ -48,11 +48,8 @@ def findings(install: Install, view: View) -> Iterator[Finding]:
 
 
 def _live(obj: Json, view: View) -> Json | None:
-    if obj["kind"] in ("ConfigMap", "Secret"):
-        return view.fetch(f"{obj['kind'].lower()}s", obj["metadata"]["namespace"], obj["metadata"]["name"])
-    candidates = {"DeviceConfig": view.device_configs, "DaemonSet": view.daemon_sets}.get(obj["kind"], [])
-    same = (each for each in candidates if name_of(each) == name_of(obj))
-    return next(same, None)
+    listed = {"DeviceConfig": view.device_configs, "DaemonSet": view.daemon_sets}.get(obj["kind"])
+    return view.find(obj) if listed is None else next((each for each in listed if name_of(each) == name_of(obj)), None)
 
 
 def _missing(theirs: Json, ours: object, prefix: str = "") -> Iterator[str]:

@@ -36,7 +36,7 @@ def preflight(
 
 def report(project: Path, stack: str, *, destroy: bool = False, probe: bool = False, as_json: bool = False) -> bool:
     """Prints the findings, and returns whether one of them would stop the run."""
-    config, previous = stacks.config(project, stack), stacks.outputs(project, stack)
+    config, previous = stacks.config(project, stack), stacks.last_run(project, stack)
     if destroy:
         findings = checks.before_destroy(config, previous)
     else:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from airm_connect.cluster.api import Api
+from airm_connect.manifests import Json
 
 # Kubernetes 1.29 has only the beta.
 _AGGREGATED = ",".join(
@@ -20,6 +21,20 @@ class Resource(NamedTuple):
     def path(self, name: str = "", namespace: str | None = None) -> str:
         root = f"/apis/{self.group}/{self.version}" if self.group else f"/api/{self.version}"
         return "/".join(filter(None, (root, namespace and f"namespaces/{namespace}", self.plural, name)))
+
+    def path_of(self, obj: Json, default_namespace: str | None = None) -> str:
+        metadata = obj["metadata"]
+        namespace = metadata.get("namespace") or default_namespace
+        return self.path(metadata["name"], namespace if self.namespaced else None)
+
+
+def resource_of(obj: Json, resources: list[Resource]) -> Resource | None:
+    """None if no resource serves the object's kind in its version."""
+    group, _, version = obj["apiVersion"].rpartition("/")
+    kind = obj["kind"]
+    if not group:  # Every cluster serves these, so `served` leaves them out.
+        return Resource("", version, f"{kind.lower()}s", kind, kind != "Namespace")
+    return next((each for each in resources if (each.group, each.version, each.kind) == (group, version, kind)), None)
 
 
 def served(api: Api) -> list[Resource]:

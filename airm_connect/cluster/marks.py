@@ -36,6 +36,12 @@ def read(api: Api) -> dict[str, Mark]:
     return {key: Mark(**{name: mark[name] for name in mark.keys() & known}) for key, mark in stored.items()}
 
 
+def written_at(api: Api, key: str) -> str:
+    """By the API server's clock, as it writes timestamps."""
+    entries = dig(api.metadata(PATH), "managedFields") or ()
+    return next((entry["time"] for entry in entries if entry["manager"] == f"airm-connect/{key}"), "")
+
+
 def write(api: Api, key: str, mark: Mark | None) -> None:
     """Each key has a field manager of its own, so parts that run side by side cannot undo each other."""
     data = {key: json.dumps(asdict(mark))} if mark else {}

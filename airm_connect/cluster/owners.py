@@ -7,7 +7,7 @@ from airm_connect.manifests import Json
 
 
 class Owner(NamedTuple):
-    tool: Literal["Argo CD", "Flux", "Helm", "plain manifests"]
+    tool: Literal["Argo CD", "Flux", "OLM", "Helm", "plain manifests"]
     name: str = ""
     """Its application, or its release as namespace/name."""
 
@@ -24,6 +24,11 @@ def owner_of(obj: Json) -> Owner:
     for controller in ("helm", "kustomize"):
         if name := labels.get(f"{controller}.toolkit.fluxcd.io/name"):
             return Owner("Flux", name)
+    # OLM labels all that it installs as operators.coreos.com/PACKAGE.NAMESPACE.
+    if package := next((key for key in labels if key.startswith("operators.coreos.com/")), None):
+        return Owner("OLM", package.partition("/")[2])
+    if "olm.owner" in labels or labels.get("olm.managed") == "true":
+        return Owner("OLM", labels.get("olm.owner", ""))
     if release := annotations.get("meta.helm.sh/release-name"):
         return Owner("Helm", f"{annotations.get('meta.helm.sh/release-namespace')}/{release}")
     return Owner("plain manifests")

@@ -8,6 +8,9 @@ from typing import NamedTuple
 from airm_connect.cluster.api import Api
 from airm_connect.manifests import Json
 
+_WAS = "airm-connect/was"
+"""The label that keeps a record's status when we mark it as failed."""
+
 
 class Release(NamedTuple):
     namespace: str
@@ -27,13 +30,26 @@ class Release(NamedTuple):
 def latest(api: Api, namespace: str | None = None) -> dict[str, Release]:
     """Each release's last revision, by namespace/name, from the records' labels alone."""
     path = f"/api/v1/namespaces/{namespace}/secrets" if namespace else "/api/v1/secrets"
-    records = api.items(path, metadata_only=True, labelSelector="owner=helm,name,version,status")
+    listed = api.items(path, metadata_only=True, labelSelector="owner=helm,name,version,status")
     found = sorted(
         Release(metadata["namespace"], labels["name"], int(labels["version"]), labels["status"])
-        for metadata in (record["metadata"] for record in records)
+        for metadata in (record["metadata"] for record in listed)
         for labels in [metadata["labels"]]
     )
     return {release.id: release for release in found}
+
+
+def records(api: Api, namespace: str, name: str) -> list[Json]:
+    """The metadata of each revision that Helm still keeps."""
+    path = f"/api/v1/namespaces/{namespace}/secrets"
+    return api.items(path, metadata_only=True, labelSelector=f"owner=helm,name={name}")
+
+
+def ever_deployed(api: Api, release: Release) -> bool:
+    """False for a release whose first install has never finished."""
+    revisions = records(api, release.namespace, release.name)
+    statuses = {each["metadata"]["labels"].get(key) for each in revisions for key in ("status", _WAS)}
+    return not statuses.isdisjoint({"deployed", "superseded"})
 
 
 def record(api: Api, release: Release) -> Json:
@@ -48,4 +64,5 @@ def mark_failed(api: Api, release: Release) -> None:
     content = record(api, release)
     content["info"] |= {"status": "failed", "description": f"Was {release.status}; resumed by airm-connect"}
     encoded = base64.b64encode(gzip.compress(json.dumps(content).encode())).decode()
-    api.patch(release.path, {"metadata": {"labels": {"status": "failed"}}, "stringData": {"release": encoded}})
+    labels = {"status": "failed", _WAS: release.status}
+    api.patch(release.path, {"metadata": {"labels": labels}, "stringData": {"release": encoded}})

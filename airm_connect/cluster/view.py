@@ -3,11 +3,15 @@
 import base64
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
+from http import HTTPStatus
+from typing import Any
 
 from airm_connect.catalog.signatures import SIGNATURES, Signature
-from airm_connect.cluster import discovery, marks, releases, workloads
-from airm_connect.cluster.api import CRDS, Api
+from airm_connect.cluster import discovery, evidence, marks, releases, workloads
+from airm_connect.cluster.api import CRDS, Api, ApiError
 from airm_connect.manifests import Json, dig
 
 _ADMISSION = "/apis/admissionregistration.k8s.io/v1"
@@ -21,6 +25,16 @@ _COLLECTIONS = {
     "api_services": "/apis/apiregistration.k8s.io/v1/apiservices",
     "endpoint_slices": "/apis/discovery.k8s.io/v1/endpointslices",
     "device_configs": "/apis/amd.com/v1alpha1/deviceconfigs",
+}
+# A login that may not read these still gets a preview, which says what it could not see.
+_RBAC = "/apis/rbac.authorization.k8s.io/v1"
+_WHERE_ALLOWED = {
+    "cluster_roles": f"{_RBAC}/clusterroles",
+    "cluster_role_bindings": f"{_RBAC}/clusterrolebindings",
+    "roles": f"{_RBAC}/roles",
+    "role_bindings": f"{_RBAC}/rolebindings",
+    "leases": "/apis/coordination.k8s.io/v1/leases",
+    "storage_classes": "/apis/storage.k8s.io/v1/storageclasses",
 }
 
 # The charts create roles that grant much, which takes `escalate` and `bind`.
@@ -57,6 +71,14 @@ class View:
     device_configs: list[Json] = field(default_factory=list)
     api: Api | None = None
     """For the few single objects that these lead to."""
+    cluster_roles: list[Json] = field(default_factory=list)
+    cluster_role_bindings: list[Json] = field(default_factory=list)
+    roles: list[Json] = field(default_factory=list)
+    role_bindings: list[Json] = field(default_factory=list)
+    leases: list[Json] = field(default_factory=list)
+    storage_classes: list[Json] = field(default_factory=list)
+    unread: tuple[str, ...] = ()
+    """The resources that the caller may not list. They are empty here, which proves nothing."""
 
     @property
     def uid(self) -> str:
@@ -71,8 +93,25 @@ class View:
         )
 
     def controllers(self, signature: Signature) -> list[Json]:
-        image = signature.image
-        return [each for each in self.deployments if image and workloads.tag_of(each, image) is not None]
+        return evidence.controllers(signature, self.deployments, self._status_writers, self.leases)
+
+    @cached_property
+    def _status_writers(self) -> dict[evidence.Account, set[str]]:
+        """A role over a kind that does not exist shows nothing."""
+        crds = {crd["metadata"]["name"] for crd in self.crds}
+        writers = evidence.status_writers(
+            self.cluster_roles + self.roles, self.cluster_role_bindings + self.role_bindings
+        )
+        return {account: names & crds for account, names in writers.items()}
+
+    @cached_property
+    def live_services(self) -> set[tuple[str, str]]:
+        """The namespace and name of each Service with a ready pod."""
+        return {
+            (each["metadata"]["namespace"], dig(each, "metadata", "labels", "kubernetes.io/service-name"))
+            for each in self.endpoint_slices
+            if any(dig(endpoint, "conditions", "ready") is not False for endpoint in each.get("endpoints") or ())
+        }
 
     def agents(self) -> list[Json]:
         """Without the agent's webhook, which runs the same image."""
@@ -81,14 +120,31 @@ class View:
     def crds_in(self, groups: Iterable[str]) -> list[Json]:
         return [crd for crd in self.crds if crd["metadata"]["name"].partition(".")[2] in set(groups)]
 
+    def crds_of(self, *signatures: Signature) -> list[Json]:
+        return [crd for crd in self.crds if any(each.has_crd(crd["metadata"]["name"]) for each in signatures)]
+
+    def get(self, path: str) -> Json | None:
+        assert self.api is not None
+        return self.api.get(path)
+
+    def may_find(self, path: str) -> Json | None:
+        """For advice, which is not worth a permission."""
+        with suppress(ApiError):
+            return self.get(path)
+        return None
+
+    def find(self, obj: Json) -> Json | None:
+        """The cluster's copy of an object."""
+        resource = discovery.resource_of(obj, self.served)
+        return self.get(resource.path_of(obj)) if resource else None
+
     def fetch(self, plural: str, namespace: str, name: str) -> Json | None:
         """One object of the core group."""
-        assert self.api is not None
-        return self.api.get(f"/api/v1/namespaces/{namespace}/{plural}/{name}")
+        return self.get(f"/api/v1/namespaces/{namespace}/{plural}/{name}")
 
-    def items(self, path: str) -> list[Json]:
+    def items(self, path: str, **query: Any) -> list[Json]:
         assert self.api is not None
-        return self.api.items(path)
+        return self.api.items(path, **query)
 
     def variable(self, workload: Json, name: str) -> str | None:
         """An environment variable's value, which may come from a Secret."""
@@ -105,6 +161,7 @@ def read(api: Api) -> View:
     version = api.request("GET", "/version")["gitVersion"]
     with ThreadPoolExecutor(16) as pool:
         collections = {name: pool.submit(api.items, path) for name, path in _COLLECTIONS.items()}
+        optional = {name: pool.submit(_where_allowed, api, path) for name, path in _WHERE_ALLOWED.items()}
         crds = pool.submit(api.items, CRDS, metadata_only=True)
         served, marked = pool.submit(discovery.served, api), pool.submit(marks.read, api)
         helm = pool.submit(releases.latest, api)
@@ -112,8 +169,23 @@ def read(api: Api) -> View:
         allowed = pool.map(lambda permission: _allowed(api, permission), needed)
         denied = [f"{verb} {resource}" for (verb, _, resource), ok in zip(needed, allowed, strict=True) if not ok]
     lists = {name: future.result() for name, future in collections.items()}
+    lists |= {name: future.result() or [] for name, future in optional.items()}
+    unread = tuple(name.replace("_", "") for name, future in optional.items() if future.result() is None)
     claimed = {key: mark for key, mark in marked.result().items() if mark.claimed}
-    return View(version, served.result(), denied, crds.result(), helm.result(), claimed, api=api, **lists)
+    return View(
+        version, served.result(), denied, crds.result(), helm.result(), claimed, api=api, unread=unread, **lists
+    )
+
+
+def _where_allowed(api: Api, path: str) -> list[Json] | None:
+    # Every node has a Lease, in a namespace of their own.
+    query: Json = {"fieldSelector": "metadata.namespace!=kube-node-lease"} if path.endswith("/leases") else {}
+    try:
+        return api.items(path, **query)
+    except ApiError as error:
+        if error.status != HTTPStatus.FORBIDDEN:
+            raise
+        return None
 
 
 def _allowed(api: Api, permission: tuple[str, str, str]) -> bool:

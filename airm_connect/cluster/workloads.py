@@ -15,6 +15,11 @@ def containers(workload: Json) -> list[Json]:
     return list(workload["spec"]["template"]["spec"]["containers"])
 
 
+def account(workload: Json) -> tuple[str, str]:
+    name = workload["spec"]["template"]["spec"].get("serviceAccountName")
+    return workload["metadata"]["namespace"], name or "default"
+
+
 def tag_of(workload: Json, image: str) -> str | None:
     """The tag of the image whose name matches, from any registry. Empty if it has only a digest."""
     pattern = rf"(?:.*/)?(?:{image})(?::(?P<tag>[^@/]+))?(?:@.*)?"

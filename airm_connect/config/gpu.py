@@ -77,7 +77,7 @@ class DevicePlugin(Model):
     standalone: Annotated[Literal["none", "basic", "health"], ANY_CASE] = "none"
     """Run the plugin as our own DaemonSet, in place of the operator's. Needs GPU Operator v1.5."""
     standalone_labeller: bool = False
-    """Run the labeller as our own DaemonSet, in place of the operator's."""
+    """Run the labeller as our own DaemonSet. The operator erases its labels, so preflight lets no stack turn it on."""
     pulse: Annotated[int, Field(ge=0, le=86400)] | None = None
     """Seconds between a standalone plugin's health polls; 0 for none. The default is 10 for `health`, else 0."""
     image: Image | None = None

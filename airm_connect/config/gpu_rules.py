@@ -7,10 +7,11 @@ from airm_connect.config.gpu import DevicePlugin, Driver, DriverUpgrade, Exporte
 from airm_connect.errors import Problem
 
 
-def problems(gpu: Gpu, operator_version: str) -> Iterator[Problem]:
+def problems(gpu: Gpu, operator_version: str, *, reused: bool = False) -> Iterator[Problem]:
+    """The version of a `reused` operator is not the stack's to set."""
     before_1_5 = versions.older(operator_version, "1.5")
     yield from _driver(gpu.driver)
-    yield from _plugin(gpu.device_plugin, before_1_5=before_1_5)
+    yield from _plugin(gpu.device_plugin, before_1_5=before_1_5, reused=reused)
     yield from _exporter(gpu.exporter, before_1_5=before_1_5)
     for name, profile in gpu.partitions.items():
         for message in _profile(profile, gpu.device_plugin.resource_naming_strategy):
@@ -50,13 +51,14 @@ def _driver(driver: Driver) -> Iterator[Problem]:
         yield Problem("gpu.driver", "signing takes both signingKeySecret and signingCertSecret. Set the other")
 
 
-def _plugin(plugin: DevicePlugin, *, before_1_5: bool) -> Iterator[Problem]:
+def _plugin(plugin: DevicePlugin, *, before_1_5: bool, reused: bool) -> Iterator[Problem]:
     key, standalone = "gpu.devicePlugin", plugin.standalone != "none"
     if standalone and before_1_5:
+        upgrade = "have the operator's owner upgrade it" if reused else "set components.gpuOperator.version"
         yield Problem(
             f"{key}.standalone",
             "GPU Operator v1.4 cannot switch its own plugin off, and two would register the same GPUs. "
-            "Set components.gpuOperator.version to v1.5.1",
+            f"Remove the key, with pulse, deviceCount and kubeletUrl, or {upgrade} to v1.5.1",
         )
     if plugin.pulse is not None and not standalone:
         yield Problem(f"{key}.pulse", f"is fixed at 30 by the operator. Set {key}.standalone to choose another")

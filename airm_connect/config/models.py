@@ -54,6 +54,11 @@ class Components(Model):
         return settings
 
 
+class Inference(Model):
+    storage_class: fields.ObjectName | None = None
+    """The class of AIM Engine's model cache, which must allow ReadWriteMany. The default is the cluster's."""
+
+
 class Site(Model):
     """What every component shares: the cluster, and its way to the outside."""
 
@@ -110,7 +115,10 @@ class StackConfig(MetricsSecrets, AwsKeys, Site):
     secret_store: SecretStore | None = None
     metrics: Metrics = Metrics()
     gpu: Gpu = DEFAULT_GPU
+    inference: Inference = Inference()
     components: Components = Components()
+    accept: Annotated[tuple[fields.Consent, ...], fields.LISTED] = ()
+    """The tokens of the losses that you agree to, as preflight prints them. An unused one is ignored."""
 
     @property
     def broker(self) -> fields.Address:

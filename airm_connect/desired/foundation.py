@@ -14,7 +14,9 @@ def cert_manager(settings: PartSettings, site: Site) -> Install:
 
 
 def external_secrets(settings: PartSettings, site: Site) -> Install:
-    values = {"crds": {"annotations": KEEP}}
+    # The charts name oci.external-secrets.io, which the project has retired.
+    image = {"image": {"repository": "ghcr.io/external-secrets/external-secrets"}}
+    values = {"crds": {"annotations": KEEP}, **image, "webhook": image, "certController": image}
     return _behind_proxy(parts.EXTERNAL_SECRETS, settings, site, values, ("extraVolumes", "extraVolumeMounts"))
 
 

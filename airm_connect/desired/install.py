@@ -1,6 +1,8 @@
 """What one part consists of. `up` declares it and `render` prints it."""
 
-from dataclasses import dataclass
+import hashlib
+import json
+from dataclasses import dataclass, replace
 from typing import Self
 
 from airm_connect.catalog.parts import Part
@@ -10,9 +12,11 @@ from airm_connect.desired import namespaces
 from airm_connect.desired.namespaces import PodSecurity
 from airm_connect.errors import ConfigError
 from airm_connect.images import Mirror
-from airm_connect.manifests import Json, dig, merge
+from airm_connect.manifests import Json, dig, masked, merge, nested, without
 
 DEVICE_CONFIG_MARK = "deviceConfig"
+# A stack's own list adds to ours, or it would silently switch the proxy off.
+_ADDED_TO = ("extraEnv", "volumes", "volumeMounts", "extraVolumes", "extraVolumeMounts", "manager.env")
 
 # Programs written against 0.1 find these here.
 MANAGED_BY, POD_SECURITY_LABEL = namespaces.MANAGED_BY, namespaces.POD_SECURITY_LABEL
@@ -40,6 +44,8 @@ class Install:
     """API groups whose CRDs the chart ships for a subchart that is off."""
     objects_only: bool = False
     """The controller is someone else's, and only our own objects are installed."""
+    optional_values: tuple[str, ...] = ()
+    """The paths among our values that only some versions of the chart have. Others may reject them."""
 
     def __post_init__(self) -> None:
         if problems := list(rules.part_problems(self.part, self.settings)):
@@ -70,12 +76,26 @@ class Install:
     @property
     def values(self) -> Json:
         merged = merge(self.our_values, self.settings.values)
-        for key in ("extraEnv", "volumes", "volumeMounts", "extraVolumes", "extraVolumeMounts"):
-            # A stack's own list adds to ours, or it would silently switch the proxy off.
-            if key in self.our_values and isinstance(merged[key], list):
-                theirs = [dig(entry, "name") for entry in merged[key]]
-                merged[key] = [entry for entry in self.our_values[key] if entry["name"] not in theirs] + merged[key]
+        for path in _ADDED_TO:
+            ours, theirs = (dig(values, *path.split(".")) for values in (self.our_values, merged))
+            if ours and isinstance(theirs, list):
+                names = [dig(entry, "name") for entry in theirs]
+                merged = merge(merged, nested(path, [entry for entry in ours if entry["name"] not in names] + theirs))
         return merged
+
+    def fitted_to(self, chart_defaults: Json) -> Self:
+        """Without the optional values that this chart does not have."""
+        values = self.our_values
+        for path in self.optional_values:
+            if dig(chart_defaults, *path.split(".")) is None:
+                values = without(values, path)
+        return replace(self, our_values=values)
+
+    @property
+    def digest(self) -> str:
+        """Changes with whatever changes the part's objects, secrets aside."""
+        content = json.dumps(masked([self.version, self.namespace, self.values, self.objects]), sort_keys=True)
+        return f"sha256-{hashlib.sha256(content.encode()).hexdigest()[:16]}"
 
     @property
     def objects(self) -> tuple[Json, ...]:

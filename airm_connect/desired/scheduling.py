@@ -66,4 +66,7 @@ def appwrapper(settings: PartSettings) -> Install:
 
 
 def kaiwo(settings: PartSettings) -> Install:
-    return Install(parts.KAIWO, settings, {"scheduler": {"enabled": True}})
+    values = {"scheduler": {"enabled": True}}
+    if "gpuPreemption" not in settings.values:  # By default it polls a store that only AIRM's own cluster has.
+        values["gpuPreemption"] = {"enabled": False}
+    return Install(parts.KAIWO, settings, values, optional_values=("gpuPreemption.enabled",))

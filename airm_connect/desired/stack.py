@@ -8,6 +8,7 @@ from airm_connect.config.models import StackConfig
 from airm_connect.desired import agent, device_config, foundation, gpu, image_mirror, inference, scheduling
 from airm_connect.desired.install import Install, namespace_of
 from airm_connect.desired.metrics.pipeline import Exporters, ExporterSet
+from airm_connect.manifests import Json, dig
 
 
 def installs(config: StackConfig, *, device_config_only: bool = False) -> list[Install]:
@@ -26,10 +27,18 @@ def installs(config: StackConfig, *, device_config_only: bool = False) -> list[I
         scheduling.kaiwo(settings.kaiwo),
         inference.gateway_api(settings.gateway_api),
         inference.kserve(settings.kserve),
-        inference.aim_engine(settings.aim_engine),
+        inference.aim_engine(settings.aim_engine, config, config.gpu),
         agent.agent(settings.agent, config.cluster_name, config.broker, agent.FromStore.of(config) or direct),
     ]
     return [image_mirror.apply(install, config) for install in every if not install.left_out]
+
+
+def runtime_config(config: StackConfig, *, reused: bool = False) -> Json | None:
+    """None where AIM Engine is left to someone else, or the stack's values have its chart make one."""
+    settings = config.components.aim_engine
+    if (settings.mode == "external" and not reused) or dig(settings.values, "clusterRuntimeConfig", "enable"):
+        return None
+    return inference.runtime_config(config.inference, config)
 
 
 def exporters(config: StackConfig, theirs: tuple[ExporterSet, ...] = ()) -> Exporters:

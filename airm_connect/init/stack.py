@@ -4,7 +4,6 @@ import json
 import re
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import reduce
 from pathlib import Path
 
 from pydantic import SecretStr
@@ -17,7 +16,7 @@ from airm_connect.config.models import StackConfig
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.fleet import members
 from airm_connect.init import snippet
-from airm_connect.manifests import Json, dig, merge
+from airm_connect.manifests import Json, dig, merge, nested
 
 
 def full_key(key: str) -> str:
@@ -43,10 +42,9 @@ class Draft:
         return dig(self.shared | self.own, *full_key(path).split("."))
 
     def set(self, path: str, value: object) -> None:
-        key, *inner = full_key(path).split(".")
-        nested = reduce(lambda within, name: {name: within}, reversed(inner), value)
+        key = full_key(path).partition(".")[0]
         # A stack's key replaces the shared one whole, so it starts as a copy of that.
-        self.own[key] = merge(self.shared | self.own, {key: nested})[key]
+        self.own[key] = merge(self.shared | self.own, nested(full_key(path), value))[key]
 
     def set_typed(self, path: str, text: str) -> None:
         """As `pulumi config set --path` reads it: to Helm, the text "false" would be true."""

@@ -9,12 +9,13 @@ from pathlib import Path
 
 from pulumi import dynamic
 
+from airm_connect.catalog import versions
 from airm_connect.charts import contents
 from airm_connect.cluster import discovery
 from airm_connect.cluster.api import CRDS, Api
 from airm_connect.cluster.owners import applied_by_us
 from airm_connect.errors import ConnectError
-from airm_connect.manifests import Json
+from airm_connect.manifests import Json, merge
 from airm_connect.providers.base import GONE, ClusterProvider
 
 
@@ -38,10 +39,15 @@ class CrdBundleProvider(ClusterProvider):
         if not bundle:
             raise ConnectError(f"{props['file']} holds no CRD. Check that file in chartMirror.")
         names = [crd["metadata"]["name"] for crd in bundle]
+        source = {"metadata": {"annotations": {contents.SOURCE: Path(props["file"]).name}}}
+        kubernetes = api.request("GET", "/version")["gitVersion"]
         for name, crd in zip(names, bundle, strict=True):
+            if versions.older(kubernetes, "1.30"):  # It refuses a field that it does not know. Later ones drop it.
+                for version in crd["spec"]["versions"]:
+                    version.pop("selectableFields", None)
             live = api.metadata(f"{CRDS}/{name}")
             if live is None or applied_by_us({"metadata": live}) or name in props["leftoverCrds"]:
-                api.apply(f"{CRDS}/{name}", crd)
+                api.apply(f"{CRDS}/{name}", merge(crd, source))
         _wait_until_served(api, bundle, props["timeoutSeconds"])
         return props | {"names": sorted(names)}
 

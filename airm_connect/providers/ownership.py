@@ -13,16 +13,19 @@ from pulumi import dynamic
 from airm_connect.catalog.parts import AGENT
 from airm_connect.charts import helm
 from airm_connect.cluster import finalizers, marks, releases
-from airm_connect.cluster.api import CRDS, cluster_uid
+from airm_connect.cluster.api import CRDS, Api, cluster_uid
 from airm_connect.config.fields import is_kubeconfig_content
 from airm_connect.manifests import Json
 from airm_connect.providers.base import GONE, ClusterProvider
+from airm_connect.providers.vacancy import require_vacant
 
 
 class OwnershipProvider(ClusterProvider):
     not_compared = ("leftoverCrds",)
 
     def create(self, props: Json) -> dynamic.CreateResult:
+        if props["release"] and not props["resume"]:  # Someone may have installed it since the last look.
+            require_vacant(self.api(props), props)
         return dynamic.CreateResult(props["part"], self._own(props, settled=False))
 
     def update(self, _id: str, olds: Json, news: Json) -> dynamic.UpdateResult:
@@ -53,11 +56,20 @@ class OwnershipProvider(ClusterProvider):
         mark = marks.read(api).get(props["part"])
         if not mark or mark.owner != props["owner"]:
             return
-        if props["release"] and not props.get("retain"):
+        if props["release"] and not props.get("retain") and not _predates(mark, api, props):
             _uninstall(props)
             if props["part"] == AGENT.key:
                 finalizers.clear(api, props["namespace"], props["timeoutSeconds"])
         marks.write(api, props["part"], None)
+
+
+def _predates(mark: marks.Mark, api: Api, props: Json) -> bool:
+    """A component of release 0.2.0, used alone, marked someone else's release and then failed to install over it."""
+    if mark.claimed or mark.settled:
+        return False
+    marked_at = marks.written_at(api, props["part"])
+    records = releases.records(api, props["namespace"], props["release"])
+    return any(record["metadata"]["creationTimestamp"] < marked_at for record in records)
 
 
 def _uninstall(props: Json) -> None:

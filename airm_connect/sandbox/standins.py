@@ -17,14 +17,17 @@ def build(folder: Path) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     for part in PARTS.values():
         for source in part.sources:
-            for version in part.versions:
+            for version in (*part.versions, *_table("")[source.name].get("other versions", ())):
                 (folder / source.filename(version)).write_bytes(_file(source, version))
     return folder
 
 
+def _table(version: str) -> Json:
+    return manifests.parse(_TABLE.read_text().replace("VERSION", f"v{version.removeprefix('v')}"))[0]
+
+
 def _file(source: Source, version: str) -> bytes:
-    tag = f"v{version.removeprefix('v')}"
-    table = manifests.parse(_TABLE.read_text().replace("VERSION", tag))[0][source.name]
+    table = _table(version)[source.name]
     objects = [
         (entry, obj)
         for section, make in (("crds", _crds), ("workloads", _workload), ("objects", _as_written))
@@ -34,7 +37,7 @@ def _file(source: Source, version: str) -> bytes:
     ]
     if not isinstance(source, Chart):
         return manifests.dump_all(obj for _, obj in objects).encode()
-    files = {"values.yaml": json.dumps(table.get("values", {}))}
+    files = {"values.yaml": json.dumps(merge(table.get("values", {}), table.get(f"values in {version}", {})))}
     for number, (entry, obj) in enumerate(objects):
         files[f"{'crds' if entry.get('untemplated') else 'templates'}/{number}.yaml"] = _template(entry, obj)
     return archives.pack(source.name, version, "A stand-in", {name: text.encode() for name, text in files.items()})
@@ -56,24 +59,27 @@ def _template(entry: Json, obj: Json) -> str:
 
 
 def _as_written(entry: Json) -> Iterator[Json]:
-    yield {key: value for key, value in entry.items() if key != "if"}
+    yield {key: value for key, value in entry.items() if key not in ("if", "in")}
 
 
 def _crds(entry: Json) -> Iterator[Json]:
-    anything = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    schema: Json = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    if defaults := entry.get("defaults"):
+        fields = {name: {"type": "string", "default": value} for name, value in defaults.items()}
+        schema = schema | {"properties": {"spec": schema | {"properties": fields}}}
     served = entry["served"]
     versions = [
         {
             "name": name,
             "served": name in served,
             "storage": name == served[0],
-            "schema": anything,
+            "schema": {"openAPIV3Schema": schema},
             "subresources": {"status": {}},
         }
         for name in (*served, *entry.get("unserved", ()))
     ]
     for kind, _, scope in (line.partition(" ") for line in entry["kinds"]):
-        names = {"kind": kind, "plural": kind.lower() + ("es" if kind.endswith("s") else "s")}
+        names = {"kind": kind, "plural": re.sub("gys$", "gies", kind.lower() + ("es" if kind.endswith("s") else "s"))}
         spec = {"group": entry["group"], "names": names, "scope": scope or "Namespaced", "versions": versions}
         crd = manifest("apiextensions.k8s.io/v1", CRD, f"{names['plural']}.{entry['group']}", spec=spec)
         yield merge(crd, {"metadata": {"annotations": entry.get("annotations", {})}})
@@ -83,6 +89,9 @@ def _workload(entry: Json) -> Iterator[Json]:
     name, selector = entry["name"], {"app": entry["name"]}
     container = {"name": "main", "image": entry["image"], "env": entry.get("env", []), "args": entry.get("args", [])}
     pod: Json = {"containers": [container], "volumes": [], "tolerations": entry.get("tolerations", [])}
+    if role := entry.get("role"):
+        pod["serviceAccountName"] = name
+        yield from _rbac(name, role)
     if certificate := entry.get("certificate"):
         pod["volumes"].append({"name": "tls", "secret": {"secretName": certificate}})
         yield manifest("cert-manager.io/v1", "Certificate", certificate, spec={"secretName": certificate})
@@ -120,3 +129,17 @@ def _workload(entry: Json) -> Iterator[Json]:
             hook["name"],
             webhooks=[webhook],
         )
+
+
+def _rbac(account: str, role: Json) -> Iterator[Json]:
+    group = "rbac.authorization.k8s.io"
+    rules = [{"apiGroups": [api], "resources": names.split(), "verbs": ["*"]} for api, names in role["rules"].items()]
+    yield manifest("v1", "ServiceAccount", account)
+    yield manifest(f"{group}/v1", "ClusterRole", role["name"], rules=rules)
+    yield manifest(
+        f"{group}/v1",
+        "ClusterRoleBinding",
+        role.get("binding", role["name"]),
+        roleRef={"apiGroup": group, "kind": "ClusterRole", "name": role["name"]},
+        subjects=[{"kind": "ServiceAccount", "name": account, "namespace": "<<.Release.Namespace>>"}],
+    )

@@ -1,12 +1,15 @@
 # The stand-in charts, by file name without version. standins.py builds them from this table.
 # A string in <<...>> is a Helm expression. An entry exists only if its `if` holds, and only `in` those versions.
 #   crds:      group -> Kind, or "Kind Cluster". The first of `served` is the storage version.
-#   workloads: `webhook` gives the Service in front of it, and `certificate` has cert-manager issue its Secret.
+#   workloads: `webhook` gives the Service in front of it, `certificate` has cert-manager issue its Secret, and `role`
+#              gives it a service account with every verb on those resources.
+#   other versions: beside the qualified ones, for the tests of upgrades.
 
 cert-manager:
   values:
     crds: {enabled: false, keep: true}
     extraEnv: []
+    image: {repository: quay.io/jetstack/cert-manager-controller}
     startupapicheck: {image: {repository: quay.io/jetstack/cert-manager-startupapicheck}}
   crds:
     - group: cert-manager.io
@@ -15,7 +18,12 @@ cert-manager:
       if: .Values.crds.enabled
       annotations: {helm.sh/resource-policy: keep}
   workloads:
-    - {name: cert-manager, app: cert-manager, image: "quay.io/jetstack/cert-manager-controller:VERSION", env: <<.Values.extraEnv>>}
+    - name: cert-manager
+      app: cert-manager
+      repository: .Values.image.repository
+      image: quay.io/jetstack/cert-manager-controller:VERSION
+      env: <<.Values.extraEnv>>
+      role: {name: cert-manager-controller-certificates, rules: {cert-manager.io: certificates/status issuers/status}}
     - {name: cert-manager-cainjector, app: cainjector, image: "quay.io/jetstack/cert-manager-cainjector:VERSION"}
     - name: cert-manager-webhook
       app: webhook
@@ -27,7 +35,11 @@ cert-manager:
       image: quay.io/jetstack/cert-manager-startupapicheck:VERSION
 
 external-secrets:
-  values: {crds: {annotations: {}}, extraEnv: []}
+  values:
+    crds: {annotations: {}}
+    extraEnv: []
+    image: &eso-repository {repository: oci.external-secrets.io/external-secrets/external-secrets}
+    webhook: {image: *eso-repository}
   crds:
     - &eso
       group: external-secrets.io
@@ -37,9 +49,14 @@ external-secrets:
       annotations: <<.Values.crds.annotations>>
     - {<<: *eso, served: [v1], unserved: [v1beta1], in: [0.19.2]}
   workloads:
-    - {name: external-secrets, app: external-secrets, image: &eso-image "oci.external-secrets.io/external-secrets/external-secrets:VERSION", env: <<.Values.extraEnv>>}
+    - name: external-secrets
+      app: external-secrets
+      repository: .Values.image.repository
+      image: &eso-image oci.external-secrets.io/external-secrets/external-secrets:VERSION
+      env: <<.Values.extraEnv>>
     - name: external-secrets-webhook
       app: external-secrets-webhook
+      repository: .Values.webhook.image.repository
       image: *eso-image
       args: [webhook]
       webhook: {name: externalsecret-validate, service: external-secrets-webhook, group: external-secrets.io, resources: [externalsecrets]}
@@ -55,7 +72,7 @@ gpu-operator-charts:
     - {group: amd.com, served: [v1alpha1], kinds: [DeviceConfig], untemplated: true}
     - {group: amd.com, served: [v1alpha1], kinds: [RemediationWorkflowStatus], untemplated: true, in: [v1.5.1]}
     - {group: nfd.k8s-sigs.io, served: [v1alpha1], kinds: [NodeFeatureRule Cluster], untemplated: true}
-    - {group: kmm.sigs.x-k8s.io, served: [v1beta1], kinds: [Module], untemplated: true}
+    - {group: kmm.sigs.x-k8s.io, served: [v1beta1], kinds: [Module, NodeModulesConfig Cluster], untemplated: true}
   workloads:
     - {name: amd-gpu-operator-gpu-operator-charts-controller-manager, app: gpu-operator-charts, image: &gpu-image "docker.io/rocm/gpu-operator:VERSION"}
     - name: amd-gpu-operator-kmm-controller
@@ -85,9 +102,14 @@ gpu-operator-charts:
     - {apiVersion: amd.com/v1alpha1, kind: DeviceConfig, metadata: {name: default}, spec: {}, if: .Values.crds.defaultCR.install}
 
 kueue:
+  other versions: [0.14.0]
   values: {managerConfig: {controllerManagerConfigYaml: "integrations: {frameworks: [batch/job]}"}}
   crds:
-    - {group: kueue.x-k8s.io, served: [v1beta1], kinds: [ClusterQueue Cluster, LocalQueue]}
+    - group: kueue.x-k8s.io
+      served: [v1beta1]
+      kinds: [ClusterQueue Cluster, LocalQueue, ResourceFlavor Cluster, Workload, WorkloadPriorityClass Cluster]
+    - {group: kueue.x-k8s.io, served: [v1alpha1], kinds: [Topology Cluster], in: [0.13.3]}
+    - {group: kueue.x-k8s.io, served: [v1beta1], kinds: [Topology Cluster], in: [0.14.0]}
   workloads:
     - name: kueue-controller-manager
       app: kueue
@@ -113,7 +135,7 @@ kueue:
 
 kuberay-operator:
   crds:
-    - {group: ray.io, served: [v1], kinds: [RayJob, RayService], untemplated: true}
+    - {group: ray.io, served: [v1], kinds: [RayCluster, RayJob, RayService], untemplated: true}
   workloads:
     - {name: kuberay-operator, app: kuberay-operator, image: "quay.io/kuberay/operator:VERSION"}
 
@@ -124,12 +146,45 @@ appwrapper:
     - {name: appwrapper-controller-manager, namespace: appwrapper-system, app: appwrapper, image: "quay.io/ibm/appwrapper:VERSION"}
 
 kaiwo-crds-chart:
+  other versions: [v0.2.0-rc12]
   crds:
-    - {group: kaiwo.silogen.ai, served: [v1alpha1], kinds: [KaiwoJob, KaiwoService, KaiwoQueueConfig Cluster]}
+    - {group: kaiwo.silogen.ai, served: [v1alpha1], kinds: [GpuWorkload, KaiwoJob, KaiwoService, KaiwoQueueConfig Cluster]}
+    - group: config.kaiwo.silogen.ai
+      served: [v1alpha1]
+      kinds: [KaiwoConfig Cluster]
+      defaults: {defaultClusterQueueName: kaiwo, defaultClusterQueueCohortName: kaiwo, defaultTopologyName: default-topology}
 
 kaiwo-operator-chart:
+  other versions: [v0.2.0-rc12]
+  values in v0.2.1:
+    gpuPreemption:
+      enabled: true
+      metricsEndpoint: http://lgtm-stack.otel-lgtm-stack.svc.cluster.local:9090/federate?match[]=gpu_gfx_activity
   workloads:
-    - {name: kaiwo-controller-manager, app: kaiwo, image: "ghcr.io/silogen/kaiwo-operator:VERSION"}
+    - &kaiwo
+      name: kaiwo-kaiwo-operator-chart-controller-manager
+      in: [v0.2.0-rc12]
+      app: kaiwo
+      image: ghcr.io/silogen/kaiwo-operator:VERSION
+      role:
+        name: manager-role
+        binding: manager-rolebinding
+        rules:
+          "": configmaps events namespaces nodes persistentvolumeclaims pods secrets services
+          apps: deployments replicasets statefulsets
+          batch: jobs
+          config.kaiwo.silogen.ai: kaiwoconfigs
+          kaiwo.silogen.ai: >-
+            gpuworkloads kaiwojobs kaiwojobs/status kaiwoservices kaiwoservices/status kaiwoqueueconfigs
+            kaiwoqueueconfigs/status kaiwoqueueconfigs/finalizers
+          kueue.x-k8s.io: clusterqueues localqueues resourceflavors topologies workloadpriorityclasses workloads
+          ray.io: rayclusters rayjobs rayservices
+          workload.codeflare.dev: appwrappers
+    - <<: *kaiwo
+      in: [v0.2.1]
+      env:
+        - {name: GPU_PREEMPTION_ENABLED, value: <<.Values.gpuPreemption.enabled | toString>>}
+        - {name: GPU_PREEMPTION_METRICS_ENDPOINT, value: <<.Values.gpuPreemption.metricsEndpoint>>}
     - {name: kaiwo-scheduler, namespace: kube-system, image: "registry.k8s.io/kube-scheduler:v1.32.0"}
 
 gateway-api:
@@ -145,6 +200,10 @@ kserve-crd:
     - {group: serving.kserve.io, served: [v1alpha1], kinds: [ClusterServingRuntime Cluster]}
 
 kserve:
+  values:
+    kserve:
+      controller: {deploymentMode: Knative, gateway: {disableIngressCreation: false}}
+      inferenceservice: {resources: {limits: {cpu: "1", memory: 2Gi}}}
   workloads:
     - name: kserve-controller-manager
       app: kserve-controller-manager
@@ -153,14 +212,46 @@ kserve:
       webhook: {name: inferenceservice.serving.kserve.io, service: kserve-webhook-server-service, group: serving.kserve.io, resources: [inferenceservices]}
   objects:
     - {apiVersion: serving.kserve.io/v1alpha1, kind: ClusterServingRuntime, metadata: {name: kserve-mlserver}, spec: {}}
+    - apiVersion: v1
+      kind: ConfigMap
+      metadata: {name: inferenceservice-config}
+      data:
+        deploy: <<dict "defaultDeploymentMode" .Values.kserve.controller.deploymentMode | toJson>>
+        ingress: <<.Values.kserve.controller.gateway | toJson>>
+        inferenceService: <<dict "resource" (dict "cpuLimit" .Values.kserve.inferenceservice.resources.limits.cpu) | toJson>>
 
 aim-engine-crds-chart:
+  other versions: [0.2.2]
   crds:
-    - {group: aim.eai.amd.com, served: [v1alpha1], kinds: [AIMService]}
+    - {group: aim.eai.amd.com, served: [v1alpha1], kinds: [AIMService, AIMClusterRuntimeConfig Cluster]}
 
 aim-engine-chart:
+  other versions: [0.2.2]
+  values: {manager: {env: []}}
+  values in 0.2.5:
+    scaleFromZero: {gatewayMetricsCollector: {enable: true}}
+    acceleratorDetector: {gpu: {enable: true, tolerations: []}, cpu: {enable: true}}
   workloads:
-    - {name: aim-engine-controller-manager, app: aim-engine, image: "amdenterpriseai/aim-engine:VERSION"}
+    - &aim {name: aim-engine-controller-manager, in: [0.2.2], app: aim-engine, image: "amdenterpriseai/aim-engine:VERSION"}
+    - {<<: *aim, in: [0.2.5], env: <<.Values.manager.env>>}
+    - name: aim-engine-aim-engine-chart-accelerator-detector-gpu
+      kind: DaemonSet
+      in: [0.2.5]
+      if: .Values.acceleratorDetector.gpu.enable
+      image: docker.io/amdenterpriseai/aim-base:0.12
+      tolerations: <<.Values.acceleratorDetector.gpu.tolerations | default (list (dict "operator" "Exists"))>>
+    - name: aim-engine-aim-engine-chart-accelerator-detector-cpu
+      kind: DaemonSet
+      in: [0.2.5]
+      if: .Values.acceleratorDetector.cpu.enable
+      image: docker.io/amdenterpriseai/aim-epyc-base:0.11
+      tolerations: [{operator: Exists}]
+  objects:
+    - apiVersion: opentelemetry.io/v1beta1
+      kind: OpenTelemetryCollector
+      metadata: {name: aim-engine-kgateway-metrics}
+      in: [0.2.5]
+      if: .Values.scaleFromZero.gatewayMetricsCollector.enable
 
 airm-agent-chart:
   values: {airm: {agent: {clusterName: demo-cluster, rabbitmq: {host: "", port: 5672, userSecretName: airm-rabbitmq-common-vhost-user}}}}

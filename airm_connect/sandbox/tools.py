@@ -76,6 +76,7 @@ NEWEST_PULUMI = GoProgram(
     "github.com/pulumi/pulumi/pkg/v3/cmd/pulumi",
     "-X github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=v3.277.0",
 )
+KAIWO = GoProgram("kaiwo", 7, "github.com/silogen/kaiwo/cmd/operator")
 
 
 def _link(name: str, target: Path) -> None:
@@ -160,6 +161,7 @@ def get(purpose: str) -> None:
             )
             _link("otelcol", COLLECTOR.build())
             _link("pulumi-newest", NEWEST_PULUMI.build())
+            _link("kaiwo-operator", KAIWO.build())
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@ import pytest
 from pydantic import SecretStr
 
 from airm_connect import manifests
+from airm_connect.catalog.signatures import GPU_SUBCHARTS, SIGNATURES
 from tests.contract.upstream import assert_fits, charts, needs_upstream, rendered
 from tests.support import CERTIFICATE, install, one, require_tools
 
@@ -53,4 +54,14 @@ def test_every_object_of_a_stand_in_is_in_the_real_chart(chart, stand_ins, reque
     require_tools(request, "helm")
     objects = rendered(stand_ins / chart.part.controller.filename(chart.version), chart.part)
     assert objects
+    if chart.path.is_dir():  # The recorded lists leave RBAC out.
+        objects = [obj for obj in objects if not obj["kind"].startswith(("ClusterRole", "ServiceAccount"))]
     assert {(obj["kind"], obj["metadata"]["name"]) for obj in objects} <= chart.names()
+
+
+@pytest.mark.parametrize("chart", charts("certManager", "externalSecrets", "gpuOperator", "kueue", "kuberay"))
+def test_every_crd_of_a_chart_is_known_by_name(chart):
+    signatures = (SIGNATURES[chart.part.key], *GPU_SUBCHARTS.values())
+    names = {name for kind, name in chart.names() if kind == manifests.CRD and not name.endswith("argoproj.io")}
+    assert names
+    assert [name for name in names if not any(each.has_crd(name) for each in signatures)] == []

@@ -12,6 +12,7 @@ import yaml
 
 from airm_connect import manifests
 from airm_connect.catalog.parts import PARTS
+from airm_connect.charts import contents
 from airm_connect.manifests import dig, manifest, merge
 from tests.support import CLUSTER_ID, PASSWORD, ROOT
 
@@ -78,6 +79,16 @@ class Project:
         """What `airm-connect preflight` finds, as "level subject: message fix"."""
         found = json.loads(self.cli("preflight", "--json", *flags, status=status, env=env).stdout)["findings"]
         return ["{level} {subject}: {message} {fix}".format(**finding) for finding in found]
+
+    def follow(self, subject, *flags, lines=slice(None)):
+        """Run the commands that preflight prints for its first stop on this subject."""
+        found = json.loads(self.cli("preflight", "--json", *flags, status=1).stdout)["findings"]
+        commands = next(each["change"] for each in found if (each["level"], each["subject"]) == ("stop", subject))
+        assert commands
+        self.run("bash", "-ec", "\n".join(commands.splitlines()[lines]), env={"PULUMI_STACK": self.stack})
+
+    def unpullable(self, image):
+        self.kubectl("annotate", "nodes", "--all", "--overwrite", f"sandbox.airm-connect/unpullable={image}")
 
     def kubeconfig_with(self, name, *, server=None, token=None, authority=None):
         """The environment for another way to reach a cluster under the same context name."""
@@ -189,6 +200,24 @@ def chart_of(mirror, part, source=None):
     source = source or part.controller
     exact = mirror / source.filename(part.versions[0])
     return exact if exact.exists() else max(mirror.glob(source.filename("[v0-9]*")))
+
+
+def crds_of(mirror, part, group=None):
+    bundle = contents.crds(chart_of(mirror, part, part.sources[0]), "default")
+    return [crd for crd in bundle if group in (None, crd["spec"]["group"])]
+
+
+def own_program(folder, sandbox, mirror, body):
+    """Someone's own Pulumi project, in which `cluster` is the sandbox."""
+    theirs = Project(folder, sandbox, empty=True)
+    (folder / "venv").symlink_to(sys.prefix)
+    (folder / "Pulumi.yaml").write_text("name: theirs\nruntime: {name: python, options: {virtualenv: venv}}")
+    (folder / "__main__.py").write_text(
+        "from components import *\nfrom airm_connect.config.models import Site\n"
+        f"cluster = Cluster('gpus', Site(context='sandbox', chart_mirror={str(mirror)!r}))\n{body}\n"
+    )
+    theirs.pulumi("stack", "init")
+    return theirs
 
 
 def helm_install(project, mirror, part, *flags, name=None, namespace=None, **options):

@@ -15,7 +15,7 @@ from airm_connect.charts.staging import Staging
 from airm_connect.checks import charts as chart_checks
 from airm_connect.desired.stack import installs
 from tests.engine import servers
-from tests.engine.harness import chart_of
+from tests.engine.harness import chart_of, has
 from tests.engine.servers import PROXIED_LOOPBACK, REGISTRY_PASSWORD
 from tests.support import config, require_tools
 
@@ -98,6 +98,8 @@ def test_mirror_and_up_through_a_proxy(request, project, mirror, tmp_path):
         for key in ("chartMirror", "imageMirror"):
             project.configure(**{f"{key}Username": "mirror"})
             project.pulumi("config", "set", "--secret", f"{key}Password", stdin=REGISTRY_PASSWORD)
+        assert has(project.findings("--probe"), "ok Probe: It reached broker.example.com")
+        assert project.get("secrets") == []
         (tmp_path / "requests.log").write_text("")
         project.up()
         assert f"CONNECT {registry}" in (tmp_path / "requests.log").read_text()

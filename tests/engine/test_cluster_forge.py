@@ -15,7 +15,7 @@ from tests.engine.harness import chart_of, eventually
 VALUES = {
     "certManager": {"crds": {"enabled": True}},
     "gpuOperator": {"crds": {"defaultCR": {"install": False}}},
-    "aimEngine": {"clusterRuntimeConfig": {"enable": False}},
+    "aimEngine": {"scaleFromZero": {"gatewayMetricsCollector": {"enable": False}}},
 }
 GPU_CONFIG = {
     "GPUConfig": {"Labels": ["GPU_UUID", "CARD_VENDOR"], "CustomLabels": {"KUBE_CLUSTER_NAME": "demo-cluster"}}

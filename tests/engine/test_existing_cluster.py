@@ -1,9 +1,8 @@
 """Clusters that already run some of the parts, and other people's work."""
 
 from airm_connect.catalog import parts
-from airm_connect.charts import contents
 from airm_connect.manifests import manifest, merge
-from tests.engine.harness import eventually, has, helm_install, workload
+from tests.engine.harness import crds_of, eventually, has, helm_install, workload
 
 NOBODY = {"namespace": "default", "name": "nobody"}
 
@@ -62,12 +61,6 @@ def test_cert_manager_from_helm_is_reused_and_leftover_crds_are_no_installation(
     project.kubectl("scale", "deployment", "kueue-controller-manager", "-n", "kueue-system", "--replicas=0")
     eventually(lambda: has(project.findings(), "warn Kueue: It has no available pod"))
     assert project.changes() == set()
-
-
-def crds_of(mirror, part, group):
-    return [
-        crd for crd in contents.crds(mirror / part.crds.filename(part.versions[0]), "") if crd["spec"]["group"] == group
-    ]
 
 
 def test_preflight_stops_on_everything_in_the_way_before_anything_changes(project):

@@ -66,8 +66,10 @@ def test_physical_and_virtual_nodes_behind_a_proxy(project):
     assert project.changes(env=project.kubeconfig_with("away", server="https://127.0.0.1:1")) == set()
 
     project.configure(gpu={"driver": {"version": "6.4.2", "upgrade": {"automatic": True}}})
-    project.configure(gpu={"devicePlugin": {"standalone": "health", "standaloneLabeller": True, "pulse": 5}})
-    assert "will drain and reboot every GPU node" in project.pulumi("preview", "--diff")
+    assert has(project.findings(status=1), "stop GPU driver", "never reboot it")
+    project.configure(gpu={"driver": {"upgrade": {"reboot": False}}})
+    project.configure(gpu={"devicePlugin": {"standalone": "health", "pulse": 5}})
+    assert "will drain every GPU node" in project.pulumi("preview", "--diff")
     project.up()
 
     def plugins():
@@ -78,7 +80,15 @@ def test_physical_and_virtual_nodes_behind_a_proxy(project):
         ]
         return sorted(pod["metadata"]["ownerReferences"][0]["name"] for pod in pods)
 
-    eventually(lambda: plugins() == ["amdgpu-device-plugin"] * 2 + ["amdgpu-labeller"] * 2)
+    labellers = ["gpu-operator-node-labeller", "gpu-operator-vf-node-labeller"]
+    eventually(lambda: plugins() == ["amdgpu-device-plugin"] * 2 + labellers)
     eventually(lambda: offered(project) == ["8", "8"])
     assert project.changes() == set()
+
+    project.pulumi("config", "rm", "--path", "gpu.driver")
+    project.follow("GPU driver", lines=slice(1))
+    assert not has(project.findings(), "unload")
+    project.pulumi("config", "rm", "--path", "gpu.driver")
+    project.follow("GPU driver", lines=slice(1, None))
+    assert "Accepted: The operator will stop managing the driver" in project.up()
     assert "proxy-hunter2" not in project.export() + project.transcript

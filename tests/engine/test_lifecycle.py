@@ -8,9 +8,19 @@ from pathlib import Path
 
 import pytest
 
+from airm_connect import manifests
+from airm_connect.catalog import parts
 from airm_connect.manifests import manifest, merge
-from tests.engine.harness import Project, eventually, has
+from tests.engine.harness import Project, eventually, has, helm_install, own_program
 from tests.support import ROOT, require_tools
+
+UPDATED = {"aim-engine", "external-secrets", "kserve"}
+"""The releases that an upgrade from the previous release updates, as the changelog lists them."""
+
+
+def undisturbed_pods(project):
+    """The agent's, and the device plugins', labellers' and exporters'."""
+    return project.uids("pods", "-A", "-l", "daemonset-name") | project.uids("pods", "-A", "-l", "app=agent-agent")
 
 
 def served(project, crd):
@@ -55,17 +65,27 @@ def test_every_function_class_and_argument_of_the_previous_release_is_still_ther
 def test_a_stack_from_the_previous_release_and_the_two_upgrades(previous_release, sandbox, mirror, tmp_path):
     project = Project(tmp_path / "project", sandbox)
     project.check_out(previous_release)
-    project.init(mirror).up()
+    project.init(mirror)
+    # That release cannot install the default versions of these two.
+    project.configure(components={"kaiwo": {"version": "v0.2.0-rc12"}, "aimEngine": {"version": "0.2.2"}})
+    project.up()
+    secret = project.get("secret", "airm-rabbitmq-common-vhost-user", "-n", "airm")
+    project.kubectl("apply", "-f", "-", stdin=manifests.dump(secret))
+    project.refresh()
+    assert secret["data"]["password"] in project.export()
     project.apply(manifest("v1", "Namespace", "team"), external_secret("v1beta1"))
     running, outputs = project.uids("deployments,deviceconfigs,externalsecrets", "-A"), project.outputs()
-
-    releases = project.releases()
+    eventually(lambda: len(project.get("pods", "-n", "kube-amd-gpu", "-l", "daemonset-name")) == 6)
+    releases, pods = project.releases(), undisturbed_pods(project)
 
     project.check_out(ROOT)
     assert {change.split()[0] for change in project.changes()} <= {"create", "update"}
     project.up()
     assert merge(project.outputs(), outputs) == project.outputs()
-    assert (project.changes(), project.releases()) == (set(), releases)
+    assert project.changes() == set()
+    assert {name for name, release in project.releases().items() if release != releases[name]} == UPDATED
+    assert undisturbed_pods(project) == pods
+    assert secret["data"]["password"] not in project.export()
 
     project.configure(components={"externalSecrets": {"version": "0.19.2"}, "gpuOperator": {"version": "v1.5.1"}})
     assert {change.split()[0] for change in project.changes()} == {"update"}
@@ -85,6 +105,25 @@ def test_a_stack_from_the_previous_release_and_the_two_upgrades(previous_release
     findings = project.findings(status=1)
     assert has(findings, "stop External Secrets Operator: 0.15.1 cannot read")
     assert has(findings, "warn clusterName", "from gpu-prod to renamed", "lose its metric history")
+
+
+def test_a_lone_component_of_the_previous_release_keeps_its_part_and_destroys_no_other(
+    previous_release, project, mirror, tmp_path
+):
+    helm_install(project, mirror, parts.CERT_MANAGER, "--set=crds.enabled=true")
+    released = {"PYTHONPATH": str(previous_release)}
+    intruder = own_program(tmp_path / "intruder", project.sandbox, mirror, "CertManager('certs', cluster)")
+    intruder.up(env=released, status=None)
+    assert "certManager" in project.get("configmap", "airm-connect", "-n", "kube-system")["data"]
+    intruder.destroy()
+    assert project.releases().keys() == {"cert-manager"}
+
+    program = intruder.folder / "__main__.py"
+    program.write_text(program.read_text().replace("CertManager", "ExternalSecrets"))
+    intruder.up(env=released)
+    intruder.up()
+    intruder.destroy()
+    assert project.releases().keys() == {"cert-manager"}
 
 
 def test_destroy_keeps_what_users_made_and_up_works_again(project):

@@ -3,11 +3,9 @@
 import subprocess
 from contextlib import suppress
 
-from tests.engine.harness import eventually
+import pytest
 
-
-def unpullable(project, image):
-    project.kubectl("annotate", "nodes", "--all", "--overwrite", f"sandbox.airm-connect/unpullable={image}")
+from tests.engine.harness import eventually, has
 
 
 def statuses(project):
@@ -17,7 +15,7 @@ def statuses(project):
 def test_a_timeout_a_refresh_and_then_up(project):
     project.only("externalSecrets", "kuberay")
     project.configure(components={"kuberay": {"timeoutSeconds": 12}})
-    unpullable(project, "kuberay")
+    project.unpullable("kuberay")
     output = project.up(status=None)
     assert "KubeRay is waiting for pod kuberay-system/kuberay-operator-" in output
     assert "ImagePullBackOff" in output
@@ -27,7 +25,7 @@ def test_a_timeout_a_refresh_and_then_up(project):
     assert statuses(project)["kuberay-operator"] == "failed"
 
     project.refresh()
-    unpullable(project, "")
+    project.unpullable("")
     project.up()
     assert statuses(project) == {"external-secrets": "deployed", "kuberay-operator": "deployed"}
     assert project.changes() == set()
@@ -41,7 +39,7 @@ def test_a_timeout_a_refresh_and_then_up(project):
 def test_a_killed_up(project):
     import psutil
 
-    unpullable(project, "kserve-controller")
+    project.unpullable("kserve-controller")
     command = ["pulumi", "up", "--yes", "--skip-preview", "--stack", project.stack]
     with subprocess.Popen(command, cwd=project.folder, env=project.env, stdout=subprocess.DEVNULL) as up:
         try:
@@ -52,11 +50,44 @@ def test_a_killed_up(project):
             for process in [parent, *parent.children(recursive=True)]:
                 with suppress(psutil.NoSuchProcess):
                     process.kill()
-    unpullable(project, "")
+    project.unpullable("")
 
     assert "pulumi cancel" in project.up(status=None)
     project.pulumi("cancel", "--yes")
     assert "Helm calls its release pending-install" in project.up()
     assert set(statuses(project).values()) == {"deployed"}
     assert len(statuses(project)) == 9
+    assert project.changes() == set()
+
+
+@pytest.mark.parametrize(("key", "image"), [("kuberay", "kuberay"), ("appwrapper", "appwrapper")])
+def test_a_part_whose_first_install_timed_out_can_become_external(project, key, image):
+    project.only(key)
+    project.configure(components={key: {"timeoutSeconds": 5}})
+    project.unpullable(image)
+    project.up(status=None)
+    project.configure(components={key: {"mode": "external"}})
+    assert "Its first install never finished, and this run removes it" in project.up()
+    assert project.releases() == {}
+    assert [each["metadata"]["name"] for each in project.get("deployments", "-A")] == ["airm-metrics-forwarder"]
+
+
+def test_every_namespace_is_deleted_and_up_puts_it_all_back(project):
+    project.up()
+    kinds = "deployments,deviceconfigs,roles,rolebindings,serviceaccounts,services"
+    before = project.uids(kinds, "-A").keys()
+    eventually(lambda: project.get("namespace", "aim-system")["metadata"].get("finalizers"))
+    namespaces = [each["metadata"]["name"] for each in project.get("namespaces", "-l", "app.kubernetes.io/managed-by")]
+    assert {"airm", "aim-system", "kube-amd-gpu", "kueue-system", "appwrapper-system", "airm-metrics"} <= {*namespaces}
+    # With these two gone first, nothing lets go of its finalizers.
+    for namespace in ("airm", "kube-amd-gpu"):
+        project.kubectl("delete", "deployments", "--all", "-n", namespace, "--cascade=foreground")
+    project.kubectl("delete", "namespaces", *namespaces, "--wait=false")
+    eventually(lambda: has(project.findings(status=1), "warn API services", "kueue"))
+
+    project.follow("Namespaces")
+    project.kubectl("wait", "namespaces", "-l", "app.kubernetes.io/managed-by", "--for=delete", "--timeout=300s")
+    project.up()
+    eventually(lambda: project.uids(kinds, "-A").keys() == before)
+    assert set(statuses(project).values()) == {"deployed"}
     assert project.changes() == set()

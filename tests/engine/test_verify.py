@@ -50,7 +50,7 @@ class Airm(BaseHTTPRequestHandler):
 
 @pytest.fixture(scope="module")
 def project(request, new_sandbox, mirror, tmp_path_factory):
-    require_tools(request, "prometheus")
+    require_tools(request, "prometheus", "kaiwo-operator")
     from airm_connect.sandbox import rabbitmq
 
     with (
@@ -286,7 +286,13 @@ FAULTS = [
         True,
     ),
     Fault("Kaiwo's scheduler stopped", stopped("kaiwo-scheduler", "kube-system"), "kaiwo/pod-down", "scheduler"),
-    Fault("no KaiwoQueueConfig", deleted("kaiwoqueueconfig", "kaiwo"), "kaiwo/queue-config", all_ready=True),
+    Fault(
+        "Kaiwo cannot make a queue",
+        patch(("kaiwoqueueconfig", "kaiwo"), ("/spec/resourceFlavors", [{"name": "Not_A_Name"}])),
+        "kaiwo/queue-config",
+        "FAILED",
+        True,
+    ),
     Fault("Kueue stopped", stopped("kueue-controller-manager", "kueue-system"), "kaiwo/pod-down", "kueue"),
     Fault(
         "AIM Engine deleted",

@@ -107,3 +107,9 @@ def test_the_bundles_leave_the_providers_threads_to_the_first_releases(connect):
     first = {f"Ownership airm-{name}" for name in ("cert-manager", "external-secrets", "kueue")}
     assert declared.waits_for("CrdBundle airm-kaiwo") >= first
     assert upstream(declared, "CrdBundle airm-kaiwo") == set()
+
+
+def test_appwrapper_waits_as_long_as_its_stack_says(connect):
+    requests = connect(components={"appwrapper": {"timeoutSeconds": 7}}).requests
+    timeouts = requests["Deployment airm-appwrapper:appwrapper-system/appwrapper-controller-manager"].customTimeouts
+    assert (timeouts.create, timeouts.update) == ("7s", "7s")

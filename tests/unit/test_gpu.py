@@ -175,7 +175,7 @@ ON = {"enable": True, "version": "6.4.1", "image": "a"}
         ({}, {"enable": False}, None),
         (ON, ON, None),
         ({}, ON, "will load"),
-        (ON, {"enable": False}, "will unload"),
+        (ON, {"enable": False}, "but not unload it"),
         (ON, ON | {"version": "7", "upgradePolicy": {"enable": True}}, "will drain every"),
         (ON, ON | {"version": "7"}, "until you upgrade it"),
         (ON, ON | {"blacklist": True}, "when a node reboots"),

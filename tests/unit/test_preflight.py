@@ -12,37 +12,19 @@ from airm_connect.catalog.signatures import SIGNATURES
 from airm_connect.charts.staging import Staging
 from airm_connect.checks import preflight
 from airm_connect.cluster import owners
-from airm_connect.cluster.discovery import Resource
 from airm_connect.cluster.marks import Mark
 from airm_connect.cluster.releases import Release
 from airm_connect.errors import ConfigError
-from airm_connect.manifests import manifest, merge, selects
+from airm_connect.manifests import manifest, selects
 from tests.engine.harness import has
 from tests.support import CLUSTER_ID, config
-from tests.unit.views import view
-
-ARGO = {"annotations": {"argocd.argoproj.io/tracking-id": "app:apps/Deployment:a/b"}}
+from tests.unit.views import ARGO, decide, deployment, serving, view
 
 
-def deployment(image, available=1, env=None, **metadata):
-    container = {"image": image, "env": [{"name": name, "value": value} for name, value in (env or {}).items()]}
-    obj = manifest("apps/v1", "Deployment", "it", "theirs", spec={"template": {"spec": {"containers": [container]}}})
-    return merge(obj, {"metadata": metadata, "status": {"availableReplicas": available}})
-
-
-def serving(key):
-    return [Resource(*api.split("/")) for api in SIGNATURES[key].apis]
-
-
-def decide(cluster, previous=None, **keys):
-    plan = preflight.decide(config(**keys), previous or {}, cluster, "prod", previewing=False)
-    return plan, [f"{finding.level} {finding}" for finding in plan.findings]
-
-
-def test_an_empty_cluster_gets_everything_and_one_warning():
+def test_an_empty_cluster_gets_everything_and_two_warnings():
     plan, findings = decide(view())
     assert all(decision.ours and not decision.resume for decision in plan.decisions.values())
-    assert [line.split(":")[0] for line in findings if not line.startswith("ok")] == ["warn GPU nodes"]
+    assert [line.split(":")[0] for line in findings if not line.startswith("ok")] == ["warn GPU nodes", "warn Models"]
 
 
 @pytest.mark.parametrize(

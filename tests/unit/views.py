@@ -1,15 +1,64 @@
 """Cluster states, built by hand."""
 
+from airm_connect.catalog.signatures import SIGNATURES
+from airm_connect.checks import preflight
+from airm_connect.cluster.discovery import Resource
+from airm_connect.cluster.marks import Mark
+from airm_connect.cluster.releases import Release
 from airm_connect.cluster.view import View
+from airm_connect.manifests import manifest, merge
+from tests.support import config
+
+ARGO = {"annotations": {"argocd.argoproj.io/tracking-id": "app:apps/Deployment:a/b"}}
 
 
 class Objects(dict):
-    """Stands in for the API's single reads: what is at each path."""
+    """Stands in for the API's single reads: what is at each path. An exception there is raised."""
 
-    def items(self, path):
-        return self.get(path, [])
+    def get(self, path):
+        if isinstance(found := super().get(path), Exception):
+            raise found
+        return found
+
+    def items(self, path, **query):
+        return self.get(path) or []
 
 
 def view(objects=None, **fields):
     namespaces = [{"metadata": {"name": "kube-system", "uid": "uid"}}]
     return View(**{"version": "v1.34.1", "namespaces": namespaces, "api": Objects(objects or {})} | fields)
+
+
+def deployment(image, available=1, env=None, **metadata):
+    container = {"image": image, "env": [{"name": name, "value": value} for name, value in (env or {}).items()]}
+    obj = manifest("apps/v1", "Deployment", "it", "theirs", spec={"template": {"spec": {"containers": [container]}}})
+    return merge(obj, {"metadata": metadata, "status": {"availableReplicas": available}})
+
+
+def serving(*keys):
+    return [Resource(*api.split("/")) for key in keys for api in SIGNATURES[key].apis]
+
+
+def installed(**releases):
+    """The fields of a view in which this stack has installed these parts, each given as namespace/release."""
+    where = {key: name.split("/") for key, name in releases.items()}
+    return {
+        "marked": {"claim": Mark("prod", "token")} | {key: Mark("prod", "token", at[0]) for key, at in where.items()},
+        "helm": {"/".join(at): Release(*at, 1, "deployed") for at in where.values()},
+    }
+
+
+def gpu_node(taint=None, system="Ubuntu 22.04.5 LTS"):
+    taints = [{"key": taint, "effect": "NoSchedule"}] if taint else []
+    metadata = {"name": "gpu-1", "labels": {"feature.node.kubernetes.io/amd-gpu": "true"}}
+    return {"metadata": metadata, "spec": {"taints": taints}, "status": {"nodeInfo": {"osImage": system}}}
+
+
+def decide(cluster, previous=None, **keys):
+    plan = preflight.decide(config(**keys), previous or {}, cluster, "prod", previewing=False)
+    return plan, [f"{finding.level} {finding}" for finding in plan.findings]
+
+
+def consent(plan):
+    """The value of `accept` that the first stop's command sets."""
+    return plan.stops[0].change.splitlines()[-1].split()[4]

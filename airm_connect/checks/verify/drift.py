@@ -20,7 +20,6 @@ from airm_connect.manifests import Json, name_of
 
 # What controllers fill in, and the label that Helm overwrites. A Secret's content is never compared.
 _NOT_COMPARED = {"status", "caBundle", "stringData", "creationTimestamp", "namespace", "app.kubernetes.io/managed-by"}
-_BUILT_IN = ("ConfigMap", "Secret", "Service", "ServiceAccount", "ResourceQuota")
 
 
 def of_parts(subject: Subject, keys: Iterable[str]) -> Iterator[Observation]:
@@ -35,7 +34,7 @@ def of_parts(subject: Subject, keys: Iterable[str]) -> Iterator[Observation]:
         if release := subject.view.helm.get(next(iter(names), "")):
             # Each part's check asks whether its CRDs are served.
             installed = releases.record(subject.api, release)["manifest"]
-            objects = manifests.parse_those(installed, lambda text: f"\nkind: {manifests.CRD}\n" not in text)
+            objects = manifests.parse_all_but_crds(installed)
             fix = f"helm rollback {release.name} {release.revision} -n {release.namespace} --no-hooks"
             yield from _compare(subject, objects, release.namespace, fix)
         for install in (each for each in installs if each.part.key == key):
@@ -49,16 +48,10 @@ def of_metrics(subject: Subject) -> Iterator[Observation]:
 
 
 def _compare(subject: Subject, objects: Iterable[Json], namespace: str, fix: str) -> Iterator[Observation]:
-    core = [discovery.Resource("", "v1", f"{kind.lower()}s", kind) for kind in _BUILT_IN]
-    resources = {
-        (f"{each.group}/{each.version}".lstrip("/"), each.kind): each for each in (*subject.view.served, *core)
-    }
-
     def change(obj: Json) -> str | None:
-        if not (resource := resources.get((obj["apiVersion"], obj["kind"]))):
+        if not (resource := discovery.resource_of(obj, subject.view.served)):
             return None
-        home = (obj["metadata"].get("namespace") or namespace) if resource.namespaced else None
-        live = subject.api.get(resource.path(obj["metadata"]["name"], home))
+        live = subject.api.get(resource.path_of(obj, namespace))
         filled_in = {"Secret": "data", "ClusterRole": "rules" if "aggregationRule" in obj else ""}.get(obj["kind"])
         wanted = {key: value for key, value in obj.items() if key != filled_in}
         what = (

@@ -3,18 +3,24 @@
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 
+from airm_connect.catalog import versions
 from airm_connect.catalog.parts import PARTS, Part
 from airm_connect.catalog.signatures import GPU_SUBCHARTS, SIGNATURES, Signature
-from airm_connect.checks import health
 from airm_connect.checks.verify.catalogue import Observation
 from airm_connect.checks.verify.subject import Subject
-from airm_connect.cluster import workloads
+from airm_connect.cluster import evidence, workloads
 from airm_connect.cluster.owners import owner_of
 from airm_connect.desired import proxy
 from airm_connect.manifests import Json, dig, name_of
 
 _SCHEDULER = "kaiwo-scheduler"
-_CALL_OUT = (SIGNATURES["certManager"], SIGNATURES["externalSecrets"], GPU_SUBCHARTS["kmm"])
+# Each with the first version whose chart passes variables on.
+_CALL_OUT = (
+    (SIGNATURES["certManager"], None),
+    (SIGNATURES["externalSecrets"], None),
+    (GPU_SUBCHARTS["kmm"], None),
+    (SIGNATURES["aimEngine"], "0.2.5"),
+)
 
 
 def deployments_of(subject: Subject, part: Part) -> list[Json]:
@@ -23,7 +29,10 @@ def deployments_of(subject: Subject, part: Part) -> list[Json]:
     controllers = view.controllers(signature)
     homes = {(each["metadata"]["namespace"], owner) for each in controllers if (owner := owner_of(each)).name}
     found = controllers + view.controllers(Signature(signature.companions, ()))
-    if part.key != "agent":  # Its release may be all of AIRM.
+    if part.key == "agent":  # Its release may be all of AIRM, but only its webhook shares its image.
+        images = {container["image"] for each in controllers for container in workloads.containers(each)}
+        found += [each for each in view.deployments if workloads.containers(each)[0]["image"] in images]
+    else:
         found += [each for each in view.deployments if (each["metadata"]["namespace"], owner_of(each)) in homes]
     if part.key == "gpuOperator":
         found += [each for subchart in GPU_SUBCHARTS.values() for each in view.controllers(subchart)]
@@ -47,8 +56,8 @@ def check(subject: Subject, keys: Iterable[str], follows: tuple[str, ...] = ()) 
             yield from workload(subject, deployment, follows)
         yield from _certificates(subject, deployments)
         yield from _webhooks(subject, deployments)
-        versions = (workloads.tag_of(each, signature.image or "") for each in subject.view.controllers(signature))
-        yield Observation("pass", f"{part.title} {next(versions, '')}".strip())
+        running = (evidence.version_of(signature, each) for each in subject.view.controllers(signature))
+        yield Observation("pass", f"{part.title} {next(running, '')}".strip())
 
 
 def workload(subject: Subject, deployment: Json, follows: tuple[str, ...] = ()) -> Iterator[Observation]:
@@ -81,13 +90,13 @@ def _age(moment: str) -> timedelta:
 
 
 def _proxy(subject: Subject, deployment: Json) -> Iterator[Observation]:
-    calls_out = any(workloads.tag_of(deployment, str(each.image)) is not None for each in _CALL_OUT)
-    # ESO's webhook and certificate controller run its image too, with a subcommand.
-    helper = any(
-        set(each.get("args", ())[:1]) & {"webhook", "certcontroller"} for each in workloads.containers(deployment)
+    calls_out = any(
+        deployment in subject.view.controllers(signature)[:1]
+        and not versions.older(evidence.version_of(signature, deployment), since)
+        for signature, since in _CALL_OUT
     )
     forwarder = deployment["metadata"]["name"].startswith("airm-metrics-forwarder")
-    if subject.config and ((calls_out and not helper) or forwarder):
+    if subject.config and (calls_out or forwarder):
         wanted = {name for name in proxy.environment(subject.config) if name.isupper()}
         if missing := sorted(wanted - workloads.variables(deployment).keys()):
             yield Observation("proxy", f"{name_of(deployment)} lacks {', '.join(missing)}")
@@ -129,7 +138,7 @@ def _webhooks(subject: Subject, deployments: list[Json]) -> Iterator[Observation
         for configuration in (*view.mutating_webhooks, *view.validating_webhooks)
         for hook in configuration.get("webhooks") or ()
         if (service := hook["clientConfig"].get("service")) and (service["namespace"], owner_of(configuration)) in homes
-    } - health.live_services(view)
+    } - view.live_services
     yield from (Observation("webhook-down", f"Service {namespace}/{name}") for namespace, name in sorted(dead))
 
 

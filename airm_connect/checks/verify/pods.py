@@ -2,8 +2,11 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from urllib.parse import urlsplit
+
+from pydantic import SecretStr
 
 from airm_connect.catalog import airm, images
 from airm_connect.catalog.parts import GPU_OPERATOR
@@ -16,30 +19,40 @@ from airm_connect.cluster.api import Api
 from airm_connect.config.fields import Address
 from airm_connect.config.models import Site, StackConfig
 from airm_connect.desired import pods
-from airm_connect.desired.image_mirror import mirror_for
+from airm_connect.desired.image_mirror import mirror_for, pull_secrets
 from airm_connect.desired.namespaces import MANAGED_BY
-from airm_connect.manifests import Json, dig, present
+from airm_connect.manifests import Json, dig, map_secrets, present
 
 
 @contextmanager
 def _pod(
     api: Api, site: Site | None, user: str, namespace: str, spec: Json, labels: Json
 ) -> Iterator[Callable[[], Json]]:
-    """`user` is the part whose pull secret is in that namespace. Yields a function that reads the pod."""
+    """`user` is the part whose pull secret may be in that namespace. Yields a function that reads the pod."""
     # The deadline ends it even if we are killed.
     spec = spec | {
         "activeDeadlineSeconds": 900,
         "terminationGracePeriodSeconds": 1,
         "automountServiceAccountToken": False,
     }
-    if site and (mirror := mirror_for(site, user)):
-        spec = mirror.apply({"kind": "", "spec": {"template": {"spec": spec}}})["spec"]["template"]["spec"]
     metadata = {"generateName": "airm-connect-check-", "labels": MANAGED_BY | labels}
-    path = workloads.pod_path(api.create(f"/api/v1/namespaces/{namespace}/pods", {"metadata": metadata, "spec": spec}))
-    try:
+    with ExitStack() as cleanup:
+
+        def create(plural: str, obj: Json) -> Json:
+            collection = f"/api/v1/namespaces/{namespace}/{plural}"
+            made = api.create(collection, obj | {"metadata": metadata})
+            cleanup.callback(api.delete, f"{collection}/{made['metadata']['name']}")
+            return made
+
+        if site and (mirror := mirror_for(site, user)):
+            for secret in pull_secrets(site, mirror, namespace):
+                # Before an `up`, and beside a reused part, there is none of ours to borrow.
+                if not api.metadata(f"/api/v1/namespaces/{namespace}/secrets/{mirror.pull_secret}"):
+                    made = create("secrets", map_secrets(secret, SecretStr.get_secret_value))
+                    mirror = replace(mirror, pull_secret=made["metadata"]["name"])
+            spec = mirror.apply({"kind": "", "spec": {"template": {"spec": spec}}})["spec"]["template"]["spec"]
+        path = workloads.pod_path(create("pods", {"spec": spec}))
         yield lambda: api.request("GET", path)
-    finally:
-        api.delete(path)
 
 
 def _polls(seconds: float) -> Iterator[None]:

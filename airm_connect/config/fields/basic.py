@@ -145,4 +145,9 @@ Namespace = Annotated[
     str, matching(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", "must be up to 63 lower-case letters, digits or -")
 ]
 Tenant = Annotated[str, matching(r"[\w!.*'():-]{1,150}", "must be up to 150 letters, digits or any of !-_.*'():")]
+Consent = Annotated[
+    str,
+    matching(r"(?i)[a-z]+-[0-9a-f]{12}", "must be a token such as queue-3fa9c21b7d04. Copy the command from preflight"),
+    AfterValidator(str.lower),
+]
 HelmValues = Annotated[dict[str, Any], AfterValidator(_helm_values)]

@@ -1,13 +1,16 @@
-"""Kaiwo's controller, which makes its KaiwoQueueConfig when it starts."""
+"""Kaiwo's controller, where the real one is not built: it makes its KaiwoQueueConfig when it starts."""
 
 from airm_connect.manifests import manifest
+from airm_connect.sandbox.simulator import programs
 from airm_connect.sandbox.simulator.world import World
 
+_PATH = "/apis/kaiwo.silogen.ai/v1alpha1/kaiwoqueueconfigs/kaiwo"
 _started: set[str] = set()
 
 
 def reconcile(world: World) -> None:
-    for uid in {pod["metadata"]["uid"] for pod in world.running("kaiwo-operator")} - _started:
+    simulated = {pod["metadata"]["uid"] for pod in world.running("kaiwo-operator") if not programs.command_of(pod)}
+    for uid in simulated - _started:
         queues = manifest("kaiwo.silogen.ai/v1alpha1", "KaiwoQueueConfig", "kaiwo", spec={})
-        world.api.apply("/apis/kaiwo.silogen.ai/v1alpha1/kaiwoqueueconfigs/kaiwo", queues, manager="kaiwo")
+        world.api.apply(_PATH, queues, manager="kaiwo")
         _started.add(uid)

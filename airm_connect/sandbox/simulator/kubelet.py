@@ -144,6 +144,11 @@ def _obstacles(world: World, pod: Json) -> Iterator[tuple[str, str]]:
     for container in pod["spec"]["containers"]:
         if unpullable and unpullable in container["image"]:
             yield "ImagePullBackOff", f'Back-off pulling image "{container["image"]}"'
+    for secret in pod["spec"].get("imagePullSecrets", ()):
+        if not world.find("secrets", secret["name"], pod["metadata"]["namespace"]):
+            yield "ImagePullBackOff", f"Unable to retrieve some image pull secrets ({secret['name']})"
+    if "aim-epyc-base" in programs(pod):
+        yield "CrashLoopBackOff", "AIM Engine's CPU detector does not turn ready on these nodes"
     for program in programs(pod):
         for crd in _WATCHES.get(program, ()):
             if not world.find("customresourcedefinitions", crd):

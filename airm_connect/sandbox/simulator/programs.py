@@ -1,7 +1,7 @@
-"""Runs the real Prometheus and OpenTelemetry Collector for the pods that name their images.
+"""Runs the real Prometheus, OpenTelemetry Collector and Kaiwo for the pods that name their images.
 
-Each gets a loopback address of its own. Its config changes only in file paths, the way to the API server and
-the proxy that leads to simulated pods.
+Each has its pod's service account, and a loopback address of its own. Its config changes only in file paths, the
+way to the API server and the proxy that leads to simulated pods.
 """
 
 import base64
@@ -15,6 +15,14 @@ from airm_connect.sandbox import processes
 from airm_connect.sandbox.simulator.world import World, path, programs
 
 _COMMANDS = {"prometheus": "prometheus", "opentelemetry-collector-contrib": "otelcol"}
+_KAIWO = "kaiwo-operator"
+
+
+def command_of(pod: Json) -> str | None:
+    """Kaiwo is built in one version, and only for the tests."""
+    if pod["spec"]["containers"][0]["image"].endswith(f"/{_KAIWO}:v0.2.1") and shutil.which(_KAIWO):
+        return _KAIWO
+    return next((_COMMANDS[name] for name in programs(pod) if name in _COMMANDS), None)
 
 
 def address(pod: Json) -> str:
@@ -24,15 +32,15 @@ def address(pod: Json) -> str:
 
 def obstacle(world: World, pod: Json) -> tuple[str, str] | None:
     """Start the pod's program if it has one, and say why it is not serving yet."""
-    command = next((_COMMANDS[name] for name in programs(pod) if name in _COMMANDS), None)
-    if not command:
+    if not (command := command_of(pod)):
         return None
     folder = world.folder / "pods" / pod["metadata"]["uid"]
     if not folder.exists():
         _start(world, pod, command, folder)
     if not any(processes.running(folder)):
         return "CrashLoopBackOff", (folder / "main.log").read_text()[-500:]
-    listening = processes.listens(address(pod), pod["spec"]["containers"][0]["ports"][0]["containerPort"])
+    port = 8081 if command == _KAIWO else pod["spec"]["containers"][0]["ports"][0]["containerPort"]
+    listening = processes.listens(address(pod), port)
     return None if listening else ("ContainerCreating", f"{command} is starting")
 
 
@@ -60,11 +68,13 @@ def _relocated(text: str, mounts: dict[str, Path]) -> str:
 
 
 def _mounts(pod: Json, folder: Path) -> dict[str, Path]:
-    return {mount["mountPath"]: folder / mount["name"] for mount in pod["spec"]["containers"][0]["volumeMounts"]}
+    mounts = pod["spec"]["containers"][0].get("volumeMounts", ())
+    return {mount["mountPath"]: folder / mount["name"] for mount in mounts}
 
 
 def _mount(world: World, pod: Json, folder: Path) -> None:
-    for volume in pod["spec"]["volumes"]:
+    folder.mkdir(parents=True, exist_ok=True)
+    for volume in pod["spec"].get("volumes", ()):
         target = folder / volume["name"]
         target.mkdir(parents=True, exist_ok=True)
         kind, name = (
@@ -96,9 +106,16 @@ def _start(world: World, pod: Json, command: str, folder: Path) -> None:
     kubeconfig = manifests.parse((world.folder / "kubeconfig").read_bytes())[0]
     kubeconfig["users"][0]["user"] = {"token": token}
     (folder / "kubeconfig").write_text(manifests.dump(kubeconfig))
-    args = [_relocated(argument, _mounts(pod, folder)) for argument in pod["spec"]["containers"][0]["args"]]
+    container, variables = pod["spec"]["containers"][0], {"POD_IP": address(pod)}
+    if command == _KAIWO:
+        # Its own flags elect a leader, which works only in a pod, and its own ports are on every interface.
+        args = [f"--kubeconfig={folder / 'kubeconfig'}", f"--health-probe-bind-address={address(pod)}:8081"]
+        variables |= {each["name"]: each["value"] for each in container.get("env", ()) if "value" in each}
+        variables |= {"DISABLE_WEBHOOKS": "true", "GPU_PREEMPTION_OPERATOR_NAMESPACE": pod["metadata"]["namespace"]}
+    else:
+        args = [_relocated(argument, _mounts(pod, folder)) for argument in container["args"]]
     if command == "prometheus":
         args.append(f"--web.listen-address={address(pod)}:9090")
     # Whatever is not on loopback goes to the sandbox's proxy, and no further.
-    variables = {"HTTP_PROXY": world.proxy, "HTTPS_PROXY": world.proxy, "NO_PROXY": "127.0.0.1", "POD_IP": address(pod)}
+    variables |= {"HTTP_PROXY": world.proxy, "HTTPS_PROXY": world.proxy, "NO_PROXY": "127.0.0.1"}
     processes.start(folder, "main", command, *args, env=variables)

@@ -28,6 +28,7 @@ _APIS = {
     "certificates": "/apis/cert-manager.io/v1",
     "deviceconfigs": "/apis/amd.com/v1alpha1",
 }
+_REBUILT = {"cert-manager": "cert-manager-controller"}  # Bitnami's name for it.
 _LARGE = ("secrets", "customresourcedefinitions")
 
 
@@ -37,7 +38,8 @@ def path(kind: str, name: str = "", namespace: str | None = None) -> str:
 
 def programs(pod: Json) -> set[str]:
     """What a pod runs, by its images' names without registry or tag."""
-    return {container["image"].rpartition("/")[2].partition(":")[0] for container in pod["spec"]["containers"]}
+    names = (container["image"].rpartition("/")[2].partition(":")[0] for container in pod["spec"]["containers"])
+    return {_REBUILT.get(name, name) for name in names}
 
 
 def is_ready(pod: Json) -> bool:

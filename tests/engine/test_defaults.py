@@ -1,0 +1,83 @@
+"""A stack that names no version, from `up` through `verify` to `destroy`."""
+
+import json
+
+import pytest
+
+from airm_connect import images
+from airm_connect.manifests import dig
+from tests.engine.harness import Project, eventually, has
+from tests.support import CLUSTER_ID, PASSWORD, require_tools
+
+
+@pytest.fixture(scope="module")
+def connected(request, new_sandbox, mirror, tmp_path_factory):
+    """The DaemonSets of the GPU Operator's and AIM Engine's charts are still not ready on either node."""
+    require_tools(request, "prometheus", "kaiwo-operator")
+    from airm_connect.sandbox import rabbitmq
+
+    with new_sandbox() as sandbox:
+        project = Project(tmp_path_factory.mktemp("defaults") / "project", sandbox).init(mirror)
+        assert "version" not in project.stack_file.read_text()
+        project.pulumi("config", "set", "--secret", "metricsPassword", stdin="store-hunter2")
+        project.configure(
+            rabbitmqHost=f"127.0.0.1:{rabbitmq.start(sandbox.folder / 'broker', CLUSTER_ID, PASSWORD)}",
+            metrics={"store": "built-in", "remoteWriteUrl": "", "queryUrl": sandbox.proxy, "scrapeIntervalSeconds": 1},
+            inference={"storageClass": "nfs"},
+        )
+        project.kubectl("label", "nodes", "--all", "feature.node.kubernetes.io/amd-gpu=true")
+        project.unpullable("aim-base")
+        project.up()
+        yield project
+
+
+def test_up_waits_for_nothing_on_gpu_nodes(connected):
+    [detector] = connected.get("daemonsets", "-n", "aim-system")
+    assert (detector["status"]["desiredNumberScheduled"], detector["status"]["numberReady"]) == (2, 0)
+    assert {"operator": "Exists"} not in detector["spec"]["template"]["spec"]["tolerations"]
+    strategies = {
+        dig(each, "spec", "updateStrategy", "rollingUpdate", "maxUnavailable")
+        for each in connected.get("daemonsets", "-A", "-l", "app.kubernetes.io/managed-by=Helm")
+    }
+    assert strategies == {"100%"}
+
+
+def test_the_parts_are_set_up_for_a_cluster_that_is_not_airms_own(connected):
+    [kaiwo] = connected.get("deployments", "-n", "kaiwo-system")
+    assert connected.environment("kaiwo-system", kaiwo["metadata"]["name"]).get("GPU_PREEMPTION_ENABLED") != "true"
+    assert images.named_in(connected.get("deployments", "-n", "external-secrets")) == {
+        "ghcr.io/external-secrets/external-secrets:v0.15.1"
+    }
+    kserve = connected.get("configmap", "inferenceservice-config", "-n", "kserve-system")["data"]
+    assert json.loads(kserve["ingress"])["disableIngressCreation"] is True
+    spec = connected.get("aimclusterruntimeconfig", "default")["spec"]
+    assert (spec["storage"]["defaultStorageClassName"], spec["labelPropagation"]["match"]) == (
+        "nfs",
+        ["airm.silogen.ai/*"],
+    )
+
+
+def test_a_kind_that_nothing_serves_stops_preflight(connected):
+    original = connected.stack_file.read_text()
+    collector = {"scaleFromZero": {"gatewayMetricsCollector": {"enable": True}}}
+    connected.configure(components={"aimEngine": {"values": collector}})
+    try:
+        assert has(connected.findings(status=1), "stop AIM Engine", "OpenTelemetryCollector (opentelemetry.io/v1beta1)")
+    finally:
+        connected.stack_file.write_text(original)
+
+
+def test_verify_and_destroy_pass(connected):
+    connected.cli("verify", "--wait=120", "--fail-on-drift")
+    eventually(lambda: dig(connected.get("kaiwoqueueconfig", "kaiwo"), "status", "status") == "READY")
+    assert {line.split()[0] for line in connected.findings("--destroy")} == {"ok"}
+
+    uid = connected.outputs()["clusterUid"]
+    connected.kubectl("delete", "configmap", "airm-connect", "-n", "kube-system")
+    findings = connected.findings("--destroy", status=1)
+    assert has(findings, "stop Cluster", "claim", f"AIRM_RECLAIM={uid}")
+    assert has(findings, "ok Kaiwo")
+    connected.up(env={"AIRM_RECLAIM": uid})
+
+    connected.destroy()
+    assert connected.releases() == {}

@@ -1,0 +1,117 @@
+"""`accept`, and the two losses that it guards: a site's queues and a managed driver."""
+
+import shlex
+from dataclasses import replace
+
+import pytest
+
+from airm_connect.cluster.api import ApiError
+from airm_connect.cluster.discovery import Resource
+from airm_connect.errors import ConfigError
+from airm_connect.manifests import manifest, merge
+from tests.engine.harness import has
+from tests.support import config
+from tests.unit.views import consent, decide, deployment, installed, serving, view
+
+KUEUE = {
+    "ClusterQueue": "v1beta1/clusterqueues",
+    "ResourceFlavor": "v1beta1/resourceflavors",
+    "Topology": "v1alpha1/topologies",
+    "WorkloadPriorityClass": "v1beta1/workloadpriorityclasses",
+}
+KAIWO = deployment("ghcr.io/silogen/kaiwo-operator:v0.2.1")
+
+
+def queues(*names, kind="ClusterQueue", listed=None, author="kubectl", uid="", **fields):
+    """Kueue's CRDs with these objects, and a KaiwoQueueConfig if anything is `listed`."""
+    found = [{"metadata": {"name": name, "uid": name + uid}} for name in names]
+    objects = {f"/apis/kueue.x-k8s.io/{KUEUE[kind]}": found}
+    if listed:
+        managers = [{"manager": author, "fieldsV1": {"f:spec": {}}}, {"manager": "manager", "subresource": "status"}]
+        objects["/apis/kaiwo.silogen.ai/v1alpha1/kaiwoqueueconfigs/kaiwo"] = {
+            "metadata": {"uid": "config", "generation": 1, "managedFields": managers},
+            "spec": {"clusterQueues": [{"name": name} for name in listed]},
+        }
+    served = [Resource("kueue.x-k8s.io", *path.split("/"), kind) for kind, path in KUEUE.items()]
+    return view(objects, served=served + serving("kaiwo"), **fields)
+
+
+@pytest.mark.parametrize("kind", KUEUE)
+def test_each_kind_that_kaiwo_deletes_stops_its_install_under_leftover_crds(kind):
+    plan, findings = decide(queues("research", kind=kind))
+    assert has(findings, "stop Kaiwo", f"{kind} research", "kubectl get clusterqueues", "> saved")
+    accepted, findings = decide(queues("research", kind=kind), accept=consent(plan))
+    assert accepted.stops == []
+    assert has(findings, "warn Kaiwo: Accepted", f"{kind} research")
+
+
+def test_consent_covers_neither_a_new_object_nor_a_new_one_of_the_same_name_nor_another_cluster():
+    accept = consent(decide(queues("a"))[0])
+    plan, _ = decide(queues("a", "b"), accept=accept)
+    assert [stop.message.rpartition(": ")[2] for stop in plan.stops] == ["ClusterQueue b."]
+    assert accept in consent(plan)
+    assert decide(queues("a", "b"), accept=consent(plan))[0].stops == []
+    assert decide(queues("a", uid="again"), accept=accept)[0].stops
+    assert decide(replace(queues("a"), namespaces=[{"metadata": {"name": "kube-system", "uid": "2"}}]), accept=accept)[
+        0
+    ].stops
+    assert decide(view(), accept=accept)[0].stops == []
+
+
+@pytest.mark.parametrize("typed", ["{0},{1}", " {0} ;\r\n\n{1} ", ["{0}", " {1}"]])
+def test_tokens_as_people_type_them(typed):
+    tokens = ("queue-0123456789ab", "DRIVER-0123456789AB")
+    typed = typed.format(*tokens) if isinstance(typed, str) else [each.format(*tokens) for each in typed]
+    assert config(accept=typed).accept == ("queue-0123456789ab", "driver-0123456789ab")
+
+
+def test_there_is_no_blanket_consent():
+    with pytest.raises(ConfigError, match=r"accept\.0: must be a token"):
+        config(accept="all")
+
+
+def test_the_agent_overwrites_a_reused_kaiwos_list():
+    cluster = queues("research", listed=["research"], deployments=[KAIWO])
+    assert has(decide(cluster)[1], "stop Kaiwo", "ClusterQueue research, the list in KaiwoQueueConfig kaiwo")
+    assert decide(cluster, components={"agent": {"mode": "external"}})[0].stops == []
+
+
+def test_kaiwos_own_default_queue_is_no_loss():
+    assert decide(queues("kaiwo", listed=["kaiwo"], author="manager"))[0].stops == []
+
+
+def test_where_kaiwo_and_the_agent_run_already_an_unlisted_queue_is_a_warning():
+    ours = installed(kaiwo="kaiwo-system/kaiwo", agent="airm/agent")
+    plan, findings = decide(queues("project", "new", listed=["project"], deployments=[KAIWO], **ours))
+    assert plan.stops == []
+    assert has(findings, "warn Kaiwo", "these: ClusterQueue new.")
+
+
+def test_queues_that_cannot_be_read_are_not_taken_for_none():
+    cluster = queues()
+    cluster.api["/apis/kueue.x-k8s.io/v1beta1/clusterqueues"] = ApiError(500, "conversion webhook failed")
+    assert has(decide(cluster)[1], "stop Kaiwo", "could not be read (conversion webhook failed)")
+
+
+def device_config(**driver):
+    found = manifest("amd.com/v1alpha1", "DeviceConfig", "gpu-operator", "kube-amd-gpu", spec={"driver": driver})
+    return merge(found, {"metadata": {"uid": "device-config"}})
+
+
+@pytest.mark.parametrize("ours", [{}, installed(gpuOperator="kube-amd-gpu/amd-gpu-operator")], ids=["adopt", "change"])
+def test_a_managed_driver_is_let_go_only_with_consent_or_stays_by_the_printed_keys(ours):
+    cluster = view(device_configs=[device_config(enable=True, version="6.4.1", image="r.example/amdgpu")], **ours)
+    adopt = {"gpuOperator": {"adopt": True}}
+    plan, findings = decide(cluster, components=adopt)
+    assert has(findings, "stop GPU driver", "not unload it", "KMM keeps loading the old one")
+    assert decide(cluster, components=adopt, accept=consent(plan))[0].stops == []
+    flags = shlex.split(plan.stops[0].change.splitlines()[0])[4:]
+    driver = dict(flag.removeprefix("--plaintext=gpu.driver.").split("=") for flag in flags)
+    assert not has(decide(cluster, components=adopt, gpu={"driver": driver})[1], "GPU driver")
+
+
+def test_a_driver_that_was_let_go_earlier_is_a_warning():
+    module = {"/apis/kmm.sigs.x-k8s.io/v1beta1/namespaces/kube-amd-gpu/modules/gpu-operator": {"metadata": {}}}
+    ours = installed(gpuOperator="kube-amd-gpu/amd-gpu-operator")
+    plan, findings = decide(view(module, device_configs=[device_config(enable=False)], **ours))
+    assert (plan.stops, has(findings, "warn GPU driver: KMM still loads")) == ([], True)
