@@ -16,7 +16,7 @@ from airm_connect.config import load, stackfile
 from airm_connect.config.fields import reveal
 from airm_connect.config.models import StackConfig
 from airm_connect.errors import ConnectError
-from airm_connect.manifests import Json
+from airm_connect.manifests import Json, dig
 
 
 def config(project: Path, stack: str) -> StackConfig:
@@ -39,8 +39,8 @@ def last_run(project: Path, stack: str) -> Json:
     previous = outputs(project, stack)
     if "claim" in previous:
         return previous
-    state = json.loads(pulumi(project, "stack", "export", "--stack", stack))["deployment"]
-    for resource in state.get("resources") or ():
+    state = json.loads(pulumi(project, "stack", "export", "--stack", stack))
+    for resource in dig(state, "deployment", "resources") or ():
         if resource["type"].endswith("/airm-connect:Claim"):
             return previous | {"claim": resource["id"], "clusterUid": resource["outputs"]["clusterUid"]}
     return previous | {"claim": ""}
