@@ -6,23 +6,25 @@ from pathlib import Path
 
 from pydantic import SecretStr
 
-from airm_connect import manifests
-from airm_connect.catalog.parts import KAIWO, Chart, Manifest, Source
+from airm_connect.charts.sources import Chart, Manifest, Source
 from airm_connect.charts.staging import Staging
 from airm_connect.config.models import StackConfig
-from airm_connect.desired import metrics, stack
-from airm_connect.desired.install import Install
-from airm_connect.desired.namespaces import namespace_object
-from airm_connect.manifests import Json
+from airm_connect.kube import manifests
+from airm_connect.kube.manifests import Json
+from airm_connect.kube.namespaces import namespace_object
+from airm_connect.parts.kaiwo import PART as KAIWO
+from airm_connect.parts.kit.install import Install
+from airm_connect.parts.registry import EVERY_PART
+from airm_connect.plan import installs
+from airm_connect.plan.graph import Plan
 
 
 def script(config: StackConfig, folder: Path) -> str:
     """Writes the files that it needs to `folder`. It can be run again, which is the repeat by hand."""
     guide = _Guide(Path(str(config.chart_mirror)), folder)
-    staging = Staging(folder, "by-hand", config)
-    forwarder = metrics.objects(config.metrics, config, config, stack.exporters(config))
-    lines = [line for install in stack.installs(config) for line in guide.steps(staging.fitted(install))]
-    lines += guide.apply("forwarder", [namespace_object(config.metrics.namespace, metrics.POD_SECURITY), *forwarder])
+    plan = Plan.of(installs.of(installs.on_empty_cluster(config)), Staging(folder, "by-hand", config))
+    in_order = sorted(plan.installs, key=lambda install: EVERY_PART.index(install.part))
+    lines = [line for install in in_order for line in guide.steps(install)]
     return "\n".join(["set -euo pipefail", *lines])
 
 
@@ -36,8 +38,8 @@ class _Guide:
         if part.crds and part.crds != part.controller:
             yield self._crds(install, part.crds)
         if install.before:
-            namespace = namespace_object(install.namespace, install.pod_security)
-            yield from self.apply(f"{part.name}-before", [namespace, *install.before])
+            namespaces = [namespace_object(home.namespace, home.pod_security) for home in install.homes]
+            yield from self.apply(f"{part.name}-before", [*namespaces, *install.before])
         match part.controller:
             case Chart():
                 values = self._file(f"{part.name}-values", [install.values])
@@ -45,7 +47,7 @@ class _Guide:
             case Manifest():
                 yield f"kubectl apply --server-side -f {self._source(install, part.controller)}"
                 yield f"kubectl wait deployments --all --for condition=Available --namespace {install.namespace}"
-        yield from self.apply(f"{part.name}-after", install.after)
+        yield from self.apply(f"{part.name}-after", (*install.after, *install.kept))
 
     def apply(self, name: str, objects: Iterable[Json]) -> Iterator[str]:
         if objects:

@@ -21,9 +21,9 @@ from pathlib import Path
 import by_hand
 from measure import Sample, median, once, summary
 
-from airm_connect import stacks
 from airm_connect.charts import staging
 from airm_connect.config.fields import reveal
+from airm_connect.project import stacks
 from airm_connect.sandbox import demo, processes, rabbitmq
 from airm_connect.sandbox.simulator.kubelet import START_SECONDS
 

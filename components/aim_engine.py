@@ -1,8 +1,11 @@
 import pulumi
 
 from airm_connect.config.gpu import DEFAULT_GPU, Gpu
-from airm_connect.config.models import DEFAULTS, Inference, PartSettings
-from airm_connect.desired import inference as desired
+from airm_connect.config.settings import DEFAULTS, Inference, PartSettings
+from airm_connect.parts.aim_engine import PART as AIM_ENGINE
+from airm_connect.parts.gateway_api import PART as GATEWAY_API
+from airm_connect.parts.kit.install import Install
+from airm_connect.parts.kserve import PART as KSERVE
 
 from .base import Component
 from .cluster import Cluster
@@ -28,10 +31,8 @@ class AimEngine(Component):
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__(name, cluster, opts)
-        self._install(desired.gateway_api(gateway_api))
-        self._install(desired.kserve(kserve))
-        running = self._install(desired.aim_engine(settings, cluster.site, gpus))
-        if inference:
-            # Retained: by the time that it leaves the program, the name may be someone else's.
-            self._objects([desired.runtime_config(inference, cluster.site)], running, retain=True)
-        self.register_outputs({})
+        self._install(
+            Install.plain(GATEWAY_API, gateway_api),
+            KSERVE.build(kserve),
+            AIM_ENGINE.build(settings, cluster.site, gpus, inference),
+        )

@@ -1,97 +1,88 @@
-"""How a part becomes resources."""
+"""A component: it turns steps of a plan into resources."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from datetime import UTC, datetime
+from typing import cast
 
 import pulumi
 import pulumi_kubernetes as k8s
+import pulumi_random
+from pydantic import SecretStr
 
-from airm_connect.catalog.parts import Chart, Manifest, Need, Source
-from airm_connect.charts import contents
-from airm_connect.checks.plan import THIS_STACK, Decision
-from airm_connect.desired import image_mirror
-from airm_connect.desired.install import Install
-from airm_connect.desired.namespaces import PodSecurity
-from airm_connect.manifests import Json, label_of, manifest, merge
+from airm_connect.charts.sources import Chart
+from airm_connect.delivery import annotations
+from airm_connect.kube.manifests import Json, label_of, manifest, map_secrets, merge
+from airm_connect.parts.kit.decision import THIS_STACK, Decision
+from airm_connect.parts.kit.install import Generated, Install
+from airm_connect.plan import installs, objects, steps
+from airm_connect.plan.graph import Plan
+from airm_connect.providers import inputs
 
 from . import progress
 from .cluster import Cluster
-from .resources import CrdBundle, Namespace, ObjectGroup, Ownership, Vacancy, as_input, declare_object
+from .objects import FORCE, ObjectGroup, as_input, declare_object
+from .resources import CrdBundle, Namespace, Ownership, Vacancy
 
-Resources = list[pulumi.Resource]
+Made = dict[steps.Step, pulumi.Resource]
 
 
 class Component(pulumi.ComponentResource):
-    def __init__(self, name: str, cluster: Cluster, opts: pulumi.ResourceOptions | None) -> None:
-        super().__init__(f"airm-connect:index:{type(self).__name__}", name, None, opts)
+    generated_password: pulumi.Output[str] | None = None
+    """The one that its part asked for, if any."""
+
+    def __init__(self, name: str, cluster: Cluster, opts: pulumi.ResourceOptions | None, type_name: str = "") -> None:
+        super().__init__(f"airm-connect:index:{type_name or type(self).__name__}", name, None, opts)
         self.cluster = cluster
         # An edge on a component is not recorded on its children, so each of them gets it too.
         first = pulumi.ResourceOptions(parent=self, depends_on=[cluster.claim] if cluster.claim else [])
         self._base = first.merge(pulumi.ResourceOptions(depends_on=opts.depends_on if opts else None))
+        self._guards: dict[str, Vacancy] = {}
 
-    def _after(self, resources: Sequence[pulumi.Resource]) -> pulumi.ResourceOptions:
-        return self._base.merge(pulumi.ResourceOptions(depends_on=list(resources)))
+    def _install(self, *wanted: Install) -> None:
+        """For a component that is used alone: plan its parts, and declare them."""
+        plan, made = Plan.of(installs.finished(self.cluster.site, *wanted), self.cluster.staging), Made()
+        for step in plan.steps:
+            self.declare(step, plan, made)
+        for need, providers in plan.provides.items():
+            self.cluster.provide(need, [made[step] for step in providers])
+        self.register_outputs({})
 
-    def _in_cluster(self, resources: Sequence[pulumi.Resource]) -> pulumi.ResourceOptions:
-        return self._after(resources).merge(pulumi.ResourceOptions(provider=self.cluster.provider))
+    def declare(self, step: steps.Step, plan: Plan, made: Made) -> None:
+        """`made` holds the resources of the earlier steps, and gains this one's."""
+        after = [*(made[earlier] for earlier in step.after), *self._guard(step.install, plan)]
+        if isinstance(step, steps.Mark) or (isinstance(step, steps.Object) and step.gated):
+            after += self.cluster.prerequisites(step.install.part)  # Of other plans on the same cluster.
+        options, name = self._base.merge(pulumi.ResourceOptions(depends_on=after)), self._named(step.name)
+        in_cluster = options.merge(pulumi.ResourceOptions(provider=self.cluster.provider))
+        match step:
+            case steps.Namespace():
+                made[step] = self._namespace(step, options)
+            case steps.Password():
+                made[step] = password = pulumi_random.RandomPassword(name, length=40, special=False, opts=options)
+                self.generated_password = password.result
+            case steps.Bundle():
+                made[step] = self._bundle(step, plan, options)
+            case steps.Mark():
+                made[step] = self._ownership(step, options)
+            case steps.Release():
+                made[step] = self._release(step, in_cluster)
+                progress.explain_waits(self.cluster.site, step.install, after[0], made[step])
+            case steps.Manifest():
+                made[step] = self._manifest(step, plan, in_cluster)
+            case steps.Object():
+                made[step] = self._object(step, made, in_cluster)
+            case steps.Restart():
+                made[step] = self._restart(step, in_cluster)
 
     def _named(self, stem: str) -> str:
         return f"{self.cluster.name}-{stem}"
 
-    def _namespace(self, stem: str, name: str, pod_security: PodSecurity) -> Namespace:
-        props = self.cluster.connection | {"name": name, "podSecurity": pod_security}
-        if f"Namespace {name}" in self.cluster.missing:
-            props["resume"] = True
-        return Namespace(self._named(stem), props, self._after([]))
-
-    def _objects(self, objects: Iterable[Json], after: Resources, *, retain: bool = False) -> Resources:
-        options = self._in_cluster(after).merge(pulumi.ResourceOptions(retain_on_delete=retain))
-        return [
-            declare_object(self._named(_stem(obj)), obj, options, gone=label_of(obj) in self.cluster.missing)
-            for obj in objects
-        ]
-
-    def _install(self, install: Install) -> Resources:
-        """Declare a part, unless it is left out, and return what must exist for it to count as running."""
-        part, cluster, retain = install.part, self.cluster, install.settings.retain
-        if install.left_out:
-            return []
-        install = cluster.staging.fitted(image_mirror.apply(install, cluster.site))
-        if not cluster.preflighted:
-            self._base = self._after([self._vacancy(install)])
-        decision = cluster.decisions.get(part.key, Decision(THIS_STACK))
-        controller, bundle = (None, None) if install.objects_only else (part.controller, part.crds)
-        crd_bundle = self._crd_bundle(install, bundle, decision) if bundle else None
-        crds: Resources = [crd_bundle] if crd_bundle else []
-        ready = list(crds)
-        if install.namespace:
-            namespace = self._namespace(part.name, install.namespace, install.pod_security)
-            ready += [
-                namespace,
-                *self._objects(install.before, [namespace], retain=retain),
-                *cluster.prerequisites(part),
-            ]
-        for obj in install.chain:
-            ready = ready + self._objects([obj], ready, retain=retain)
-        # Ownership ends with the uninstall, so it waits for all that the controller needs.
-        ownership = self._ownership(install, decision, ready)
-        if not (bundle or part.needs):
-            cluster.head_start.append(ownership)
-        running: Resources = [ownership]
-        match controller:
-            case Chart():
-                running = [self._release(install, controller, decision, ownership)]
-            case Manifest():
-                running = [self._manifest(install, controller, running)]
-        running += self._objects(_under(crd_bundle, install), running, retain=retain)
-        running += self._objects(install.last, running, retain=retain)
-        cluster.provide(Need(part.key, "crds"), crds or running)
-        cluster.provide(Need(part.key, "running"), running)
-        return running
+    def _decision(self, install: Install) -> Decision:
+        return self.cluster.decisions.get(install.part.key, Decision(THIS_STACK))
 
     def _identity(self, install: Install) -> Json:
-        has_release = isinstance(install.part.controller, Chart) and not install.objects_only
+        has_release = isinstance(install.controller, Chart)
         return {
             **self.cluster.connection,
             "stack": self.cluster.stack,
@@ -100,94 +91,118 @@ class Component(pulumi.ComponentResource):
             "release": install.part.name if has_release else "",
         }
 
-    def _vacancy(self, install: Install) -> Vacancy:
-        objects = [] if install.settings.adopt else list(install.objects)
-        if isinstance(source := install.part.controller, Manifest):
-            objects += contents.controller(self.cluster.staging.stage(source, install.version), install)
-        names = [
-            manifest(obj["apiVersion"], obj["kind"], obj["metadata"]["name"], obj["metadata"].get("namespace"))
-            for obj in objects
-        ]
-        return Vacancy(self._named(install.mark), self._identity(install) | {"objects": names}, self._after([]))
+    def _guard(self, install: Install, plan: Plan) -> Iterable[Vacancy]:
+        if self.cluster.preflighted or not install.mark:
+            return ()
+        if install.mark not in self._guards:
+            claimed = [
+                manifest(obj["apiVersion"], obj["kind"], obj["metadata"]["name"], obj["metadata"].get("namespace"))
+                for step in plan.steps_of(install)
+                if isinstance(step, steps.Manifest) or (isinstance(step, steps.Object) and not install.settings.adopt)
+                for obj in objects.of(step, plan.project)
+                if obj not in install.kept
+            ]
+            props = inputs.VacancyInputs.model_construct(**self._identity(install), objects=claimed)
+            self._guards[install.mark] = Vacancy(self._named(install.mark), props, self._base)
+        return [self._guards[install.mark]]
 
-    def _ownership(self, install: Install, decision: Decision, after: Resources) -> Ownership:
-        props = self._identity(install) | {
-            "owner": self.cluster.owner,
-            "timeoutSeconds": install.settings.timeout_seconds,
-            "retain": install.settings.retain,
-            "resume": decision.resume,
-            "leftoverCrds": [name for name in decision.leftover_crds if install.part.templates_crd(name)],
-        }
-        stem = "device-config" if install.objects_only else install.part.name
-        return Ownership(self._named(stem), props, self._after(after))
+    def _namespace(self, step: steps.Namespace, options: pulumi.ResourceOptions) -> Namespace:
+        props = inputs.NamespaceInputs.model_construct(
+            **self.cluster.connection,
+            name=step.namespace,
+            pod_security=step.pod_security,
+            resume=f"Namespace {step.namespace}" in self.cluster.missing,
+        )
+        return Namespace(self._named(step.name), props, options)
 
-    def _crd_bundle(self, install: Install, source: Source, decision: Decision) -> CrdBundle:
-        file = self.cluster.staging.stage(source, install.version)
-        props = self.cluster.connection | {
-            "part": install.part.key,
-            "file": str(file),
-            "digest": hashlib.sha256(file.read_bytes()).hexdigest(),
-            "namespace": install.namespace,
-            "skippedGroups": list(install.skipped_crd_groups),
-            "timeoutSeconds": install.settings.timeout_seconds,
-            "leftoverCrds": list(decision.leftover_crds),
-        }
-        return CrdBundle(self._named(install.part.name), props, self._after(self.cluster.head_start))
+    def _bundle(self, step: steps.Bundle, plan: Plan, options: pulumi.ResourceOptions) -> CrdBundle:
+        install = step.install
+        props = inputs.BundleInputs.model_construct(
+            **self.cluster.connection,
+            part=install.part.key,
+            file=str(step.file),
+            digest=hashlib.sha256((plan.project / step.file).read_bytes()).hexdigest(),
+            namespace=install.namespace,
+            skipped_groups=list(install.skipped_crd_groups),
+            timeout_seconds=install.settings.timeout_seconds,
+            leftover_crds=list(self._decision(install).leftover_crds),
+        )
+        return CrdBundle(self._named(step.name), props, options)
 
-    def _release(self, install: Install, chart: Chart, decision: Decision, ownership: Ownership) -> pulumi.Resource:
-        staging = self.cluster.staging
+    def _ownership(self, step: steps.Mark, options: pulumi.ResourceOptions) -> Ownership:
+        install, decision = step.install, self._decision(step.install)
+        props = inputs.OwnershipInputs.model_construct(
+            **self._identity(install),
+            owner=cast(str, self.cluster.owner),
+            timeout_seconds=install.settings.timeout_seconds,
+            retain=install.settings.retain,
+            resume=decision.resume,
+            leftover_crds=[name for name in decision.leftover_crds if install.part.templates_crd(name)],
+        )
+        return Ownership(self._named(step.name), props, options)
+
+    def _release(self, step: steps.Release, options: pulumi.ResourceOptions) -> pulumi.Resource:
+        install, resume = step.install, self._decision(step.install).resume
         # Pulumi compares inputs, not Helm's status. So a new description makes it act, and is ignored
         # from then on; `replace` lets an install go over a release that the state does not know.
-        options = pulumi.ResourceOptions(
+        own = pulumi.ResourceOptions(
             retain_on_delete=True,
             # The first is no reason to upgrade a release that was installed without it.
-            ignore_changes=["disableOpenapiValidation", *(() if decision.resume else ("description", "replace"))],
-            replace_on_changes=["description"] if decision.resume == "reinstall" else [],
+            ignore_changes=["disableOpenapiValidation", *(() if resume else ("description", "replace"))],
+            replace_on_changes=["description"] if resume == "reinstall" else [],
         )
-        release = k8s.helm.v3.Release(
-            self._named(install.part.name),
+        return k8s.helm.v3.Release(
+            self._named(step.name),
             name=install.part.name,
             namespace=install.namespace,
-            chart=str(staging.stage(chart, install.version)),
+            chart=str(step.file),
             values=as_input(install.values),
             allow_null_values=True,  # Or empty lists are dropped.
             reset_values=True,  # Or Helm reuses the last values when there are none.
             skip_crds=install.part.crds is not None,
             # Where the server validates fields itself, Helm parses its schema for each object and checks nothing.
             disable_openapi_validation=True,
-            postrender=staging.post_renderer(install),
+            postrender=step.post_renderer,
             timeout=install.settings.timeout_seconds,
             max_history=10,
-            description=f"Resumed at {datetime.now(UTC):%FT%TZ}" if decision.resume else None,
-            replace=bool(decision.resume) or None,
-            opts=self._in_cluster([ownership]).merge(options),
+            description=f"Resumed at {datetime.now(UTC):%FT%TZ}" if resume else None,
+            replace=bool(resume) or None,
+            opts=options.merge(own),
         )
-        progress.explain_waits(self.cluster.site, install, ownership, release)
-        return release
 
-    def _manifest(self, install: Install, source: Manifest, after: Resources) -> pulumi.Resource:
-        objects = contents.controller(self.cluster.staging.stage(source, install.version), install)
-        timeout = f"{install.settings.timeout_seconds}s"
-        options = pulumi.ResourceOptions(
-            retain_on_delete=install.settings.retain, custom_timeouts=pulumi.CustomTimeouts(timeout, timeout, timeout)
+    def _manifest(self, step: steps.Manifest, plan: Plan, options: pulumi.ResourceOptions) -> ObjectGroup:
+        settings = step.install.settings
+        timeouts = pulumi.CustomTimeouts(*[f"{settings.timeout_seconds}s"] * 3)
+        each = options.merge(pulumi.ResourceOptions(retain_on_delete=settings.retain, custom_timeouts=timeouts))
+        return ObjectGroup(self._named(step.name), objects.of(step, plan.project), self, each, self.cluster.missing)
+
+    def _object(self, step: steps.Object, made: Made, options: pulumi.ResourceOptions) -> pulumi.Resource:
+        install, password = step.install, self.generated_password
+        body = annotations.applied(step.body, step.handling, install.settings.timeout_seconds)
+        if password is not None:
+            body = map_secrets(body, lambda each: _following(password, each))
+        if step.schema_from:
+            # A value that a preview cannot know while the CRDs are about to change. Otherwise it would try a new
+            # version's fields against the old schema, and fail.
+            version = cast(CrdBundle, made[step.schema_from]).names.apply(lambda _: install.version)
+            body = merge(body, {"metadata": {"annotations": {"airm-connect/crd-version": version}}})
+        # The version is part of the type. Unaliased, an upgrade would create the object and then delete it.
+        aliases = [pulumi.Alias(type_=f"kubernetes:{api}:{body['kind']}") for api in step.handling.other_apis]
+        options = options.merge(pulumi.ResourceOptions(retain_on_delete=step.retain, aliases=aliases))
+        return declare_object(self._named(step.name), body, options, gone=label_of(body) in self.cluster.missing)
+
+    def _restart(self, step: steps.Restart, options: pulumi.ResourceOptions) -> pulumi.Resource:
+        return k8s.apps.v1.DeploymentPatch(
+            self._named(step.name),
+            metadata=step.body["metadata"] | {"annotations": FORCE},
+            spec=as_input(step.body["spec"]),
+            # Undoing the patch would restart pods that are about to be removed.
+            opts=options.merge(pulumi.ResourceOptions(retain_on_delete=True)),
         )
-        each = self._in_cluster(after).merge(options)
-        return ObjectGroup(self._named(install.part.name), objects, self, each, self.cluster.missing)
 
 
-def _stem(obj: Json) -> str:
-    """Kaiwo has a pull secret of one name in its own namespace and in kube-system."""
-    metadata = obj["metadata"]
-    twin = obj.get("type") == "kubernetes.io/dockerconfigjson" and metadata["namespace"] == "kube-system"
-    return str(metadata["name"].removeprefix("airm-")) + "-kube-system" * twin
-
-
-def _under(bundle: CrdBundle | None, install: Install) -> Sequence[Json]:
-    """Our custom resources, with a value that a preview cannot know while their CRDs are about to change.
-
-    Otherwise it would try a new version's fields against the old schema, and fail.
-    """
-    if not bundle:
-        return install.after
-    annotations = {"airm-connect/crd-version": bundle.names.apply(lambda _: install.version)}
-    return [merge(obj, {"metadata": {"annotations": annotations}}) for obj in install.after]
+def _following(password: pulumi.Output[str], secret: SecretStr) -> object:
+    if not isinstance(secret, Generated):
+        return secret
+    text: pulumi.Input[str] = password.apply(secret.given)
+    return pulumi.Output.secret(text)

@@ -1,7 +1,7 @@
 import pulumi
 
-from airm_connect.config.models import DEFAULTS, PartSettings
-from airm_connect.desired import foundation
+from airm_connect.config.settings import DEFAULTS, PartSettings
+from airm_connect.parts import cert_manager
 
 from .base import Component
 from .cluster import Cluster
@@ -19,5 +19,4 @@ class CertManager(Component):
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__(name, cluster, opts)
-        self._install(foundation.cert_manager(settings, cluster.site))
-        self.register_outputs({})
+        self._install(cert_manager.PART.build(settings, cluster.site))

@@ -1,23 +1,26 @@
 """The cluster that components install into."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import pulumi
 import pulumi_kubernetes as k8s
 
-from airm_connect.catalog.parts import PARTS, Need, Part
 from airm_connect.charts import helm
 from airm_connect.charts.staging import Staging
-from airm_connect.checks.plan import Decision
-from airm_connect.config.models import Site
+from airm_connect.config.settings import Site
 from airm_connect.errors import ConnectError
+from airm_connect.parts.kit.decision import Decision
+from airm_connect.parts.kit.part import Need, Part
+from airm_connect.parts.registry import PARTS
+from airm_connect.providers.inputs import ClaimInputs
 
-from .resources import Claim, as_input
+from .objects import as_input
+from .resources import Claim
 
 
 class Cluster:
-    """One provider, and the graph: components that share a `Cluster` wait for what the catalog says.
+    """One provider, and the graph: components that share a `Cluster` wait for the parts that they need.
 
     With `claim`, the stack takes the whole cluster for itself, and no second stack can. `decisions` are
     preflight's, which say what a part needs beyond a plain install. `missing` are our objects that it did not find;
@@ -53,29 +56,28 @@ class Cluster:
             enable_secret_mutable=True,
             opts=options,
         )
-        self.claim = Claim(name, self.connection | {"stack": self.stack}, options) if claim else None
+        claimed = ClaimInputs.model_construct(**self.connection, stack=self.stack)
+        self.claim = Claim(name, claimed, options) if claim else None
         self.owner: pulumi.Input[str] = self.claim.token if self.claim else self.stack
-        self.head_start: list[pulumi.Resource] = []
-        """The marks that let the first releases begin. Bundles of CRDs go after them: Pulumi gives dynamic
-        providers four threads, and the bundles would hold all of those for many seconds."""
         self._provided: dict[Need, list[pulumi.Resource]] = {}
-        self._found_missing: dict[str, Part] = {}
 
     def provide(self, need: Need, resources: list[pulumi.Resource]) -> None:
-        if dependant := self._found_missing.get(need.part):
-            raise ConnectError(f"Declare {PARTS[need.part].title} before {dependant.title}, which needs it.")
+        """Components that are declared later wait for `resources` wherever their part has this need."""
+        for earlier in (PARTS[each.part] for each in self._provided if each.part in PARTS):
+            if need not in self._provided and need in self._needs(earlier):
+                raise ConnectError(f"Declare {PARTS[need.part].title} before {earlier.title}, which needs it.")
         self._provided[need] = resources
 
     def prerequisites(self, part: Part) -> list[pulumi.Resource]:
-        """What `part` waits for. A part that is left out passes on its own prerequisites."""
-        resources: list[pulumi.Resource] = []
+        """What `part` waits for, among the components declared so far."""
+        return [resource for need in self._needs(part) for resource in self._provided.get(need, ())]
+
+    def _needs(self, part: Part) -> Iterator[Need]:
+        """A part that is left out passes on its own."""
         for need in part.needs:
-            if need in self._provided:
-                resources += self._provided[need]
-            else:
-                self._found_missing[need.part] = part
-                resources += self.prerequisites(PARTS[need.part])
-        return resources
+            yield need
+            if need not in self._provided:
+                yield from self._needs(PARTS[need.part])
 
 
 def stack_name() -> str:

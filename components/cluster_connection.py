@@ -1,115 +1,62 @@
 from operator import itemgetter
+from typing import cast
 
 import pulumi
 
-from airm_connect import outputs
-from airm_connect.checks.plan import Plan
-from airm_connect.config.fields import reveal
 from airm_connect.config.models import StackConfig
-from airm_connect.desired import stack
-from airm_connect.desired.agent import FromStore
+from airm_connect.parts.registry import EVERY_PART
+from airm_connect.plan import outputs
+from airm_connect.preflight.assessment import Assessment
+from airm_connect.providers.inputs import SealInputs
 
-from .aim_engine import AimEngine
-from .cert_manager import CertManager
+from .base import Component, Made
 from .cluster import Cluster
-from .cluster_agent import ClusterAgent
-from .external_secrets import ExternalSecrets
-from .gpu_operator import GpuOperator
-from .kaiwo import Kaiwo
-from .metrics_forwarding import MetricsForwarding
 from .resources import Seal
 
 
 class ClusterConnection(pulumi.ComponentResource):
-    """Everything that connects one cluster to AIRM. The edges between its parts are in the catalog.
+    """Everything that connects one cluster to AIRM: the whole plan, in a component for each group of parts.
 
-    `plan` comes from `checks.preflight.run`. Without one, every part that is not `external` is installed.
+    `plan` is what preflight's `run` returns. Without one, every part that is not `external` is installed.
     """
 
     def __init__(
-        self, name: str, config: StackConfig, opts: pulumi.ResourceOptions | None = None, *, plan: Plan | None = None
+        self,
+        name: str,
+        config: StackConfig,
+        opts: pulumi.ResourceOptions | None = None,
+        *,
+        plan: Assessment | None = None,
     ) -> None:
         super().__init__("airm-connect:index:ClusterConnection", name, None, opts)
-        missing = plan.missing if plan else None
-        plan = plan or Plan.unchecked(config)
-        config = plan.resolve(config)
-        cluster = Cluster(name, config, claim=True, decisions=plan.decisions, parent=self, missing=missing)
+        planned = (plan or Assessment.unchecked(config)).applied_to(config)
+        context, missing = planned.context, plan.missing if plan else None
+        cluster = Cluster(name, context.config, claim=True, decisions=context.decisions, parent=self, missing=missing)
         child = pulumi.ResourceOptions(parent=self, depends_on=opts.depends_on if opts else None)
-        settings = config.components
+        types = dict.fromkeys(part.component_type for part in EVERY_PART)
+        components = {type_name: Component(name, cluster, child, type_name) for type_name in types}
 
-        exporters = stack.exporters(config, plan.facts.their_exporters)
-        forwarding = MetricsForwarding(
-            name,
-            cluster,
-            settings=config.metrics,
-            secrets=config,
-            exporter_namespace=exporters.namespace,
-            exporter_sets=exporters.sets,
-            opts=child,
-        )
-        # Only preflight can tell that nobody else has one.
-        configures = cluster.preflighted and not plan.facts.their_runtime_config
-        configures = configures and bool(stack.runtime_config(config, reused=plan.decisions["aimEngine"].reused))
-        components = [
-            CertManager(name, cluster, settings=settings.cert_manager, opts=child),
-            ExternalSecrets(name, cluster, settings=settings.external_secrets, opts=child),
-            GpuOperator(
-                name,
-                cluster,
-                cluster_name=config.cluster_name,
-                settings=settings.gpu_operator,
-                gpus=config.gpu,
-                device_config_only=plan.facts.device_config_only,
-                opts=child,
-            ),
-            forwarding,
-            Kaiwo(
-                name,
-                cluster,
-                settings=settings.kaiwo,
-                kueue=settings.kueue,
-                kuberay=settings.kuberay,
-                appwrapper=settings.appwrapper,
-                opts=child,
-            ),
-            AimEngine(
-                name,
-                cluster,
-                settings=settings.aim_engine,
-                kserve=settings.kserve,
-                gateway_api=settings.gateway_api,
-                gpus=config.gpu,
-                inference=config.inference if configures else None,
-                opts=child,
-            ),
-            ClusterAgent(
-                name,
-                cluster,
-                cluster_name=config.cluster_name,
-                broker=config.broker,
-                username=reveal(config.rabbitmq_username or ""),
-                password=reveal(config.rabbitmq_password or ""),
-                from_store=FromStore.of(config, plan.facts.secrets_api),
-                settings=settings.agent,
-                opts=child,
-            ),
-        ]
+        graph, made = planned.plan(cluster.staging), Made()
+        for step in graph.steps:
+            components[step.install.part.component_type].declare(step, graph, made)
+        described = outputs.describe(context, planned.installs)
+        for component in components.values():
+            component.register_outputs({})
+            if component.generated_password is not None:
+                described["metricsStorePassword"] = component.generated_password
 
         assert cluster.claim
-        described = outputs.describe(config, plan)
-        identity = {"clusterUid": cluster.claim.clusterUid, "owner": cluster.owner}
-        progress = {
-            "parts": described["parts"],
-            "facts": described["facts"],
-            "resume": any(each.resume for each in plan.decisions.values()),
-        }
-        seal = Seal(
-            name, cluster.connection | identity | progress, pulumi.ResourceOptions(parent=self, depends_on=components)
+        sealed = SealInputs.model_construct(
+            **cluster.connection,
+            cluster_uid=cast(str, cluster.claim.clusterUid),
+            owner=cast(str, cluster.owner),
+            parts=described["parts"],
+            facts=described["facts"],
+            resume=any(each.resume for each in context.decisions.values()),
         )
+        seal = Seal(name, sealed, pulumi.ResourceOptions(parent=self, depends_on=list(components.values())))
         # The next run trusts the outputs, so they change only when this one has succeeded.
         described |= {"clusterUid": cluster.claim.clusterUid, "claim": cluster.owner}
-        if forwarding.generated_password is not None:
-            described["metricsStorePassword"] = forwarding.generated_password
         self.outputs = {
             key: pulumi.Output.all(seal.urn, value).apply(itemgetter(1)) for key, value in described.items()
         }

@@ -2,8 +2,8 @@ import pulumi
 
 from airm_connect.config import fields
 from airm_connect.config.gpu import DEFAULT_GPU, Gpu
-from airm_connect.config.models import DEFAULTS, PartSettings
-from airm_connect.desired import gpu
+from airm_connect.config.settings import DEFAULTS, PartSettings
+from airm_connect.parts import gpu_operator
 
 from .base import Component
 from .cluster import Cluster
@@ -29,6 +29,5 @@ class GpuOperator(Component):
         super().__init__(name, cluster, opts)
         cluster_name = fields.checked("cluster_name", fields.ClusterName, cluster_name)
         self._install(
-            gpu.gpu_operator(settings, cluster.site, cluster_name, gpus, device_config_only=device_config_only)
+            gpu_operator.PART.build(settings, cluster.site, cluster_name, gpus, device_config_only=device_config_only)
         )
-        self.register_outputs({})

@@ -1,7 +1,11 @@
 import pulumi
 
-from airm_connect.config.models import DEFAULTS, PartSettings
-from airm_connect.desired import scheduling
+from airm_connect.config.settings import DEFAULTS, PartSettings
+from airm_connect.parts.appwrapper import PART as APPWRAPPER
+from airm_connect.parts.kaiwo import PART as KAIWO
+from airm_connect.parts.kit.install import Install
+from airm_connect.parts.kuberay import PART as KUBERAY
+from airm_connect.parts.kueue import PART as KUEUE
 
 from .base import Component
 from .cluster import Cluster
@@ -22,8 +26,9 @@ class Kaiwo(Component):
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__(name, cluster, opts)
-        self._install(scheduling.kueue(kueue))
-        self._install(scheduling.kuberay(kuberay))
-        self._install(scheduling.appwrapper(appwrapper))
-        self._install(scheduling.kaiwo(settings))
-        self.register_outputs({})
+        self._install(
+            KUEUE.build(kueue),
+            Install.plain(KUBERAY, kuberay),
+            Install.plain(APPWRAPPER, appwrapper),
+            KAIWO.build(settings),
+        )

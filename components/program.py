@@ -10,14 +10,14 @@ from pathlib import Path
 import pulumi
 from pulumi.runtime import config as runtime_config
 
-from airm_connect.catalog.parts import PARTS
 from airm_connect.charts.staging import Staging
-from airm_connect.checks import preflight
-from airm_connect.cluster.api import Api
 from airm_connect.config import load
 from airm_connect.config.models import Site
 from airm_connect.errors import ConnectError
-from airm_connect.manifests import Json
+from airm_connect.kube.api import Api
+from airm_connect.kube.manifests import Json
+from airm_connect.parts.registry import PARTS
+from airm_connect.preflight import run as preflight
 
 from .cluster import stack_name
 from .cluster_connection import ClusterConnection

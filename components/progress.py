@@ -6,11 +6,11 @@ from contextlib import suppress
 
 import pulumi
 
-from airm_connect.cluster import workloads
-from airm_connect.cluster.api import Api
 from airm_connect.config.models import Site
-from airm_connect.desired.install import Install
 from airm_connect.errors import ConnectError
+from airm_connect.kube import workloads
+from airm_connect.kube.api import Api
+from airm_connect.parts.kit.install import Install
 
 _watchers: set[asyncio.Task[None]] = set()  # The event loop keeps only weak references.
 

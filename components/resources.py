@@ -1,19 +1,9 @@
-"""The resources behind our dynamic providers, and our own objects as typed resources."""
-
-import importlib
-from collections.abc import Collection
-from datetime import UTC, datetime
-from itertools import groupby
-from typing import Any
+"""The resources behind our dynamic providers."""
 
 import pulumi
-import pulumi_kubernetes as k8s
 from pulumi import dynamic
-from pydantic.alias_generators import to_snake
 
-from airm_connect.desired import secret_store
-from airm_connect.desired.pods import NO_WAIT
-from airm_connect.manifests import Json, label_of, map_secrets, merge, name_of
+from airm_connect.providers import inputs
 from airm_connect.providers.claim import ClaimProvider
 from airm_connect.providers.crds import CrdBundleProvider
 from airm_connect.providers.namespace import NamespaceProvider
@@ -21,106 +11,37 @@ from airm_connect.providers.ownership import OwnershipProvider
 from airm_connect.providers.seal import SealProvider
 from airm_connect.providers.vacancy import VacancyProvider
 
-FORCE = {"pulumi.com/patchForce": "true"}
-"""Preflight has made sure that the object is ours, so a field that someone edited is no reason to fail."""
-_RESTORED = "airm-connect/restored-at"
-
 
 class Claim(dynamic.Resource, module="airm-connect", name="Claim"):
     token: pulumi.Output[str]
     clusterUid: pulumi.Output[str]
 
-    def __init__(self, name: str, props: Json, opts: pulumi.ResourceOptions) -> None:
-        super().__init__(ClaimProvider(), name, props | {"token": None, "clusterUid": None}, opts)
+    def __init__(self, name: str, given: inputs.ClaimInputs, opts: pulumi.ResourceOptions) -> None:
+        super().__init__(ClaimProvider(), name, given.props() | {"token": None, "clusterUid": None}, opts)
 
 
 class Seal(dynamic.Resource, module="airm-connect", name="Seal"):
-    def __init__(self, name: str, props: Json, opts: pulumi.ResourceOptions) -> None:
-        super().__init__(SealProvider(), name, props, opts)
+    def __init__(self, name: str, given: inputs.SealInputs, opts: pulumi.ResourceOptions) -> None:
+        super().__init__(SealProvider(), name, given.props(), opts)
 
 
 class Ownership(dynamic.Resource, module="airm-connect", name="Ownership"):
-    def __init__(self, name: str, props: Json, opts: pulumi.ResourceOptions) -> None:
-        super().__init__(OwnershipProvider(), name, props, opts)
+    def __init__(self, name: str, given: inputs.OwnershipInputs, opts: pulumi.ResourceOptions) -> None:
+        super().__init__(OwnershipProvider(), name, given.props(), opts)
 
 
 class Vacancy(dynamic.Resource, module="airm-connect", name="Vacancy"):
-    def __init__(self, name: str, props: Json, opts: pulumi.ResourceOptions) -> None:
-        super().__init__(VacancyProvider(), name, props, opts)
+    def __init__(self, name: str, given: inputs.VacancyInputs, opts: pulumi.ResourceOptions) -> None:
+        super().__init__(VacancyProvider(), name, given.props(), opts)
 
 
 class Namespace(dynamic.Resource, module="airm-connect", name="Namespace"):
-    def __init__(self, name: str, props: Json, opts: pulumi.ResourceOptions) -> None:
-        super().__init__(NamespaceProvider(), name, props, opts)
+    def __init__(self, name: str, given: inputs.NamespaceInputs, opts: pulumi.ResourceOptions) -> None:
+        super().__init__(NamespaceProvider(), name, given.props(), opts)
 
 
 class CrdBundle(dynamic.Resource, module="airm-connect", name="CrdBundle"):
     names: pulumi.Output[list[str]]
 
-    def __init__(self, name: str, props: Json, opts: pulumi.ResourceOptions) -> None:
-        super().__init__(CrdBundleProvider(), name, props | {"names": None}, opts)
-
-
-def as_input(data: object) -> Any:
-    return map_secrets(data, lambda secret: pulumi.Output.secret(secret.get_secret_value()))
-
-
-def declare_object(name: str, obj: Json, opts: pulumi.ResourceOptions, *, gone: bool = False) -> pulumi.CustomResource:
-    """An object that is `gone` from the cluster is made again, although the state may still hold it."""
-    if gone:  # Pulumi compares inputs, and cannot update what is not there. So, a new input that replaces.
-        obj = merge(obj, {"metadata": {"annotations": {_RESTORED: f"{datetime.now(UTC):%FT%TZ}"}}})
-    restored = [f'metadata.annotations["{_RESTORED}"]']
-    opts = opts.merge(
-        pulumi.ResourceOptions(replace_on_changes=restored, delete_before_replace=True)
-        if gone
-        else pulumi.ResourceOptions(ignore_changes=restored)
-    )
-    if obj["kind"] == "Secret":  # `kubectl apply` copies the data into an annotation, which the provider reads back.
-        opts = opts.merge(pulumi.ResourceOptions(additional_secret_outputs=["metadata"]))
-    group, _, version = obj["apiVersion"].rpartition("/")
-    body = {to_snake(key): value for key, value in as_input(merge(obj, {"metadata": {"annotations": FORCE}})).items()}
-    if "." in group and not group.endswith(".k8s.io"):
-        if group == secret_store.GROUP:
-            # The version is part of the type. Unaliased, an upgrade would create the object and then delete it.
-            aliases = [
-                pulumi.Alias(type_=f"kubernetes:{api}:{obj['kind']}")
-                for api in secret_store.APIS
-                if api != obj["apiVersion"]
-            ]
-            opts = opts.merge(pulumi.ResourceOptions(aliases=aliases))
-        # Not yaml.v2, which fails a preview while the CRD is still missing.
-        return k8s.apiextensions.CustomResource(name, opts=opts, **body)
-    module = importlib.import_module(f"pulumi_kubernetes.{group.partition('.')[0] or 'core'}.{version}")
-    resource: pulumi.CustomResource = getattr(module, obj["kind"])(name, opts=opts, **body)
-    return resource
-
-
-class ObjectGroup(pulumi.ComponentResource):
-    """A manifest's objects. Not yaml.v2, which fails a preview that cannot reach the cluster."""
-
-    def __init__(
-        self,
-        name: str,
-        objects: list[Json],
-        parent: pulumi.Resource,
-        each: pulumi.ResourceOptions,
-        missing: Collection[str] = (),
-    ) -> None:
-        alias = pulumi.Alias(type_="kubernetes:yaml/v2:ConfigGroup")
-        super().__init__(
-            "airm-connect:index:ObjectGroup", name, None, pulumi.ResourceOptions(parent=parent, aliases=[alias])
-        )
-        earlier: list[pulumi.Resource] = []
-        for _, wave in groupby(sorted(objects, key=_wave), _wave):
-            options = each.merge(pulumi.ResourceOptions(parent=self, depends_on=earlier))
-            # The provider would watch each Service for ten seconds. As in Helm, its Deployment's readiness will do.
-            bodies = (merge(obj, NO_WAIT) if obj["kind"] == "Service" else obj for obj in wave)
-            earlier = [
-                declare_object(f"{name}:{name_of(obj)}", obj, options, gone=label_of(obj) in missing) for obj in bodies
-            ]
-        self.register_outputs({})
-
-
-def _wave(obj: Json) -> int:
-    """What pods need, then the pods, then the webhooks that they serve."""
-    return 2 if obj["kind"].endswith("WebhookConfiguration") else int(obj["kind"] in ("Deployment", "Service"))
+    def __init__(self, name: str, given: inputs.BundleInputs, opts: pulumi.ResourceOptions) -> None:
+        super().__init__(CrdBundleProvider(), name, given.props() | {"names": None}, opts)

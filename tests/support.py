@@ -8,7 +8,9 @@ import pytest
 from pydantic import SecretStr
 
 from airm_connect.config import load
-from airm_connect.desired import stack
+from airm_connect.parts import gpu_operator
+from airm_connect.parts.forwarder.pipeline import Exporters
+from airm_connect.plan import installs as plan_installs
 
 ROOT = Path(__file__).parent.parent
 REAL_CHARTS = Path(os.environ["AIRM_CHARTS"]).resolve() if os.environ.get("AIRM_CHARTS") else None
@@ -32,8 +34,16 @@ def config(**keys):
     return load.validate({key if ":" in key else f"airm-connect:{key}": value for key, value in keys.items()})
 
 
+def installs(settings):
+    return plan_installs.of(plan_installs.on_empty_cluster(settings))
+
+
 def install(key, **keys):
-    return next(each for each in stack.installs(config(**keys)) if each.part.key == key)
+    return next((each for each in installs(config(**keys)) if each.part.key == key), None)
+
+
+def exporters(settings):
+    return Exporters(*gpu_operator.PART.exporters(plan_installs.on_empty_cluster(settings)))
 
 
 def require_tools(request, *tools):

@@ -8,14 +8,12 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from airm_connect import manifests, postrender
-from airm_connect.catalog import airm
-from airm_connect.charts import archives, helm
-from airm_connect.errors import ConfigError, Problem
-from airm_connect.manifests import CRD, Json, dig
+from airm_connect.charts import archives, helm, postrender
+from airm_connect.kube import manifests
+from airm_connect.kube.manifests import CRD, Json, dig
 
 if TYPE_CHECKING:
-    from airm_connect.desired.install import Install
+    from airm_connect.parts.kit.install import Install
 
 SOURCE = "airm-connect/source"
 """The annotation that names the file from which a bundle's CRD was last applied."""
@@ -65,20 +63,6 @@ def hooks(chart: Path, install: Install) -> list[Json]:
         for obj in objects
         if re.search("install|upgrade", dig(obj, "metadata", "annotations", "helm.sh/hook") or "")
     ]
-
-
-def require_cluster_name(chart: Path, agent: Install) -> None:
-    """A chart that ignores the name would rename the cluster in AIRM, whatever its version says."""
-    names = {
-        variable.get("value")
-        for obj in controller(chart, agent)
-        for container in dig(obj, "spec", "template", "spec", "containers") or ()
-        for variable in container.get("env") or ()
-        if variable["name"] == airm.CLUSTER_LABEL
-    }
-    if names != {dig(agent.values, "airm", "agent", "clusterName")}:
-        message = "this chart does not pass clusterName on to the agent. Use the published 2.0.0 or later"
-        raise ConfigError([Problem("components.agent.version", message)])
 
 
 def oldest_kubernetes(chart: Path) -> str | None:

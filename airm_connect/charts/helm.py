@@ -7,9 +7,9 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from airm_connect import manifests
 from airm_connect.errors import ConnectError
-from airm_connect.manifests import Json
+from airm_connect.kube import manifests
+from airm_connect.kube.manifests import Json
 
 # `helm template` asks no cluster, and assumes a Kubernetes too old for some of the charts.
 ASSUMED_KUBERNETES = "1.34.0"

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import requests
 
-from airm_connect.catalog.parts import Chart, Source
 from airm_connect.charts import archives, helm
+from airm_connect.charts.sources import Chart, Source
 from airm_connect.config.fields import Encrypted
-from airm_connect.config.models import Site
+from airm_connect.config.settings import Site
 from airm_connect.errors import ConfigError, ConnectError, Problem
 
 WRAPPED_MANIFEST = "manifest.yaml"

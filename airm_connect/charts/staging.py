@@ -1,5 +1,7 @@
 """Puts each chart and manifest under `.airm/`, so that no resource names a mirror or a machine."""
 
+from __future__ import annotations
+
 import hashlib
 import shlex
 import sys
@@ -9,13 +11,16 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple, dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import airm_connect
-from airm_connect.catalog.parts import AGENT, Chart, Source
-from airm_connect.charts import contents, helm, lock, origins
-from airm_connect.config.models import Site
-from airm_connect.desired.install import Install
+from airm_connect.charts import helm, lock, origins
+from airm_connect.charts.sources import Source
+from airm_connect.config.settings import Site
 from airm_connect.errors import ConfigError, Problem
+
+if TYPE_CHECKING:
+    from airm_connect.parts.kit.install import Install
 
 FOLDER = Path(".airm")
 
@@ -49,30 +54,27 @@ class Staging:
         beside = self.project / Path(self.site.chart_mirror or "").expanduser() / lock.NAME
         return lock.Lock.read(beside) if origins.is_folder(self.site.chart_mirror) and beside.exists() else None
 
-    def stage_all(self, installs: Iterable[Install]) -> None:
+    def stage_all(self, installs: Iterable[Install]) -> dict[Source, Path]:
         """Fetch side by side, and report all that a mirror lacks or has wrong at once."""
         helm.require()
         with ThreadPoolExecutor() as pool:
             outcomes = [pool.submit(self._stage_and_check, install) for install in installs]
+        staged: dict[Source, Path] = {}
         problems: list[Problem] = []
         for outcome in outcomes:
             try:
-                outcome.result()
+                staged |= outcome.result()
             except ConfigError as error:
                 problems += error.problems
         if problems:
             raise ConfigError(dict.fromkeys(problems))
+        return staged
 
-    def _stage_and_check(self, install: Install) -> None:
-        paths = [self.project / self.stage(source, install.version) for source in install.part.sources]
-        if install.part is AGENT:
-            contents.require_cluster_name(paths[0], install)
-
-    def fitted(self, install: Install) -> Install:
-        """With only those of our optional values that its chart has."""
-        if not (install.optional_values and isinstance(chart := install.part.controller, Chart)):
-            return install
-        return install.fitted_to(contents.default_values(self.project / self.stage(chart, install.version)))
+    def _stage_and_check(self, install: Install) -> dict[Source, Path]:
+        staged = {source: self.stage(source, install.version) for source in install.sources}
+        if install.controller:
+            install.part.check_chart(self.project / staged[install.controller], install)
+        return staged
 
     def post_renderer(self, install: Install) -> str | None:
         """Helm takes one executable and no arguments, and its path is stored: so, a launcher for each use."""
@@ -82,7 +84,9 @@ class Staging:
         suffix = f"-{hashlib.sha256(arguments.encode()).hexdigest()[:12]}" if arguments else ""
         launcher = FOLDER / f"post-render{suffix}"
         library = shlex.quote(str(Path(airm_connect.__file__).parent.parent))
-        command = f"PYTHONPATH={library} exec {shlex.quote(sys.executable)} -m airm_connect.postrender {arguments}"
+        command = (
+            f"PYTHONPATH={library} exec {shlex.quote(sys.executable)} -m airm_connect.charts.postrender {arguments}"
+        )
         write(self.project / launcher, f"#!/bin/sh\n{command}\n".encode(), mode=0o755)
         return str(launcher)
 

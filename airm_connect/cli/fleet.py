@@ -16,13 +16,14 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from airm_connect import git, manifests
 from airm_connect.cli import options
 from airm_connect.config import fields
 from airm_connect.errors import ConfigError, Problem
-from airm_connect.fleet import export as exports
-from airm_connect.fleet import members, operations, rollout
-from airm_connect.fleet.rollout import Report
+from airm_connect.kube import manifests
+from airm_connect.project import git
+from airm_connect.project.fleet import export as exports
+from airm_connect.project.fleet import members, operations, rollout
+from airm_connect.project.fleet.rollout import Report
 
 app = typer.Typer(no_args_is_help=True, help="Work on many stacks: all of the project's, or a selection.")
 

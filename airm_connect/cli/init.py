@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
-from airm_connect import stacks
 from airm_connect.charts import helm
 from airm_connect.cli import options, preflight
 from airm_connect.cli.interview import BROKER, CONTEXT, NAME, STORE, Interview
-from airm_connect.init import project as projects
-from airm_connect.init.stack import Draft
+from airm_connect.project import stacks
+from airm_connect.project.init import project as projects
+from airm_connect.project.init.stack import Draft
 
 
 def init(

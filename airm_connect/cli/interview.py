@@ -11,11 +11,11 @@ from typing import NamedTuple
 import typer
 from pydantic import SecretStr
 
-from airm_connect.cluster import kubeconfigs
 from airm_connect.config import fields, stackfile
 from airm_connect.errors import ConfigError, Problem
-from airm_connect.init import snippet
-from airm_connect.init.stack import Draft
+from airm_connect.kube import kubeconfigs
+from airm_connect.project.init import snippet
+from airm_connect.project.init.stack import Draft
 
 
 class Question(NamedTuple):

@@ -7,10 +7,10 @@ import typer
 from rich.console import Console
 from rich.progress import Progress
 
-from airm_connect import mirror as mirrors
 from airm_connect.charts import lock, origins
 from airm_connect.cli import options
 from airm_connect.config import fields, load
+from airm_connect.delivery import mirror as mirrors
 
 
 def mirror(

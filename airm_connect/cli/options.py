@@ -6,9 +6,11 @@ from typing import Annotated
 
 import typer
 
-from airm_connect.cluster import kubeconfigs
 from airm_connect.config import stackfile
 from airm_connect.errors import ConfigError, ConnectError, Problem
+from airm_connect.kube import kubeconfigs
+
+COLOURS = {"ok": "green", "skip": "dim", "warn": "yellow", "stop": "bold red"}
 
 
 def stack_names(ctx: typer.Context) -> list[str]:

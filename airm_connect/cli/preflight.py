@@ -10,14 +10,11 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from airm_connect import stacks
 from airm_connect.charts.staging import Staging
-from airm_connect.checks import preflight as checks
-from airm_connect.checks.finding import Finding
-from airm_connect.checks.verify import pods
 from airm_connect.cli import options
-
-_COLOURS = {"ok": "green", "warn": "yellow", "stop": "bold red"}
+from airm_connect.findings.finding import Finding
+from airm_connect.preflight import run as checks
+from airm_connect.project import stacks
 
 
 def preflight(
@@ -42,7 +39,7 @@ def report(project: Path, stack: str, *, destroy: bool = False, probe: bool = Fa
     else:
         findings = checks.run(config, previous, Staging(project, stack, config), previewing=False).findings
     if probe:
-        findings += pods.before_up(config)
+        findings += checks.probe(config)
     if as_json:
         typer.echo(json.dumps({"findings": [finding._asdict() for finding in findings]}, indent=2))
     else:
@@ -55,7 +52,7 @@ def print_table(findings: list[Finding]) -> None:
     for level, subject, message, fix, change in findings:
         advice = f"\nFix: {fix}{' see below.' * bool(change)}" if fix else ""
         # Text, so that rich reads no markup into what the cluster says.
-        table.add_row(Text(level, _COLOURS[level]), Text(subject), Text(message + advice))
+        table.add_row(Text(level, options.COLOURS[level]), Text(subject), Text(message + advice))
     Console().print(table)
     for finding in findings:
         if finding.change:

@@ -5,14 +5,16 @@ from typing import Annotated
 
 import typer
 
-from airm_connect import diff, git, manifests
 from airm_connect.charts.helm import ASSUMED_KUBERNETES
 from airm_connect.charts.staging import Staging
 from airm_connect.cli import options
 from airm_connect.config import load, rules, stackfile
 from airm_connect.config.models import StackConfig
+from airm_connect.delivery import diff
+from airm_connect.delivery.render import objects
 from airm_connect.errors import ConfigError, Problem
-from airm_connect.render import objects
+from airm_connect.kube import manifests
+from airm_connect.project import git
 
 
 def render(

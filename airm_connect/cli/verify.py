@@ -1,7 +1,6 @@
 """`airm-connect verify`."""
 
 import os
-import time
 from pathlib import Path
 from typing import Annotated
 
@@ -12,15 +11,14 @@ from rich.live import Live
 from rich.table import Column, Table
 from rich.text import Text
 
-from airm_connect import stacks
-from airm_connect.checks.verify import checklist, reports
-from airm_connect.checks.verify.subject import Options
 from airm_connect.cli import options
-from airm_connect.cluster.api import Api
 from airm_connect.config import fields
 from airm_connect.errors import ConfigError, Problem
-
-_COLOURS = {"pass": "green", "skip": "dim", "warn": "yellow", "fail": "bold red"}
+from airm_connect.findings.catalogue import STATUS
+from airm_connect.kube.api import Api
+from airm_connect.parts.kit.subject import Options
+from airm_connect.project import stacks
+from airm_connect.verify import checklist, reports
 
 
 def verify(
@@ -65,17 +63,15 @@ def verify(
         if context
         else stacks.reader(project, options.chosen_stack(project, stack), settings)
     )
-    deadline = time.monotonic() + wait
     with Live(console=Console(stderr=True), transient=True) as live:
-        while True:
-            subject, rows = checklist.attempt(read)
-            if reports.connected(rows) or time.monotonic() > deadline:
-                break
-            live.update(_table(rows, f"Checking again for up to {deadline - time.monotonic():.0f} s"))
-            if not live.console.is_terminal:
-                live.console.print(f"Waiting for {', '.join(row.name for row in rows if row.status == 'fail')}")
-            time.sleep(3)
+        for attempt in checklist.attempts(read, wait):
+            failing = [row.name for row in attempt.rows if row.level == "stop"]
+            if failing and attempt.seconds_left:
+                live.update(_table(attempt.rows, f"Checking again for up to {attempt.seconds_left:.0f} s"))
+                if not live.console.is_terminal:
+                    live.console.print(f"Waiting for {', '.join(failing)}")
         live.update("")
+    subject, rows, _ = attempt
     if as_json:
         typer.echo(reports.as_json(rows))
     else:
@@ -84,21 +80,23 @@ def verify(
         junit.write_bytes(reports.as_junit(rows))
     if bundle:
         reports.write_bundle(bundle, rows, subject)
-    drifted = any(result.code == "drift" for row in rows for result in row.results)
-    raise typer.Exit(not reports.connected(rows) or (fail_on_drift and drifted))
+    drifted = any(result.code == "drift" for row in rows for result in row.findings)
+    raise typer.Exit(not checklist.connected(rows) or (fail_on_drift and drifted))
 
 
 def _table(rows: list[checklist.Row], caption: str | None = None) -> Table:
     table = Table("", "Check", Column("Evidence", overflow="fold"), box=box.SIMPLE_HEAD, caption=caption)
     for row in rows:
         # Text, so that rich reads no markup into what the cluster says.
-        passed = "; ".join(result.evidence for result in row.results if result.status == "pass")
+        passed = "; ".join(result.message for result in row.findings if result.level == "ok")
         others = dict.fromkeys(
             reports.line(each) + (f"\nFix: {each.fix}" if each.fix else "")
-            for each in row.results
-            if each.status != "pass"
+            for each in row.findings
+            if each.level != "ok"
         )
         table.add_row(
-            Text(row.status, _COLOURS[row.status]), row.name, Text("\n".join(filter(None, (passed, *others))))
+            Text(STATUS[row.level], options.COLOURS[row.level]),
+            row.name,
+            Text("\n".join(filter(None, (passed, *others)))),
         )
     return table

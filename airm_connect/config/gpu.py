@@ -5,8 +5,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, model_validator
 
-from airm_connect.catalog import gpus
-from airm_connect.config import fields
+from airm_connect.config import fields, gpus
 from airm_connect.config.base import Model
 from airm_connect.config.fields import ANY_CASE, LISTED, ONCE_EACH, Text, matching
 

@@ -13,7 +13,7 @@ from airm_connect.config.base import Model
 from airm_connect.config.gpu import Toleration
 from airm_connect.config.models import StackConfig
 from airm_connect.config.stackfile import NAMESPACE
-from airm_connect.manifests import Json, present
+from airm_connect.kube.manifests import Json, present
 
 
 def _model(model: type[Model]) -> Json:

@@ -13,7 +13,7 @@ from pydantic_core import ErrorDetails
 from airm_connect.config import rules, schema, stackfile
 from airm_connect.config.models import StackConfig
 from airm_connect.errors import ConfigError, Problem
-from airm_connect.manifests import Json, secrets_in
+from airm_connect.kube.manifests import Json, secrets_in
 
 _KEYS = schema.keys(StackConfig)
 # Keys that make sense only together: when one is bad, the rules have nothing true to say of the others.

@@ -5,8 +5,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field
 
-from airm_connect.catalog import stores
-from airm_connect.config import fields
+from airm_connect.config import fields, stores
 from airm_connect.config.base import Model
 from airm_connect.config.fields import ANY_CASE
 

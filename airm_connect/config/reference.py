@@ -5,9 +5,12 @@ from collections.abc import Iterator
 
 from pydantic.fields import FieldInfo
 
-from airm_connect.catalog.parts import PARTS, Chart, Part
+from airm_connect.charts.sources import Chart
 from airm_connect.config import schema
-from airm_connect.config.models import PartSettings, StackConfig
+from airm_connect.config.models import StackConfig
+from airm_connect.config.settings import PartSettings
+from airm_connect.parts.kit.part import Part
+from airm_connect.parts.registry import PARTS
 
 _INTRODUCTION = """\
 # Config reference

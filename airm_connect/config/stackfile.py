@@ -10,7 +10,7 @@ import yaml
 
 from airm_connect.config.fields import Encrypted
 from airm_connect.errors import ConfigError, Problem
-from airm_connect.manifests import Json
+from airm_connect.kube.manifests import Json
 
 NAMESPACE = "airm-connect"
 MAX_BYTES = 1_000_000

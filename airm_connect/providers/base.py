@@ -6,9 +6,10 @@ from typing import ClassVar
 
 from pulumi import dynamic
 
-from airm_connect.cluster import identity
-from airm_connect.cluster.api import Api, cluster_uid
-from airm_connect.manifests import Json
+from airm_connect.kube import identity
+from airm_connect.kube.api import Api, cluster_uid
+from airm_connect.kube.manifests import Json
+from airm_connect.providers.inputs import Bound
 
 GONE = dynamic.ReadResult("", {})
 """Makes `pulumi refresh` drop the resource, so that the next `up` creates it again."""
@@ -36,18 +37,17 @@ class ClusterProvider(dynamic.ResourceProvider):
         changed = any((olds.get(key) or None) != (news[key] or None) for key in compared)
         return dynamic.DiffResult(changes=changed or bool(news.get("resume")))
 
-    @staticmethod
-    def api(props: Json) -> Api:
-        return Api(props["context"], props["kubeconfig"])
 
-    def same_cluster(self, props: Json) -> Api:
-        api = self.api(props)
-        identity.require_same_cluster(api.context, props["clusterUid"], cluster_uid(api))
-        return api
+def same_cluster(inputs: Bound) -> Api:
+    api = inputs.api()
+    identity.require_same_cluster(api.context, inputs.cluster_uid, cluster_uid(api))
+    return api
 
-    def rebound(self, props: Json) -> bool:
-        """For a refresh: whether the stack is moving to another cluster, which is an error unless asked for."""
-        uid = cluster_uid(self.api(props))
-        if not identity.rebinding(uid):
-            identity.require_same_cluster(props["context"], props["clusterUid"], uid)
-        return bool(uid != props["clusterUid"])
+
+def read_unless_rebound(id_: str, props: Json) -> dynamic.ReadResult:
+    """For a refresh. Another cluster is an error, unless the stack is asked to move there."""
+    inputs = Bound.of(props)
+    uid = cluster_uid(inputs.api())
+    if not identity.rebinding(uid):
+        identity.require_same_cluster(inputs.context, inputs.cluster_uid, uid)
+    return dynamic.ReadResult(id_, props) if uid == inputs.cluster_uid else GONE

@@ -5,43 +5,47 @@ from contextlib import suppress
 
 from pulumi import dynamic
 
-from airm_connect.cluster import identity, marks
-from airm_connect.cluster.api import Api, ApiError, cluster_uid
 from airm_connect.errors import Unreachable
-from airm_connect.manifests import Json
-from airm_connect.providers.base import GONE, ClusterProvider
+from airm_connect.kube import identity, marks
+from airm_connect.kube.api import Api, ApiError, cluster_uid
+from airm_connect.kube.manifests import Json
+from airm_connect.providers.base import ClusterProvider, read_unless_rebound, same_cluster
+from airm_connect.providers.inputs import ClaimInputs
 
 
 class ClaimProvider(ClusterProvider):
     def check(self, olds: Json, news: Json) -> dynamic.CheckResult:
         if not olds:
             with suppress(Unreachable, ApiError):  # A preview may go on; `create` cannot.
-                _require_unclaimed(self.api(news))
+                _require_unclaimed(ClaimInputs.of(news).api())
         return dynamic.CheckResult(news, [])
 
     def create(self, props: Json) -> dynamic.CreateResult:
-        api, token = self.api(props), uuid.uuid4().hex
+        inputs = ClaimInputs.of(props)
+        api, token = inputs.api(), uuid.uuid4().hex
         _require_unclaimed(api)
-        marks.write(api, marks.CLAIM, marks.Mark(props["stack"], token))
+        marks.write(api, marks.CLAIM, marks.Mark(inputs.stack, token))
         return dynamic.CreateResult(token, props | {"token": token, "clusterUid": cluster_uid(api)})
 
     def diff(self, token: str, olds: Json, news: Json) -> dynamic.DiffResult:
+        inputs = ClaimInputs.of(olds | news)
         with suppress(Unreachable, ApiError):
-            api = self.same_cluster(olds | news)
-            if identity.reclaiming(olds["clusterUid"]):
+            api = same_cluster(inputs)
+            if identity.reclaiming(inputs.cluster_uid):
                 return dynamic.DiffResult(changes=True)
-            identity.require_claim(marks.read(api).get(marks.CLAIM), token, olds["clusterUid"])
+            identity.require_claim(marks.read(api).get(marks.CLAIM), token, inputs.cluster_uid)
         return super().diff(token, olds, news)
 
     def update(self, token: str, olds: Json, news: Json) -> dynamic.UpdateResult:
-        marks.write(self.same_cluster(olds | news), marks.CLAIM, marks.Mark(news["stack"], token))
-        return dynamic.UpdateResult(news | {"token": token, "clusterUid": olds["clusterUid"]})
+        inputs = ClaimInputs.of(olds | news)
+        marks.write(same_cluster(inputs), marks.CLAIM, marks.Mark(inputs.stack, token))
+        return dynamic.UpdateResult(news | {"token": token, "clusterUid": inputs.cluster_uid})
 
     def read(self, token: str, props: Json) -> dynamic.ReadResult:
-        return GONE if self.rebound(props) else dynamic.ReadResult(token, props)
+        return read_unless_rebound(token, props)
 
     def delete(self, token: str, props: Json) -> None:
-        api = self.same_cluster(props)
+        api = same_cluster(ClaimInputs.of(props))
         found = marks.read(api)
         if marks.CLAIM not in found or found[marks.CLAIM].owner != token:
             return

@@ -4,61 +4,61 @@ As Pulumi resources they would make the state some 36 MB. Kaiwo's fit neither a 
 annotation of a client-side apply.
 """
 
-import time
 from pathlib import Path
 
 from pulumi import dynamic
 
-from airm_connect.catalog import versions
 from airm_connect.charts import contents
-from airm_connect.cluster import discovery
-from airm_connect.cluster.api import CRDS, Api
-from airm_connect.cluster.owners import applied_by_us
 from airm_connect.errors import ConnectError
-from airm_connect.manifests import Json, merge
+from airm_connect.kube import discovery, versions, waiting
+from airm_connect.kube.api import CRDS, Api
+from airm_connect.kube.manifests import Json, merge
+from airm_connect.kube.owners import applied_by_us
 from airm_connect.providers.base import GONE, ClusterProvider
+from airm_connect.providers.inputs import BundleInputs
 
 
 class CrdBundleProvider(ClusterProvider):
     not_compared = ("timeoutSeconds", "leftoverCrds")
 
     def create(self, props: Json) -> dynamic.CreateResult:
-        return dynamic.CreateResult(props["part"], self._apply(props))
+        return dynamic.CreateResult(BundleInputs.of(props).part, self._apply(props))
 
     def update(self, _id: str, olds: Json, news: Json) -> dynamic.UpdateResult:
         return dynamic.UpdateResult(self._apply(news))
 
     def read(self, id_: str, props: Json) -> dynamic.ReadResult:
-        api = self.api(props)
+        api = BundleInputs.of(props).api()
         complete = all(api.metadata(f"{CRDS}/{name}") for name in props["names"])
         return dynamic.ReadResult(id_, props) if complete else GONE
 
     def _apply(self, props: Json) -> Json:
-        api = self.api(props)
-        bundle = contents.crds(Path(props["file"]), props["namespace"], props["skippedGroups"])
+        inputs = BundleInputs.of(props)
+        api = inputs.api()
+        bundle = contents.crds(Path(inputs.file), inputs.namespace, inputs.skipped_groups)
         if not bundle:
-            raise ConnectError(f"{props['file']} holds no CRD. Check that file in chartMirror.")
+            raise ConnectError(f"{inputs.file} holds no CRD. Check that file in chartMirror.")
         names = [crd["metadata"]["name"] for crd in bundle]
-        source = {"metadata": {"annotations": {contents.SOURCE: Path(props["file"]).name}}}
+        source = {"metadata": {"annotations": {contents.SOURCE: Path(inputs.file).name}}}
         kubernetes = api.request("GET", "/version")["gitVersion"]
         for name, crd in zip(names, bundle, strict=True):
             if versions.older(kubernetes, "1.30"):  # It refuses a field that it does not know. Later ones drop it.
                 for version in crd["spec"]["versions"]:
                     version.pop("selectableFields", None)
             live = api.metadata(f"{CRDS}/{name}")
-            if live is None or applied_by_us({"metadata": live}) or name in props["leftoverCrds"]:
+            if live is None or applied_by_us({"metadata": live}) or name in inputs.leftover_crds:
                 api.apply(f"{CRDS}/{name}", merge(crd, source))
-        _wait_until_served(api, bundle, props["timeoutSeconds"])
+        _wait_until_served(api, bundle, inputs.timeout_seconds)
         return props | {"names": sorted(names)}
 
 
 def _wait_until_served(api: Api, bundle: list[Json], seconds: float) -> None:
     """Discovery lists a CRD once it is established. Reading the CRD itself would cost megabytes at each look."""
-    waiting = {crd["metadata"]["name"] for crd in bundle if any(each["served"] for each in crd["spec"]["versions"])}
-    deadline = time.monotonic() + seconds
-    while waiting := waiting - {f"{each.plural}.{each.group}" for each in discovery.served(api)}:
-        if time.monotonic() > deadline:
-            conditions = api.request("GET", f"{CRDS}/{min(waiting)}")["status"].get("conditions") or ()
-            reasons = "; ".join(entry.get("message", "") for entry in conditions if entry["status"] != "True")
-            raise ConnectError(f"The API server has not established CRD {min(waiting)}: {reasons}")
-        time.sleep(0.5)
+    pending = {crd["metadata"]["name"] for crd in bundle if any(each["served"] for each in crd["spec"]["versions"])}
+    for _ in waiting.polls(seconds):
+        pending -= {f"{each.plural}.{each.group}" for each in discovery.served(api)}
+        if not pending:
+            return
+    conditions = api.request("GET", f"{CRDS}/{min(pending)}")["status"].get("conditions") or ()
+    reasons = "; ".join(entry.get("message", "") for entry in conditions if entry["status"] != "True")
+    raise ConnectError(f"The API server has not established CRD {min(pending)}: {reasons}")

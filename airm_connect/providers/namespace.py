@@ -5,28 +5,31 @@ from typing import get_args
 
 from pulumi import dynamic
 
-from airm_connect.cluster.api import ApiError
-from airm_connect.desired.namespaces import MANAGED_BY, POD_SECURITY_LABEL, PodSecurity, namespace_object
-from airm_connect.manifests import Json
+from airm_connect.kube.api import ApiError
+from airm_connect.kube.manifests import Json
+from airm_connect.kube.namespaces import MANAGED_BY, POD_SECURITY_LABEL, PodSecurity, namespace_object
 from airm_connect.providers.base import GONE, ClusterProvider
+from airm_connect.providers.inputs import NamespaceInputs
 
 _PATH = "/api/v1/namespaces"
 
 
 class NamespaceProvider(ClusterProvider):
     def create(self, props: Json) -> dynamic.CreateResult:
-        self._ensure(props)
-        return dynamic.CreateResult(props["name"], props)
+        inputs = NamespaceInputs.of(props)
+        self._ensure(inputs)
+        return dynamic.CreateResult(inputs.name, props)
 
     def update(self, _id: str, olds: Json, news: Json) -> dynamic.UpdateResult:
-        self._ensure(news)
+        self._ensure(NamespaceInputs.of(news))
         return dynamic.UpdateResult(news)
 
     def read(self, id_: str, props: Json) -> dynamic.ReadResult:
-        return dynamic.ReadResult(id_, props) if self.api(props).get(f"{_PATH}/{props['name']}") else GONE
+        inputs = NamespaceInputs.of(props)
+        return dynamic.ReadResult(id_, props) if inputs.api().get(f"{_PATH}/{inputs.name}") else GONE
 
-    def _ensure(self, props: Json) -> None:
-        api, name, level = self.api(props), props["name"], props["podSecurity"]
+    def _ensure(self, inputs: NamespaceInputs) -> None:
+        api, name, level = inputs.api(), inputs.name, inputs.pod_security
         try:
             api.create(_PATH, namespace_object(name, level))
             return

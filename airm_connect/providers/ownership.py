@@ -10,13 +10,13 @@ from pathlib import Path
 
 from pulumi import dynamic
 
-from airm_connect.catalog.parts import AGENT
 from airm_connect.charts import helm
-from airm_connect.cluster import finalizers, marks, releases
-from airm_connect.cluster.api import CRDS, Api, cluster_uid
 from airm_connect.config.fields import is_kubeconfig_content
-from airm_connect.manifests import Json
-from airm_connect.providers.base import GONE, ClusterProvider
+from airm_connect.kube import marks, releases
+from airm_connect.kube.api import CRDS, Api, cluster_uid
+from airm_connect.kube.manifests import Json
+from airm_connect.providers.base import ClusterProvider, read_unless_rebound, same_cluster
+from airm_connect.providers.inputs import OwnershipInputs
 from airm_connect.providers.vacancy import require_vacant
 
 
@@ -24,63 +24,69 @@ class OwnershipProvider(ClusterProvider):
     not_compared = ("leftoverCrds",)
 
     def create(self, props: Json) -> dynamic.CreateResult:
-        if props["release"] and not props["resume"]:  # Someone may have installed it since the last look.
-            require_vacant(self.api(props), props)
-        return dynamic.CreateResult(props["part"], self._own(props, settled=False))
+        inputs = OwnershipInputs.of(props)
+        if inputs.release and not inputs.resume:  # Someone may have installed it since the last look.
+            require_vacant(inputs)
+        return dynamic.CreateResult(inputs.part, props | _own(inputs, settled=False))
 
     def update(self, _id: str, olds: Json, news: Json) -> dynamic.UpdateResult:
-        return dynamic.UpdateResult(self._own(news, settled=not news["resume"]))
+        inputs = OwnershipInputs.of(news)
+        return dynamic.UpdateResult(news | _own(inputs, settled=not inputs.resume))
 
     def read(self, id_: str, props: Json) -> dynamic.ReadResult:
-        return GONE if self.rebound(props) else dynamic.ReadResult(id_, props)
-
-    def _own(self, props: Json, *, settled: bool) -> Json:
-        api, namespace, name = self.api(props), props["namespace"], props["release"]
-        marks.write(
-            api,
-            props["part"],
-            marks.Mark(props["stack"], props["owner"], namespace, settled, props["retain"]),
-        )
-        for crd in props["leftoverCrds"]:
-            # Helm refuses an object that does not name its release.
-            annotations = {"meta.helm.sh/release-name": name, "meta.helm.sh/release-namespace": namespace}
-            metadata = {"annotations": annotations, "labels": {"app.kubernetes.io/managed-by": "Helm"}}
-            api.patch(f"{CRDS}/{crd}", {"metadata": metadata})
-        release = releases.latest(api, namespace).get(f"{namespace}/{name}") if name and props["resume"] else None
-        if release and release.status != "failed":
-            releases.mark_failed(api, release)
-        return props | {"clusterUid": cluster_uid(api)}
+        return read_unless_rebound(id_, props)
 
     def delete(self, _id: str, props: Json) -> None:
-        api = self.same_cluster(props)
-        mark = marks.read(api).get(props["part"])
-        if not mark or mark.owner != props["owner"]:
+        inputs = OwnershipInputs.of(props)
+        api = same_cluster(inputs)
+        mark = marks.read(api).get(inputs.part)
+        if not mark or mark.owner != inputs.owner:
             return
-        if props["release"] and not props.get("retain") and not _predates(mark, api, props):
-            _uninstall(props)
-            if props["part"] == AGENT.key:
-                finalizers.clear(api, props["namespace"], props["timeoutSeconds"])
-        marks.write(api, props["part"], None)
+        if inputs.release and not inputs.retain and not _predates(mark, api, inputs):
+            # Imported here, since no other operation needs the parts and they are slow to load.
+            from airm_connect.parts.registry import PARTS
+
+            _uninstall(inputs)
+            PARTS[inputs.part].after_uninstall(api, inputs.namespace, inputs.timeout_seconds)
+        marks.write(api, inputs.part, None)
 
 
-def _predates(mark: marks.Mark, api: Api, props: Json) -> bool:
+def _own(inputs: OwnershipInputs, *, settled: bool) -> Json:
+    api, namespace, name = inputs.api(), inputs.namespace, inputs.release
+    marks.write(
+        api,
+        inputs.part,
+        marks.Mark(inputs.stack, inputs.owner, namespace, settled, inputs.retain),
+    )
+    for crd in inputs.leftover_crds:
+        # Helm refuses an object that does not name its release.
+        annotations = {"meta.helm.sh/release-name": name, "meta.helm.sh/release-namespace": namespace}
+        metadata = {"annotations": annotations, "labels": {"app.kubernetes.io/managed-by": "Helm"}}
+        api.patch(f"{CRDS}/{crd}", {"metadata": metadata})
+    release = releases.latest(api, namespace).get(f"{namespace}/{name}") if name and inputs.resume else None
+    if release and release.status != "failed":
+        releases.mark_failed(api, release)
+    return {"clusterUid": cluster_uid(api)}
+
+
+def _predates(mark: marks.Mark, api: Api, inputs: OwnershipInputs) -> bool:
     """A component of release 0.2.0, used alone, marked someone else's release and then failed to install over it."""
     if mark.claimed or mark.settled:
         return False
-    marked_at = marks.written_at(api, props["part"])
-    records = releases.records(api, props["namespace"], props["release"])
+    marked_at = marks.written_at(api, inputs.part)
+    records = releases.records(api, inputs.namespace, inputs.release)
     return any(record["metadata"]["creationTimestamp"] < marked_at for record in records)
 
 
-def _uninstall(props: Json) -> None:
-    seconds = int(props["timeoutSeconds"])
-    flags = ["--namespace", props["namespace"], "--kube-context", props["context"]]
+def _uninstall(inputs: OwnershipInputs) -> None:
+    seconds = inputs.timeout_seconds
+    flags: list[str | Path] = ["--namespace", inputs.namespace, "--kube-context", inputs.context]
     with tempfile.NamedTemporaryFile("w") as inline:
-        if kubeconfig := props["kubeconfig"]:
+        if kubeconfig := inputs.kubeconfig:
             if is_kubeconfig_content(kubeconfig):
                 print(kubeconfig, file=inline, flush=True)
                 kubeconfig = inline.name
             flags += ["--kubeconfig", Path(kubeconfig).expanduser()]
-        if props["release"] in helm.run("list", "--all", "--short", *flags).split():
+        if inputs.release in helm.run("list", "--all", "--short", *flags).split():
             waiting = ("--wait", "--timeout", f"{seconds}s")
-            helm.run("uninstall", props["release"], "--no-hooks", *waiting, *flags, timeout=seconds + 60)
+            helm.run("uninstall", inputs.release, "--no-hooks", *waiting, *flags, timeout=seconds + 60)

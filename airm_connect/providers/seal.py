@@ -8,27 +8,30 @@ from dataclasses import replace
 
 from pulumi import dynamic
 
-from airm_connect.cluster import identity, marks
-from airm_connect.cluster.api import Api
-from airm_connect.manifests import Json
-from airm_connect.providers.base import GONE, ClusterProvider
+from airm_connect.kube import identity, marks
+from airm_connect.kube.api import Api
+from airm_connect.kube.manifests import Json
+from airm_connect.providers.base import ClusterProvider, read_unless_rebound, same_cluster
+from airm_connect.providers.inputs import SealInputs
 
 
 class SealProvider(ClusterProvider):
     def create(self, props: Json) -> dynamic.CreateResult:
-        _settle(self.api(props), props["owner"], settled=True)
+        inputs = SealInputs.of(props)
+        _settle(inputs.api(), inputs.owner, settled=True)
         return dynamic.CreateResult("seal", props)
 
     def update(self, _id: str, olds: Json, news: Json) -> dynamic.UpdateResult:
         return dynamic.UpdateResult(self.create(news).outs)
 
     def read(self, id_: str, props: Json) -> dynamic.ReadResult:
-        return GONE if self.rebound(props) else dynamic.ReadResult(id_, props)
+        return read_unless_rebound(id_, props)
 
     def delete(self, _id: str, props: Json) -> None:
-        api = self.same_cluster(props)
-        identity.require_claim(marks.read(api).get(marks.CLAIM), props["owner"], props["clusterUid"])
-        _settle(api, props["owner"], settled=False)
+        inputs = SealInputs.of(props)
+        api = same_cluster(inputs)
+        identity.require_claim(marks.read(api).get(marks.CLAIM), inputs.owner, inputs.cluster_uid)
+        _settle(api, inputs.owner, settled=False)
 
 
 def _settle(api: Api, owner: str, *, settled: bool) -> None:

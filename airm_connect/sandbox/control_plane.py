@@ -6,9 +6,9 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from airm_connect import manifests
-from airm_connect.cluster.api import Api
 from airm_connect.errors import ConnectError
+from airm_connect.kube import manifests
+from airm_connect.kube.api import Api
 from airm_connect.sandbox import processes
 from airm_connect.sandbox.pki import Authority
 

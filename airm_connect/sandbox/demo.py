@@ -8,11 +8,12 @@ from pathlib import Path
 import requests
 import semver
 
-from airm_connect import manifests, stacks
-from airm_connect.catalog.parts import PARTS
-from airm_connect.catalog.stores import BUILT_IN_USER
+from airm_connect.config.stores import BUILT_IN_USER
 from airm_connect.errors import ConnectError
-from airm_connect.manifests import Json
+from airm_connect.kube import manifests
+from airm_connect.kube.manifests import Json
+from airm_connect.parts.registry import PARTS
+from airm_connect.project import stacks
 from airm_connect.sandbox import rabbitmq, standins, tools
 from airm_connect.sandbox.control_plane import CONTEXT, Sandbox
 

@@ -4,7 +4,6 @@ import os
 import signal
 import socket
 import subprocess
-import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +11,7 @@ from pathlib import Path
 import psutil
 
 from airm_connect.errors import ConnectError
+from airm_connect.kube import waiting
 
 
 def free_port() -> int:
@@ -55,8 +55,5 @@ def stop(folder: Path, name: str = "*") -> None:
 
 
 def wait_for(condition: Callable[[], object], what: str, seconds: float = 90) -> None:
-    deadline = time.monotonic() + seconds
-    while not condition():
-        if time.monotonic() > deadline:
-            raise ConnectError(f"Waited {seconds} s for {what}.")
-        time.sleep(0.1)
+    if not waiting.until(condition, seconds, pause=0.1):
+        raise ConnectError(f"Waited {seconds} s for {what}.")

@@ -4,8 +4,9 @@ import json
 import os
 from pathlib import Path
 
-from airm_connect.checks.broker import COMMON_VHOST
 from airm_connect.sandbox import processes, tools
+
+COMMON_VHOST = "vh_airm_common"
 
 
 def start(folder: Path, cluster_id: str, password: str, port: int | None = None) -> int:

@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from airm_connect import manifests
-from airm_connect.catalog.parts import PARTS, Chart, Source
 from airm_connect.charts import archives
-from airm_connect.manifests import CRD, Json, manifest, merge
+from airm_connect.charts.sources import Chart, Source
+from airm_connect.kube import manifests
+from airm_connect.kube.manifests import CRD, Json, manifest, merge
+from airm_connect.parts.registry import PARTS
 
 _TABLE = Path(__file__).with_suffix(".yaml")
 
@@ -139,7 +140,7 @@ def _rbac(account: str, role: Json) -> Iterator[Json]:
     yield manifest(
         f"{group}/v1",
         "ClusterRoleBinding",
-        role.get("binding", role["name"]),
+        role.get("binding") or role["name"],
         roleRef={"apiGroup": group, "kind": "ClusterRole", "name": role["name"]},
         subjects=[{"kind": "ServiceAccount", "name": account, "namespace": "<<.Release.Namespace>>"}],
     )

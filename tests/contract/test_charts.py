@@ -2,8 +2,7 @@ import jsonschema
 import pytest
 from pydantic import SecretStr
 
-from airm_connect import manifests
-from airm_connect.catalog.signatures import GPU_SUBCHARTS, SIGNATURES
+from airm_connect.kube import manifests
 from tests.contract.upstream import assert_fits, charts, needs_upstream, rendered
 from tests.support import CERTIFICATE, install, one, require_tools
 
@@ -61,7 +60,7 @@ def test_every_object_of_a_stand_in_is_in_the_real_chart(chart, stand_ins, reque
 
 @pytest.mark.parametrize("chart", charts("certManager", "externalSecrets", "gpuOperator", "kueue", "kuberay"))
 def test_every_crd_of_a_chart_is_known_by_name(chart):
-    signatures = (SIGNATURES[chart.part.key], *GPU_SUBCHARTS.values())
+    signatures = chart.part.signatures
     names = {name for kind, name in chart.names() if kind == manifests.CRD and not name.endswith("argoproj.io")}
     assert names
     assert [name for name in names if not any(each.has_crd(name) for each in signatures)] == []

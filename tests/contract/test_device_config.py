@@ -5,10 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import SecretStr
 
-from airm_connect.catalog import gpus
-from airm_connect.desired import stack
+from airm_connect.config import gpus
 from tests.contract.upstream import assert_fits, charts, needs_upstream
-from tests.support import config
+from tests.support import install
 
 pytestmark = needs_upstream
 
@@ -66,8 +65,8 @@ def test_every_device_config_fits(chart):
     @given(GPU, MIRROR, one_of("none", "health") if chart.version != "v1.4.1" else st.just("none"))
     def fits(gpu, mirror, standalone):
         gpu = gpu | {"devicePlugin": gpu.get("devicePlugin", {}) | {"standalone": standalone}}
-        installs = stack.installs(config(gpu=gpu, components={"gpuOperator": {"version": chart.version}}, **mirror))
-        [device_configs] = [install.after for install in installs if install.part is chart.part]
+        components = {"gpuOperator": {"version": chart.version}}
+        device_configs = install("gpuOperator", gpu=gpu, components=components, **mirror).after
         assert device_configs
         for device_config in device_configs:
             assert_fits(device_config, crd)

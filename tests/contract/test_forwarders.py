@@ -8,11 +8,11 @@ import pytest
 import yaml
 from pydantic import SecretStr
 
-from airm_connect.desired import stack
-from airm_connect.desired.metrics import alloy, pod_monitor, vector
-from airm_connect.desired.metrics.pipeline import ExporterSet, Pipeline
+from airm_connect.parts.forwarder import alloy, pod_monitor, vector
+from airm_connect.parts.forwarder.pipeline import Pipeline
+from airm_connect.parts.kit.record import ExporterSet
 from tests.contract.upstream import CONTRACTS, assert_fits, charts, crd_in, needs_shared, needs_upstream
-from tests.support import CERTIFICATE, PRIVATE_KEY, config, install
+from tests.support import CERTIFICATE, PRIVATE_KEY, config, exporters, install
 
 REFERENCE = Path(__file__).with_name("forwarder-options.yaml")
 TYPES = {
@@ -40,7 +40,7 @@ def pipelines():
     }
     for login, secret in (({"username": "me"}, "metricsPassword"), ({}, "metricsToken")):
         settings = config(metrics=metrics | login, metricsClientKey=SecretStr(PRIVATE_KEY), **{secret: SecretStr("pw")})
-        yield Pipeline(settings.metrics, settings, stack.exporters(settings))
+        yield Pipeline(settings.metrics, settings, exporters(settings))
 
 
 def options(prefix, body):

@@ -9,9 +9,11 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from airm_connect import manifests
-from airm_connect.catalog.parts import PARTS, Chart, Part
 from airm_connect.charts import helm
+from airm_connect.charts.sources import Chart
+from airm_connect.kube import manifests
+from airm_connect.parts.kit.part import Part
+from airm_connect.parts.registry import PARTS
 from tests.support import REAL_CHARTS, ROOT
 
 CONTRACTS = ROOT.parent / "shared" / "contracts"

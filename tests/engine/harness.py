@@ -10,10 +10,10 @@ from pathlib import Path
 
 import yaml
 
-from airm_connect import manifests
-from airm_connect.catalog.parts import PARTS
 from airm_connect.charts import contents
-from airm_connect.manifests import dig, manifest, merge
+from airm_connect.kube import manifests
+from airm_connect.kube.manifests import dig, manifest, merge
+from airm_connect.parts.registry import PARTS
 from tests.support import CLUSTER_ID, PASSWORD, ROOT
 
 PROJECT_FILES = (

@@ -2,7 +2,7 @@
 
 from contextlib import contextmanager
 
-from airm_connect import manifests
+from airm_connect.kube import manifests
 
 REGISTRY_PASSWORD = "mirror-hunter2"
 _REGISTRY_LOGIN = "mirror:$2b$04$Eoqjjx42u9ZVMyBD5nJqY.Hfy27GhA3GOV4lvvMNtwV/qZ.n/O2Ia\n"

@@ -9,10 +9,9 @@ import pytest
 
 from airm_connect.charts import archives
 from airm_connect.charts.staging import Staging
-from airm_connect.desired import stack
 from airm_connect.errors import ConfigError
 from tests.engine.harness import Project
-from tests.support import config, require_tools
+from tests.support import config, installs, require_tools
 
 
 def test_an_agent_chart_that_ignores_the_name_is_refused_whatever_its_version(request, mirror, tmp_path):
@@ -25,7 +24,7 @@ def test_an_agent_chart_that_ignores_the_name_is_refused_whatever_its_version(re
     subprocess.run(["helm", "package", chart, "--destination", tmp_path], check=True)
     shutil.rmtree(chart)
     with pytest.raises(ConfigError, match=r"components\.agent\.version: this chart does not pass clusterName"):
-        Staging(tmp_path, "prod", config(chartMirror=".")).stage_all(stack.installs(config())[-1:])
+        Staging(tmp_path, "prod", config(chartMirror=".")).stage_all(installs(config())[-1:])
 
 
 def test_helms_own_validation_which_we_switch_off_checks_nothing(sandbox, tmp_path):

@@ -6,10 +6,11 @@ import shlex
 
 import yaml
 
-from airm_connect import manifests
-from airm_connect.catalog import parts
 from airm_connect.charts import contents, helm
-from airm_connect.manifests import manifest, merge
+from airm_connect.charts.sources import Chart
+from airm_connect.kube import manifests
+from airm_connect.kube.manifests import manifest, merge
+from airm_connect.parts.registry import PARTS
 from tests.engine.harness import chart_of, eventually
 
 VALUES = {
@@ -47,7 +48,7 @@ def sync(project, app, namespace, objects):
 
 def sync_part(project, mirror, part, values=None):
     objects = contents.crds(chart_of(mirror, part, part.crds), "default") if part.crds else []
-    if isinstance(part.controller, parts.Chart):
+    if isinstance(part.controller, Chart):
         objects += helm.template(chart_of(mirror, part), part.name, part.namespace, values or VALUES.get(part.key, {}))
     elif part.controller:
         objects += [obj for obj in manifests.parse(chart_of(mirror, part).read_bytes()) if obj["kind"] != manifests.CRD]
@@ -65,10 +66,10 @@ def generations(project):
 
 
 def test_cluster_forge(project, mirror):
-    for part in parts.PARTS.values():
-        if part is not parts.AGENT:
+    for part in PARTS.values():
+        if part is not PARTS["agent"]:
             sync_part(project, mirror, part)
-        if part is parts.CERT_MANAGER:
+        if part is PARTS["certManager"]:
             eventually(lambda: all_available(project))
     gpu_config = manifest("v1", "ConfigMap", "gpu-config", data={"config.json": json.dumps(GPU_CONFIG)})
     device_config = merge(manifest("amd.com/v1alpha1", "DeviceConfig", "gpu-operator"), {"spec": DEVICE_CONFIG})
@@ -77,14 +78,14 @@ def test_cluster_forge(project, mirror):
     # With Cluster Forge's own agent there is nothing to do but explain.
     secret = manifest("v1", "Secret", "airm-rabbitmq-common-vhost-user", stringData={"username": "x", "password": "y"})
     sync(project, "airm", "airm", [secret])
-    sync_part(project, mirror, parts.AGENT)
+    sync_part(project, mirror, PARTS["agent"])
     eventually(lambda: all_available(project))
     output = project.up(status=None)
     assert re.search(
         r"airm/agent-agent, from Argo CD \(agent\), already connects this cluster with the name demo-cluster", output
     )
     assert "another cluster id" in output
-    agent = helm.template(chart_of(mirror, parts.AGENT), "agent", "airm", {})
+    agent = helm.template(chart_of(mirror, PARTS["agent"]), "agent", "airm", {})
     project.kubectl("delete", "-n", "airm", "-f", "-", stdin=manifests.dump_all([*agent, secret]))
 
     # Without it, `up` prints what to change.
@@ -101,7 +102,7 @@ def test_cluster_forge(project, mirror):
             {"group": "", "kind": "ConfigMap", "name": "gpu-config", "jsonPointers": ["/data/config.json"]}
         ]
     }
-    sync_part(project, mirror, parts.KUEUE, apps["kueue"]["valuesObject"])
+    sync_part(project, mirror, PARTS["kueue"], apps["kueue"]["valuesObject"])
     eventually(lambda: all_available(project))
     exporter = json.loads(project.get("configmap", "gpu-config", "-n", "kube-amd-gpu")["data"]["config.json"])
     assert exporter["GPUConfig"]["Labels"] == ["GPU_UUID", "CARD_VENDOR"]
@@ -111,6 +112,6 @@ def test_cluster_forge(project, mirror):
     project.up()
     assert project.releases().keys() == {"agent"}
     owners = {key: entry["owner"] for key, entry in project.outputs()["parts"].items()}
-    assert owners == {key: f"Argo CD ({part.name})" for key, part in parts.PARTS.items()} | {"agent": "this stack"}
+    assert owners == {key: f"Argo CD ({part.name})" for key, part in PARTS.items()} | {"agent": "this stack"}
     assert theirs.items() <= generations(project).items()
     assert project.changes() == set()

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from airm_connect import manifests
+from airm_connect.kube import manifests
 from tests.engine import installing
 from tests.engine.harness import Project, eventually
 from tests.support import CLUSTER_ID, PASSWORD, ROOT, SNIPPET, one

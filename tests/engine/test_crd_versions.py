@@ -1,7 +1,7 @@
 """A change of CRDs is judged by what the cluster has stored, whatever the last run's outputs say."""
 
-from airm_connect.catalog import parts
-from airm_connect.manifests import manifest
+from airm_connect.kube.manifests import manifest
+from airm_connect.parts.registry import PARTS
 from tests.engine.harness import crds_of, has
 
 CANNOT_READ = "0.15.1 cannot read objects that are stored as"
@@ -48,7 +48,7 @@ def test_kueue_moves_to_0_14_by_the_printed_steps(project, stand_ins):
 
 def test_objects_in_a_version_that_goes_are_stored_again_by_the_printed_steps(project, mirror):
     project.only("kuberay")
-    [crd] = [each for each in crds_of(mirror, parts.KUBERAY) if each["spec"]["names"]["kind"] == "RayJob"]
+    [crd] = [each for each in crds_of(mirror, PARTS["kuberay"]) if each["spec"]["names"]["kind"] == "RayJob"]
     anything = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     for storage in ("v1beta9", "v1"):
         crd["spec"]["versions"] = [

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from airm_connect import images
-from airm_connect.manifests import dig
+from airm_connect.charts import images
+from airm_connect.kube.manifests import dig
 from tests.engine.harness import Project, eventually, has
 from tests.support import CLUSTER_ID, PASSWORD, require_tools
 

@@ -1,16 +1,16 @@
 """Clusters that already run some of the parts, and other people's work."""
 
-from airm_connect.catalog import parts
-from airm_connect.manifests import manifest, merge
+from airm_connect.kube.manifests import manifest, merge
+from airm_connect.parts.registry import PARTS
 from tests.engine.harness import crds_of, eventually, has, helm_install, workload
 
 NOBODY = {"namespace": "default", "name": "nobody"}
 
 
 def test_cert_manager_from_helm_is_reused_and_leftover_crds_are_no_installation(project, mirror):
-    helm_install(project, mirror, parts.CERT_MANAGER, "--set=crds.enabled=true", name="certs", namespace="pki")
+    helm_install(project, mirror, PARTS["certManager"], "--set=crds.enabled=true", name="certs", namespace="pki")
     keep = "--set=crds.annotations.helm\\.sh/resource-policy=keep"
-    helm_install(project, mirror, parts.EXTERNAL_SECRETS, keep, name="old")
+    helm_install(project, mirror, PARTS["externalSecrets"], keep, name="old")
     project.run("helm", "uninstall", "old", "-n", "external-secrets", "--wait")
     dead = {
         "group": "dead.example",
@@ -24,7 +24,7 @@ def test_cert_manager_from_helm_is_reused_and_leftover_crds_are_no_installation(
         manifest("apiregistration.k8s.io/v1", "APIService", "v1.dead.example", spec=dead),
     )
     # The site's NFD comes with its CRD.
-    project.apply(*crds_of(mirror, parts.GPU_OPERATOR, "nfd.k8s-sigs.io"))
+    project.apply(*crds_of(mirror, PARTS["gpuOperator"], "nfd.k8s-sigs.io"))
     crd = project.get("crd", "externalsecrets.external-secrets.io")["metadata"]["uid"]
 
     findings = project.findings()
@@ -102,7 +102,7 @@ def test_preflight_stops_on_everything_in_the_way_before_anything_changes(projec
 
 def test_a_release_that_was_installed_by_hand_is_adopted_on_request(project, mirror):
     project.only("certManager")
-    helm_install(project, mirror, parts.CERT_MANAGER, "--set=crds.enabled=true,replicaCount=2")
+    helm_install(project, mirror, PARTS["certManager"], "--set=crds.enabled=true,replicaCount=2")
     deployments = project.uids("deployments", "-n", "cert-manager")
 
     project.configure(components={"certManager": {"mode": "install"}})
@@ -120,8 +120,8 @@ def test_a_release_that_was_installed_by_hand_is_adopted_on_request(project, mir
 
 def test_a_reused_operator_with_no_device_config_gets_ours(project, mirror):
     project.only("certManager", "gpuOperator")
-    helm_install(project, mirror, parts.CERT_MANAGER, "--set=crds.enabled=true")
-    helm_install(project, mirror, parts.GPU_OPERATOR, "--set=crds.defaultCR.install=false", namespace="gpus")
+    helm_install(project, mirror, PARTS["certManager"], "--set=crds.enabled=true")
+    helm_install(project, mirror, PARTS["gpuOperator"], "--set=crds.defaultCR.install=false", namespace="gpus")
     project.apply(workload("amdgpu-device-plugin", "rocm/k8s-device-plugin", "kube-system", "DaemonSet"))
     assert has(project.findings(status=1), "stop GPU nodes: DaemonSet kube-system/amdgpu-device-plugin")
     project.kubectl("delete", "daemonset", "amdgpu-device-plugin", "-n", "kube-system")

@@ -1,6 +1,6 @@
 """GPU settings and the proxy, on a cluster with tainted physical and virtual nodes."""
 
-from airm_connect.manifests import manifest
+from airm_connect.kube.manifests import manifest
 from tests.engine.harness import eventually, has
 
 CORE_DNS = ".:53 {\n    kubernetes corp.internal in-addr.arpa {\n    }\n}\n"

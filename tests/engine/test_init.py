@@ -6,7 +6,7 @@ import shutil
 import pytest
 import yaml
 
-from airm_connect.catalog.parts import PARTS
+from airm_connect.parts.registry import PARTS
 from tests.engine import installing
 from tests.engine.harness import Project
 from tests.support import CLUSTER_ID, PASSWORD, SNIPPET

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from airm_connect import manifests
-from airm_connect.catalog import parts
-from airm_connect.manifests import manifest, merge
+from airm_connect.kube import manifests
+from airm_connect.kube.manifests import manifest, merge
+from airm_connect.parts.registry import PARTS
 from tests.engine.harness import Project, eventually, has, helm_install, own_program
 from tests.support import ROOT, require_tools
 
@@ -110,7 +110,7 @@ def test_a_stack_from_the_previous_release_and_the_two_upgrades(previous_release
 def test_a_lone_component_of_the_previous_release_keeps_its_part_and_destroys_no_other(
     previous_release, project, mirror, tmp_path
 ):
-    helm_install(project, mirror, parts.CERT_MANAGER, "--set=crds.enabled=true")
+    helm_install(project, mirror, PARTS["certManager"], "--set=crds.enabled=true")
     released = {"PYTHONPATH": str(previous_release)}
     intruder = own_program(tmp_path / "intruder", project.sandbox, mirror, "CertManager('certs', cluster)")
     intruder.up(env=released, status=None)

@@ -12,9 +12,9 @@ from itertools import pairwise
 import pytest
 import requests
 
-from airm_connect.catalog import airm
+from airm_connect import airm
 from airm_connect.errors import ConnectError
-from airm_connect.manifests import manifest, merge
+from airm_connect.kube.manifests import manifest, merge
 from tests.engine import servers
 from tests.engine.harness import Project, eventually
 from tests.support import require_tools

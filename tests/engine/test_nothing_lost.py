@@ -5,9 +5,9 @@ import base64
 import pytest
 import yaml
 
-from airm_connect import manifests
-from airm_connect.catalog import parts
-from airm_connect.manifests import dig, manifest
+from airm_connect.kube import manifests
+from airm_connect.kube.manifests import dig, manifest
+from airm_connect.parts.registry import PARTS
 from tests.engine.harness import crds_of, eventually, has, helm_install, own_program
 from tests.support import require_tools
 
@@ -17,7 +17,7 @@ QUEUES = "clusterqueues,resourceflavors,topologies,workloadpriorityclasses"
 def test_a_queue_survives_a_refused_up_and_the_real_kaiwo_deletes_it_after_an_accepted_one(request, project, mirror):
     require_tools(request, "kaiwo-operator")
     project.only("kueue", "kuberay", "appwrapper", "kaiwo")
-    project.apply(*crds_of(mirror, parts.KUEUE))
+    project.apply(*crds_of(mirror, PARTS["kueue"]))
     project.kubectl("wait", "crd", "--all", "--for=condition=Established")
     project.apply(
         manifest("kueue.x-k8s.io/v1beta1", "ClusterQueue", "research", spec={}),
@@ -48,7 +48,7 @@ def test_a_queue_survives_a_refused_up_and_the_real_kaiwo_deletes_it_after_an_ac
 
 def test_a_cert_manager_with_another_image_is_reused(project, mirror):
     flags = "--set=crds.enabled=true,image.repository=docker.io/bitnami/cert-manager"
-    helm_install(project, mirror, parts.CERT_MANAGER, flags, name="certs", namespace="pki")
+    helm_install(project, mirror, PARTS["certManager"], flags, name="certs", namespace="pki")
     project.kubectl("label", "deployments", "--all", "-n", "pki", "app.kubernetes.io/name-")
     assert has(project.findings(), "ok cert-manager: Reuse v1.18.2 in pki, from Helm (pki/certs)")
 
@@ -56,8 +56,8 @@ def test_a_cert_manager_with_another_image_is_reused(project, mirror):
 @pytest.mark.parametrize("owner", ["another stack", "Helm"])
 def test_a_component_alone_touches_nothing_that_is_not_its_own(project, mirror, tmp_path, owner):
     if owner == "Helm":
-        helm_install(project, mirror, parts.CERT_MANAGER, "--set=crds.enabled=true")
-        helm_install(project, mirror, parts.GPU_OPERATOR)
+        helm_install(project, mirror, PARTS["certManager"], "--set=crds.enabled=true")
+        helm_install(project, mirror, PARTS["gpuOperator"])
     else:
         project.only("certManager", "gpuOperator")
         project.up()

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from airm_connect import manifests
+from airm_connect.kube import manifests
 from tests.engine.harness import Project, run_job
 from tests.support import PASSWORD
 

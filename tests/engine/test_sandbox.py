@@ -1,7 +1,7 @@
 """The sandbox must be able to fail, or the other tests would prove nothing about order."""
 
-from airm_connect.catalog import parts
-from airm_connect.manifests import manifest
+from airm_connect.kube.manifests import manifest
+from airm_connect.parts.registry import PARTS
 from tests.engine.harness import eventually, helm_install
 
 
@@ -13,13 +13,13 @@ def waiting_reasons(project, namespace):
 
 
 def test_an_install_in_the_wrong_order_fails(project, mirror):
-    assert "cert-manager.io" in helm_install(project, mirror, parts.AGENT, status=None)
+    assert "cert-manager.io" in helm_install(project, mirror, PARTS["agent"], status=None)
 
-    assert "deadline exceeded" in helm_install(project, mirror, parts.KAIWO, "--timeout=5s", status=None)
+    assert "deadline exceeded" in helm_install(project, mirror, PARTS["kaiwo"], "--timeout=5s", status=None)
     eventually(lambda: waiting_reasons(project, "kaiwo-system") == {"CrashLoopBackOff"})
 
-    helm_install(project, mirror, parts.CERT_MANAGER, "--set=crds.enabled=true")
-    helm_install(project, mirror, parts.AGENT, "--timeout=3s", status=None)
+    helm_install(project, mirror, PARTS["certManager"], "--set=crds.enabled=true")
+    helm_install(project, mirror, PARTS["agent"], "--timeout=3s", status=None)
     eventually(lambda: "CreateContainerConfigError" in waiting_reasons(project, "airm"))
 
     def certificate(name):

@@ -15,12 +15,12 @@ from xml.etree import ElementTree
 import pytest
 import yaml
 
-from airm_connect import stacks
-from airm_connect.checks import broker
-from airm_connect.checks.verify import checklist
-from airm_connect.checks.verify.subject import Options
+from airm_connect.airm import broker
 from airm_connect.config.fields import Address
-from airm_connect.manifests import manifest, merge
+from airm_connect.kube.manifests import manifest, merge
+from airm_connect.parts.kit.subject import Options
+from airm_connect.project import stacks
+from airm_connect.verify import checklist
 from tests.engine.harness import Project, eventually, has
 from tests.support import CLUSTER_ID, PASSWORD, require_tools
 
@@ -92,10 +92,10 @@ def settle(project, expected=(), evidence=""):
         seen[:] = [
             (f"{row.name}/{each.code}", each)
             for row in project.verify()
-            for each in row.results
-            if each.status in ("fail", "warn")
+            for each in row.findings
+            if each.level in ("stop", "warn")
         ]
-        causes = {name: each.evidence for name, each in seen if each.code != "drift"}
+        causes = {name: each.message for name, each in seen if each.code != "drift"}
         return causes.keys() == set(expected) and evidence in " ".join(causes.values())
 
     try:
@@ -469,11 +469,11 @@ def test_the_command_that_drift_prints_puts_it_back(project):
         "set", "image", "deployment/kuberay-operator", "*=quay.io/kuberay/operator:v1.4.3", "-n", "kuberay-system"
     )
     [drift] = [
-        each for row in project.verify() for each in row.results if each.code == "drift" and "kuberay" in each.evidence
+        each for row in project.verify() for each in row.findings if each.code == "drift" and "kuberay" in each.message
     ]
-    assert "containers[0].image" in drift.evidence
-    project.run(*shlex.split(drift.evidence.rpartition("To put it back: ")[2]))
-    assert not [each for row in project.verify() for each in row.results if "kuberay-system" in each.evidence]
+    assert "containers[0].image" in drift.message
+    project.run(*shlex.split(drift.message.rpartition("To put it back: ")[2]))
+    assert not [each for row in project.verify() for each in row.findings if "kuberay-system" in each.message]
 
 
 def test_the_bundle_holds_no_secret_even_when_the_agent_logs_its_own(project, tmp_path):
@@ -495,10 +495,8 @@ def test_preflight_tells_the_ways_in_which_a_login_fails(project):
     assert broker.login(address, CLUSTER_ID, "wrong").code == "broker-password"
     assert broker.login(Address("127.0.0.1", 1), CLUSTER_ID, PASSWORD).code == "broker-unreachable"
     with mock.patch.object(broker, "COMMON_VHOST", "vh_gone"):
-        assert broker.login(address, CLUSTER_ID, PASSWORD) == (
-            "broker-vhost",
-            f"127.0.0.1:{address.port} has no vhost vh_gone",
-        )
+        refused = broker.login(address, CLUSTER_ID, PASSWORD)
+    assert (refused.code, refused.message) == ("broker-vhost", f"127.0.0.1:{address.port} has no vhost vh_gone")
     project.configure(rabbitmqHost="127.0.0.1:1")
     findings = project.findings("--probe", status=1)
     assert has(findings, "warn RabbitMQ", "no AMQP answer")

@@ -3,8 +3,8 @@ import tomllib
 import pytest
 from typer.testing import CliRunner
 
-from airm_connect import graph
 from airm_connect.cli import app
+from airm_connect.delivery import graph
 from tests.support import ROOT
 
 

@@ -2,12 +2,11 @@ import pulumi
 import pytest
 from pulumi.runtime import rpc
 
-from airm_connect import manifests
 from airm_connect.config.models import Site
-from airm_connect.desired import stack
 from airm_connect.errors import ConnectError
+from airm_connect.kube import manifests
 from components import CertManager, Cluster, ClusterAgent, ClusterConnection, GpuOperator
-from tests.support import CLUSTER_ID, PASSWORD, config
+from tests.support import CLUSTER_ID, PASSWORD, config, installs
 
 SITE = Site(context="dev", chart_mirror="charts")
 
@@ -58,7 +57,7 @@ def test_the_order_holds_around_an_external_part(connect):
 
 def test_up_installs_the_values_that_render_prints(connect):
     declared = connect(httpProxy="proxy:3128")
-    for install in stack.installs(config(httpProxy="proxy:3128")):
+    for install in installs(config(httpProxy="proxy:3128")):
         if release := declared.inputs.get(f"Release airm-{install.part.name}"):
             assert release["values"] == manifests.masked(install.values)
 

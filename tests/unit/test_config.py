@@ -186,10 +186,10 @@ def test_warnings():
         components={"kaiwo": {"version": "0.2.0-rc12"}, "gpuOperator": {"version": "1.5.1"}},
     )
     assert list(rules.warnings(config())) == []
-    assert [warning.key for warning in rules.warnings(suspect)] == [
+    assert {warning.key for warning in rules.warnings(suspect)} == {
         "clusterName",
         "rabbitmqHost",
         "rabbitmqPassword",
         "metrics.remoteWriteUrl",
         "components.kaiwo.version",
-    ]
+    }

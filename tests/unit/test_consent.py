@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from airm_connect.cluster.api import ApiError
-from airm_connect.cluster.discovery import Resource
 from airm_connect.errors import ConfigError
-from airm_connect.manifests import manifest, merge
+from airm_connect.kube.api import ApiError
+from airm_connect.kube.discovery import Resource
+from airm_connect.kube.manifests import manifest, merge
 from tests.engine.harness import has
 from tests.support import config
 from tests.unit.views import consent, decide, deployment, installed, serving, view

@@ -4,16 +4,16 @@ import pytest
 import yaml
 from pydantic import SecretStr
 
-from airm_connect import manifests, postrender
-from airm_connect.catalog.parts import PARTS
-from airm_connect.desired import stack
-from tests.support import config, install, one
+from airm_connect.charts import postrender
+from airm_connect.kube import manifests
+from airm_connect.parts.registry import PARTS
+from tests.support import config, install, installs, one
 
 
-def test_the_catalog_lists_each_part_after_its_needs():
+def test_the_registry_lists_each_part_after_its_needs():
     order = list(PARTS)
     assert all(order.index(need.part) < order.index(key) for key in order for need in PARTS[key].needs)
-    assert [install.part.key for install in stack.installs(config())] == order
+    assert [install.part.key for install in installs(config()) if install.mark] == order
 
 
 def test_one_name_feeds_the_agent_and_the_exporter_as_text():

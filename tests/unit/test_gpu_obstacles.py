@@ -2,8 +2,8 @@
 
 import pytest
 
-from airm_connect.cluster.discovery import Resource
-from airm_connect.manifests import merge
+from airm_connect.kube.discovery import Resource
+from airm_connect.kube.manifests import merge
 from tests.engine.harness import has
 from tests.support import install
 from tests.unit.views import decide, deployment, gpu_node, installed, serving, view

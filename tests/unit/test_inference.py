@@ -6,14 +6,17 @@ import shlex
 import pytest
 from pydantic import SecretStr
 
-from airm_connect.cluster.discovery import Resource
-from airm_connect.desired import stack
-from airm_connect.manifests import manifest, merge
+from airm_connect.kube.discovery import Resource
+from airm_connect.kube.manifests import manifest, merge
 from tests.engine.harness import has
-from tests.support import config, install
+from tests.support import install, one
 from tests.unit.views import decide, deployment, gpu_node, serving, view
 
 RUNTIME_CONFIGS = Resource("aim.eai.amd.com", "v1alpha1", "aimclusterruntimeconfigs")
+
+
+def runtime_config(**keys):
+    return one(install("aimEngine", **keys).kept, "AIMClusterRuntimeConfig")
 
 
 def patched(obj, finding):
@@ -25,7 +28,7 @@ def about(subject, plan):
 
 
 def test_the_runtime_config():
-    spec = stack.runtime_config(config(inference={"storageClass": "nfs"}, httpsProxy="proxy:3128"))["spec"]
+    spec = runtime_config(inference={"storageClass": "nfs"}, httpsProxy="proxy:3128")["spec"]
     assert spec["labelPropagation"] == {"enabled": True, "match": ["airm.silogen.ai/*"]}
     assert (spec["routing"], spec["storage"]) == ({"enabled": False}, {"defaultStorageClassName": "nfs"})
     assert {"name": "HTTPS_PROXY", "value": "http://proxy:3128"} in spec["env"]
@@ -36,7 +39,7 @@ def test_a_proxys_password_reaches_the_controller_but_no_project():
     own = {"aimEngine": {"values": {"manager": {"env": [{"name": "MINE", "value": "1"}]}}}}
     variables = install("aimEngine", components=own, **keys).values["manager"]["env"]
     assert {"HTTPS_PROXY", "MINE"} <= {each["name"] for each in variables}
-    assert "env" not in stack.runtime_config(config(**keys))["spec"]
+    assert "env" not in runtime_config(**keys)["spec"]
     assert has(decide(view(), **keys)[1], "warn Models: Their downloads get no proxy")
 
 
@@ -50,7 +53,7 @@ def test_someone_elses_runtime_config_stays_theirs_and_the_printed_change_is_all
     [finding] = about("AIM Engine", with_config(theirs))
     assert about("AIM Engine", with_config(patched(theirs, finding))) == []
     assert "apps.eai.amd.com/*" in finding.change
-    assert not with_config(stack.runtime_config(config())).facts.their_runtime_config
+    assert not with_config(runtime_config()).facts.their_runtime_config
 
 
 def storage_class(name, provisioner, default=False):

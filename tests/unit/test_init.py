@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import pytest
 
 from airm_connect.errors import ConfigError
-from airm_connect.init import project, snippet
-from airm_connect.init.stack import Draft
+from airm_connect.project.init import project, snippet
+from airm_connect.project.init.stack import Draft
 from tests.support import CLUSTER_ID, PASSWORD, ROOT, SNIPPET
 
 

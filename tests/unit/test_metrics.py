@@ -7,15 +7,14 @@ import yaml
 from pulumi.runtime import rpc
 from pydantic import SecretStr
 
-from airm_connect.checks import scrapers
-from airm_connect.cluster.discovery import Resource
 from airm_connect.config import rules
-from airm_connect.desired import metrics, stack
 from airm_connect.errors import ConfigError
-from airm_connect.manifests import manifest, masked
+from airm_connect.kube.discovery import Resource
+from airm_connect.kube.manifests import manifest, masked
+from airm_connect.parts.forwarder import scrapers
 from components import ClusterConnection
 from tests.engine.harness import has
-from tests.support import CERTIFICATE, config, one
+from tests.support import CERTIFICATE, config, exporters, install, one
 from tests.unit.views import view
 
 RUNNING = ("prometheus-agent", "opentelemetry", "alloy", "vector")
@@ -23,8 +22,8 @@ URL = {"remoteWriteUrl": "https://store/api/v1/write"}
 
 
 def objects(settings, **keys):
-    described = config(metrics=settings, **keys)
-    return metrics.objects(described.metrics, described, described, stack.exporters(described))
+    forwarder = install("forwarder", metrics=settings, **keys)
+    return list(forwarder.objects) if forwarder else []
 
 
 def config_text(settings, **keys):
@@ -171,7 +170,7 @@ def test_none_and_pod_monitor_run_nothing():
 def test_another_scraper_is_warned_of(kind, namespace, spec, warned):
     resource = Resource("example.com", "v1", "things", kind)
     cluster = view({resource.path(): [manifest("v1", kind, "theirs", namespace, spec=spec)]}, served=[resource])
-    findings = map(str, scrapers.findings(config().metrics, stack.exporters(config()), cluster))
+    findings = map(str, scrapers.findings(config().metrics, exporters(config()), cluster))
     assert has(findings, f"{kind} {namespace}/theirs", "counts each GPU twice") is warned
 
 

@@ -3,12 +3,11 @@ import json
 import pytest
 from pydantic import SecretStr
 
-from airm_connect import images
-from airm_connect.catalog.parts import KUEUE
-from airm_connect.charts import lock
+from airm_connect.charts import images, lock
 from airm_connect.charts.staging import Staging
 from airm_connect.errors import ConfigError
-from airm_connect.manifests import manifest
+from airm_connect.kube.manifests import manifest
+from airm_connect.parts.kueue import PART as KUEUE
 from tests.support import config, install
 
 MIRROR = images.Mirror("r.example/airm", "login")

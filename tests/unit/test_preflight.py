@@ -8,14 +8,14 @@ from dataclasses import replace
 
 import pytest
 
-from airm_connect.catalog.signatures import SIGNATURES
 from airm_connect.charts.staging import Staging
-from airm_connect.checks import preflight
-from airm_connect.cluster import owners
-from airm_connect.cluster.marks import Mark
-from airm_connect.cluster.releases import Release
 from airm_connect.errors import ConfigError
-from airm_connect.manifests import manifest, selects
+from airm_connect.kube import owners
+from airm_connect.kube.manifests import manifest, selects
+from airm_connect.kube.marks import Mark
+from airm_connect.kube.releases import Release
+from airm_connect.parts.registry import PARTS
+from airm_connect.preflight import run as preflight
 from tests.engine.harness import has
 from tests.support import CLUSTER_ID, config
 from tests.unit.views import ARGO, decide, deployment, serving, view
@@ -197,9 +197,9 @@ def test_a_kubernetes_too_old_for_a_chart(tmp_path, monkeypatch):
         member.size = len(content)
         archive.addfile(member, io.BytesIO(content))
     monkeypatch.setattr("airm_connect.charts.helm.require", lambda: None)
-    monkeypatch.setattr("airm_connect.cluster.api.Api.of", lambda _: None)
-    monkeypatch.setattr("airm_connect.cluster.view.read", lambda _: view())
-    others = {key: {"mode": "external"} for key in SIGNATURES if key != "kueue"}
+    monkeypatch.setattr("airm_connect.kube.api.Api.of", lambda _: None)
+    monkeypatch.setattr("airm_connect.kube.view.read", lambda _: view())
+    others = {key: {"mode": "external"} for key in PARTS if key != "kueue"}
     [stop] = preflight.run(
         config(components=others), {}, Staging(tmp_path, "prod", config(chartMirror=".")), previewing=False
     ).stops
@@ -208,7 +208,8 @@ def test_a_kubernetes_too_old_for_a_chart(tmp_path, monkeypatch):
 
 def test_a_first_preview_needs_no_cluster(monkeypatch, stand_ins, tmp_path):
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "missing"))
-    monkeypatch.setattr(Staging, "stage_all", lambda *_: None)
+    monkeypatch.setattr("airm_connect.charts.helm.require", lambda: None)
+    monkeypatch.setattr("airm_connect.parts.agent.Agent.check_chart", lambda *_: None)
     staging = Staging(tmp_path, "prod", config(chartMirror=str(stand_ins)))
     plan = preflight.run(config(), {}, staging, previewing=True)
     assert has(map(str, plan.findings), "has no usable context dev", "assumes an empty cluster")

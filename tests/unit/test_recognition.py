@@ -4,8 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from airm_connect.cluster.discovery import Resource
-from airm_connect.manifests import manifest, merge
+from airm_connect.kube.discovery import Resource
+from airm_connect.kube.manifests import manifest, merge
 from tests.engine.harness import has
 from tests.support import CLUSTER_ID
 from tests.unit.views import ARGO, decide, deployment, installed, serving, view

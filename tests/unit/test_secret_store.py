@@ -5,8 +5,8 @@ import pytest
 from moto import mock_aws
 from pydantic import SecretStr
 
-from airm_connect.checks import remote_secret
 from airm_connect.errors import ConfigError
+from airm_connect.parts.agent import remote_secret
 from components import ClusterConnection
 from tests.support import CLUSTER_ID, PASSWORD, config
 from tests.unit.views import view

@@ -1,8 +1,8 @@
 import pytest
 
-from airm_connect.catalog.parts import KUEUE
 from airm_connect.charts.staging import Staging
 from airm_connect.errors import ConfigError
+from airm_connect.parts.kueue import PART as KUEUE
 from tests.support import config
 
 

@@ -2,9 +2,11 @@ import threading
 
 import pytest
 
-from airm_connect.checks.verify import catalogue, checklist, drift, gpus
-from airm_connect.checks.verify.catalogue import Observation
-from airm_connect.checks.verify.subject import Options, Subject
+from airm_connect.findings import catalogue
+from airm_connect.findings.catalogue import fault, passed
+from airm_connect.parts.gpu_operator import capacity
+from airm_connect.parts.kit.subject import Options, Subject
+from airm_connect.verify import checklist, drift
 from tests.support import PASSWORD, ROOT, config
 from tests.unit.views import view
 
@@ -19,13 +21,16 @@ def test_the_troubleshooting_page_is_current():
 
 def test_a_chain_of_consequences_points_to_its_root_and_a_warning_explains_nothing(monkeypatch):
     rows = {
-        "a": [Observation("pod-down", "root")],
-        "b": [Observation("certificate", "next", ("a",)), Observation("pass", "fine")],
-        "c": [Observation("heartbeat", "last", ("b/certificate",)), Observation("restarts", "own")],
-        "d": [Observation("proxy", "independent", ("restarts",))],
+        "a": [fault("pod-down", "root")],
+        "b": [fault("certificate", "next", ("a",)), passed("fine")],
+        "c": [fault("heartbeat", "last", ("b/certificate",)), fault("restarts", "own")],
+        "d": [fault("proxy", "independent", ("restarts",))],
     }
     monkeypatch.setattr(checklist, "ROWS", {name: (lambda _, found=found: found,) for name, found in rows.items()})
-    results = {row.name: (row.status, [each.caused_by for each in row.results]) for row in checklist.run(subject())}
+    results = {
+        row.name: (catalogue.STATUS[row.level], [each.caused_by for each in row.findings])
+        for row in checklist.run(subject())
+    }
     assert results == {
         "a": ("fail", [""]),
         "b": ("skip", ["a/pod-down"]),
@@ -39,12 +44,12 @@ def test_a_check_that_hangs_or_breaks_fails_alone(monkeypatch):
     checks = {
         "hangs": lambda _: release.wait() and [],
         "breaks": lambda _: {}[PASSWORD],
-        "fine": lambda _: [Observation("pass", "")],
+        "fine": lambda _: [passed("")],
     }
     monkeypatch.setattr(checklist, "ROWS", {name: (check,) for name, check in checks.items()})
     rows = checklist.run(subject())
     release.set()
-    assert [[each.code for each in row.results] for row in rows] == [
+    assert [[each.code for each in row.findings] for row in rows] == [
         ["check-incomplete"],
         ["check-incomplete"],
         ["pass"],
@@ -84,4 +89,4 @@ def test_what_a_nodes_labels_predict(product, partition, strategy, expected):
         "amd.com/gpu.compute-memory-partition": partition or "",
     }
     device_config = {"spec": {"devicePlugin": {"devicePluginArguments": {"resource_naming_strategy": strategy}}}}
-    assert gpus.predicted(subject(device_configs=[device_config]), labels) == expected
+    assert capacity.predicted(subject(device_configs=[device_config]), labels) == expected

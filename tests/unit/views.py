@@ -1,12 +1,12 @@
 """Cluster states, built by hand."""
 
-from airm_connect.catalog.signatures import SIGNATURES
-from airm_connect.checks import preflight
-from airm_connect.cluster.discovery import Resource
-from airm_connect.cluster.marks import Mark
-from airm_connect.cluster.releases import Release
-from airm_connect.cluster.view import View
-from airm_connect.manifests import manifest, merge
+from airm_connect.kube.discovery import Resource
+from airm_connect.kube.manifests import manifest, merge
+from airm_connect.kube.marks import Mark
+from airm_connect.kube.releases import Release
+from airm_connect.kube.view import View
+from airm_connect.parts.registry import PARTS
+from airm_connect.preflight import run as preflight
 from tests.support import config
 
 ARGO = {"annotations": {"argocd.argoproj.io/tracking-id": "app:apps/Deployment:a/b"}}
@@ -36,7 +36,7 @@ def deployment(image, available=1, env=None, **metadata):
 
 
 def serving(*keys):
-    return [Resource(*api.split("/")) for key in keys for api in SIGNATURES[key].apis]
+    return [Resource(*api.split("/")) for key in keys for api in PARTS[key].signature.apis]
 
 
 def installed(**releases):

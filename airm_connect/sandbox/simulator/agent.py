@@ -1,12 +1,15 @@
-"""The AIRM agent. It logs in for real to a broker on loopback, and to no other."""
+"""The AIRM agent. It logs in for real to a broker on loopback, and to no other. Its log is worded as the real one's."""
 
 import base64
 import time
 from datetime import UTC, datetime, timedelta
 
-from airm_connect.checks import broker
-from airm_connect.config.fields import Address, is_loopback
-from airm_connect.manifests import Json, dig
+import pika
+from pika.exceptions import AMQPError
+
+from airm_connect.config.fields import is_loopback
+from airm_connect.kube.manifests import Json, dig
+from airm_connect.sandbox.rabbitmq import COMMON_VHOST
 from airm_connect.sandbox.simulator.world import World, path
 
 _FINALIZER = "airm.silogen.ai/namespace-finalizer"
@@ -38,8 +41,15 @@ def _login(world: World, pod: Json) -> str:
     host, port, user, password = (variables[f"RABBITMQ_{name}"] for name in ("HOST", "PORT", "USER", "PASSWORD"))
     if password != password.strip():
         return f'publisher connect failed: parse "amqp://{user}:{password!r}@{host}:{port}": invalid control character'
-    outcome = broker.login(Address(host, int(port)), user, password) if is_loopback(host) else None
-    return f"publisher connect failed: {outcome.evidence}" if outcome and outcome.code != "pass" else ""
+    if not is_loopback(host):
+        return ""
+    try:
+        login = pika.PlainCredentials(user, password)
+        pika.BlockingConnection(pika.ConnectionParameters(host, int(port), COMMON_VHOST, login)).close()
+    except (AMQPError, OSError) as error:
+        cause = "username or password not allowed" if "(403)" in str(error) else f"dial tcp {host}:{port}"
+        return f"publisher connect failed: {cause}"
+    return ""
 
 
 def log(world: World, pod: Json) -> list[tuple[datetime, str]]:
@@ -48,7 +58,11 @@ def log(world: World, pod: Json) -> list[tuple[datetime, str]]:
         return [(now, error)]
     # While its CronJob is suspended, the last heartbeat is as old as AIRM's limit.
     silent = dig(world.api.get(_HEARTBEAT.format(pod["metadata"]["namespace"])), "spec", "suspend")
-    return [(now - timedelta(seconds=301 if silent else now.second), "heartbeat sent successfully")]
+    sent = now - timedelta(seconds=301 if silent else now.second)
+    return [
+        (sent, line)
+        for line in ("publisher connected", "consuming", "message published", "heartbeat sent successfully")
+    ]
 
 
 def reconcile(world: World) -> None:

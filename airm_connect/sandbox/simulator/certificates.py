@@ -2,7 +2,7 @@
 
 import base64
 
-from airm_connect.manifests import dig, manifest
+from airm_connect.kube.manifests import dig, manifest
 from airm_connect.sandbox.simulator.world import World, path
 
 

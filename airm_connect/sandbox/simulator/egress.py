@@ -13,7 +13,7 @@ from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from typing import Any
 
-from airm_connect.manifests import Json
+from airm_connect.kube.manifests import Json
 from airm_connect.sandbox.simulator import agent, exporter
 from airm_connect.sandbox.simulator.world import World, programs
 

@@ -4,12 +4,28 @@ import json
 import uuid
 from collections.abc import Iterator
 
-from airm_connect.catalog import airm
-from airm_connect.manifests import Json, dig
+from airm_connect.kube.manifests import Json, dig
 from airm_connect.sandbox.simulator.kubelet import GPUS
 from airm_connect.sandbox.simulator.world import World
 
-_VALUES = dict.fromkeys(airm.METRICS, 50) | {"gpu_total_vram": 196592, "gpu_health": 1, "gpu_umc_activity": 5}
+# A choice of the real exporter's metrics, under its names. tests/contract holds them to its output and AIRM's queries.
+VALUES = {
+    "gpu_average_package_power": 50,
+    "gpu_clock": 2100,
+    "gpu_ecc_correct_total": 0,
+    "gpu_energy_consumed": 1000,
+    "gpu_gfx_activity": 50,
+    "gpu_health": 1,
+    "gpu_junction_temperature": 50,
+    "gpu_memory_temperature": 50,
+    "gpu_package_power": 50,
+    "gpu_total_vram": 196592,
+    "gpu_umc_activity": 5,
+    "gpu_used_vram": 50,
+    "pcie_bandwidth": 50,
+    "pcie_max_speed": 32,
+    "pcie_speed": 32,
+}
 _EMPTY = dict.fromkeys(("card_model", "container", "job_id", "job_partition", "job_user", "namespace", "pod"), "")
 _UNPARTITIONED = {"gpu_compute_partition_type": "none", "gpu_memory_partition_type": "none", "gpu_partition_id": "0"}
 
@@ -45,7 +61,7 @@ def lines(config_json: str, node: str, gpus: int, holders: list[Json]) -> Iterat
         _labels(settings, node, index, holders[index] if index < len(holders) else None) for index in range(gpus)
     ]
     worded = [",".join(f"{key}={json.dumps(text)}" for key, text in sorted(labels.items())) for labels in each_gpu]
-    for name, value in _VALUES.items():
+    for name, value in VALUES.items():
         if name.upper() in settings.get("Fields", [name.upper()]):
             served = (dig(config, "CommonConfig", "MetricsFieldPrefix") or "") + name
             clock = 'clock_type="GPU_CLOCK_TYPE_SYSTEM",' * (name == "gpu_clock")

@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 import botocore.session
 from botocore.exceptions import BotoCoreError, ClientError
 
-from airm_connect.cluster import discovery
 from airm_connect.config.fields import is_loopback
-from airm_connect.manifests import Json, dig, manifest
+from airm_connect.kube import discovery
+from airm_connect.kube.manifests import Json, dig, manifest
 from airm_connect.sandbox.simulator.world import World, path
 
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from airm_connect.manifests import Json, dig, manifest
+from airm_connect.kube.manifests import Json, dig, manifest
 from airm_connect.sandbox.simulator.kubelet import GPUS, UNHEALTHY, VIRTUAL
 from airm_connect.sandbox.simulator.world import World, path
 

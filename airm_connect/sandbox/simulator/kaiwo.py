@@ -1,6 +1,6 @@
 """Kaiwo's controller, where the real one is not built: it makes its KaiwoQueueConfig when it starts."""
 
-from airm_connect.manifests import manifest
+from airm_connect.kube.manifests import manifest
 from airm_connect.sandbox.simulator import programs
 from airm_connect.sandbox.simulator.world import World
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from airm_connect.manifests import Json, dig, manifest
+from airm_connect.kube.manifests import Json, dig, manifest
 from airm_connect.sandbox import processes
 from airm_connect.sandbox.simulator import agent
 from airm_connect.sandbox.simulator import programs as real_programs

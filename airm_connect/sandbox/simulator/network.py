@@ -6,7 +6,6 @@ from http import HTTPStatus
 from http.server import ThreadingHTTPServer
 from urllib.parse import urlsplit
 
-from airm_connect.catalog.stores import PROMETHEUS_PORT
 from airm_connect.sandbox.simulator import exporter, programs
 from airm_connect.sandbox.simulator.egress import Handler
 from airm_connect.sandbox.simulator.world import World
@@ -31,9 +30,7 @@ def serve(world: World) -> str:
                     f"{pod['spec'].get('subdomain')}.{pod['metadata']['namespace']}.svc",
                 ):
                     body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-                    connection = http.client.HTTPConnection(
-                        programs.address(pod), url.port or PROMETHEUS_PORT, timeout=30
-                    )
+                    connection = http.client.HTTPConnection(programs.address(pod), url.port or 9090, timeout=30)
                     connection.request(
                         self.command,
                         f"{url.path}?{url.query}",

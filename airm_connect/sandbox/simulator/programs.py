@@ -9,8 +9,8 @@ import re
 import shutil
 from pathlib import Path
 
-from airm_connect import manifests
-from airm_connect.manifests import Json, dig
+from airm_connect.kube import manifests
+from airm_connect.kube.manifests import Json, dig
 from airm_connect.sandbox import processes
 from airm_connect.sandbox.simulator.world import World, path, programs
 

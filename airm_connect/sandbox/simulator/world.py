@@ -10,9 +10,9 @@ from typing import NamedTuple, Self
 
 from urllib3.exceptions import HTTPError
 
-from airm_connect.cluster.api import Api
 from airm_connect.errors import ConnectError
-from airm_connect.manifests import Json, dig
+from airm_connect.kube.api import Api
+from airm_connect.kube.manifests import Json, dig
 from airm_connect.sandbox.pki import Authority
 
 _APIS = {

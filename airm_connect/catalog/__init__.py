@@ -1,1 +1,0 @@
-"""Facts about the upstream projects, each written once."""

@@ -1,1 +1,0 @@
-"""Preflight: from config and a view of the cluster to decisions and findings."""

@@ -1,1 +1,0 @@
-"""`verify`: whether a cluster really is connected, by the ten rows of the readiness checklist."""

@@ -1,1 +1,0 @@
-"""A live cluster: the connection, and what can be read from it."""

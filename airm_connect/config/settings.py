@@ -1,0 +1,75 @@
+"""The settings that parts are built from, in a stack or in someone's own program."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from airm_connect.config import fields
+from airm_connect.config.base import Model
+
+AMQP_PORT = 5672
+
+
+class PartSettings(Model):
+    mode: Annotated[Literal["auto", "install", "external"], fields.ANY_CASE] = "auto"
+    """`auto` installs the part or reuses the one that is there, `install` never reuses, and `external`
+    leaves the part to someone else, unchecked."""
+    version: fields.Version | None = None
+    """An exact version. The default is in the table of parts."""
+    namespace: fields.Namespace | None = None
+    """Where the part runs. The default is in the table of parts."""
+    values: fields.HelmValues = Field(default_factory=dict)
+    """Helm values, merged over ours. They are stored in plain text."""
+    timeout_seconds: Annotated[int, Field(ge=1, le=7200)] = 600
+    """How long to wait for the part to become ready."""
+    adopt: bool = False
+    """Take over the Helm release of the same name and namespace, and our objects if made by hand."""
+    retain: bool = False
+    """Leave the part running when the stack is destroyed or the mode becomes `external`."""
+
+
+DEFAULTS = PartSettings()
+
+
+class Inference(Model):
+    storage_class: fields.ObjectName | None = None
+    """The class of AIM Engine's model cache, which must allow ReadWriteMany. The default is the cluster's."""
+
+
+class Site(Model):
+    """What every component shares: the cluster, and its way to the outside."""
+
+    context: Annotated[fields.Text, Field(alias="kubernetes:context")]
+    """The kubeconfig context of the cluster. The current context is never assumed."""
+    kubeconfig: Annotated[fields.Kubeconfig | None, Field(alias="kubernetes:kubeconfig")] = None
+    """One kubeconfig file or, as a secret, its content. The default is `$KUBECONFIG` or `~/.kube/config`."""
+    http_proxy: fields.ProxyUrl | None = None
+    """The proxy for plain HTTP. Must be a secret if it holds a password."""
+    https_proxy: fields.ProxyUrl | None = None
+    """The proxy for HTTPS. Must be a secret if it holds a password."""
+    no_proxy: fields.NoProxy | None = None
+    """Hosts, domains and ranges to reach directly, beside the cluster's own: a list, or a string with commas or
+    spaces."""
+    proxy_ca: fields.Certificates | None = None
+    """The CA of a proxy that intercepts TLS, as PEM."""
+    chart_mirror: fields.ChartMirror | None = None
+    """Where the charts and manifests are: a folder (relative to the project), an `oci://` prefix or a Helm
+    repository. The default is their publishers."""
+    chart_mirror_username: fields.Text | None = None
+    """The login to an `oci://` mirror. Without it, Helm's own logins apply."""
+    chart_mirror_password: fields.Password | None = None
+    """Its password, as a secret."""
+    chart_mirror_ca: fields.Certificates | None = None
+    """The mirror's CA, as PEM."""
+    chart_lock: fields.Text | None = None
+    """The lock file that every chart must match. The default is the one in a `chartMirror` folder, if any."""
+    image_mirror: fields.ImageMirror | None = None
+    """A registry and an optional path, in place of every image's own registry."""
+    image_mirror_username: fields.Text | None = None
+    """The login to it, which becomes a pull secret for each part."""
+    image_mirror_password: fields.Password | None = None
+    """Its password, as a secret."""
+
+    @property
+    def has_proxy(self) -> bool:
+        return bool(self.http_proxy or self.https_proxy)

@@ -1,0 +1,1 @@
+"""The plan in other forms than Pulumi's resources."""

@@ -1,1 +1,0 @@
-"""Pure functions from config to Helm values and Kubernetes objects."""

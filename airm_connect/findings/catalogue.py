@@ -1,0 +1,169 @@
+"""Every named fault. `python -m airm_connect.findings.catalogue` prints docs/troubleshooting.md."""
+
+from typing import NamedTuple
+
+from airm_connect.findings.finding import Finding, Level
+
+STATUS: dict[Level, str] = {"ok": "pass", "skip": "skip", "warn": "warn", "stop": "fail"}
+"""What `verify` calls each level, since it stops nothing."""
+
+
+class Kind(NamedTuple):
+    level: Level
+    meaning: str
+    fix: str
+
+
+KINDS = {
+    "cluster-unreadable": Kind(
+        "stop", "The API server does not answer, or denies a read.", "Check the context and its rights."
+    ),
+    "check-incomplete": Kind(
+        "stop", "A check timed out, or a read that it needs failed.", "Run it again, with a longer --timeout."
+    ),
+    "part-missing": Kind("stop", "No controller of a required part runs.", "Run `pulumi up --refresh`."),
+    "api-missing": Kind(
+        "stop", "A CRD is gone, so whatever watches it exits every few minutes.", "Run `pulumi up --refresh`."
+    ),
+    "image-pull": Kind("stop", "A node cannot pull an image.", "Check imageMirror, its login and the node's proxy."),
+    "pod-down": Kind(
+        "stop", "A Deployment has no available pod.", "See `kubectl describe` and `kubectl logs --previous` for it."
+    ),
+    "restarts": Kind("warn", "A container restarted in the last 15 minutes.", "See `kubectl logs --previous`."),
+    "certificate": Kind(
+        "stop", "A webhook's Certificate is not issued, or has expired.", "See `kubectl describe certificate`."
+    ),
+    "webhook-down": Kind(
+        "stop", "A webhook's Service has no ready pod.", "Check that the Service exists and selects its pod."
+    ),
+    "queue-config": Kind(
+        "stop",
+        "KaiwoQueueConfig kaiwo is missing or failed, so AIRM's projects fail.",
+        "See Kaiwo's log, and restart it.",
+    ),
+    "device-config": Kind(
+        "stop",
+        "There is no DeviceConfig, or the operator refuses it.",
+        "Correct what it reports, and run `pulumi up --refresh`.",
+    ),
+    "no-gpu-nodes": Kind(
+        "warn", "No node is labelled as having an AMD GPU.", "Scale the pool up, or check NFD and gpu.tolerations."
+    ),
+    "gpus-missing": Kind(
+        "stop",
+        "A node offers fewer GPUs than its labels predict.",
+        "Check its device plugin's pod and log, and its driver.",
+    ),
+    "gpu-naming": Kind(
+        "warn", "A node offers GPUs under a name that AIRM does not count.", "Use resourceNamingStrategy single."
+    ),
+    "exporter-config": Kind(
+        "stop",
+        "The exporter's config.json is invalid or lacks what AIRM needs.",
+        "Run `pulumi up --refresh`; for a reused operator, `preflight` prints the change.",
+    ),
+    "name-mismatch": Kind(
+        "stop",
+        "The stack, the agent, the exporter and AIRM do not spell one cluster name.",
+        "Give all the same name, to the letter.",
+    ),
+    "exporter-down": Kind(
+        "stop", "A GPU node has no exporter that answers.", "Check its pod, the node's taints and its driver."
+    ),
+    "exporter-metrics": Kind(
+        "stop", "An exporter does not serve the metrics or labels that AIRM queries.", "Restart it, and see its log."
+    ),
+    "attribution": Kind(
+        "stop",
+        "A pod holds a GPU, and no series names it or its workload.",
+        "Set gpu.distribution or gpu.kubeletRoot, and restart the exporter.",
+    ),
+    "store-unreachable": Kind(
+        "warn", "The store does not answer this machine.", "Pass --query-url, or try from the cluster with --probe."
+    ),
+    "store-refuses": Kind(
+        "stop",
+        "The store answers, but not with a query's result.",
+        "Check metrics.queryUrl, the tenant and the credentials.",
+    ),
+    "samples-stale": Kind("stop", "The store has no fresh samples from a node.", "See the forwarder's log."),
+    "samples-doubled": Kind(
+        "stop", "The store has a GPU more than once, so AIRM counts it twice.", "Stop one of the two scrapers."
+    ),
+    "samples-renamed": Kind(
+        "stop",
+        "Something on the way changes names or labels that AIRM queries.",
+        "Have the forwarder honour labels, and add no prefix or suffix.",
+    ),
+    "broker-unreachable": Kind("warn", "RabbitMQ does not answer this machine.", "Try from the cluster with --probe."),
+    "broker-password": Kind(
+        "stop", "RabbitMQ refuses the cluster id or its secret.", 'Set both again from AIRM\'s "Connect a cluster".'
+    ),
+    "broker-vhost": Kind(
+        "stop",
+        "A vhost is missing, or closed to this cluster id.",
+        "Ask AIRM's administrator whether the cluster still exists there.",
+    ),
+    "agent-log": Kind(
+        "stop",
+        "The agent logs that it cannot publish or consume.",
+        "Read its log, and restart it once the broker is right.",
+    ),
+    "heartbeat": Kind(
+        "stop",
+        "The agent has sent no heartbeat for five minutes, so AIRM calls the cluster unhealthy.",
+        "Check CronJob agent-heartbeat-agent; it needs the domain cluster.local.",
+    ),
+    "probe": Kind(
+        "stop",
+        "A pod cannot open a connection to the broker or the store.",
+        "Open the firewall, and check the cluster's DNS.",
+    ),
+    "proxy": Kind(
+        "stop",
+        "A pod that calls out lacks the stack's proxy variables.",
+        "Run `pulumi up`; for a reused part, ask its owner.",
+    ),
+    "drift": Kind(
+        "warn", "An object was edited or deleted since it was installed.", "Run the command in the evidence."
+    ),
+    "airm-unreachable": Kind(
+        "warn", "AIRM's API does not answer this machine, or refuses the token.", "Check --airm-url and AIRM_TOKEN."
+    ),
+    "airm-status": Kind(
+        "stop",
+        "AIRM does not know the cluster, or does not call it healthy.",
+        "Check that no other cluster has this name, in any letter case.",
+    ),
+    "airm-metrics": Kind(
+        "stop", "AIRM finds no GPU metrics for the cluster.", "Have its administrator check PROMETHEUS_URL."
+    ),
+}
+
+
+def fault(code: str, evidence: str, follows: tuple[str, ...] = ()) -> Finding:
+    """Whoever runs the check fills in the subject."""
+    return Finding(KINDS[code].level, "", evidence, KINDS[code].fix).tied(code, follows)
+
+
+def passed(evidence: str) -> Finding:
+    return Finding("ok", "", evidence).tied("pass")
+
+
+def skipped(reason: str, follows: tuple[str, ...] = ()) -> Finding:
+    return Finding("skip", "", reason).tied("skip", follows)
+
+
+def markdown() -> str:
+    rows = "".join(
+        f"| `{code}` | {STATUS[kind.level]} | {kind.meaning} | {kind.fix} |\n" for code, kind in KINDS.items()
+    )
+    return (
+        "# Troubleshooting\n\n<!-- Generated by `python -m airm_connect.findings.catalogue`. -->\n\n"
+        "Every finding of [`airm-connect verify`](verify.md).\n\n"
+        "| Finding | Status | Meaning | Fix |\n|---|---|---|---|\n" + rows
+    )
+
+
+if __name__ == "__main__":
+    print(markdown(), end="")

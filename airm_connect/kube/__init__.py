@@ -1,0 +1,1 @@
+"""Kubernetes: its objects as data, the client, and the read-only view of a cluster."""

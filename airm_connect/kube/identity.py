@@ -1,0 +1,47 @@
+"""The guard against the wrong cluster and a second stack, and the two explicit ways past it.
+
+Those are environment variables, not config: `refresh` and `destroy` run no program, and a variable does not
+linger to wave the next mistake through.
+"""
+
+import os
+
+from airm_connect.errors import ConnectError
+from airm_connect.kube.marks import Mark
+
+REBIND = "AIRM_REBIND"
+RECLAIM = "AIRM_RECLAIM"
+
+
+class WrongCluster(ConnectError):
+    pass
+
+
+def rebinding(uid: str) -> bool:
+    return os.environ.get(REBIND, "").strip() == uid
+
+
+def reclaiming(uid: str) -> bool:
+    return os.environ.get(RECLAIM, "").strip() == uid
+
+
+def require_same_cluster(context: str, remembered_uid: str, uid: str) -> None:
+    if uid != remembered_uid:
+        raise WrongCluster(
+            f"Context {context} points at cluster {uid}, but this stack belongs to cluster {remembered_uid}. "
+            f"Point it back. If the cluster was rebuilt, run `{REBIND}={uid} pulumi up --refresh`."
+        )
+
+
+def require_claim(claim: Mark | None, token: str | None, uid: str) -> None:
+    """`token` is the stack's, if it has made a claim."""
+    if (claim.owner if claim else None) == token:
+        return
+    reclaim = f"`{RECLAIM}={uid} pulumi up`"
+    if claim is None:
+        raise WrongCluster(f"This stack's claim in ConfigMap kube-system/airm-connect is gone. Run {reclaim}.")
+    raise WrongCluster(
+        f"Stack {claim.stack} has connected this cluster, with a state other than this one. Use that stack"
+        f"{', and drop this one with `pulumi stack rm --force`' if token else ''}. "
+        f"If its state is lost, take over with {reclaim}."
+    )

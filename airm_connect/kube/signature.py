@@ -1,0 +1,44 @@
+"""How to recognise a part in a cluster, whoever installed it and whatever its images are called."""
+
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+
+@dataclass(frozen=True)
+class Signature:
+    image: str | None
+    """A pattern for its controller's usual image name."""
+    apis: tuple[str, ...]
+    """What must be served, as group/version/resource; any version where that is `*`."""
+    other_groups: tuple[str, ...] = ()
+    oldest: str = "0.0.0"
+    """The oldest version that can be reused."""
+    companions: str | None = None
+    """A pattern for the other images that it cannot work without."""
+    crd_switch: str | None = None
+    """The chart value that leaves its CRDs out."""
+    crds: tuple[str, ...] = ()
+    """By name, since other projects use the same groups. A CRD alone proves nothing: many outlive an uninstall."""
+    label: str | None = None
+    """Its controller's `app.kubernetes.io/name`."""
+    reconciles: tuple[str, ...] = ()
+    """CRDs whose status only its controller may write, all of them together."""
+    never_reconciles: tuple[str, ...] = ()
+    """What tells another controller with those rights from this one."""
+    variables: tuple[str, ...] = ()
+    """Environment variables that only its controller has, all of them together."""
+    lease: str | None = None
+    """The Lease that its leader holds."""
+    webhooks: str | None = None
+    """A pattern for the names of its admission webhooks."""
+
+    @property
+    def groups(self) -> set[str]:
+        return {api.partition("/")[0] for api in self.apis} | set(self.other_groups)
+
+    def has_crd(self, name: str) -> bool:
+        return any(fnmatchcase(name, pattern) for pattern in self.crds)
+
+
+def in_group(group: str, plurals: str) -> tuple[str, ...]:
+    return tuple(f"{plural}.{group}" for plural in plurals.split())

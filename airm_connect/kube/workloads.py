@@ -1,0 +1,67 @@
+"""Reading Deployments, DaemonSets and pods."""
+
+import re
+from collections.abc import Iterator
+
+from airm_connect.kube.api import Api
+from airm_connect.kube.manifests import Json, dig, name_of
+
+
+def pod_path(pod: Json) -> str:
+    return f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/{pod['metadata']['name']}"
+
+
+def containers(workload: Json) -> list[Json]:
+    return list(workload["spec"]["template"]["spec"]["containers"])
+
+
+def account(workload: Json) -> tuple[str, str]:
+    name = workload["spec"]["template"]["spec"].get("serviceAccountName")
+    return workload["metadata"]["namespace"], name or "default"
+
+
+def tag_of(workload: Json, image: str) -> str | None:
+    """The tag of the image whose name matches, from any registry. Empty if it has only a digest."""
+    pattern = rf"(?:.*/)?(?:{image})(?::(?P<tag>[^@/]+))?(?:@.*)?"
+    matches = (re.fullmatch(pattern, container["image"]) for container in containers(workload))
+    return next((match["tag"] or "" for match in matches if match), None)
+
+
+def variables(workload: Json) -> dict[str, Json]:
+    return {entry["name"]: entry for container in containers(workload) for entry in container.get("env") or ()}
+
+
+def asks_for_gpu(pod: Json) -> bool:
+    limits = (item for each in pod["spec"]["containers"] for item in (dig(each, "resources", "limits") or {}).items())
+    return any(name.startswith("amd.com/") and count != "0" for name, count in limits)
+
+
+def is_available(deployment: Json) -> bool:
+    return bool(dig(deployment, "status", "availableReplicas"))
+
+
+def why_stuck(api: Api, namespace: str, release: str) -> Iterator[str]:
+    """Each pod of a release that is not ready, and each that could not be created."""
+    pods = api.items(f"/api/v1/namespaces/{namespace}/pods")
+    # Kaiwo's scheduler runs outside its release's namespace.
+    pods += [
+        pod for pod in api.items("/api/v1/namespaces/kube-system/pods") if pod["metadata"]["name"].startswith(release)
+    ]
+    for pod in pods:
+        if reason := pod_obstacle(pod["status"]):
+            yield f"pod {name_of(pod)}: {reason}"
+    for event in api.items(f"/api/v1/namespaces/{namespace}/events", fieldSelector="type=Warning"):
+        if event.get("reason") in ("FailedCreate", "FailedMount"):
+            subject = event["involvedObject"]
+            yield f"{subject['kind'].lower()} {namespace}/{subject['name']}: {event['reason']}: {event['message']}"
+
+
+def pod_obstacle(status: Json) -> str | None:
+    unmet = [condition for condition in status.get("conditions") or () if condition["status"] != "True"]
+    if status.get("phase") == "Succeeded" or not unmet:
+        return "Pending" if status.get("phase") == "Pending" else None
+    states = [
+        each["state"] for each in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))
+    ]
+    causes = [state["waiting"] for state in states if "waiting" in state] + unmet
+    return ": ".join(filter(None, (causes[0].get("reason") or f"not {unmet[0]['type']}", causes[0].get("message"))))

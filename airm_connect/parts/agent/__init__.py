@@ -1,0 +1,193 @@
+"""AIRM's agent, which connects the cluster to AIRM's broker, and the Secret with its credentials."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from pydantic import SecretStr
+
+from airm_connect import airm
+from airm_connect.charts import contents
+from airm_connect.charts.sources import Chart
+from airm_connect.config.fields import Address, reveal
+from airm_connect.config.settings import AMQP_PORT, PartSettings
+from airm_connect.errors import ConfigError, Problem
+from airm_connect.findings.finding import Finding
+from airm_connect.kube import versions, workloads
+from airm_connect.kube.api import Api
+from airm_connect.kube.manifests import Json, dig, label_of, manifest
+from airm_connect.kube.signature import Signature
+from airm_connect.kube.view import View
+from airm_connect.parts import external_secrets
+from airm_connect.parts.agent import connection, control_plane, finalizers, identity, remote_secret, rules, secret_store
+from airm_connect.parts.agent.secret_store import FromStore
+from airm_connect.parts.kit import probes
+from airm_connect.parts.kit.context import Context, Situation
+from airm_connect.parts.kit.decision import Decision
+from airm_connect.parts.kit.install import Install, namespace_of
+from airm_connect.parts.kit.part import Need, Part
+from airm_connect.parts.kit.record import Record
+from airm_connect.parts.kit.subject import Check, Subject
+
+if TYPE_CHECKING:
+    from airm_connect.config.models import StackConfig
+
+
+class Direct(NamedTuple):
+    """These are only passed along, so they may be Pulumi outputs."""
+
+    username: object
+    password: object
+    digest: object
+
+
+def digest_of(*credentials: str) -> str:
+    return hashlib.sha256(":".join(credentials).encode()).hexdigest()
+
+
+class Agent(Part):
+    def refuses(self, version: str) -> str | None:
+        if versions.older(version, "1.1"):
+            return f"this chart ignores clusterName and reports as demo-cluster. Use {self.versions[0]} or later"
+        return None
+
+    def config_problems(self, config: StackConfig) -> Iterator[Problem]:
+        yield from rules.problems(config)
+        aim = config.components.aim_engine
+        watches_v1alpha1 = not versions.older(self.versions[0], self.version(config.components.of(self).version))
+        if aim.mode != "external" and watches_v1alpha1 and versions.older("0.2.7", aim.version):
+            message = "no longer serves AIMService v1alpha1, which the agent watches. Use 0.2.7 or earlier"
+            yield Problem("components.aimEngine.version", message)
+
+    def config_warnings(self, config: StackConfig) -> Iterable[Problem]:
+        return rules.warnings(config)
+
+    def install(self, context: Context) -> Install:
+        config = context.config
+        username, password = (reveal(each or "") for each in (config.rabbitmq_username, config.rabbitmq_password))
+        direct = Direct(SecretStr(username), SecretStr(password), SecretStr(digest_of(username, password)))
+        credentials = FromStore.of(config, context.facts.secrets_api) or direct
+        return self.build(context.settings(self), config.cluster_name, config.broker, credentials, context.decisions)
+
+    def build(
+        self,
+        settings: PartSettings,
+        cluster_name: str,
+        broker: Address,
+        credentials: Direct | FromStore,
+        decisions: Mapping[str, Decision],
+    ) -> Install:
+        namespace, direct = namespace_of(self, settings), isinstance(credentials, Direct)
+        secret = airm.RABBITMQ_SECRET if direct else secret_store.SECRET
+        rabbitmq = {"host": broker.host, "port": broker.port or AMQP_PORT, "userSecretName": secret}
+        install = Install(
+            self,
+            settings,
+            {"airm": {"agent": {"clusterName": cluster_name, "rabbitmq": rabbitmq}}},
+            restarts=_restart(namespace, credentials, decisions.get(external_secrets.PART.key)),
+        )
+        if isinstance(credentials, Direct):
+            data = {"username": credentials.username, "password": credentials.password}
+            return replace(install, before=(manifest("v1", "Secret", secret, namespace, stringData=data),))
+        chain = secret_store.objects(credentials.store, credentials.keys, namespace, credentials.api_version)
+        return replace(
+            install, chain=tuple(chain), handling={label_of(obj): secret_store.handling(obj) for obj in chain}
+        )
+
+    def check_chart(self, path: Path, install: Install) -> None:
+        """A chart that ignores the name would rename the cluster in AIRM, whatever its version says."""
+        deployments = (obj for obj in contents.controller(path, install) if obj["kind"] == "Deployment")
+        names = {dig(workloads.variables(each), airm.CLUSTER_LABEL, "value") for each in deployments} - {None}
+        if names != {dig(install.values, "airm", "agent", "clusterName")}:
+            message = "this chart does not pass clusterName on to the agent. Use the published 2.0.0 or later"
+            raise ConfigError([Problem("components.agent.version", message)])
+
+    def outputs(self, config: StackConfig) -> Json:
+        broker = f"{config.broker.host}:{config.broker.port}"
+        return {"forAirmAdministrator": {"clusterName": config.cluster_name, "broker": broker}}
+
+    def preflight(self, situation: Situation) -> Iterator[Finding]:
+        config, decision = situation.config, situation.decisions[self.key]
+        yield from identity.findings(config, situation.view, decision)
+        if config.secret_store and decision.ours:
+            ours = situation.decisions[external_secrets.PART.key].ours
+            yield from remote_secret.in_cluster(
+                config.secret_store, situation.view, decision.namespace, operator_is_ours=ours
+            )
+
+    def preflight_without_cluster(self, config: StackConfig, previous: Record) -> Iterable[Finding]:
+        return identity.renamed(previous.cluster_name, config.cluster_name)
+
+    def preflight_elsewhere(self, config: StackConfig) -> Iterator[Finding]:
+        if config.components.of(self).mode != "external":
+            yield from identity.login(config)
+        if (store := config.secret_store) and store.aws and store.aws.preflight:
+            yield from remote_secret.in_aws(store, store.aws, config)
+
+    def destinations(self, config: StackConfig) -> Iterable[Address]:
+        return [config.broker]
+
+    def after_uninstall(self, api: Api, namespace: str, seconds: float) -> None:
+        finalizers.clear(api, namespace, seconds)
+
+    def finalizers(self, view: View) -> Iterable[tuple[str, Json, frozenset[str]]]:
+        return (("namespace", each, finalizers.NAMES) for each in view.namespaces)
+
+    def deployments(self, view: View) -> list[Json]:
+        """Its release may be all of AIRM, but only its webhook shares its image."""
+        controllers = view.controllers(self.signature)
+        images = {container["image"] for each in controllers for container in workloads.containers(each)}
+        return controllers + [each for each in view.deployments if workloads.containers(each)[0]["image"] in images]
+
+    def crash_causes(self) -> tuple[str, ...]:
+        return connection.BROKER_FAULTS
+
+    def checks(self) -> Mapping[str, Iterable[Check]]:
+        def probe(subject: Subject) -> Iterable[Finding]:
+            return probes.probe_from(subject, connection.address(subject))
+
+        return {self.row: [connection.login, connection.log, probe], "airm": [control_plane.check]}
+
+
+def _restart(namespace: str, credentials: Direct | FromStore, secrets_operator: Decision | None) -> Json:
+    """The agent reads its credentials and looks for ESO's API once, and its chart takes no pod annotation."""
+    annotations = {
+        "airm-connect/credentials-digest": credentials.digest if isinstance(credentials, Direct) else digest_of()
+    }
+    if secrets_operator:
+        annotations["airm-connect/external-secrets"] = secrets_operator.version or "unknown"
+    spec = {"template": {"metadata": {"annotations": annotations}}}
+    return manifest("apps/v1", "Deployment", airm.AGENT_DEPLOYMENT, namespace, spec=spec)
+
+
+PART = Agent(
+    key="agent",
+    name="agent",
+    title="AIRM agent",
+    versions=("2.0.0",),
+    namespace="airm",
+    controller=Chart("oci://registry-1.docker.io/amdenterpriseai", "airm-agent-chart"),
+    needs=(
+        Need("certManager"),
+        Need("gatewayApi", "crds"),
+        Need("externalSecrets"),  # The agent looks for it once, at start.
+        # AIRM may send work as soon as the agent connects.
+        *map(Need, ("gpuOperator", "kueue", "kuberay", "appwrapper", "kaiwo", "kserve", "aimEngine")),
+    ),
+    reserved={
+        "airm.agent.clusterName": "set clusterName, which also feeds the exporter",
+        "airm.agent.rabbitmq": "set rabbitmqHost and rabbitmqPort",
+    },
+    signature=Signature(
+        "airm-(agent|dispatcher)",  # Before 1.0 the agent was called the dispatcher.
+        (),
+        oldest="1.0.0",
+        variables=airm.AGENT_VARIABLES,
+        webhooks=r".*\.airm\.silogen\.ai",
+    ),
+    component="ClusterAgent",
+)

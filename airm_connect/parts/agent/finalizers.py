@@ -1,0 +1,51 @@
+"""Clears the finalizers that a removed agent leaves behind, and no others."""
+
+from http import HTTPStatus
+
+from airm_connect import airm
+from airm_connect.errors import ConnectError
+from airm_connect.kube import discovery, waiting
+from airm_connect.kube.api import Api, ApiError
+from airm_connect.kube.manifests import Json
+
+# These outlive the agent, and the first then blocks the deletion of every namespace.
+NAMES = frozenset(
+    f"airm.silogen.ai/{name}-finalizer"
+    for name in ("namespace", "workloads", "secret", "storages-configmap", "kaiwoqueueconfig")
+)
+_RESOURCES = {
+    "": ("namespaces", "secrets", "configmaps", "pods", "services"),
+    "apps": ("deployments", "statefulsets", "daemonsets", "replicasets"),
+    "batch": ("jobs", "cronjobs"),
+    "networking.k8s.io": ("ingresses",),
+    "gateway.networking.k8s.io": ("httproutes",),
+    "external-secrets.io": ("externalsecrets",),
+    "kaiwo.silogen.ai": ("kaiwojobs", "kaiwoservices", "kaiwoqueueconfigs"),
+    "aim.eai.amd.com": ("aimservices",),
+}
+
+
+def clear(api: Api, agent_namespace: str, seconds: float) -> None:
+    # A pod that is still shutting down would put them back.
+    pods = f"/api/v1/namespaces/{agent_namespace}/pods"
+    if not waiting.until(lambda: not api.items(pods, labelSelector=f"app={airm.AGENT_DEPLOYMENT}"), seconds):
+        raise ConnectError(f"The agent's pod in {agent_namespace} has not ended. Delete it, and run this again.")
+    core = [discovery.Resource("", "v1", plural) for plural in _RESOURCES[""]]
+    for resource in core + discovery.preferred(discovery.served(api)):
+        if resource.plural in _RESOURCES.get(resource.group, ()):
+            for obj in api.items(resource.path(), metadata_only=True):
+                metadata = obj["metadata"]
+                _strip(api, resource.path(metadata["name"], metadata.get("namespace")), metadata)
+
+
+def _strip(api: Api, path: str, metadata: Json | None, attempts: int = 5) -> None:
+    if not metadata or NAMES.isdisjoint(metadata.get("finalizers", ())):
+        return
+    others = [name for name in metadata["finalizers"] if name not in NAMES]
+    try:
+        # The version keeps us from dropping a finalizer that was added meanwhile.
+        api.patch(path, {"metadata": {"finalizers": others, "resourceVersion": metadata["resourceVersion"]}})
+    except ApiError as error:
+        if error.status not in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND) or not attempts:
+            raise
+        _strip(api, path, api.metadata(path), attempts - 1)

@@ -1,0 +1,76 @@
+"""The agent that is running, against the one that the stack describes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from airm_connect import airm
+from airm_connect.airm import broker
+from airm_connect.config.fields import reveal
+from airm_connect.config.settings import AMQP_PORT
+from airm_connect.findings.finding import Finding
+from airm_connect.kube.manifests import Json, name_of
+from airm_connect.kube.owners import owner_of
+from airm_connect.kube.view import View
+from airm_connect.parts.kit.decision import EXTERNAL, Decision
+
+if TYPE_CHECKING:
+    from airm_connect.config.models import StackConfig
+
+
+_SUBJECT = "AIRM agent"
+
+
+def renamed(old: str | None, new: str) -> Iterator[Finding]:
+    if old and old != new:
+        effect = (
+            "AIRM ignores a change of case but its queries do not, so it will show no metrics at all."
+            if old.lower() == new.lower()
+            else "AIRM will rename the cluster, and lose its metric history."
+        )
+        yield Finding("warn", "clusterName", f"It changes from {old} to {new}. {effect}", "Set it back to avoid that.")
+
+
+def findings(config: StackConfig, view: View, decision: Decision) -> Iterator[Finding]:
+    for agent in view.agents():
+        name = view.variable(agent, airm.CLUSTER_LABEL)
+        differences = list(_differences(config, view, agent))
+        if decision.ours:
+            yield from renamed(name, config.cluster_name)
+            if differences:
+                yield Finding(
+                    "warn",
+                    _SUBJECT,
+                    f"So far it has {' and '.join(differences)}.",
+                    "`pulumi up` reconnects it.",
+                )
+            continue
+        if name != config.cluster_name:
+            differences.insert(0, f"the name {name}")
+        if differences:
+            yield Finding(
+                "warn" if decision.owner == EXTERNAL else "stop",
+                _SUBJECT,
+                f"{name_of(agent)}, from {owner_of(agent)}, already connects this cluster with "
+                f"{' and '.join(differences)}, and a cluster can have only one agent.",
+                "Have its owner remove it. Or keep it: give clusterName its name, and set "
+                "components.agent.mode to external.",
+            )
+
+
+def _differences(config: StackConfig, view: View, agent: Json) -> Iterator[str]:
+    address = f"{view.variable(agent, 'RABBITMQ_HOST')}:{view.variable(agent, 'RABBITMQ_PORT') or AMQP_PORT}"
+    if address.lower() != f"{config.broker.host}:{config.broker.port}":
+        yield f"the broker {address}"
+    cluster_id = view.variable(agent, "RABBITMQ_USER")
+    if cluster_id and config.rabbitmq_username and cluster_id != reveal(config.rabbitmq_username):
+        yield "another cluster id"
+
+
+def login(config: StackConfig) -> Iterator[Finding]:
+    user, password = config.rabbitmq_username, config.rabbitmq_password
+    if not (user and password and config.rabbitmq_preflight):
+        return
+    outcome = broker.login(config.broker, reveal(user), reveal(password))
+    yield outcome._replace(subject="RabbitMQ", message=f"{'This machine ' * (outcome.level == 'ok')}{outcome.message}.")

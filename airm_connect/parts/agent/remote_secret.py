@@ -1,0 +1,85 @@
+"""Whether the secret manager holds what the agent needs."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import SecretStr
+
+from airm_connect.config import fields
+from airm_connect.config.secret_store import Aws, AwsKeys, SecretStore
+from airm_connect.errors import ConfigError
+from airm_connect.findings.finding import Finding
+from airm_connect.kube.discovery import preferred
+from airm_connect.kube.manifests import name_of
+from airm_connect.kube.view import View
+from airm_connect.parts import external_secrets
+
+_SUBJECT = "secretStore"
+
+
+def in_cluster(store: SecretStore, view: View, namespace: str, *, operator_is_ours: bool) -> Iterator[Finding]:
+    served = {each.kind: each for each in preferred(view.served) if each.group == external_secrets.GROUP}
+    if not (served or operator_is_ours):
+        yield Finding(
+            "stop", _SUBJECT, "It needs External Secrets Operator.", "Remove components.externalSecrets.mode."
+        )
+    elif existing := store.existing:
+        name = f"{namespace}/{existing.name}" if existing.kind == "SecretStore" else existing.name
+        if existing.kind not in served or name not in map(name_of, view.items(served[existing.kind].path())):
+            yield Finding(
+                "stop", _SUBJECT, f"There is no {existing.kind} {name}.", "Create it, or correct secretStore.existing."
+            )
+
+
+def in_aws(store: SecretStore, aws: Aws, keys: AwsKeys) -> Iterator[Finding]:
+    # Imported here, since most stacks never need it and it is slow.
+    import botocore.session
+    from botocore.config import Config
+    from botocore.exceptions import BotoCoreError, ClientError
+
+    where = f"{store.key} in {aws.region}"
+    try:
+        session = botocore.session.get_session()
+        # Asking EC2's metadata address would stall every run elsewhere.
+        session.get_component("credential_provider").remove("iam-role")
+        if keys.aws_access_key_id and keys.aws_secret_access_key and not aws.role_arn:
+            session.set_credentials(fields.reveal(keys.aws_access_key_id), fields.reveal(keys.aws_secret_access_key))
+        if session.get_credentials() is None:
+            yield Finding("ok", _SUBJECT, f"Not checked: there are no AWS credentials here to read {where}.")
+            return
+        config = Config(connect_timeout=5, read_timeout=10, retries={"max_attempts": 1})
+        client: Any = session.create_client("secretsmanager", aws.region, config=config)
+        text = client.get_secret_value(SecretId=store.key).get("SecretString", "")
+    except (BotoCoreError, ClientError) as error:
+        code = error.response["Error"]["Code"] if isinstance(error, ClientError) else type(error).__name__
+        if code == "ResourceNotFoundException":
+            fix = "Create it, or correct secretStore.key. For another AWS account, turn off secretStore.aws.preflight."
+            yield Finding("stop", _SUBJECT, f"There is no secret {where}.", fix)
+        else:
+            yield Finding(
+                "warn", _SUBJECT, f"{where} could not be checked ({code}).", "ESO may still be able to read it."
+            )
+        return
+    faults = list(_faults(store, text))
+    yield from (Finding("stop", _SUBJECT, f"{where} {fault}.", "Correct the secret.") for fault in faults)
+    if not faults:
+        yield Finding("ok", _SUBJECT, f"{where} has both fields.")
+
+
+def _faults(store: SecretStore, text: str) -> Iterator[str]:
+    try:
+        content = dict(json.loads(text))
+    except (TypeError, ValueError):
+        yield "is not a JSON object"
+        return
+    for name, kind in ((store.username_field, fields.ClusterId), (store.password_field, fields.ClusterSecret)):
+        if not isinstance(value := content.get(name), str):
+            yield f"has no text field {name}"
+            continue
+        try:
+            # ESO copies the value as it is, so what we would tidy in stack config is a fault here.
+            if fields.reveal(fields.checked(name, kind, SecretStr(value))) != value:
+                yield f"has stray spaces, quotes or upper case in its field {name}"
+        except ConfigError as error:
+            yield f"has a field {name} that {error.problems[0].message}"

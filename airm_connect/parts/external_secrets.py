@@ -1,0 +1,78 @@
+"""External Secrets Operator (ESO), through which AIRM hands secrets to projects."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from airm_connect.charts.postrender import KEEP
+from airm_connect.charts.sources import Chart
+from airm_connect.config.settings import PartSettings, Site
+from airm_connect.kube import versions
+from airm_connect.kube.manifests import Json
+from airm_connect.kube.signature import Signature, in_group
+from airm_connect.kube.view import View
+from airm_connect.parts.kit import proxy
+from airm_connect.parts.kit.context import Context, Situation
+from airm_connect.parts.kit.install import Install, namespace_of
+from airm_connect.parts.kit.part import Part
+
+if TYPE_CHECKING:
+    from airm_connect.config.models import StackConfig
+
+
+class ExternalSecrets(Part):
+    def install(self, context: Context) -> Install:
+        return self.build(context.settings(self), context.config)
+
+    def build(self, settings: PartSettings, site: Site) -> Install:
+        # The charts name oci.external-secrets.io, which the project has retired.
+        image = {"image": {"repository": "ghcr.io/external-secrets/external-secrets"}}
+        values = {"crds": {"annotations": KEEP}, **image, "webhook": image, "certController": image}
+        keys = ("extraVolumes", "extraVolumeMounts")
+        proxied, trust = proxy.controller_values(site, self.name, namespace_of(self, settings), keys)
+        return Install(self, settings, values | proxied, before=trust.objects)
+
+    def observe(self, situation: Situation) -> Json:
+        served = (api for api in APIS if situation.view.serves(f"{api}/externalsecrets"))
+        return {"secrets_api": "" if situation.decisions[self.key].ours else next(served, "")}
+
+    def required(self, config: StackConfig | None) -> bool:
+        return bool(config and config.secret_store)
+
+    def calls_out(self, view: View) -> Iterable[Json]:
+        return view.controllers(self.signature)[:1]
+
+
+GROUP = "external-secrets.io"
+APIS = (f"{GROUP}/v1", f"{GROUP}/v1beta1")
+
+
+def api_version(operator_version: str) -> str:
+    return APIS[versions.older(operator_version, "0.16.2")]
+
+
+PART = ExternalSecrets(
+    key="externalSecrets",
+    name="external-secrets",
+    title="External Secrets Operator",
+    versions=("0.15.1", "0.19.2"),
+    namespace="external-secrets",
+    controller=Chart("https://charts.external-secrets.io", "external-secrets"),
+    signature=Signature(
+        "external-secrets",
+        ("external-secrets.io/*/externalsecrets",),
+        ("generators.external-secrets.io",),
+        crd_switch="installCRDs",
+        crds=(
+            *in_group("external-secrets.io", "externalsecrets pushsecrets secretstores"),
+            *in_group("external-secrets.io", "clusterexternalsecrets clusterpushsecrets clustersecretstores"),
+            "*.generators.external-secrets.io",  # Nearly every version adds one.
+        ),
+        label="external-secrets",
+        reconciles=in_group("external-secrets.io", "externalsecrets secretstores"),
+        lease="external-secrets-controller",
+        webhooks=r"validate\.\w+\.external-secrets\.io",
+    ),
+    without_it="would stop syncing",
+)

@@ -1,0 +1,171 @@
+"""The forwarder, from the exporters to the store. `pipeline` says what to scrape and where to send it."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from pydantic import SecretStr
+
+from airm_connect.config.fields import Address
+from airm_connect.config.metrics import Metrics, MetricsSecrets
+from airm_connect.config.settings import PartSettings, Site
+from airm_connect.errors import ConfigError, Problem
+from airm_connect.findings.finding import Finding
+from airm_connect.kube.manifests import Json, label_of, map_secrets, secrets_in
+from airm_connect.kube.view import View
+from airm_connect.parts import gpu_operator
+from airm_connect.parts.forwarder import (
+    alloy,
+    built_in,
+    opentelemetry,
+    pod_monitor,
+    prometheus,
+    rules,
+    scrapers,
+    store,
+    vector,
+    workload,
+)
+from airm_connect.parts.forwarder.pipeline import Exporters, Pipeline, Program
+from airm_connect.parts.kit import probes
+from airm_connect.parts.kit.context import Context, Situation
+from airm_connect.parts.kit.install import Generated, Handling, Home, Install
+from airm_connect.parts.kit.part import Part
+from airm_connect.parts.kit.subject import Check, Subject
+
+if TYPE_CHECKING:
+    from airm_connect.config.models import StackConfig
+
+
+_PROGRAMS: dict[str, Callable[[Pipeline], Sequence[Program]]] = {
+    "prometheus-agent": prometheus.programs,
+    "opentelemetry": opentelemetry.programs,
+    "alloy": alloy.programs,
+    "vector": vector.programs,
+}
+_WORKLOADS = ("Deployment", "DaemonSet", "StatefulSet")
+
+
+class Forwarder(Part):
+    def config_problems(self, config: StackConfig) -> Iterable[Problem]:
+        return rules.problems(config.metrics, config)
+
+    def config_warnings(self, config: StackConfig) -> Iterable[Problem]:
+        return rules.warnings(config.metrics, config)
+
+    def install(self, context: Context) -> Install:
+        config = context.config
+        return self.build(config.metrics, config, config, Exporters(*gpu_operator.PART.exporters(context)))
+
+    def build(self, metrics: Metrics, secrets: MetricsSecrets, site: Site, exporters: Exporters) -> Install:
+        def given(password: SecretStr | None) -> list[Json]:
+            return _objects(
+                Pipeline(metrics, secrets.model_copy(update={"metrics_password": password}), exporters), site
+            )
+
+        generates = metrics.store == "built-in" and not secrets.metrics_password
+        objects = _with_generated_password(given) if generates else given(secrets.metrics_password)
+        # Its role lives beside the exporter, and need not wait for the GPU Operator.
+        homes = [Home("exporter", exporters.namespace, "privileged")]
+        if metrics.needs_namespace:
+            homes.append(Home("metrics", metrics.namespace, "restricted"))
+        return Install(
+            self,
+            PartSettings(mode="auto" if objects else "external", namespace=metrics.namespace),
+            {},
+            before=tuple(obj for obj in objects if obj["kind"] not in _WORKLOADS),
+            after=tuple(obj for obj in objects if obj["kind"] in _WORKLOADS),
+            # The store's Service may wait for a load balancer.
+            handling={label_of(obj): Handling("never") for obj in objects if obj["kind"] == "Service"},
+            own_homes=tuple(homes),
+            password="metrics-store" * generates,
+        )
+
+    def outputs(self, config: StackConfig) -> Json:
+        notes = [
+            "AIRM reads one store for all its clusters, and its own API's metrics (port 9009) must reach that "
+            "store too."
+        ]
+        if needs := rules.query_needs(config.metrics, config):
+            notes.append(
+                f"Queries probably need {needs}. AIRM has no setting for that: point it at a proxy that adds them."
+            )
+        if config.metrics.store == "built-in" and not config.metrics.query_url:
+            notes.append(
+                f"From another cluster, use the {config.metrics.built_in.service_type} address of that Service."
+            )
+        query_url = config.metrics.prometheus_url or "the query URL of the store that holds this cluster's metrics"
+        selector = f'{{kube_cluster_name="{config.cluster_name}"}}'
+        return {"forAirmAdministrator": {"metricsSelector": selector, "prometheusUrl": query_url, "notes": notes}}
+
+    def preflight(self, situation: Situation) -> Iterable[Finding]:
+        exporters = Exporters(*gpu_operator.PART.exporters(situation))
+        return scrapers.findings(situation.config.metrics, exporters, situation.view)
+
+    def destinations(self, config: StackConfig) -> Iterable[Address]:
+        """The built-in store is not there yet."""
+        address = config.metrics.store != "built-in" and _store_address(config)
+        return [address] if address else []
+
+    def deployments(self, view: View) -> list[Json]:
+        return store.deployments(view)
+
+    @property
+    def row(self) -> str:
+        return "forwarding"
+
+    def checks(self) -> Mapping[str, Iterable[Check]]:
+        def probe(subject: Subject) -> Iterable[Finding]:
+            return probes.probe_from(subject, _store_address(subject.config))
+
+        return {self.row: [store.forwarder, store.samples, probe], "store": [store.answers]}
+
+
+def _objects(pipeline: Pipeline, site: Site) -> list[Json]:
+    """The forwarder's, and the built-in store's."""
+    metrics = pipeline.metrics
+    if problems := list(rules.problems(metrics, pipeline.secrets)):
+        raise ConfigError(problems)
+    found = built_in.objects(metrics, pipeline.secrets) if metrics.store == "built-in" else []
+    if metrics.runs_forwarder:
+        found += workload.objects(pipeline, _PROGRAMS[metrics.forwarder](pipeline), site)
+    return [*found, pod_monitor.pod_monitor(pipeline)] if metrics.forwarder == "pod-monitor" else found
+
+
+def _with_generated_password(build: Callable[[SecretStr], list[Json]]) -> list[Json]:
+    """The objects' shape does not depend on the password. So build it now, and each secret once that is known."""
+    positions = itertools.count()
+
+    @cache
+    def secrets(password: str) -> list[SecretStr]:
+        return secrets_in(build(SecretStr(password)))
+
+    def deferred(_: SecretStr) -> Generated:
+        position = next(positions)
+        return Generated(lambda password: secrets(password)[position].get_secret_value())
+
+    objects: list[Json] = map_secrets(build(SecretStr("unknown")), deferred)
+    return objects
+
+
+def _store_address(config: StackConfig | None) -> Address | None:
+    """Where the forwarder connects: the store, unless a proxy may stand between."""
+    url = urlsplit(config.metrics.write_url or "") if config else None
+    if not (config and url and url.hostname) or (config.has_proxy and not url.hostname.endswith(".svc")):
+        return None
+    return Address(url.hostname, url.port or (443 if url.scheme == "https" else 80))
+
+
+PART = Forwarder(
+    key="forwarder",
+    name=workload.NAME,
+    title="Metrics forwarding",
+    versions=(),
+    namespace=None,
+    controller=None,
+    component="MetricsForwarding",
+)

@@ -1,0 +1,77 @@
+"""Grafana Alloy."""
+
+import json
+from collections.abc import Iterator
+
+from airm_connect import airm
+from airm_connect.kube.manifests import Json
+from airm_connect.parts.forwarder import images, prometheus
+from airm_connect.parts.forwarder.pipeline import CONFIG_FOLDER, DATA_FOLDER, JOB, Pipeline, Program
+
+_PORT = 12345
+
+
+class Expression(str):
+    """Written as it is, where any other string is quoted."""
+
+
+def components(pipeline: Pipeline) -> dict[str, Json]:
+    """A map is a block, except `headers`, and a list of maps is a repeated block."""
+    seconds = pipeline.metrics.scrape_interval_seconds
+    return {
+        "discovery.kubernetes": {
+            "role": "pod",
+            "namespaces": {"names": [pipeline.exporters.namespace]},
+            "selectors": {"role": "pod", "label": airm.EXPORTER_POD_LABEL},
+        },
+        "discovery.relabel": {
+            "targets": Expression("discovery.kubernetes.gpus.targets"),
+            "rule": pipeline.target_rules,
+        },
+        "prometheus.scrape": {
+            "targets": Expression("discovery.relabel.gpus.output"),
+            "forward_to": Expression("[prometheus.relabel.gpus.receiver]"),
+            "job_name": JOB,
+            "honor_labels": True,
+            "scrape_interval": pipeline.interval,
+            "scrape_timeout": f"{min(seconds, 10)}s",
+        },
+        "prometheus.relabel": {
+            "forward_to": Expression("[prometheus.remote_write.gpus.receiver]"),
+            "rule": pipeline.sample_rules,
+        },
+        "prometheus.remote_write": {"endpoint": prometheus.endpoint(pipeline)},
+    }
+
+
+def _block(header: str, body: Json) -> Iterator[str]:
+    yield f"{header} {{"
+    for name, value in body.items():
+        blocks = value if isinstance(value, list) else [value]
+        if name != "headers" and isinstance(blocks[0], dict):
+            yield from (f"  {line}" for block in blocks for line in _block(name, block))
+        elif name == "headers":
+            yield f"  {name} = {{ {''.join(f'{_literal(key)} = {_literal(text)}, ' for key, text in value.items())}}}"
+        else:
+            yield f"  {name} = {value if isinstance(value, Expression) else _literal(value)}"
+    yield "}"
+
+
+def _literal(value: object) -> str:
+    """JSON's escapes are Go's, apart from surrogate pairs."""
+    return json.dumps(value, ensure_ascii=False)
+
+
+def programs(pipeline: Pipeline) -> list[Program]:
+    config = "".join(
+        f"{line}\n" for name, body in components(pipeline).items() for line in _block(f'{name} "gpus"', body)
+    )
+    args = [
+        "run",
+        f"{CONFIG_FOLDER}/config.alloy",
+        f"--storage.path={DATA_FOLDER}",
+        f"--server.http.listen-addr=0.0.0.0:{_PORT}",
+        "--disable-reporting",
+    ]
+    # Not /-/healthy, which fails with any one component.
+    return [Program(images.ALLOY, "config.alloy", config, args, _PORT, "/-/ready", "/-/ready", 473)]

@@ -1,0 +1,88 @@
+"""What to scrape and where to send it, for every forwarder."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pydantic import SecretStr
+
+from airm_connect import airm
+from airm_connect.config.metrics import Metrics, MetricsSecrets
+from airm_connect.kube.manifests import Json, present
+from airm_connect.parts.kit.record import ExporterSet
+
+JOB = "amd-gpu-exporter"
+CONFIG_FOLDER = "/etc/forwarder"
+SECRET_FOLDER = "/etc/forwarder-secret"
+DATA_FOLDER = "/data"
+
+
+class Exporters(NamedTuple):
+    namespace: str
+    sets: tuple[ExporterSet, ...] = (ExporterSet(),)
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    metrics: Metrics
+    secrets: MetricsSecrets
+    exporters: Exporters
+
+    @property
+    def interval(self) -> str:
+        return f"{self.metrics.scrape_interval_seconds}s"
+
+    @property
+    def target_rules(self) -> list[Json]:
+        """Each exporter pod once. Its Service would reach only the scraper's own node."""
+        return [
+            # Discovery yields a target for every port, and one for each container without a port.
+            _keep("__meta_kubernetes_pod_container_port_name", airm.EXPORTER_PORT_NAME),
+            _keep("__meta_kubernetes_pod_phase", "Running"),
+            # By node, not by pod IP: a replaced exporter continues its series and is not counted twice.
+            {"source_labels": ["__meta_kubernetes_pod_node_name"], "target_label": "instance"},
+        ]
+
+    @property
+    def sample_rules(self) -> list[Json]:
+        only = [_keep("__name__", "|".join(airm.METRICS))] if self.metrics.send == "airm" else []
+        return [*only, {"source_labels": ["instance"], "target_label": "hostname"}]
+
+    @property
+    def files(self) -> dict[str, str | SecretStr]:
+        """What the forwarder's Secret holds."""
+        return present(
+            password=self.secrets.metrics_password,
+            token=self.secrets.metrics_token,
+            ca=self.metrics.ca,
+            cert=self.metrics.client_certificate,
+            key=self.secrets.metrics_client_key,
+        )
+
+    def file(self, name: str) -> str | None:
+        return f"{SECRET_FOLDER}/{name}" if name in self.files else None
+
+    @property
+    def tls(self) -> Json:
+        return present(ca_file=self.file("ca"), cert_file=self.file("cert"), key_file=self.file("key"))
+
+
+def _keep(label: str, pattern: str) -> Json:
+    return {"action": "keep", "source_labels": [label], "regex": pattern}
+
+
+@dataclass(frozen=True)
+class Program:
+    """A forwarder, ready to run."""
+
+    image: str
+    config_file: str
+    config: str
+    args: list[str]
+    port: int
+    ready_path: str
+    alive_path: str
+    user: int
+    on_nodes_of: ExporterSet | None = None
+    """For one that cannot discover pods, and so runs beside each exporter."""
+    files: dict[str, SecretStr] = field(default_factory=dict)
+    """Its own form of some of the pipeline's files."""

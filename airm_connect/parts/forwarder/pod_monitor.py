@@ -1,0 +1,31 @@
+"""A PodMonitor, for a Prometheus Operator that the site runs."""
+
+from pydantic.alias_generators import to_camel
+
+from airm_connect import airm
+from airm_connect.kube.manifests import Json, manifest, merge
+from airm_connect.parts.forwarder.pipeline import JOB, Pipeline
+
+API = "monitoring.coreos.com/v1"
+NAME = "airm-gpu-exporter"
+
+
+def pod_monitor(pipeline: Pipeline) -> Json:
+    def worded(rules: list[Json]) -> list[Json]:
+        return [{to_camel(key): value for key, value in rule.items()} for rule in rules]
+
+    # The operator adds these, and an idle GPU would then be attributed to the exporter's own pod.
+    own_labels = [
+        {"action": "labeldrop", "regex": "pod|namespace|container|endpoint"},
+        {"target_label": "job", "replacement": JOB},
+    ]
+    endpoint = {
+        "port": airm.EXPORTER_PORT_NAME,
+        "interval": pipeline.interval,
+        "honorLabels": True,
+        "relabelings": worded(pipeline.target_rules + own_labels),
+        "metricRelabelings": worded(pipeline.sample_rules),
+    }
+    spec = {"selector": {"matchLabels": airm.EXPORTER_POD_LABELS}, "podMetricsEndpoints": [endpoint]}
+    monitor = manifest(API, "PodMonitor", NAME, pipeline.exporters.namespace, spec=spec)
+    return merge(monitor, {"metadata": {"labels": pipeline.metrics.pod_monitor_labels}})

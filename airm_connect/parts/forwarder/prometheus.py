@@ -1,0 +1,46 @@
+"""Prometheus Agent."""
+
+from airm_connect import airm
+from airm_connect.config.stores import PROMETHEUS_PORT
+from airm_connect.kube.manifests import Json, dump, present
+from airm_connect.parts.forwarder import images
+from airm_connect.parts.forwarder.pipeline import CONFIG_FOLDER, DATA_FOLDER, JOB, Pipeline, Program
+from airm_connect.parts.kit.pods import NOBODY
+
+
+def scrape_config(pipeline: Pipeline) -> Json:
+    pods = {
+        "role": "pod",
+        "namespaces": {"names": [pipeline.exporters.namespace]},
+        "selectors": [{"role": "pod", "label": airm.EXPORTER_POD_LABEL}],
+    }
+    return {
+        "job_name": JOB,
+        "scrape_interval": pipeline.interval,
+        "honor_labels": True,
+        "kubernetes_sd_configs": [pods],
+        "relabel_configs": pipeline.target_rules,
+        "metric_relabel_configs": pipeline.sample_rules,
+    }
+
+
+def endpoint(pipeline: Pipeline) -> Json:
+    password, token = pipeline.file("password"), pipeline.file("token")
+    return {
+        "url": pipeline.metrics.write_url,
+        "proxy_from_environment": True,
+        "queue_config": {"retry_on_http_429": True},
+    } | present(
+        headers=pipeline.metrics.headers,
+        basic_auth=password and {"username": pipeline.metrics.user, "password_file": password},
+        authorization=token and {"type": "Bearer", "credentials_file": token},
+        tls_config=pipeline.tls,
+    )
+
+
+def programs(pipeline: Pipeline) -> list[Program]:
+    config = dump({"scrape_configs": [scrape_config(pipeline)], "remote_write": [endpoint(pipeline)]})
+    args = ["--agent", f"--config.file={CONFIG_FOLDER}/prometheus.yaml", f"--storage.agent.path={DATA_FOLDER}"]
+    return [
+        Program(images.PROMETHEUS, "prometheus.yaml", config, args, PROMETHEUS_PORT, "/-/ready", "/-/healthy", NOBODY)
+    ]

@@ -1,0 +1,65 @@
+"""Whatever else scrapes the exporter. If it feeds AIRM's store too, each GPU counts twice."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from airm_connect import airm
+from airm_connect.config.metrics import Metrics
+from airm_connect.findings.finding import Finding
+from airm_connect.kube import discovery
+from airm_connect.kube.api import ApiError
+from airm_connect.kube.manifests import Json, dig, name_of, selects
+from airm_connect.kube.view import View
+from airm_connect.parts.forwarder import pod_monitor
+from airm_connect.parts.forwarder.pipeline import Exporters
+
+
+def findings(metrics: Metrics, exporters: Exporters, view: View) -> Iterator[Finding]:
+    if metrics.forwarder == "pod-monitor" and not view.serves(f"{pod_monitor.API}/podmonitors"):
+        yield Finding(
+            "stop",
+            "Metrics",
+            "The cluster has no PodMonitor CRD.",
+            "Install Prometheus Operator, or choose another metrics.forwarder.",
+        )
+    if metrics.runs_forwarder or metrics.forwarder == "pod-monitor":
+        for other in _others(exporters, view):
+            yield Finding(
+                "warn",
+                "Metrics",
+                f"{other} also scrapes the exporter. If that reaches AIRM's store, AIRM counts each GPU twice.",
+                "In that case set metrics.forwarder to none, or stop the other.",
+            )
+
+
+def _others(exporters: Exporters, view: View) -> Iterator[str]:
+    for config in view.device_configs:
+        annotated = (
+            dig(config, "spec", "metricsExporter", key, "prometheus.io/scrape")
+            for key in ("podAnnotations", "serviceAnnotations")
+        )
+        if "true" in annotated:
+            yield f"Whatever follows the prometheus.io/scrape annotation of DeviceConfig {name_of(config)}"
+    for resource in discovery.preferred(view.served):
+        if resource.kind in ("PodMonitor", "ServiceMonitor", "OpenTelemetryCollector"):
+            with suppress(ApiError):  # Only advice, so not worth a permission.
+                for obj in view.items(resource.path()):
+                    if name_of(obj) != f"{exporters.namespace}/{pod_monitor.NAME}" and _scrapes(
+                        resource.kind, obj, exporters
+                    ):
+                        yield f"{resource.kind} {name_of(obj)}"
+
+
+def _scrapes(kind: str, obj: Json, exporters: Exporters) -> bool:
+    spec = obj["spec"]
+    if kind == "OpenTelemetryCollector":  # Cluster Forge's finds the pods by name.
+        return any(f"{each.name}-metrics-exporter" in str(spec.get("config")) for each in exporters.sets)
+    namespaces = dig(spec, "namespaceSelector", "matchNames") or [obj["metadata"]["namespace"]]
+    labels = (
+        airm.EXPORTER_POD_LABELS | {"daemonset-name": each.name}
+        if kind == "PodMonitor"
+        else {"app.kubernetes.io/service": f"{each.name}-metrics-exporter"}
+        for each in exporters.sets
+    )
+    in_reach = dig(spec, "namespaceSelector", "any") or exporters.namespace in namespaces
+    return bool(in_reach) and any(selects(spec.get("selector"), each) for each in labels)

@@ -1,0 +1,164 @@
+"""The forwarder, and what the store holds of this cluster."""
+
+import json
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import requests
+
+from airm_connect.config.fields import is_placeholder, reveal
+from airm_connect.config.metrics import Metrics, MetricsSecrets
+from airm_connect.config.stores import BUILT_IN
+from airm_connect.errors import ConnectError
+from airm_connect.findings.catalogue import fault, passed, skipped
+from airm_connect.findings.finding import Finding, few
+from airm_connect.kube.manifests import Json, present
+from airm_connect.kube.view import View
+from airm_connect.parts.forwarder.workload import NAME
+from airm_connect.parts.gpu_operator import exporter, scrapes
+from airm_connect.parts.gpu_operator.scrapes import Scrape
+from airm_connect.parts.kit import symptoms
+from airm_connect.parts.kit.subject import Subject
+
+_FORWARDER_DOWN = ("forwarding/pod-down", "forwarding/image-pull", "forwarding/part-missing")
+
+
+class StoreFault(ConnectError):
+    def __init__(self, finding: Finding) -> None:
+        super().__init__(finding.message)
+        self.finding = finding
+
+
+def _settings(subject: Subject) -> tuple[Metrics, MetricsSecrets]:
+    return (subject.config.metrics, subject.config) if subject.config else (Metrics(), MetricsSecrets())
+
+
+@contextmanager
+def _session(subject: Subject) -> Iterator[requests.Session]:
+    """Queries carry what the writes do."""
+    metrics, secrets = _settings(subject)
+    with requests.Session() as session, tempfile.TemporaryDirectory() as folder:
+        session.headers.update(
+            metrics.headers | present(Authorization=secrets.metrics_token and f"Bearer {reveal(secrets.metrics_token)}")
+        )
+        if secrets.metrics_password:
+            session.auth = (str(metrics.user).encode(), reveal(secrets.metrics_password).encode())  # type: ignore[assignment]
+        if metrics.ca:
+            session.verify = f"{folder}/ca.pem"
+            Path(session.verify).write_text(metrics.ca)
+        if metrics.client_certificate and secrets.metrics_client_key:
+            session.cert = f"{folder}/client.pem"
+            Path(session.cert).write_text(metrics.client_certificate + reveal(secrets.metrics_client_key))
+        yield session
+
+
+def counts(subject: Subject, label: str, selection: str) -> dict[str, int]:
+    """How many series of a selection have each value of a label."""
+    url = subject.options.query_url or _settings(subject)[0].prometheus_url
+    if not url or is_placeholder(url):
+        raise StoreFault(skipped("the store's query URL is not known: set metrics.queryUrl, or pass --query-url"))
+    down = ("store/pod-down", "store/image-pull")
+    try:
+        with _session(subject) as session:
+            query = {"query": f"count by ({label}) ({selection})"}
+            response = session.get(
+                f"{url.rstrip('/')}/api/v1/query", params=query, timeout=(5, 30), verify=session.verify
+            )
+    except requests.RequestException as error:
+        raise StoreFault(fault("store-unreachable", f"{url}: {type(error).__name__}", down)) from None
+    try:
+        return {
+            series["metric"].get(label, ""): int(series["value"][1]) for series in response.json()["data"]["result"]
+        }
+    except (ValueError, KeyError, TypeError):
+        raise StoreFault(
+            fault("store-refuses", f"{url} answers {response.status_code} {response.reason}", down)
+        ) from None
+
+
+def answers(subject: Subject) -> Iterator[Finding]:
+    metrics, _ = _settings(subject)
+    if metrics.store == "built-in":
+        built_in = subject.api.get(f"/apis/apps/v1/namespaces/{metrics.namespace}/statefulsets/{BUILT_IN}")
+        yield from symptoms.of(subject, built_in) if built_in else [fault("pod-down", f"{BUILT_IN} is gone")]
+    try:
+        clusters = counts(subject, "kube_cluster_name", "gpu_gfx_activity")
+    except StoreFault as error:
+        yield error.finding
+        return
+    yield passed(f"it answers, with GPUs of {len(clusters)} cluster{'s' * (len(clusters) != 1)}")
+
+
+def deployments(view: View) -> list[Json]:
+    return [each for each in view.deployments if each["metadata"]["name"] == NAME]
+
+
+def forwarder(subject: Subject) -> Iterator[Finding]:
+    running = deployments(subject.view)
+    for deployment in running:
+        yield from symptoms.of(subject, deployment)
+        yield from symptoms.without_proxy(subject, deployment)
+    per_node = any(each["metadata"]["name"].startswith(NAME) for each in subject.view.daemon_sets)
+    if _settings(subject)[0].runs_forwarder and not (running or per_node):
+        yield fault("part-missing", f"{NAME} is not installed")
+
+
+def samples(subject: Subject) -> Iterator[Finding]:
+    if not (subject.gpu_nodes and subject.cluster_name):
+        yield skipped("there is no GPU node, or no cluster name, to look for")
+        return
+    try:
+        yield from _samples(subject, subject.cluster_name)
+    except StoreFault as error:
+        yield skipped(error.finding.message, ("store",))
+
+
+def _samples(subject: Subject, name: str) -> Iterator[Finding]:
+    metrics, _ = _settings(subject)
+    # VictoriaMetrics hides its newest 30 seconds.
+    window = 4 * metrics.scrape_interval_seconds + (5 if metrics.store in ("built-in", "prometheus") else 60)
+    ours = f"kube_cluster_name={json.dumps(name)}"
+    fresh = counts(subject, "hostname", f"count_over_time(gpu_gfx_activity{{{ours}}}[{window}s])")
+    series = counts(subject, "hostname", f"gpu_gfx_activity{{{ours}}}")
+    gpus = counts(subject, "hostname", f"count by (hostname, gpu_id, gpu_partition_id) (gpu_gfx_activity{{{ours}}})")
+    # A node whose exporter is at fault has been reported there.
+    sound = {
+        node
+        for node, scrape in scrapes.every(subject).items()
+        if isinstance(scrape, Scrape) and not exporter.fault_of(scrape, name)
+    }
+    stale = subject.gpu_nodes.keys() - fresh.keys()
+    if renamed := next(_renamings(subject, ours, name, set(fresh)), None):
+        yield fault("samples-renamed", renamed, ("exporter-config", "name-mismatch", "exporter-metrics"))
+    elif stale:
+        at_source = ("exporter", "name-mismatch", "gpu-operator") * stale.isdisjoint(sound)
+        yield fault(
+            "samples-stale", f"none in {window} s from {few(stale & sound or stale)}", (*_FORWARDER_DOWN, *at_source)
+        )
+    if doubled := [node for node, count in series.items() if count > gpus.get(node, count)]:
+        yield fault(
+            "samples-doubled", f"{sum(series.values())} series for {sum(gpus.values())} GPUs, on {few(doubled)}"
+        )
+    yield passed(f"fresh samples of {sum(gpus.values())} GPUs from {len(fresh)} nodes")
+
+
+def _renamings(subject: Subject, ours: str, name: str, hostnames: set[str]) -> Iterator[str]:
+    if not hostnames:
+        others = counts(subject, "__name__", f'{{__name__=~".*gpu_gfx_activity.*",{ours}}}').keys() - {
+            "gpu_gfx_activity"
+        }
+        yield from (f"the store has {other}" for other in others)
+        spellings = counts(
+            subject, "kube_cluster_name", f"gpu_gfx_activity{{kube_cluster_name=~{json.dumps('(?i)' + name)}}}"
+        )
+        yield from (f"the store names the cluster {other}" for other in spellings.keys() - {name})
+    elif hostnames.isdisjoint(subject.gpu_nodes):
+        yield f"hostname is {few(hostnames)}, not the node's name"
+    for label, matcher in (
+        ("gpu_uuid is missing", 'gpu_uuid=""'),
+        ("workload_id became exported_workload_id", 'exported_workload_id!=""'),
+    ):
+        if nodes := counts(subject, "hostname", f"gpu_gfx_activity{{{ours},{matcher}}}"):
+            yield f"{label} on {few(nodes)}"

@@ -1,0 +1,97 @@
+"""Vector. It cannot discover pods, so one runs on each GPU node, where the exporter's Service leads to that node's."""
+
+import json
+
+from pydantic import SecretStr
+
+from airm_connect import airm
+from airm_connect.kube.manifests import Json, present
+from airm_connect.parts.forwarder import images
+from airm_connect.parts.forwarder.pipeline import (
+    CONFIG_FOLDER,
+    DATA_FOLDER,
+    JOB,
+    SECRET_FOLDER,
+    Pipeline,
+    Program,
+)
+from airm_connect.parts.kit.pods import NOBODY
+from airm_connect.parts.kit.record import ExporterSet
+
+_PORT = 9598
+
+# Vector sends empty labels as they are, and Thanos refuses those.
+_RELABEL = f"""\
+.tags = compact(object!(.tags))
+.tags.hostname = get_env_var!("NODE_NAME")
+.tags.instance = .tags.hostname
+.tags.job = "{JOB}"
+"""
+
+
+def config(pipeline: Pipeline, exporters: ExporterSet) -> Json:
+    seconds = pipeline.metrics.scrape_interval_seconds
+    scrape = {
+        "type": "prometheus_scrape",
+        "endpoints": [
+            f"http://{exporters.name}-metrics-exporter.{pipeline.exporters.namespace}.svc:{exporters.port}/metrics"
+        ],
+        "scrape_interval_secs": seconds,
+        "scrape_timeout_secs": min(seconds / 2, 10),
+        "proxy": {"enabled": False},
+    }
+    transforms: Json = {"relabelled": {"type": "remap", "inputs": ["exporter"], "source": _RELABEL}}
+    if pipeline.metrics.send == "airm":
+        transforms["wanted"] = {
+            "type": "filter",
+            "inputs": ["relabelled"],
+            "condition": f"includes({json.dumps(airm.METRICS)}, .name)",
+        }
+    basic = {"strategy": "basic", "user": pipeline.metrics.user, "password": "SECRET[store.password]"}
+    bearer = {"strategy": "bearer", "token": "SECRET[store.token]"}
+    auth = basic if pipeline.file("password") else pipeline.file("token") and bearer
+    sink = {
+        "type": "prometheus_remote_write",
+        "inputs": [list(transforms)[-1]],
+        "endpoint": pipeline.metrics.write_url,
+        "healthcheck": {"enabled": False},  # A GET, which stores refuse.
+        # After an outage, send every sample and in order.
+        "batch": {"aggregate": False},
+        "request": {"concurrency": "none"} | present(headers=pipeline.metrics.headers),
+        "buffer": {"type": "disk", "max_size": 2**30},
+    } | present(auth=auth, tls={name.replace("cert", "crt"): path for name, path in pipeline.tls.items()})
+    return {
+        "data_dir": DATA_FOLDER,
+        "sources": {"exporter": scrape, "own": {"type": "internal_metrics"}},
+        "transforms": transforms,
+        # For the probes. Vector's API would serve too, but it has no authentication.
+        "sinks": {
+            "store": sink,
+            "own_metrics": {"type": "prometheus_exporter", "inputs": ["own"], "address": f"0.0.0.0:{_PORT}"},
+        },
+    } | present(secret=auth and {"store": {"type": "directory", "path": SECRET_FOLDER}})
+
+
+def programs(pipeline: Pipeline) -> list[Program]:
+    # Vector pastes a secret into the config's text before it parses that.
+    escaped = {
+        name: SecretStr(json.dumps(secret.get_secret_value())[1:-1])
+        for name, secret in pipeline.files.items()
+        if name in ("password", "token") and isinstance(secret, SecretStr)
+    }
+    args = ["--config", f"{CONFIG_FOLDER}/vector.json"]
+    return [
+        Program(
+            images.VECTOR,
+            "vector.json",
+            json.dumps(config(pipeline, each), indent=2),
+            args,
+            _PORT,
+            "/metrics",
+            "/metrics",
+            NOBODY,
+            each,
+            escaped,
+        )
+        for each in pipeline.exporters.sets
+    ]

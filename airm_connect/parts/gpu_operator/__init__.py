@@ -1,0 +1,181 @@
+"""The AMD GPU Operator. For each DeviceConfig it runs the device plugin, the node labeller and the exporter."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from airm_connect.charts.images import Mirror
+from airm_connect.charts.sources import Chart
+from airm_connect.config.gpu import Gpu
+from airm_connect.config.settings import PartSettings, Site
+from airm_connect.errors import ConfigError, Problem
+from airm_connect.findings.consent import Harm
+from airm_connect.findings.finding import Finding
+from airm_connect.kube import workloads
+from airm_connect.kube.manifests import Json, dig, merge, name_of
+from airm_connect.kube.signature import Signature, in_group
+from airm_connect.kube.view import View
+from airm_connect.parts.gpu_operator import (
+    capacity,
+    claims,
+    device_config,
+    driver,
+    exporter,
+    reused,
+    rules,
+    scrapes,
+    smoke_test,
+    standalone,
+    values,
+)
+from airm_connect.parts.gpu_operator.subcharts import KMM, NFD
+from airm_connect.parts.kit.context import Context, Situation
+from airm_connect.parts.kit.install import Install, namespace_of
+from airm_connect.parts.kit.part import Need, Part
+from airm_connect.parts.kit.record import ExporterSet, Facts, Record
+from airm_connect.parts.kit.subject import Check, Subject
+
+if TYPE_CHECKING:
+    from airm_connect.config.models import StackConfig
+
+
+class GpuOperator(Part):
+    def config_problems(self, config: StackConfig) -> Iterable[Problem]:
+        return rules.problems(config.gpu, self.version(config.components.of(self).version))
+
+    def config_warnings(self, config: StackConfig) -> Iterator[Problem]:
+        if config.proxy_ca and config.gpu.driver.source == "build":
+            yield Problem("proxyCa", "cannot reach the driver build: exempt its hosts from interception, or precompile")
+        yield from rules.warnings(config.gpu)
+
+    def resolved(self, settings: PartSettings, facts: Facts) -> PartSettings:
+        off = {name: {"enabled": False} for name in self.subcharts if name in facts.site_subcharts}
+        return settings.model_copy(update={"values": merge(off, settings.values)})
+
+    def install(self, context: Context) -> Install:
+        config, only = context.config, context.facts.device_config_only
+        return self.build(context.settings(self), config, config.cluster_name, config.gpu, device_config_only=only)
+
+    def build(
+        self, settings: PartSettings, site: Site, cluster_name: str, gpu: Gpu, *, device_config_only: bool
+    ) -> Install:
+        namespace, version = namespace_of(self, settings), self.version(settings.version)
+        ours, daemon_sets = values.of(site, gpu, version), standalone.daemon_sets(gpu, namespace)
+        install = Install(
+            self,
+            settings,
+            ours,
+            before=tuple(values.support(gpu, namespace, cluster_name)),
+            after=tuple(device_config.device_configs(gpu, namespace, version)),
+            last=tuple(daemon_sets),
+            pod_security="privileged",
+            post_render=True,
+            objects_only=device_config_only,
+            skipped_crd_groups=values.skipped_crd_groups(merge(ours, settings.values)),
+        )
+        if not install.left_out and (problems := list(rules.problems(gpu, version, reused=device_config_only))):
+            raise ConfigError(problems)
+        return install
+
+    def mirrored(self, install: Install, mirror: Mirror, site: Site) -> Install:
+        build = {"spec": {"driver": {"imageBuild": {"baseImageRegistry": f"{mirror.prefix}/library"}}}}
+        return replace(
+            install,
+            our_values=merge(install.our_values, values.for_mirror(mirror, install.version)),
+            after=tuple(merge(each, build) if each["spec"]["driver"]["enable"] else each for each in install.after),
+        )
+
+    def exporters(self, context: Context) -> tuple[str, tuple[ExporterSet, ...]]:
+        """Their namespace and their pods: someone else's, where those take the place of ours."""
+        settings = context.settings(self)
+        namespace = namespace_of(self, settings)
+        ours = device_config.device_configs(context.config.gpu, namespace, self.version(settings.version))
+        return namespace, context.facts.their_exporters or ExporterSet.of(ours)
+
+    def outputs(self, config: StackConfig) -> Json:
+        return {"gpuDriver": device_config.driver(config.gpu.driver)}
+
+    def observe(self, situation: Situation) -> Json:
+        view, decision = situation.view, situation.decisions[self.key]
+        if decision.ours:
+            return {"device_config_only": False, "their_exporters": ()}
+        mark = view.marked.get(self.objects_mark)
+        handed_over = mark and mark.retain and not decision.reused
+        had_ours = not handed_over if mark else situation.facts.device_config_only
+        only = had_ours or (decision.reused and not view.device_configs)
+        return {"device_config_only": only, "their_exporters": () if only else ExporterSet.of(view.device_configs)}
+
+    def preflight(self, situation: Situation) -> Iterator[Finding | Harm]:
+        view, gpu, install = situation.view, situation.config.gpu, situation.install_of(self)
+        yield from claims.nodes(view, gpu if install else None)
+        yield from claims.settings(gpu, situation.facts.distribution, applied=bool(install))
+        if not install:
+            if situation.decisions[self.key].reused:
+                yield from reused.findings(self, view, situation.config.cluster_name)
+            return
+        existing = {name_of(each): each for each in view.device_configs}
+        live, installed = existing.get(name_of(install.after[0])), install.mark in view.marked
+        yield from claims.rivals(view, install, installed=installed)
+        yield from claims.dra_driver(view, installed=installed and bool(live))
+        yield from claims.standalone_labeller(gpu, live)
+        yield from claims.without_kmm(view, install, installed=installed and bool(live))
+        yield from driver.obstacles(view, gpu, install.version, dig(live, "spec", "driver") or {})
+        changes = (driver.changes(view, existing.get(name_of(wanted)), wanted) for wanted in install.after)
+        yield from dict.fromkeys(finding for found in changes for finding in found)
+
+    def preflight_without_cluster(self, config: StackConfig, previous: Record) -> Iterable[Finding]:
+        return driver.findings(previous.gpu_driver, device_config.driver(config.gpu.driver))
+
+    def dependants(self, view: View, objects: Iterable[str]) -> Iterable[str]:
+        running = view.items("/api/v1/pods", fieldSelector="status.phase!=Succeeded,status.phase!=Failed")
+        return [*objects, *(f"Pod {name_of(pod)}" for pod in running if workloads.asks_for_gpu(pod))]
+
+    def finalizers(self, view: View) -> Iterable[tuple[str, Json, frozenset[str]]]:
+        names = frozenset({"amd.node.kubernetes.io/deviceconfig-finalizer"})
+        return (("deviceconfigs.amd.com", each, names) for each in view.device_configs)
+
+    def sample_pods(self, subject: Subject) -> Iterable[Json]:
+        return list(scrapes.exporters(subject).values())[:3]
+
+    def calls_out(self, view: View) -> Iterable[Json]:
+        return view.controllers(KMM)[:1]
+
+    def checks(self) -> Mapping[str, Iterable[Check]]:
+        return {
+            self.row: [capacity.check],
+            "exporter": [
+                partial(exporter.config, operator=self.signature),
+                exporter.served,
+                partial(smoke_test.check, release=self.name),
+            ],
+        }
+
+
+_CHART = Chart("https://rocm.github.io/gpu-operator", "gpu-operator-charts")
+
+PART = GpuOperator(
+    key="gpuOperator",
+    name="amd-gpu-operator",
+    title="AMD GPU Operator",
+    versions=("v1.4.1", "v1.5.1"),
+    namespace="kube-amd-gpu",
+    controller=_CHART,
+    crds=_CHART,
+    needs=(Need("certManager"),),
+    reserved={"crds.defaultCR.install": "the chart's DeviceConfig would compete with ours for the nodes"},
+    signature=Signature(
+        "(rocm/|amd-)gpu-operator",
+        ("amd.com/v1alpha1/deviceconfigs",),
+        oldest="1.3.0",  # Earlier exporters cannot label a series with its project and workload.
+        crds=in_group("amd.com", "deviceconfigs remediationworkflowstatuses"),
+        label="gpu-operator-charts",
+        reconciles=("deviceconfigs.amd.com",),
+    ),
+    subcharts={"node-feature-discovery": NFD, "kmm": KMM},
+    templated_crds=("preflightvalidations.kmm.sigs.x-k8s.io",),
+    objects_mark="deviceConfig",
+    without_it="would lose their operator",
+)

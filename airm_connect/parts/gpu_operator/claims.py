@@ -1,0 +1,179 @@
+"""GPU nodes, and who else lays claim to them."""
+
+import re
+from collections.abc import Iterator
+
+from airm_connect import airm
+from airm_connect.config import gpus
+from airm_connect.config.gpu import DEFAULT_GPU, Gpu
+from airm_connect.findings.finding import Finding, obstacle
+from airm_connect.kube import discovery, versions, workloads
+from airm_connect.kube.api import ApiError
+from airm_connect.kube.manifests import Json, dig, name_of
+from airm_connect.kube.owners import Owner, applied_by_pulumi, owner_of
+from airm_connect.kube.view import View
+from airm_connect.parts.gpu_operator.device_config import pod_resources_path
+from airm_connect.parts.gpu_operator.partitions import allocatable
+from airm_connect.parts.gpu_operator.subcharts import KMM
+from airm_connect.parts.kit.install import Install
+from airm_connect.parts.kit.nodes import NODE_LABELS, gpu_nodes, taints
+
+_DRA_DRIVER = "gpu.amd.com"
+
+
+def nodes(view: View, gpu: Gpu | None) -> Iterator[Finding]:
+    """`gpu` is None where the DeviceConfig is someone else's."""
+    found = gpu_nodes(view)
+    if not found:
+        yield Finding(
+            "warn",
+            "GPU nodes",
+            "None is known to have an AMD GPU.",
+            "That is expected before NFD first labels them, and while a pool is scaled to zero.",
+        )
+        return
+    yield Finding("ok", "GPU nodes", f"{len(found)} found.")
+    if gpu is None:
+        return
+    for kind, label in NODE_LABELS.items():
+        if kind not in gpu.nodes and any(label in node["metadata"].get("labels", {}) for node in found):
+            yield Finding(
+                "warn", "GPU nodes", f"Some have {kind} GPUs, which get no plugin.", f"Add {kind} to gpu.nodes."
+            )
+    for name, names in taints(found, gpu.tolerations).items():
+        yield Finding(
+            "warn",
+            "GPU nodes",
+            f"Taint {name} keeps the plugin and the exporter off {len(names)} of them, such as {names[0]}.",
+            f"Add {name} to gpu.tolerations.",
+        )
+
+
+def settings(gpu: Gpu, detected: str, *, applied: bool) -> Iterator[Finding]:
+    if not applied:
+        if gpu.model_copy(update={"distribution": None}) != DEFAULT_GPU:
+            yield Finding(
+                "warn", "gpu", "The DeviceConfig is someone else's, so these settings have no effect.", "Remove them."
+            )
+        return
+    path = pod_resources_path(gpu)
+    if detected and gpu.distribution != detected:
+        message = f"It is {gpu.distribution}, but the cluster looks like {detected}."
+        yield Finding("warn", "gpu.distribution", message, f"Remove it: if {path} is wrong, no metric names its pod.")
+    else:
+        yield Finding("ok", "Kubelet", f"The exporter will use {path} ({gpu.distribution or 'distribution unknown'}).")
+    for name, profile in gpu.partitions.items():
+        offered = allocatable(profile.model, profile.groups, gpu.device_plugin.resource_naming_strategy)
+        yield Finding(
+            "ok",
+            "Partitions",
+            f"{name} gives {', '.join(f'{count} {resource}' for resource, count in offered.items())}.",
+        )
+
+
+def rivals(view: View, install: Install, *, installed: bool) -> Iterator[Finding]:
+    """Against our DeviceConfigs. Once those are `installed`, a stop would only block other changes."""
+    names = set(map(name_of, install.objects))
+    selectors = [each["spec"]["selector"] for each in install.after]
+    others = [
+        ("DeviceConfig", each)
+        for each in view.device_configs
+        if name_of(each) not in names
+        and any(
+            _overlap(view, dig(each, "spec", "selector") or {airm.GPU_NODE_LABEL: "true"}, own) for own in selectors
+        )
+    ] + [
+        ("DaemonSet", each)
+        for each in view.daemon_sets
+        if _is_device_plugin(each)
+        and not each["metadata"].get("ownerReferences")
+        and not (name_of(each) in names or (installed and applied_by_pulumi(each)))
+    ]
+    for kind, rival in others:
+        yield Finding(
+            "warn" if installed else "stop",
+            "GPU nodes",
+            f"{kind} {name_of(rival)}, from {owner_of(rival)}, already claims them.",
+            f"Run `kubectl delete {kind.lower()} {rival['metadata']['name']} -n {rival['metadata']['namespace']}`, "
+            "or set components.gpuOperator.mode to external.",
+        )
+
+
+def _is_device_plugin(daemon_set: Json) -> bool:
+    pod = daemon_set["spec"]["template"]["spec"]
+    text = f"{daemon_set['metadata']['name']} {pod['containers']}".lower()
+    if (tag := workloads.tag_of(daemon_set, "k8s-device-plugin")) is not None:
+        return "labeller" not in tag and "nvidia" not in text  # NVIDIA's image has the same name.
+    mounts = {str(dig(volume, "hostPath", "path")).rstrip("/") for volume in pod.get("volumes") or ()}
+    return f"{gpus.KUBELET_ROOT}/device-plugins" in mounts and bool(re.search("amd-?gpu|/dev/kfd", text))
+
+
+def dra_driver(view: View, *, installed: bool) -> Iterator[Finding]:
+    """Its DeviceClass proves nothing, since the operator's v1.5 chart makes one in any case."""
+    slices = (each for each in discovery.preferred(view.served) if each.plural == "resourceslices")
+    signs = [
+        *(f"DeviceConfig {name_of(each)}" for each in view.device_configs if dig(each, "spec", "draDriver", "enable")),
+        *(
+            f"DaemonSet {name_of(each)}"
+            for each in view.daemon_sets
+            if workloads.tag_of(each, "k8s-gpu-dra-driver") is not None
+        ),
+    ]
+    try:
+        for resource in slices:
+            found = view.items(resource.path(), metadata_only=True, fieldSelector=f"spec.driver={_DRA_DRIVER}")
+            signs += (f"ResourceSlice {name_of(each)}" for each in found)
+    except ApiError:
+        yield Finding(
+            "warn", "GPU nodes", "Not checked: whether a DRA driver offers them.", "Allow listing ResourceSlices."
+        )
+    if signs:
+        yield obstacle(
+            "GPU nodes",
+            f"AMD's DRA driver offers them already ({signs[0]}). Beside a device plugin, two pods can be given the "
+            "same GPU.",
+            "AIRM counts only the device plugin's amd.com/gpu, so have the DRA driver's owner remove it.",
+            stands=installed,
+        )
+
+
+def standalone_labeller(gpu: Gpu, live: Json | None) -> Iterator[Finding]:
+    """`live` is the stack's own DeviceConfig, if it has one."""
+    if gpu.device_plugin.standalone_labeller:
+        yield obstacle(
+            "gpu.devicePlugin.standaloneLabeller",
+            "With its own labeller off, the operator erases the amd.com/gpu.* node labels at every reconcile, and a "
+            "standalone one writes them only once. AIRM, Kaiwo and AIM Engine need them.",
+            "Remove the key. The operator's labeller takes gpu.devicePlugin.labellerFlags too.",
+            stands=dig(live, "spec", "devicePlugin", "enableNodeLabeller") is False,
+        )
+
+
+def without_kmm(view: View, install: Install, *, installed: bool) -> Iterator[Finding]:
+    values, key = install.values, "components.gpuOperator"
+    if dig(values, "kmm", "enabled") is not False or install.objects_only:
+        return
+    ours = Owner("Helm", install.release)
+    running = view.controllers(KMM)
+    if any(owner_of(each) != ours for each in running):
+        return
+    watches = versions.older(install.version, "1.5") or dig(values, "kmm", "watch") is not False
+    if any(each["spec"]["driver"]["enable"] for each in install.after):
+        cause, or_else = "only KMM can load a driver", ""
+    elif watches and not view.serves(KMM.apis[0]):
+        cause = f"{install.version} reconciles nothing without KMM's CRDs"
+        or_else = f" Or set {key}.values.kmm.watch to false, with {key}.version at v1.5.1."
+    else:
+        return
+    yield obstacle(
+        install.part.title,
+        f"kmm.enabled is false and the site runs no KMM, but {cause}.",
+        f"Remove {key}.values.kmm.enabled.{or_else}",
+        stands=installed and not running,
+    )
+
+
+def _overlap(view: View, first: Json, second: Json) -> bool:
+    if first.items() <= second.items() or second.items() <= first.items():
+        return True
+    return any((first | second).items() <= node["metadata"].get("labels", {}).items() for node in view.nodes)

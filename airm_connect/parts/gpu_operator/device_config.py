@@ -1,0 +1,114 @@
+"""The DeviceConfigs.
+
+Every switch is written out: the CRD's defaults differ by version, and by whether a block is present.
+"""
+
+from airm_connect import airm
+from airm_connect.config import gpus
+from airm_connect.config.gpu import Driver, Gpu
+from airm_connect.kube import versions
+from airm_connect.kube.manifests import Json, manifest, present
+from airm_connect.parts.gpu_operator import images, partitions
+from airm_connect.parts.kit.nodes import NODE_LABELS
+from airm_connect.parts.kit.pods import BUSYBOX
+
+# A selector cannot say "or", so each kind of node has a DeviceConfig of its own.
+_NAMES = {"physical": airm.DEVICE_CONFIG, "virtual": f"{airm.DEVICE_CONFIG}-vf"}
+
+
+def device_configs(gpu: Gpu, namespace: str, version: str) -> list[Json]:
+    return [
+        manifest("amd.com/v1alpha1", "DeviceConfig", name, namespace, spec=_spec(gpu, kind, version))
+        for kind, name in _NAMES.items()
+        if kind in gpu.nodes
+    ]
+
+
+def tolerations(gpu: Gpu) -> list[Json]:
+    return [
+        each.model_dump(exclude_none=True) | {"operator": "Equal" if each.value else "Exists"}
+        for each in gpu.tolerations
+    ]
+
+
+def pod_resources_path(gpu: Gpu) -> str:
+    """With a wrong one the exporter runs, and its pod labels are empty."""
+    root = gpu.kubelet_root or gpus.OTHER_KUBELET_ROOTS.get(gpu.distribution or "", gpus.KUBELET_ROOT)
+    return f"{root.rstrip('/')}/pod-resources"
+
+
+def _spec(gpu: Gpu, kind: str, version: str) -> Json:
+    tolerated = tolerations(gpu)
+    spec = {
+        "selector": {NODE_LABELS[kind]: "true"},
+        "driver": driver(gpu.driver) | present(tolerations=gpu.driver.source != "host" and tolerated),
+        "commonConfig": {"initContainerImage": BUSYBOX, "utilsContainer": {"image": images.GPU_UTILS}},
+        "devicePlugin": _plugin(gpu, version),
+        "metricsExporter": {
+            "enable": True,
+            "image": images.operand("device-metrics-exporter", version),
+            "serviceType": "ClusterIP",
+            "port": airm.EXPORTER_PORT,
+            "config": {"name": airm.EXPORTER_CONFIG},
+            "podResourceAPISocketPath": pod_resources_path(gpu),
+            **present(tolerations=tolerated),
+        },
+    }
+    if gpu.test_runner:
+        spec["testRunner"] = {
+            "enable": True,
+            "image": images.operand("test-runner", version),
+            **present(tolerations=tolerated),
+        }
+    if gpu.partitions and kind == "physical":
+        spec["configManager"] = {
+            "enable": True,
+            "image": images.operand("device-config-manager", version),
+            "config": {"name": partitions.CONFIG_MAP},
+            **present(configManagerTolerations=tolerated),
+        }
+    return spec
+
+
+def _plugin(gpu: Gpu, version: str) -> Json:
+    settings = gpu.device_plugin
+    plugin = {
+        "devicePluginImage": settings.image or images.DEVICE_PLUGIN,
+        "enableNodeLabeller": not settings.standalone_labeller,
+        "nodeLabellerImage": images.NODE_LABELLER,
+    }
+    if not versions.older(version, "1.5"):
+        plugin["enableDevicePlugin"] = settings.standalone == "none"
+    return plugin | present(
+        devicePluginArguments=settings.resource_naming_strategy == "mixed" and {"resource_naming_strategy": "mixed"},
+        nodeLabellerArguments=sorted(set(settings.labeller_flags) - set(gpus.LABELLER_ALWAYS)),
+        devicePluginTolerations=tolerations(gpu),
+        nodeLabellerTolerations=tolerations(gpu),
+    )
+
+
+def driver(settings: Driver) -> Json:
+    """The operator makes no difference between the two other sources: it builds an image that it does not find."""
+    if settings.source == "host":
+        return {"enable": False}
+    upgrade = settings.upgrade
+    signing = {"keySecret": {"name": settings.signing_key_secret}, "certSecret": {"name": settings.signing_cert_secret}}
+    return {
+        "enable": True,
+        "version": settings.version,
+        "image": settings.repository,
+        "blacklist": settings.blacklist,
+        "upgradePolicy": {
+            "enable": upgrade.automatic,
+            "maxParallelUpgrades": upgrade.max_parallel,
+            "maxUnavailableNodes": int(upgrade.max_unavailable)
+            if upgrade.max_unavailable.isdigit()
+            else upgrade.max_unavailable,
+            "rebootRequired": upgrade.reboot,
+            "nodeDrainPolicy": {"force": upgrade.force_drain, "timeoutSeconds": upgrade.drain_timeout_seconds},
+        },
+    } | present(
+        imageRegistrySecret=settings.registry_secret and {"name": settings.registry_secret},
+        imageSign=settings.signing_key_secret and signing,
+        amdgpuInstallerRepoURL=settings.installer_url,
+    )

@@ -1,0 +1,101 @@
+"""What the driver's settings will do to the nodes, and the settings that the operator cannot carry out."""
+
+import shlex
+from collections.abc import Iterator
+
+from airm_connect.config.gpu import Gpu
+from airm_connect.findings.consent import Harm, Loss
+from airm_connect.findings.finding import Finding, obstacle
+from airm_connect.kube import versions
+from airm_connect.kube.manifests import Json, dig, name_of
+from airm_connect.kube.view import View
+from airm_connect.parts.kit.nodes import gpu_nodes, taints
+
+_SUBJECT = "GPU driver"
+_UNMANAGED = (
+    "The operator will stop managing the driver but not unload it: KMM keeps loading the old one on every GPU node, "
+    "and nothing upgrades it"
+)
+# What the operator looks for in a node's osImage.
+_SYSTEMS = ("ubuntu", "coreos", "rhel", "red hat", "redhat")
+_SYSTEMS_FROM_1_5 = ("sles", "suse")
+
+
+def findings(before: Json, after: Json) -> Iterator[Finding]:
+    """Each is the `driver` block of a DeviceConfig."""
+    if before.get("enable") and not after["enable"]:
+        yield Finding("warn", _SUBJECT, f"{_UNMANAGED}.", "`pulumi up` will ask for your consent.")
+    elif after["enable"] and not before.get("enable"):
+        yield _warn("The operator will load its driver on every GPU node, in place of the node's own.")
+    elif after["enable"] and before.get("version") != after["version"]:
+        change = f"It goes from {before.get('version')} to {after['version']}"
+        if dig(after, "upgradePolicy", "enable"):
+            action = "drain and reboot" if dig(after, "upgradePolicy", "rebootRequired") else "drain"
+            yield _warn(f"{change}, so the operator will {action} every GPU node in turn.")
+        else:
+            fix = "Follow the operator's manual upgrade, or set gpu.driver.upgrade.automatic."
+            yield Finding("warn", _SUBJECT, f"{change}, but each node keeps its driver until you upgrade it.", fix)
+    elif after["enable"] and before.get("image") != after["image"]:
+        yield _warn("Its repository changes, so KMM may reload it on every GPU node, without a drain.")
+    if bool(before.get("blacklist")) != bool(after.get("blacklist")):
+        yield Finding(
+            "warn", _SUBJECT, "The blacklist changes, which takes effect when a node reboots.", "Plan the reboots."
+        )
+
+
+def _warn(message: str) -> Finding:
+    return Finding("warn", _SUBJECT, message, "Apply this in a maintenance window.")
+
+
+def changes(view: View, live: Json | None, wanted: Json) -> Iterator[Finding | Harm]:
+    """From a DeviceConfig as it is, if it exists, to the one that the stack describes."""
+    before, after = dig(live, "spec", "driver") or {}, wanted["spec"]["driver"]
+    name, namespace = wanted["metadata"]["name"], wanted["metadata"]["namespace"]
+    unload = f"`kubectl delete modules.kmm.sigs.x-k8s.io {name} -n {namespace}`, which ends every GPU workload"
+    if live and before.get("enable") and not after["enable"]:
+        kept = {"source": "build", "version": before.get("version"), "repository": before.get("image")}
+        keys = [f"--plaintext=gpu.driver.{key}={value}" for key, value in kept.items() if value]
+        yield Harm(
+            "driver",
+            _SUBJECT,
+            _UNMANAGED,
+            f"To keep it managed, describe it in gpu.driver, as the first command does. To unload it after the run, "
+            f"use {unload}.",
+            (Loss(f"DeviceConfig {name_of(live)}", live["metadata"]["uid"], f"{before.get('version')} unmanaged"),),
+            shlex.join(["pulumi", "config", "set-all", "--path", *keys]),
+        )
+        return
+    yield from findings(before, after)
+    module = f"/apis/kmm.sigs.x-k8s.io/v1beta1/namespaces/{namespace}/modules/{name}"
+    if live and not after["enable"] and view.may_find(module):
+        message = f"KMM still loads the driver that DeviceConfig {name_of(live)} no longer manages."
+        yield Finding("warn", _SUBJECT, message, f"Describe it in gpu.driver, or unload it with {unload}.")
+
+
+def obstacles(view: View, gpu: Gpu, operator_version: str, live: Json) -> Iterator[Finding]:
+    """`live` is the `driver` block that the cluster has so far."""
+    if gpu.driver.source == "host":
+        return
+    known, upgrade = gpu_nodes(view), gpu.driver.upgrade
+    # Before NFD has labelled any node, the stack's tolerations are the only sign of a tainted pool.
+    tainted = [*taints(known)] if known else [each.key or "of your pool" for each in gpu.tolerations]
+    if upgrade.automatic and upgrade.reboot and tainted:
+        policy = live.get("upgradePolicy") or {}
+        yield obstacle(
+            _SUBJECT,
+            f"The operator's reboot pod does not tolerate the taint {tainted[0]}, so an automatic upgrade would "
+            "drain a node and never reboot it.",
+            "Set gpu.driver.upgrade.reboot or gpu.driver.upgrade.automatic to false.",
+            stands=bool(policy.get("enable") and policy.get("rebootRequired"))
+            and live.get("version") == gpu.driver.version,
+        )
+    supported = _SYSTEMS if versions.older(operator_version, "1.5") else _SYSTEMS + _SYSTEMS_FROM_1_5
+    systems = {dig(node, "status", "nodeInfo", "osImage") for node in known or view.nodes} - {None, ""}
+    if others := sorted(system for system in systems if not any(word in system.lower() for word in supported)):
+        yield obstacle(
+            _SUBJECT,
+            f"GPU Operator {operator_version} can neither build nor load a driver on {', '.join(others)}.",
+            "Install the driver on those nodes yourself, and remove gpu.driver.",
+            # While it is unknown which nodes have the GPUs, they may be the supported ones.
+            stands=bool(live.get("enable")) or not (known or len(others) == len(systems)),
+        )

@@ -1,0 +1,91 @@
+"""What a reused GPU Operator's exporter lacks for AIRM, and the exact change."""
+
+import json
+import shlex
+from collections.abc import Iterator
+
+from airm_connect import airm
+from airm_connect.findings.finding import Finding
+from airm_connect.kube.manifests import Json, dig, merge, name_of
+from airm_connect.kube.view import View
+from airm_connect.parts.gpu_operator import values
+from airm_connect.parts.kit import advice
+from airm_connect.parts.kit.part import Part
+
+_APP = "amd-gpu-operator-config"
+
+
+def findings(part: Part, view: View, cluster_name: str) -> Iterator[Finding]:
+    changes: dict[str, Finding] = {}  # DeviceConfigs may share a ConfigMap.
+    for device_config in view.device_configs:
+        namespace, settings = (
+            device_config["metadata"]["namespace"],
+            dig(device_config, "spec", "metricsExporter") or {},
+        )
+        name = dig(settings, "config", "name") or airm.EXPORTER_CONFIG
+        config_map = view.fetch("configmaps", namespace, name)
+        current = advice.parse_config(dig(config_map, "data", "config.json"))
+        gaps = list(exporter_gaps(current, cluster_name))
+        if gaps:
+            text = json.dumps(_corrected(current or {}, cluster_name), separators=(",", ":"))
+            change = (
+                advice.edit("ConfigMap", config_map, {"data": {"config.json": text}}, "/data/config.json", _APP)
+                if config_map
+                else shlex.join(
+                    [
+                        "kubectl",
+                        "create",
+                        "configmap",
+                        name,
+                        "-n",
+                        namespace,
+                        f"--from-literal=config.json={text}",
+                    ]
+                )
+            )
+            changes[f"{namespace}/{name}"] = advice.required_change(
+                part, f"ConfigMap {namespace}/{name} {'; '.join(gaps)}.", change
+            )
+        if not (settings.get("enable") and dig(settings, "config", "name")):
+            patch = {"spec": {"metricsExporter": {"enable": True, "config": {"name": name}}}}
+            message = f"DeviceConfig {name_of(device_config)} runs no exporter with a config."
+            yield advice.required_change(
+                part,
+                message,
+                advice.edit("DeviceConfig", device_config, patch, "/spec/metricsExporter", _APP),
+            )
+        if dig(settings, "rbacConfig", "enable"):
+            message = f"DeviceConfig {name_of(device_config)} puts its exporter behind kube-rbac-proxy."
+            yield Finding("warn", part.title, message, "Our forwarder cannot scrape that: use your own.")
+    yield from changes.values()
+
+
+def exporter_gaps(config: Json | None, cluster_name: str) -> Iterator[str]:
+    if config is None:
+        yield "holds no valid config.json, so the exporter uses its defaults"
+        return
+    if dig(config, "CommonConfig", "MetricsFieldPrefix"):
+        yield "puts a prefix before every metric's name"
+    if (name := dig(config, "GPUConfig", "CustomLabels", airm.CLUSTER_LABEL)) != cluster_name:
+        yield f"names the cluster {name}" if name else "does not name the cluster"
+    pod_labels = [
+        key for key, value in airm.POD_LABELS.items() if dig(config, "GPUConfig", "ExtraPodLabels", key) != value
+    ]
+    if missing := [*_missing(config, "Labels"), *pod_labels, *_missing(config, "Fields")]:
+        yield f"lacks {', '.join(missing)}"
+
+
+def _missing(config: Json, key: str) -> list[str]:
+    listed = [str(name).upper() for name in dig(config, "GPUConfig", key) or ()]
+    if key == "Fields":  # With no list the exporter serves them all.
+        return [name.upper() for name in airm.METRICS if listed and name.upper() not in listed]
+    return [name for name in airm.OPTIONAL_LABELS if name not in listed]
+
+
+def _corrected(config: Json, cluster_name: str) -> Json:
+    """The site's config, with what AIRM needs added."""
+    corrected = merge(config, values.exporter_config(cluster_name))
+    for key in ("Labels", "Fields"):
+        if names := [*(dig(config, "GPUConfig", key) or ()), *_missing(config, key)]:
+            corrected["GPUConfig"][key] = names
+    return merge(corrected, {"CommonConfig": {"MetricsFieldPrefix": ""}}) if "CommonConfig" in config else corrected

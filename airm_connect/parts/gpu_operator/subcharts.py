@@ -1,0 +1,18 @@
+"""Node Feature Discovery (NFD), which labels the GPU nodes, and Kernel Module Management (KMM), which loads drivers."""
+
+from airm_connect.kube.signature import Signature, in_group
+
+NFD = Signature(
+    "node-feature-discovery|nfd",
+    ("nfd.k8s-sigs.io/v1alpha1/nodefeaturerules",),
+    crds=in_group("nfd.k8s-sigs.io", "nodefeatures nodefeaturegroups nodefeaturerules"),
+    label="node-feature-discovery",
+    reconciles=("nodefeaturegroups.nfd.k8s-sigs.io",),
+    lease="nfd-master.nfd.kubernetes.io",
+)
+KMM = Signature(
+    "kernel-module-management-(rhel\\d+-)?operator",
+    ("kmm.sigs.x-k8s.io/v1beta1/modules",),
+    crds=in_group("kmm.sigs.x-k8s.io", "modules nodemodulesconfigs preflightvalidations"),
+    reconciles=in_group("kmm.sigs.x-k8s.io", "modules nodemodulesconfigs"),
+)

@@ -1,0 +1,94 @@
+"""The GPU Operator's values, the exporter's config, and the objects around them."""
+
+import json
+from collections.abc import Iterator
+
+from airm_connect import airm
+from airm_connect.charts.images import Mirror
+from airm_connect.config import gpus
+from airm_connect.config.gpu import DEFAULT_GPU, Exporter, Gpu
+from airm_connect.config.settings import Site
+from airm_connect.kube import versions
+from airm_connect.kube.manifests import Json, dig, manifest, present
+from airm_connect.parts.gpu_operator import device_config, partitions, standalone
+from airm_connect.parts.kit import image_mirror, proxy
+
+# The chart ships each subchart's CRDs whether or not the subchart is on.
+_CRD_SWITCHES = {
+    "nfd.k8s-sigs.io": ("node-feature-discovery", "enabled"),
+    "kmm.sigs.x-k8s.io": ("kmm", "enabled"),
+    "argoproj.io": ("remediation", "installCRDs"),
+}
+
+
+def skipped_crd_groups(values: Json) -> tuple[str, ...]:
+    return tuple(group for group, path in _CRD_SWITCHES.items() if dig(values, *path) is False)
+
+
+def support(gpu: Gpu, namespace: str, cluster_name: str) -> Iterator[Json]:
+    """What must be there before the DeviceConfigs."""
+    yield exporter_config_map(namespace, cluster_name, gpu.exporter)
+    yield from standalone.support(gpu, namespace)
+    if gpu.partitions:
+        yield partitions.config_map(gpu.partitions, namespace)
+    if gpu.distribution == "gke":
+        yield _priority_quota(namespace)
+
+
+def for_mirror(mirror: Mirror, version: str) -> Json:
+    """A post-renderer never sees a hook, or a pod that KMM makes."""
+    name = mirror.pull_secret
+    manager = image_mirror.image_value(mirror, "docker.io/rocm/gpu-operator") | present(imagePullSecrets=name)
+    values = {
+        "controllerManager": {"manager": manager},
+        "node-feature-discovery": image_mirror.image_value(mirror, "registry.k8s.io/nfd/node-feature-discovery"),
+    }
+    if name:
+        workers = {f"relatedImage{task}PullSecret": name for task in ("Build", "Sign", "Worker")}
+        values["kmm"] = {"controller": {"manager": {"env": workers}}}
+        if not versions.older(version, "1.5"):  # Without this, those keys break its templates.
+            values["global"] = image_mirror.pull_secrets_value(mirror)
+    return values
+
+
+def of(site: Site, gpu: Gpu, version: str) -> Json:
+    values: Json = {"crds": {"defaultCR": {"install": False}}}
+    # Our list replaces the chart's, and NFD must stay on a node while it is partitioned or repaired.
+    nfd_needs = [gpus.PARTITIONING_TAINT | {"operator": "Equal"}]
+    if not versions.older(version, "1.5"):
+        # On by default, it brings Argo Workflows, whose CRDs may be someone else's.
+        values["remediation"] = {"enabled": False, "installCRDs": False}
+        nfd_needs.append({"key": "amd-gpu-unhealthy", "operator": "Exists", "effect": "NoSchedule"})
+    if gpu.tolerations:
+        values["node-feature-discovery"] = {"worker": {"tolerations": nfd_needs + device_config.tolerations(gpu)}}
+    if variables := proxy.environment(site):
+        values["global"] = {"proxy": {"env": variables}}
+    return values
+
+
+def exporter_config(cluster_name: str, extra: Exporter = DEFAULT_GPU.exporter) -> Json:
+    """With no `Fields` the exporter serves every metric, and with no prefix under the names AIRM queries."""
+    config = {
+        "Labels": sorted({*airm.OPTIONAL_LABELS, *extra.labels}),
+        "ExtraPodLabels": extra.pod_labels | airm.POD_LABELS,
+        "CustomLabels": extra.custom_labels | {airm.CLUSTER_LABEL: cluster_name},
+    }
+    return {
+        "GPUConfig": config | present(Fields=extra.fields and sorted({*extra.fields, *map(str.upper, airm.METRICS)}))
+    }
+
+
+def exporter_config_map(namespace: str, cluster_name: str, extra: Exporter) -> Json:
+    data = {"config.json": json.dumps(exporter_config(cluster_name, extra), indent=2, sort_keys=True) + "\n"}
+    return manifest("v1", "ConfigMap", airm.EXPORTER_CONFIG, namespace, data=data)
+
+
+def _priority_quota(namespace: str) -> Json:
+    """GKE admits the critical priority classes only in a namespace that has a quota for them."""
+    scope = {
+        "scopeName": "PriorityClass",
+        "operator": "In",
+        "values": ["system-node-critical", "system-cluster-critical"],
+    }
+    spec = {"hard": {"pods": "100k"}, "scopeSelector": {"matchExpressions": [scope]}}
+    return manifest("v1", "ResourceQuota", "critical-pods", namespace, spec=spec)

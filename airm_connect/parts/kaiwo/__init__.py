@@ -1,0 +1,101 @@
+"""Kaiwo, which runs AIRM's jobs and turns its quotas into Kueue's queues."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+
+from airm_connect.charts.images import Mirror
+from airm_connect.charts.sources import Chart
+from airm_connect.config.settings import PartSettings, Site
+from airm_connect.findings.catalogue import fault
+from airm_connect.findings.consent import Harm
+from airm_connect.findings.finding import Finding
+from airm_connect.kube.manifests import Json, dig
+from airm_connect.kube.signature import Signature, in_group
+from airm_connect.kube.view import View
+from airm_connect.parts.kaiwo import queues
+from airm_connect.parts.kit import image_mirror
+from airm_connect.parts.kit.context import Context, Situation
+from airm_connect.parts.kit.install import Install
+from airm_connect.parts.kit.part import Need, Part
+from airm_connect.parts.kit.subject import Check, Subject
+
+_SCHEDULER = "kaiwo-scheduler"
+_ITS_OWN = {"KaiwoConfig kaiwo", "KaiwoQueueConfig kaiwo"}
+
+
+class Kaiwo(Part):
+    def install(self, context: Context) -> Install:
+        return self.build(context.settings(self))
+
+    def build(self, settings: PartSettings) -> Install:
+        values = {"scheduler": {"enabled": True}}
+        if "gpuPreemption" not in settings.values:  # By default it polls a store that only AIRM's own cluster has.
+            values["gpuPreemption"] = {"enabled": False}
+        return Install(self, settings, values, optional_values=("gpuPreemption.enabled",))
+
+    def mirrored(self, install: Install, mirror: Mirror, site: Site) -> Install:
+        """Its scheduler runs in kube-system."""
+        secrets = image_mirror.pull_secrets(site, mirror, "kube-system") if install.namespace != "kube-system" else []
+        return replace(install, before=(*install.before, *secrets))
+
+    def preflight(self, situation: Situation) -> Iterable[Finding | Harm]:
+        view = situation.view
+        controllers = view.controllers(self.signature)
+        if not (controllers or situation.decisions[self.key].ours):
+            return ()
+        # An agent that is installed again has replaced the list with AIRM's before.
+        connected = "agent" in view.marked and view.marked["agent"].settled
+        return queues.findings(
+            view,
+            starts_kaiwo=situation.starts(self.key, controllers),
+            connects_agent=situation.starts("agent", view.agents()) and not connected,
+        )
+
+    def dependants(self, view: View, objects: Iterable[str]) -> Iterable[str]:
+        return (name for name in objects if name not in _ITS_OWN)
+
+    def deployments(self, view: View) -> list[Json]:
+        return super().deployments(view) + _schedulers(view)
+
+    def checks(self) -> Mapping[str, Iterable[Check]]:
+        return {self.row: [self._schedules_and_queues]}
+
+    def _schedules_and_queues(self, subject: Subject) -> Iterator[Finding]:
+        if not subject.view.controllers(self.signature):
+            return
+        if not _schedulers(subject.view):
+            yield fault("part-missing", f"{_SCHEDULER} is not installed, so no project pod is scheduled")
+        config = subject.api.get(queues.QUEUE_CONFIG)
+        if not config or dig(config, "status", "status") == "FAILED":
+            follows = ("kaiwo/pod-down", "kaiwo/image-pull", "kaiwo/api-missing")
+            yield fault("queue-config", "its status is FAILED" if config else "it does not exist", follows)
+
+
+def _schedulers(view: View) -> list[Json]:
+    return [each for each in view.deployments if each["metadata"]["name"] == _SCHEDULER]
+
+
+PART = Kaiwo(
+    key="kaiwo",
+    name="kaiwo",
+    title="Kaiwo",
+    versions=("v0.2.1",),
+    namespace="kaiwo-system",
+    controller=Chart("oci://ghcr.io/silogen", "kaiwo-operator-chart"),
+    crds=Chart("oci://ghcr.io/silogen", "kaiwo-crds-chart"),
+    needs=(Need("kueue", "crds"), Need("kuberay", "crds"), Need("appwrapper", "crds")),
+    reserved={"scheduler.enabled": "the agent sends every project pod to Kaiwo's scheduler"},
+    signature=Signature(
+        "kaiwo-operator",
+        tuple(f"kaiwo.silogen.ai/v1alpha1/kaiwo{kind}" for kind in ("jobs", "services", "queueconfigs")),
+        ("config.kaiwo.silogen.ai",),
+        crds=(
+            *in_group("kaiwo.silogen.ai", "gpuworkloads kaiwojobs kaiwoqueueconfigs kaiwoservices"),
+            "kaiwoconfigs.config.kaiwo.silogen.ai",
+        ),
+        label="kaiwo",
+        reconciles=in_group("kaiwo.silogen.ai", "kaiwojobs kaiwoqueueconfigs"),
+        lease="83fc2279.silogen.ai",
+    ),
+    without_it="would lose their controller, and new pods their scheduler",
+)

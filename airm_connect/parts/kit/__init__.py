@@ -1,0 +1,1 @@
+"""What parts are made with. `part.Part` says what one can do."""

@@ -1,0 +1,48 @@
+"""The exact change that someone else's object needs, in the form that lasts for its owner. We never make it."""
+
+import json
+import shlex
+
+from airm_connect.findings.finding import Finding
+from airm_connect.kube import manifests
+from airm_connect.kube.manifests import Json
+from airm_connect.kube.owners import owner_of
+from airm_connect.parts.kit.part import Part
+
+IN_CLUSTER_FORGE = "Argo CD would revert an edit. In Cluster Forge's cluster-values, add to values.yaml:"
+
+
+def parse_config(text: str | None) -> Json | None:
+    try:
+        config = json.loads(text or "")
+    except ValueError:
+        return None
+    return config if isinstance(config, dict) else None
+
+
+def edit(kind: str, obj: Json, patch: Json, pointer: str, app: str) -> str:
+    """How the object's owner makes a merge patch last. `pointer` is the field that it changes.
+
+    `app` is Cluster Forge's application, for an object that does not name its own.
+    """
+    name, namespace, owner = obj["metadata"]["name"], obj["metadata"].get("namespace"), owner_of(obj)
+    where = ["-n", namespace] if namespace else []
+    command = shlex.join(["kubectl", "patch", kind.lower(), name, *where, "--type=merge", "-p", json.dumps(patch)])
+    if owner.tool == "plain manifests":
+        return command
+    if owner.tool != "Argo CD":
+        return f"Make this change in the source of {owner} too, which would revert it:\n{command}"
+    # Cluster Forge hard-codes these objects, so the only value that helps lets the edit stand.
+    ignored = {
+        "group": obj["apiVersion"].rpartition("/")[0],
+        "kind": kind,
+        "name": name,
+        "jsonPointers": [pointer],
+    }
+    values = {"apps": {owner.name or app: {"ignoreDifferences": [ignored]}}}
+    return f"{IN_CLUSTER_FORGE}\n{manifests.dump(values)}Once that has synced, run:\n{command}"
+
+
+def required_change(part: Part, message: str, change: str) -> Finding:
+    fix = f"Have its owner make this change, or set components.{part.key}.mode to external:"
+    return Finding("stop", part.title, message, fix, change)

@@ -1,0 +1,44 @@
+"""What a part is told: of the stack when it builds its install, and of the cluster too in preflight."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from airm_connect.config.settings import PartSettings
+from airm_connect.kube import workloads
+from airm_connect.kube.manifests import Json
+from airm_connect.kube.view import View
+from airm_connect.parts.kit.decision import Decision
+from airm_connect.parts.kit.install import Install
+from airm_connect.parts.kit.part import Part
+from airm_connect.parts.kit.record import Facts
+
+if TYPE_CHECKING:
+    from airm_connect.config.models import StackConfig
+
+
+@dataclass(frozen=True)
+class Context:
+    config: StackConfig
+    decisions: Mapping[str, Decision]
+    facts: Facts
+
+    def settings(self, part: Part) -> PartSettings:
+        return self.config.components.of(part)
+
+
+@dataclass(frozen=True)
+class Situation(Context):
+    view: View
+    installs: tuple[Install, ...] = ()
+
+    def install_of(self, part: Part) -> Install | None:
+        return next((each for each in self.installs if each.part is part), None)
+
+    def starts(self, key: str, controllers: list[Json]) -> bool:
+        """Whether this run sets the part going. It does not, for a settled one whose pod is merely down."""
+        decision = self.decisions[key]
+        acts = decision.ours and (key not in self.view.marked or bool(decision.resume))
+        return acts and not any(map(workloads.is_available, controllers))

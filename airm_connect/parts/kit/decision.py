@@ -1,0 +1,38 @@
+"""Whether this stack installs a part, reuses it, or leaves it alone."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from airm_connect.config.settings import PartSettings
+from airm_connect.parts.kit.install import namespace_of
+from airm_connect.parts.kit.part import Part
+
+THIS_STACK = "this stack"
+EXTERNAL = "external"
+
+
+@dataclass(frozen=True)
+class Decision:
+    owner: str
+    """`THIS_STACK`, `EXTERNAL`, or whoever runs the installation that we reuse."""
+    version: str = ""
+    namespace: str = ""
+    resume: Literal["", "retry", "reinstall"] = ""
+    """What a release of ours needs although its inputs have not changed."""
+    leftover_crds: tuple[str, ...] = ()
+    """CRDs that nobody manages any more, which the install takes over."""
+
+    @property
+    def ours(self) -> bool:
+        return self.owner == THIS_STACK
+
+    @property
+    def reused(self) -> bool:
+        return self.owner not in (THIS_STACK, EXTERNAL)
+
+
+def as_configured(part: Part, settings: PartSettings) -> Decision:
+    """The decision on an empty cluster."""
+    if settings.mode == "external":
+        return Decision(EXTERNAL)
+    return Decision(THIS_STACK, part.version(settings.version), namespace_of(part, settings))

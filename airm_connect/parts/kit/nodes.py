@@ -1,0 +1,32 @@
+"""The nodes that have AMD GPUs, and their taints."""
+
+from collections.abc import Collection
+
+from airm_connect import airm
+from airm_connect.config.gpu import Toleration
+from airm_connect.kube.manifests import Json, dig
+from airm_connect.kube.view import View
+
+NODE_LABELS = {"physical": airm.GPU_NODE_LABEL, "virtual": airm.VIRTUAL_GPU_NODE_LABEL}
+# Kubernetes and the GPU Operator set these for a while, and mean them to keep pods off.
+_PASSING_TAINTS = ("node.kubernetes.io/", "amd-dcm", "amd-gpu-driver-upgrade")
+
+
+def gpu_nodes(view: View) -> list[Json]:
+    return [
+        node
+        for node in view.nodes
+        if any(dig(node, "metadata", "labels", label) == "true" for label in NODE_LABELS.values())
+        or any(name.startswith("amd.com/") for name in dig(node, "status", "capacity") or ())
+    ]
+
+
+def taints(nodes: list[Json], tolerations: Collection[Toleration] = ()) -> dict[str, list[str]]:
+    """The site's own taints that keep a pod with these tolerations off, each with its nodes."""
+    tainted: dict[str, list[str]] = {}
+    for node in nodes:
+        for taint in dig(node, "spec", "taints") or ():
+            lasting = taint["effect"] != "PreferNoSchedule" and not taint["key"].startswith(_PASSING_TAINTS)
+            if lasting and not any(toleration.covers(taint) for toleration in tolerations):
+                tainted.setdefault(f"{taint['key']}:{taint['effect']}", []).append(node["metadata"]["name"])
+    return tainted

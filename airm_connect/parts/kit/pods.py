@@ -1,0 +1,39 @@
+"""Small pieces of a pod spec."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+
+from pydantic import SecretStr
+
+from airm_connect.config.fields import reveal
+from airm_connect.kube.manifests import Json
+
+NOBODY = 65534
+BUSYBOX = "docker.io/library/busybox:1.36"
+
+
+def literal(text: str) -> str:
+    """Kubernetes expands $(NAME) and $$ in a container's arguments and variables."""
+    return text.replace("$", "$$")
+
+
+def env(variables: Mapping[str, object]) -> list[Json]:
+    return [{"name": name, "value": value} for name, value in variables.items()]
+
+
+def restricted(container: Json, user: int) -> Json:
+    """A pod that Pod Security's `restricted` admits."""
+    confinement = {"allowPrivilegeEscalation": False, "readOnlyRootFilesystem": True, "capabilities": {"drop": ["ALL"]}}
+    identity = {"runAsNonRoot": True, "runAsUser": user, "runAsGroup": user, "fsGroup": user}
+    return {
+        "nodeSelector": {"kubernetes.io/os": "linux"},
+        "securityContext": identity | {"seccompProfile": {"type": "RuntimeDefault"}},
+        "containers": [container | {"securityContext": confinement}],
+    }
+
+
+def secret_digest(data: Mapping[str, str | SecretStr], salt: str) -> SecretStr:
+    """Restarts a pod when its Secret changes. Slow to guess from, since more people may read pods than Secrets."""
+    content = json.dumps({name: reveal(value) for name, value in data.items()}, sort_keys=True)
+    return SecretStr(hashlib.scrypt(content.encode(), salt=salt.encode(), n=2**14, r=8, p=1, dklen=16).hex())

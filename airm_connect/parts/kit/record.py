@@ -1,0 +1,93 @@
+"""The stack's outputs, as the record that the next run reads back. Each field has a default, for older stacks."""
+
+from collections.abc import Iterable
+from typing import Self
+
+from pydantic import BaseModel
+from pydantic.alias_generators import to_camel
+
+from airm_connect import airm
+from airm_connect.kube.manifests import Json, dig, present
+from airm_connect.parts.kit.decision import EXTERNAL, THIS_STACK
+
+
+class _Stored(BaseModel, frozen=True, alias_generator=to_camel, validate_by_name=True, hide_input_in_errors=True):
+    pass
+
+
+class ExporterSet(BaseModel, frozen=True):
+    """The exporter pods of one DeviceConfig."""
+
+    name: str = airm.DEVICE_CONFIG
+    port: int = airm.EXPORTER_PORT
+    selector: dict[str, str] = {airm.GPU_NODE_LABEL: "true"}
+    tolerations: list[Json] = []
+
+    @classmethod
+    def of(cls, device_configs: Iterable[Json]) -> tuple[Self, ...]:
+        return tuple(
+            cls(
+                name=each["metadata"]["name"],
+                **present(
+                    port=exporter.get("port"),
+                    selector=exporter.get("selector") or each["spec"].get("selector"),
+                    tolerations=exporter.get("tolerations"),
+                ),
+            )
+            for each in device_configs
+            if (exporter := dig(each, "spec", "metricsExporter"))
+        )
+
+
+class Facts(_Stored, frozen=True):
+    """What else the resources depend on, stored so that a preview without the cluster agrees."""
+
+    site_subcharts: tuple[str, ...] = ()
+    """The subcharts that the site runs itself."""
+    device_config_only: bool = False
+    """The GPU Operator is reused, but its DeviceConfig is ours."""
+    distribution: str = ""
+    secrets_api: str = ""
+    """The API version that someone else's External Secrets Operator serves."""
+    direct_hosts: tuple[str, ...] = ()
+    """The cluster's own addresses and domains, for NO_PROXY."""
+    their_exporters: tuple[ExporterSet, ...] = ()
+    their_runtime_config: bool = False
+    """AIM Engine's runtime config is someone else's."""
+
+    def stored(self) -> Json:
+        return self.model_dump(mode="json", by_alias=True)
+
+    @classmethod
+    def recalled(cls, outputs: Json) -> Self:
+        return cls.model_validate(outputs.get("facts") or {})
+
+
+class StoredPart(_Stored, frozen=True):
+    owner: str = EXTERNAL
+    version: str = ""
+    namespace: str = ""
+    retain: bool = False
+
+    @property
+    def ours(self) -> bool:
+        return self.owner == THIS_STACK
+
+    def stored(self) -> Json:
+        return present(**self.model_dump())
+
+
+class Record(_Stored, frozen=True):
+    cluster_name: str = ""
+    cluster_uid: str = ""
+    claim: str | None = None
+    """The stack's token. Empty where it is known to have none, and None where only its state could tell."""
+    parts: dict[str, StoredPart] = {}
+    facts: Facts = Facts()
+    digests: dict[str, str] = {}
+    """Of each part that the stack installs, so that the next run looks into only the charts that change."""
+    gpu_driver: Json = {}
+    """The `driver` block of our DeviceConfigs."""
+
+    def part(self, key: str) -> StoredPart:
+        return self.parts.get(key, StoredPart())

@@ -1,0 +1,119 @@
+"""The cluster that `verify` looks at, and what its checks share of it."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, wraps
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from airm_connect import airm
+from airm_connect.findings.finding import Finding
+from airm_connect.kube import workloads
+from airm_connect.kube.api import Api
+from airm_connect.kube.manifests import Json, dig, secrets_in, selects
+from airm_connect.kube.view import View
+from airm_connect.parts.kit.install import Install
+from airm_connect.parts.kit.nodes import gpu_nodes
+
+if TYPE_CHECKING:
+    from airm_connect.config.models import StackConfig
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Options:
+    timeout: float = 60
+    query_url: str | None = None
+    airm_url: str | None = None
+    airm_token: str = field(default="", repr=False)
+    probe: bool = False
+    smoke_test: bool = False
+
+
+@dataclass
+class Subject:
+    api: Api
+    view: View
+    pods: list[Json]
+    config: StackConfig | None
+    """With preflight's decisions written in. None for a cluster that was connected by hand."""
+    options: Options
+    installs: tuple[Install, ...] = ()
+    """What the stack has installed."""
+    _results: dict[object, Any] = field(default_factory=dict)
+    _locks: dict[object, threading.Lock] = field(default_factory=dict)
+
+    @cached_property
+    def agent(self) -> Json | None:
+        return next(iter(self.view.agents()), None)
+
+    def agent_variable(self, name: str) -> str | None:
+        return self.view.variable(self.agent, name) if self.agent else None
+
+    @cached_property
+    def cluster_name(self) -> str | None:
+        """The agent's, which is the one that AIRM goes by."""
+        return self.agent_variable(airm.CLUSTER_LABEL) or (self.config.cluster_name if self.config else None)
+
+    @cached_property
+    def gpu_nodes(self) -> dict[str, Json]:
+        return {node["metadata"]["name"]: node for node in gpu_nodes(self.view)}
+
+    def pods_of(self, workload: Json) -> Iterator[Json]:
+        namespace, selector = workload["metadata"]["namespace"], workload["spec"]["selector"]
+        return (
+            pod
+            for pod in self.pods
+            if pod["metadata"]["namespace"] == namespace and selects(selector, pod["metadata"].get("labels", {}))
+        )
+
+    def log(self, pod: Json, **query: str) -> str:
+        container = pod["spec"]["containers"][0]["name"]
+        return self.api.text(f"{workloads.pod_path(pod)}/log", **{"container": container, "tailLines": "2000"} | query)
+
+    @cached_property
+    def _secrets(self) -> list[str]:
+        given = [secret.get_secret_value() for secret in secrets_in(dict(self.config or {}))]
+        known = (*given, self.agent_variable("RABBITMQ_PASSWORD") or "", self.options.airm_token)
+        return sorted(filter(None, map(str.strip, known)), key=len, reverse=True)
+
+    def redacted(self, text: str) -> str:
+        """The agent logs its broker's URL, password and all, when that does not parse."""
+        text = re.sub(r"(amqps?://)[^\n]*@|(\w+://)[^/\s]*@", r"\1\2[secret]@", text)
+        for secret in self._secrets:
+            text = text.replace(secret, "[secret]")
+        # An earlier cluster-secret, which nothing here knows any more.
+        return re.sub(r"(?<!sha256:)\b[0-9a-f]{64}\b", "[secret]", text)
+
+
+Check = Callable[[Subject], Iterable[Finding]]
+
+
+def once(read: Callable[[Subject], _T]) -> Callable[[Subject], _T]:
+    """For a costly read that checks share, although they run side by side."""
+
+    @wraps(read)
+    def shared(subject: Subject) -> _T:
+        with subject._locks.setdefault(read, threading.Lock()):
+            if read not in subject._results:
+                subject._results[read] = read(subject)
+        result: _T = subject._results[read]
+        return result
+
+    return shared
+
+
+def slim_pod(pod: Json) -> Json:
+    """A large cluster's pods would take gigabytes as they come."""
+    kept = ("name", "image", "ports", "resources")
+    spec = {"containers": [{key: each[key] for key in kept if key in each} for each in pod["spec"]["containers"]]}
+    metadata = {key: pod["metadata"][key] for key in ("name", "namespace", "labels") if key in pod["metadata"]}
+    return {
+        "metadata": metadata,
+        "spec": spec | ({"nodeName": node} if (node := dig(pod, "spec", "nodeName")) else {}),
+        "status": pod["status"],
+    }

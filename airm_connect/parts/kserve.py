@@ -1,0 +1,97 @@
+"""KServe, which runs the model servers that AIM Engine asks for."""
+
+import json
+from collections.abc import Iterable, Iterator
+
+from airm_connect.charts.sources import Chart
+from airm_connect.config.settings import PartSettings
+from airm_connect.findings.finding import Finding
+from airm_connect.kube import versions
+from airm_connect.kube.manifests import dig, merge
+from airm_connect.kube.signature import Signature, in_group
+from airm_connect.kube.view import View
+from airm_connect.parts.kit import advice
+from airm_connect.parts.kit.context import Context, Situation
+from airm_connect.parts.kit.install import Install
+from airm_connect.parts.kit.part import Need, Part
+
+
+class KServe(Part):
+    def refuses(self, version: str) -> str | None:
+        if versions.older(version, "0.17"):
+            return None
+        return "from 0.17 KServe comes in other charts. Use 0.16, or install it yourself"
+
+    def install(self, context: Context) -> Install:
+        return self.build(context.settings(self))
+
+    def build(self, settings: PartSettings) -> Install:
+        unset = {"cpu": "", "memory": ""}
+        values = {
+            "controller": {
+                "deploymentMode": "Standard",  # The default needs Knative.
+                "gateway": {"disableIngressCreation": True},  # Or each model gets an Ingress with no authentication.
+            },
+            # The default limits of 1 CPU and 2 GiB would apply to every model server.
+            "inferenceservice": {"resources": {"limits": unset, "requests": unset}},
+        }
+        return Install(self, settings, {"kserve": values}, post_render=True)
+
+    def preflight(self, situation: Situation) -> Iterable[Finding]:
+        decision = situation.decisions[self.key]
+        return _reused(situation.view, decision.namespace) if decision.reused else ()
+
+
+def _reused(view: View, namespace: str) -> Iterator[Finding]:
+    config_map = view.fetch("configmaps", namespace, "inferenceservice-config")
+    if not config_map:
+        needs = "Check that its mode is Standard, and that it sets no default limits."
+        yield Finding("warn", PART.title, "Its config could not be read.", needs)
+        return
+    deploy, services = (
+        advice.parse_config(dig(config_map, "data", key)) or {} for key in ("deploy", "inferenceService")
+    )
+    gaps, data = [], {}
+    if (mode := deploy.get("defaultDeploymentMode")) not in ("Standard", "RawDeployment"):
+        gaps.append(f"its default mode is {mode or 'Knative'}, and AIM Engine's models need Standard")
+        # The names changed in 0.16, which still takes the old ones.
+        data["deploy"] = deploy | {"defaultDeploymentMode": "Standard" if mode == "Knative" else "RawDeployment"}
+    unset = dict.fromkeys(("cpuLimit", "memoryLimit", "cpuRequest", "memoryRequest"), "")
+    if "resource" not in services or any(dig(services, "resource", key) for key in ("cpuLimit", "memoryLimit")):
+        gaps.append("its default limits are not cleared, so a model that asks for more is refused")
+        data["inferenceService"] = merge(services, {"resource": unset})
+    if gaps:
+        patch = {"data": {key: json.dumps(value) for key, value in data.items()}}
+        yield Finding(
+            "warn",
+            PART.title,
+            f"No model will run: {', and '.join(gaps)}.",
+            "Have its owner make this change, which applies to all its users:",
+            advice.edit("ConfigMap", config_map, patch, "/data", PART.name),
+        )
+
+
+PART = KServe(
+    key="kserve",
+    name="kserve",
+    title="KServe",
+    versions=("v0.16.0",),
+    namespace="kserve-system",
+    controller=Chart("oci://ghcr.io/kserve/charts", "kserve"),
+    crds=Chart("oci://ghcr.io/kserve/charts", "kserve-crd"),
+    needs=(Need("certManager"),),
+    signature=Signature(
+        "kserve-controller",
+        ("serving.kserve.io/v1beta1/inferenceservices",),
+        crds=in_group(
+            "serving.kserve.io",
+            "clusterservingruntimes clusterstoragecontainers inferencegraphs inferenceservices localmodelcaches "
+            "localmodelnodegroups localmodelnodes servingruntimes trainedmodels",
+        ),
+        label="kserve-controller-manager",
+        reconciles=in_group("serving.kserve.io", "inferenceservices servingruntimes"),
+        lease="kserve-controller-manager-leader-lock",
+        webhooks=r"inferenceservice\.kserve-webhook-server\..*",
+    ),
+    serves="aimEngine",
+)

@@ -1,0 +1,27 @@
+"""KubeRay. Kaiwo cannot start without its CRDs."""
+
+from airm_connect.charts.sources import Chart
+from airm_connect.kube.signature import Signature, in_group
+from airm_connect.parts.kit.part import Part
+
+_CHART = Chart("https://ray-project.github.io/kuberay-helm/", "kuberay-operator")
+
+PART = Part(
+    key="kuberay",
+    name="kuberay-operator",
+    title="KubeRay",
+    versions=("1.4.2",),
+    namespace="kuberay-system",
+    controller=_CHART,
+    crds=_CHART,
+    signature=Signature(
+        "kuberay[/-]operator",
+        ("ray.io/v1/rayjobs", "ray.io/v1/rayservices"),
+        crds=in_group("ray.io", "rayclusters rayjobs rayservices"),
+        label="kuberay-operator",
+        reconciles=in_group("ray.io", "rayjobs rayservices"),
+        never_reconciles=("clusterqueues.kueue.x-k8s.io",),  # Kueue writes the status of the workloads that it admits.
+        lease="ray-operator-leader",
+    ),
+    serves="kaiwo",
+)

@@ -1,0 +1,141 @@
+"""From installs to steps and their edges."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from pydantic.alias_generators import to_snake
+
+from airm_connect.charts import contents
+from airm_connect.charts.sources import Chart, Source
+from airm_connect.charts.staging import Staging
+from airm_connect.kube.manifests import Json, label_of
+from airm_connect.parts.kit.install import Handling, Install
+from airm_connect.parts.kit.part import Need, Part
+from airm_connect.parts.registry import PARTS
+from airm_connect.plan.steps import Bundle, Manifest, Mark, Namespace, Object, Password, Release, Restart, Step
+
+Steps = tuple[Step, ...]
+
+
+@dataclass(frozen=True)
+class Plan:
+    project: Path
+    steps: Steps
+    """Each after all that it waits for."""
+    provides: Mapping[Need, Steps]
+    """What must be done for a part's CRDs to be served, or for it to count as running."""
+
+    @classmethod
+    def of(cls, installs: Sequence[Install], staging: Staging) -> Self:
+        """`installs` holds each part after those that it needs."""
+        builder = _Builder(staging, staging.stage_all(installs))
+        for install in sorted(installs, key=lambda install: not _starts_at_once(install)):
+            builder.add(install)
+        return cls(staging.project, tuple(builder.steps), builder.provides)
+
+    @property
+    def installs(self) -> list[Install]:
+        """With their final values."""
+        return list({id(step.install): step.install for step in self.steps}.values())
+
+    def steps_of(self, install: Install) -> Iterable[Step]:
+        return (step for step in self.steps if step.install is install)
+
+
+def _starts_at_once(install: Install) -> bool:
+    """Bundles go after the marks of such parts, which let the first releases begin: Pulumi gives dynamic providers
+    four threads, and the bundles would hold all of those for many seconds."""
+    return bool(install.mark) and not (install.bundle or install.part.needs)
+
+
+@dataclass
+class _Builder:
+    staging: Staging
+    files: Mapping[Source, Path]
+    steps: list[Step] = field(default_factory=list)
+    provides: dict[Need, Steps] = field(default_factory=dict)
+
+    def add(self, install: Install) -> None:
+        part = install.part
+        if install.optional_values and install.controller:
+            install = install.fitted_to(contents.default_values(self.staging.project / self.files[install.controller]))
+        bundle = self._bundle(install)
+        if install.password:
+            self.steps.append(Password(install, install.password, ()))
+        homes = self._add(Namespace(install, stem, (), namespace, level) for stem, namespace, level in install.homes)
+        ready = (*filter(None, [bundle]), *homes, *self._objects(install, install.before, homes))
+        ready += self._prerequisites(part)
+        for obj in install.chain:
+            ready += self._objects(install, [obj], ready, gated=True)
+        running = self._controller(install, ready)
+        running += self._objects(install, install.after, running, schema_from=bundle)
+        running += self._objects(install, install.last, running)
+        running += self._objects(install, install.kept, running, kept=True)
+        if install.restarts:
+            self.steps.append(Restart(install, f"{part.name}-restart", running, install.restarts))
+        self.provides |= {Need(part.key, "crds"): (bundle,) if bundle else running, Need(part.key): running}
+
+    def _add(self, steps: Iterable[Step]) -> Steps:
+        added = tuple(steps)
+        self.steps += added
+        return added
+
+    def _prerequisites(self, part: Part) -> Steps:
+        """A part that is left out passes on its own."""
+        return tuple(
+            step
+            for need in part.needs
+            for step in (self.provides[need] if need in self.provides else self._prerequisites(PARTS[need.part]))
+        )
+
+    def _bundle(self, install: Install) -> Bundle | None:
+        if not install.bundle:
+            return None
+        first = tuple(step for step in self.steps if isinstance(step, Mark) and _starts_at_once(step.install))
+        self.steps.append(bundle := Bundle(install, install.part.name, first, self.files[install.bundle]))
+        return bundle
+
+    def _controller(self, install: Install, ready: Steps) -> Steps:
+        """The mark is removed with the uninstall, so it waits for all that the controller needs."""
+        if not install.mark:
+            return ready
+        name = install.part.name
+        mark = self._add(
+            [Mark(install, to_snake(install.mark).replace("_", "-") if install.objects_only else name, ready)]
+        )
+        if not install.controller:
+            return mark
+        file = self.files[install.controller]
+        if isinstance(install.controller, Chart):
+            return self._add([Release(install, name, mark, file, self.staging.post_renderer(install))])
+        return self._add([Manifest(install, name, mark, file)])
+
+    def _objects(
+        self,
+        install: Install,
+        objects: Iterable[Json],
+        after: Steps,
+        *,
+        kept: bool = False,
+        gated: bool = False,
+        schema_from: Bundle | None = None,
+    ) -> Steps:
+        retain = kept or install.settings.retain
+        return self._add(
+            Object(install, _stem(obj), after, obj, _handling(install, obj), retain, gated, schema_from)
+            for obj in objects
+        )
+
+
+def _handling(install: Install, obj: Json) -> Handling:
+    """Our DaemonSets run on GPU nodes, for which nothing waits."""
+    return install.handling.get(label_of(obj), Handling("never" if obj["kind"] == "DaemonSet" else "usual"))
+
+
+def _stem(obj: Json) -> str:
+    """A part may have a pull secret of one name in its own namespace and in kube-system."""
+    metadata = obj["metadata"]
+    twin = obj.get("type") == "kubernetes.io/dockerconfigjson" and metadata["namespace"] == "kube-system"
+    return str(metadata["name"].removeprefix("airm-")) + "-kube-system" * twin

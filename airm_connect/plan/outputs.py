@@ -1,0 +1,29 @@
+"""The stack's outputs: for people, and as the record that the next run reads back."""
+
+from collections.abc import Iterable
+from functools import reduce
+
+from airm_connect.kube.manifests import Json, merge
+from airm_connect.parts.kit.context import Context
+from airm_connect.parts.kit.install import Install
+from airm_connect.parts.kit.record import StoredPart
+from airm_connect.parts.registry import EVERY_PART, PARTS
+
+
+def describe(context: Context, installs: Iterable[Install]) -> Json:
+    parts = {
+        key: StoredPart(
+            owner=decision.owner,
+            version=decision.version,
+            namespace=decision.namespace,
+            retain=decision.ours and context.settings(PARTS[key]).retain,
+        ).stored()
+        for key, decision in context.decisions.items()
+    }
+    record: Json = {
+        "clusterName": context.config.cluster_name,
+        "parts": parts,
+        "facts": context.facts.stored(),
+        "digests": {install.part.key: install.digest for install in installs},
+    }
+    return reduce(merge, (part.outputs(context.config) for part in EVERY_PART), record)

@@ -1,0 +1,75 @@
+"""The nodes of the plan. Each becomes one Pulumi resource."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from airm_connect.kube.manifests import Json
+from airm_connect.kube.namespaces import PodSecurity
+from airm_connect.parts.kit.install import Handling, Install
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    install: Install
+    name: str
+    """The stem of its resource's name. Stored in state: never change how it is made."""
+    after: tuple[Step, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Namespace(Step):
+    namespace: str
+    pod_security: PodSecurity
+
+
+@dataclass(frozen=True, eq=False)
+class Password(Step):
+    """Generated once, for the part's `Generated` secrets."""
+
+
+@dataclass(frozen=True, eq=False)
+class Bundle(Step):
+    """CRDs that are applied apart from the controller, and never deleted."""
+
+    file: Path
+    """From the project's folder, like every step's file."""
+
+
+@dataclass(frozen=True, eq=False)
+class Mark(Step):
+    """The stack's ownership of the part. Removing it is what uninstalls the release."""
+
+
+@dataclass(frozen=True, eq=False)
+class Release(Step):
+    file: Path
+    post_renderer: str | None
+
+
+@dataclass(frozen=True, eq=False)
+class Manifest(Step):
+    """A controller that is published as plain objects."""
+
+    file: Path
+
+
+@dataclass(frozen=True, eq=False)
+class Object(Step):
+    """One of our own."""
+
+    body: Json
+    handling: Handling
+    retain: bool
+    gated: bool = False
+    """It waits for the parts that its part needs."""
+    schema_from: Bundle | None = None
+    """The bundle that holds its CRD."""
+
+
+@dataclass(frozen=True, eq=False)
+class Restart(Step):
+    """Fields that we set on a Deployment of the release."""
+
+    body: Json

@@ -1,0 +1,1 @@
+"""From config and a view of the cluster to decisions and findings, before anything changes."""

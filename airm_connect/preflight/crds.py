@@ -1,0 +1,65 @@
+"""Whether the cluster can take a part's CRDs. It refuses one that drops a version in which objects are stored."""
+
+import json
+import re
+import shlex
+from collections.abc import Iterable, Iterator
+
+from airm_connect.findings.finding import Finding
+from airm_connect.kube import versions
+from airm_connect.kube.manifests import Json, dig
+from airm_connect.parts.kit.part import Part
+
+
+def stored_versions(part: Part, version: str, running: str, pairs: Iterable[tuple[Json, Json]]) -> Iterator[Finding]:
+    """`pairs` holds each CRD as it is and as it would be. `running` is the controller's version, if there is one."""
+    ahead, rewrite, remove = [], [], []
+    for live, wanted in pairs:
+        name, offered = live["metadata"]["name"], [each["name"] for each in wanted["spec"]["versions"]]
+        if not (lost := set(dig(live, "status", "storedVersions") or ()) - set(offered)):
+            continue
+        storage = next(each["name"] for each in live["spec"]["versions"] if each["storage"])
+        entry = f"{name} ({', '.join(sorted(lost))})"
+        if storage in offered:
+            rewrite.append((entry, _rewriting(name, storage)))
+        elif _rank(storage) > max(map(_rank, offered)):
+            ahead.append(entry)
+        else:
+            remove.append((entry, _removing(name)))
+
+    def stop(entries: Iterable[str], fix: str, commands: Iterable[str] = ()) -> Finding:
+        message = f"{version} cannot read objects that are stored as {', '.join(entries)}."
+        return Finding("stop", part.title, message, fix, "\n".join(commands))
+
+    key = f"components.{part.key}.version"
+    if ahead:
+        newer = next((each for each in (running, *part.versions) if versions.older(version, each)), None)
+        yield stop(ahead, f"A newer version has been installed here. Set {key} to {newer or 'that version'}.")
+    if rewrite:
+        entries, commands = zip(*rewrite, strict=True)
+        yield stop(entries, "Store them again in the current version:", commands)
+    if remove:
+        entries, commands = zip(*remove, strict=True)
+        stay = f"Set {key} to {running}. Or" if running and running != version else "To go on,"
+        fix = f"{stay} save the objects and delete their CRD; after the run, apply them in the new API version:"
+        yield stop(entries, fix, commands)
+
+
+def _rank(api_version: str) -> tuple[int, int, int]:
+    match = re.fullmatch(r"v(\d+)(?:(alpha|beta)(\d+))?", api_version)
+    return (int(match[1]), ("alpha", "beta", None).index(match[2]), int(match[3] or 0)) if match else (0, 0, 0)
+
+
+def _rewriting(crd: str, storage: str) -> str:
+    """Any write stores an object again, and an empty patch changes nothing else."""
+    each = f"kubectl get {crd} -A --no-headers -o custom-columns=:metadata.name,:metadata.namespace"
+    write = f'kubectl patch {crd} "$name" -n "$namespace" --type=merge -p {{}}'
+    status = shlex.quote(json.dumps({"status": {"storedVersions": [storage]}}))
+    return (
+        f"{each} | while read -r name namespace; do {write} || exit; done &&\n"
+        f"kubectl patch crd {crd} --subresource=status --type=merge -p {status}"
+    )
+
+
+def _removing(crd: str) -> str:
+    return f"kubectl get {crd} -A -o yaml > saved-{crd}.yaml && kubectl delete crd {crd}"

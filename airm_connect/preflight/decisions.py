@@ -1,0 +1,290 @@
+"""For each part: install it, reuse it, or stop and explain."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from airm_connect.charts.sources import Chart
+from airm_connect.config.settings import PartSettings
+from airm_connect.findings.finding import Finding
+from airm_connect.kube import evidence, releases, versions, webhooks, workloads
+from airm_connect.kube.manifests import Json, dig, name_of
+from airm_connect.kube.owners import Owner, applied_by_us, owner_of
+from airm_connect.kube.releases import Release
+from airm_connect.kube.signature import Signature
+from airm_connect.kube.view import View
+from airm_connect.parts.kit.decision import EXTERNAL, Decision, as_configured
+from airm_connect.parts.kit.install import namespace_of
+from airm_connect.parts.kit.part import Part
+from airm_connect.parts.kit.record import StoredPart
+
+
+def without_cluster(part: Part, settings: PartSettings, stored: StoredPart) -> tuple[Decision, list[Finding]]:
+    """What the last run decided. `stored` is this part's entry in its outputs."""
+    if stored.ours:
+        return _keep(part, settings, stored.version, stored.namespace, may_leave=stored.retain)
+    if settings.mode == "auto" and not settings.adopt and stored.owner != EXTERNAL:
+        return Decision(stored.owner, stored.version, stored.namespace), []
+    return as_configured(part, settings), []
+
+
+def _keep(
+    part: Part, settings: PartSettings, installed: str, namespace: str, *, may_leave: bool
+) -> tuple[Decision, list[Finding]]:
+    """A part that this stack has installed."""
+    key, decision = f"components.{part.key}", as_configured(part, settings)
+    findings = []
+
+    def stop(message: str, fix: str) -> None:
+        findings.append(Finding("stop", part.title, message, fix))
+
+    if not decision.ours:
+        if not may_leave and part.controller:
+            stop(
+                "This stack installed it, so `mode: external` would uninstall it.",
+                f"To hand it over, remove the mode, set {key}.retain to true and run `pulumi up`; then set the mode.",
+            )
+    elif decision.namespace != namespace:
+        stop(f"It runs in {namespace}, and a release cannot move.", f"Set {key}.namespace to {namespace}.")
+    elif versions.older(decision.version, installed):
+        message = f"It goes down from {installed} to {decision.version}, CRDs included."
+        findings.append(Finding("warn", part.title, message, f"Check {key}.version."))
+    return decision, findings
+
+
+@dataclass
+class Decider:
+    part: Part
+    settings: PartSettings
+    view: View
+    stored: StoredPart
+    """This part's entry in the last run's outputs."""
+    reclaiming: bool = False
+    findings: list[Finding] = field(default_factory=list)
+
+    def decide(self) -> Decision:
+        decision = self._decide()
+        for name in self.site_subcharts if decision.ours else ():
+            self._ok(f"The site runs its own {name}, so the chart's is left out.")
+        return decision
+
+    def _decide(self) -> Decision:
+        if self.part.key in self.view.marked or self.stored.ours:
+            return self._ours()
+        if self.settings.mode == "external":
+            return self._external()
+        return self._present() if self._evidence else self._absent()
+
+    @property
+    def _key(self) -> str:
+        return f"components.{self.part.key}"
+
+    @cached_property
+    def site_subcharts(self) -> tuple[str, ...]:
+        """Where the site and our release both run one, ours stays: removing NFD would strip the nodes' labels."""
+        ours = Owner("Helm", f"{namespace_of(self.part, self.settings)}/{self.part.name}")
+        owners = {name: set(map(owner_of, self.view.controllers(each))) for name, each in self.part.subcharts.items()}
+        return tuple(name for name, found in owners.items() if found and ours not in found)
+
+    @property
+    def _wanted(self) -> Decision:
+        return as_configured(self.part, self.settings)
+
+    @property
+    def _release(self) -> Release | None:
+        """The Helm release that has our name and namespace."""
+        return self.view.helm.get(f"{self._wanted.namespace}/{self.part.name}")
+
+    @cached_property
+    def _evidence(self) -> list[Json]:
+        """The part's controllers or, for a part that has none, its CRDs unless we left them."""
+        if self.part.controller:
+            return self.view.controllers(self.part.signature)
+        return [crd for crd in self.view.crds_of(self.part.signature) if not applied_by_us(crd)]
+
+    def _ok(self, message: str) -> None:
+        self.findings.append(Finding("ok", self.part.title, message))
+
+    def _warn(self, message: str, fix: str) -> None:
+        self.findings.append(Finding("warn", self.part.title, message, fix))
+
+    def _stop(self, message: str, fix: str) -> None:
+        self.findings.append(Finding("stop", self.part.title, message, fix))
+
+    def _ours(self) -> Decision:
+        mark = self.view.marked.get(self.part.key)
+        namespace = mark.namespace if mark else self.stored.namespace
+        # The outputs know only the last run that succeeded.
+        installed = (self._found().version if self._evidence else "") or self.stored.version
+        retained = self.stored.retain and (mark is None or mark.retain)
+        abandoned = self.settings.mode == "external" and not retained and self._unfinished(namespace)
+        decision, findings = _keep(self.part, self.settings, installed, namespace, may_leave=retained or abandoned)
+        self.findings += findings
+        if abandoned:
+            outcome = "leaves it as it is" if mark and mark.retain else "removes it"
+            self._warn(f"Its first install never finished, and this run {outcome}.", "Then install it yourself.")
+            return Decision(EXTERNAL)
+        if not decision.ours:
+            return self._external()
+        self._ok(f"This stack's, at {decision.version}.")
+        if unavailable := self._unavailable():
+            self._warn(f"It has no available pod in {unavailable}.", "See `kubectl describe pods` there.")
+        unsettled = self.reclaiming or mark is None or not mark.settled
+        release = self._release
+        if isinstance(self.part.controller, Chart) and not release:
+            if not unsettled:
+                self._warn("Its Helm release is gone.", "`pulumi up` installs it again.")
+            return replace(decision, resume="reinstall", leftover_crds=self._leftover_crds())
+        if release and release.status != "deployed":
+            self._warn(f"Helm calls its release {release.status}.", "`pulumi up` resumes it.")
+            unsettled = True
+        return replace(decision, resume="retry", leftover_crds=self._leftover_crds()) if unsettled else decision
+
+    def _unfinished(self, namespace: str) -> bool:
+        """Whether the part has never run, so that removing it loses nothing."""
+        if self.stored.ours or self.settings.adopt or not self.view.api:
+            return False
+        if not isinstance(self.part.controller, Chart):
+            return not any(map(workloads.is_available, self.view.controllers(self.part.signature)))
+        release = self.view.helm.get(f"{namespace}/{self.part.name}")
+        return not (release and releases.ever_deployed(self.view.api, release))
+
+    def _external(self) -> Decision:
+        if self._evidence or (not self.part.controller and not self._missing_apis()):
+            self._ok("External.")
+            return replace(self._found(), owner=EXTERNAL) if self._evidence else Decision(EXTERNAL)
+        self._warn("It is external, and was not found.", f"Install it, or remove {self._key}.mode.")
+        return Decision(EXTERNAL)
+
+    def _absent(self) -> Decision:
+        if sign := next(self._signs_of_life(), None):
+            self._stop(
+                f"It seems to run, since {sign}, but no Deployment could be tied to that.",
+                f"If it does, set {self._key}.mode to external. If not, delete that object.",
+            )
+            return self._wanted
+        if release := self._release:
+            if self.settings.adopt:
+                return self._adopt(release)
+            self._stop(
+                f"Helm release {release.id} is {release.status}, runs no controller, and is not this stack's.",
+                f"Run `helm uninstall {release.name} -n {release.namespace} --no-hooks`, or set {self._key}.adopt.",
+            )
+        leftovers = self._leftover_crds()
+        self._ok(f"Install {self._wanted.version}" + (f", over {len(leftovers)} leftover CRDs." if leftovers else "."))
+        return replace(self._wanted, leftover_crds=leftovers)
+
+    def _signs_of_life(self) -> Iterator[str]:
+        """Of a controller that runs in some other way: as a StatefulSet, or outside the cluster."""
+        signature, view = self.part.signature, self.view
+        yield from (f"someone renews Lease {name_of(lease)}" for lease in evidence.held(signature, view.leases))
+        for hook in webhooks.of(view):
+            if signature.webhooks and not hook.dead and re.fullmatch(signature.webhooks, hook.spec.get("name", "")):
+                yield f"{hook.resource} {name_of(hook.configuration)} has a backend"
+
+    def _present(self) -> Decision:
+        found, release = self._found(), self._release
+        where = f"{found.version or 'It'}{f' in {found.namespace}' if found.namespace else ''}"
+        if self.settings.adopt:
+            if release and owner_of(self._evidence[0]) == Owner("Helm", release.id):
+                return self._adopt(release)
+            self._stop(
+                f"{where} belongs to {found.owner}, and only Helm release "
+                f"{self._wanted.namespace}/{self.part.name} can be adopted.",
+                f"Remove {self._key}.adopt to reuse it, or set {self._key}.namespace if only that differs.",
+            )
+        elif self.settings.mode == "install":
+            self._stop(
+                f"{where} is there already, from {found.owner}.",
+                f"Remove {self._key}.mode to reuse it, or set {self._key}.adopt.",
+            )
+        elif faults := list(self._faults(found)):
+            self._stop(
+                f"{where} belongs to {found.owner} and cannot be reused: {'; '.join(faults)}.",
+                f"Have its owner repair, upgrade or remove it. `{self._key}.mode: external` goes on regardless.",
+            )
+        else:
+            self._ok(f"Reuse {where}, from {found.owner}.")
+            self._advise_on_reuse(found)
+        return found
+
+    def _found(self) -> Decision:
+        first = self._evidence[0]
+        if self.part.controller:
+            version = evidence.version_of(self.part.signature, first)
+        else:
+            version = dig(first, "metadata", "annotations", "gateway.networking.k8s.io/bundle-version")
+        version = self.part.version(version) if versions.numbers(version) else ""
+        return Decision(str(owner_of(first)), version, first["metadata"].get("namespace", ""))
+
+    def _faults(self, found: Decision) -> Iterator[str]:
+        if versions.older(found.version, self.part.signature.oldest):
+            yield f"AIRM needs {self.part.signature.oldest} or later"
+        if missing := self._missing_apis():
+            yield f"the cluster does not serve {missing}"
+        if unavailable := self._unavailable():
+            yield f"{unavailable} has no available pod"
+
+    def _advise_on_reuse(self, found: Decision) -> None:
+        if found.version not in self.part.versions:
+            qualified = " and ".join(self.part.versions)
+            self._warn(
+                f"Version {found.version or 'unknown'} has not been qualified.",
+                f"Those that have: {qualified}.",
+            )
+        # `init` writes the default version into every stack, so that alone says nothing.
+        if self.settings.values or self._wanted.version not in (found.version, self.part.versions[0]):
+            self._warn(
+                "It is reused, so its version and values in this stack have no effect.",
+                f"Remove them, or set {self._key}.adopt.",
+            )
+        release = self.view.helm.get(owner_of(self._evidence[0]).name)
+        if release and release.status != "deployed":
+            self._warn(
+                f"Helm calls release {release.id} {release.status}.",
+                "Unless an operation is under way, its owner should run "
+                f"`helm rollback {release.name} -n {release.namespace}`.",
+            )
+
+    def _adopt(self, release: Release) -> Decision:
+        self._ok(f"Adopt Helm release {release.id}.")
+        return replace(self._wanted, resume="retry", leftover_crds=self._leftover_crds())
+
+    def _missing_apis(self) -> str:
+        return ", ".join(api for api in self.part.signature.apis if not self.view.serves(api))
+
+    def _unavailable(self) -> str:
+        companions = self.view.controllers(Signature(self.part.signature.companions, ()))
+        related = self.view.controllers(self.part.signature) + companions
+        return ", ".join(name_of(each) for each in related if not workloads.is_available(each))
+
+    def _leftover_crds(self) -> tuple[str, ...]:
+        """The CRDs to take over. Those that someone still manages are never among them."""
+        signatures = [self.part.signature] + [
+            signature
+            for name, signature in self.part.subcharts.items()
+            if name not in self.site_subcharts and dig(self.settings.values, name, "enabled") is not False
+        ]
+        our_release, leftovers, managers = (
+            Owner("Helm", f"{self._wanted.namespace}/{self.part.name}"),
+            [],
+            set(),
+        )
+        for crd in self.view.crds_of(*signatures):
+            owner = owner_of(crd)
+            if owner == our_release or applied_by_us(crd):
+                continue
+            if owner.tool in ("Argo CD", "Flux", "OLM") or owner.name in self.view.helm:
+                managers.add(str(owner))
+            else:
+                leftovers.append(crd["metadata"]["name"])
+        switch = self.part.signature.crd_switch
+        if managers and not (switch and dig(self.settings.values, *switch.split(".")) is False):
+            message = f"Its CRDs belong to {' and '.join(sorted(managers))}."
+            if self.part.crds and not self._missing_apis():
+                self._warn(message, "They stay as they are: have their owner keep them at this version.")
+            else:
+                or_else = f", or set {self._key}.values.{switch} to false" if switch else ""
+                self._stop(message, f"Have that owner install the whole part or release the CRDs{or_else}.")
+        return tuple(leftovers)

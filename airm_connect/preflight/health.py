@@ -1,0 +1,105 @@
+"""Whether the cluster can take an install at all."""
+
+from collections.abc import Collection, Iterator
+
+from airm_connect.findings.finding import Finding, obstacle
+from airm_connect.kube import versions, webhooks
+from airm_connect.kube.manifests import Json, dig, selects
+from airm_connect.kube.namespaces import MANAGED_BY
+from airm_connect.kube.view import View
+
+OLDEST_KUBERNETES = "1.29"
+
+# What an install creates, by API group.
+_CREATED = {
+    "apiextensions.k8s.io": {"customresourcedefinitions"},
+    "apiregistration.k8s.io": {"apiservices"},
+    "rbac.authorization.k8s.io": {"clusterroles", "clusterrolebindings", "roles", "rolebindings"},
+    "": {"namespaces", "configmaps", "secrets", "serviceaccounts", "services", "pods"},
+    "apps": {"deployments", "daemonsets", "replicasets"},
+    "batch": {"jobs", "cronjobs"},
+    "cert-manager.io": {"certificates", "issuers"},
+}
+_CLUSTER_WIDE = {"customresourcedefinitions", "apiservices", "clusterroles", "clusterrolebindings"}
+
+
+def kubernetes(view: View) -> Iterator[Finding]:
+    if versions.older(view.version, OLDEST_KUBERNETES):
+        yield Finding("stop", "Kubernetes", f"It is {view.version}.", f"Upgrade to {OLDEST_KUBERNETES} or later.")
+    else:
+        yield Finding("ok", "Kubernetes", f"{view.version}, cluster {view.uid}.")
+
+
+def permissions(view: View, *, previewing: bool) -> Iterator[Finding]:
+    if view.denied:
+        message = f"These credentials may not {', '.join(view.denied)}."
+        yield Finding("warn" if previewing else "stop", "Permissions", message, "`pulumi up` needs cluster-admin.")
+
+
+def openshift(view: View, *, installs_more: bool) -> Iterator[Finding]:
+    if view.serves("security.openshift.io/*/securitycontextconstraints"):
+        yield obstacle(
+            "OpenShift",
+            "It is not supported: its operators come from OLM and not from these charts, and its default "
+            "SecurityContextConstraints refuse the fixed user ids of Kaiwo's pods and the forwarder's.",
+            "Connect this cluster by hand, and check it with `airm-connect verify --context`.",
+            stands=not installs_more,
+        )
+
+
+def unread(view: View) -> Iterator[Finding]:
+    if view.unread:
+        message = f"Not checked: whatever takes a list of {', '.join(view.unread)}, such as parts with renamed images."
+        yield Finding("warn", "Permissions", message, "Allow these credentials to list them.")
+
+
+def dead_api_services(view: View) -> Iterator[tuple[Json, str]]:
+    """Each with the reason."""
+    for service in view.api_services:
+        for condition in dig(service, "status", "conditions") or ():
+            if (condition["type"], condition["status"]) == ("Available", "False"):
+                yield service, condition.get("reason")
+
+
+def api_services(view: View) -> Iterator[Finding]:
+    for service, reason in dead_api_services(view):
+        message = f"{service['metadata']['name']} is down ({reason}), so no namespace can finish deleting."
+        yield Finding("warn", "API services", message, "Repair or delete it.")
+
+
+def dead_webhooks(view: View, ours: Collection[str], repairable: Collection[str]) -> Iterator[Finding]:
+    """`ours` are the namespaces that we write to; in the `repairable` ones, `up` may be the cure."""
+    existing = {each["metadata"]["name"]: each["metadata"].get("labels", {}) for each in view.namespaces}
+    labels = [existing.get(name, MANAGED_BY | {"kubernetes.io/metadata.name": name}) for name in ours]
+    in_the_way = {
+        (hook.resource, hook.configuration["metadata"]["name"], *hook.service)
+        for hook in webhooks.of(view)
+        if hook.dead and hook.service and _blocks(hook.spec, labels)
+    }
+    for resource, name, namespace, service in sorted(in_the_way):
+        yield Finding(
+            "warn" if namespace in repairable else "stop",
+            "Webhooks",
+            f"{name} fails closed on objects that we create, and its Service {namespace}/{service} has no ready pod.",
+            f"Repair that pod or, if its product is gone, run `kubectl delete {resource} {name}`.",
+        )
+
+
+def _blocks(hook: Json, namespace_labels: list[Json]) -> bool:
+    """A hook that picks objects by their labels, or by a condition, gets the benefit of the doubt."""
+    if (
+        hook.get("failurePolicy") == "Ignore"
+        or hook.get("matchConditions")
+        or not selects(hook.get("objectSelector"), {})
+    ):
+        return False
+    in_our_namespaces = any(selects(hook.get("namespaceSelector"), labels) for labels in namespace_labels)
+    return any(
+        {"*", "CREATE"} & set(rule["operations"])
+        and {"*", group} & set(rule["apiGroups"])
+        and {"*", "*/*", resource} & set(rule["resources"])
+        and (rule.get("scope") != "Namespaced" if resource in _CLUSTER_WIDE else in_our_namespaces)
+        for rule in hook.get("rules") or ()
+        for group, resources in _CREATED.items()
+        for resource in resources
+    )

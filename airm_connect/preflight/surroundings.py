@@ -1,0 +1,51 @@
+"""The cluster's distribution and networks, which the kubelet's path and NO_PROXY follow."""
+
+import ipaddress
+import re
+from collections.abc import Iterator
+
+from airm_connect.kube.manifests import dig
+from airm_connect.kube.view import View
+
+_IN_VERSION = {"+k3s": "k3s", "+rke2": "rke2", "+k0s": "k0s", "-gke.": "gke"}
+_ON_NODES = {"microk8s.io/": "microk8s", "rke.cattle.io/": "rke", "kubeadm.alpha.kubernetes.io/": "kubeadm"}
+
+
+def distribution(view: View) -> str:
+    """Empty where nothing tells."""
+    keys = {
+        key for node in view.nodes for kind in ("labels", "annotations") for key in node["metadata"].get(kind) or ()
+    }
+    by_version = (name for sign, name in _IN_VERSION.items() if sign in view.version)
+    by_nodes = (name for prefix, name in _ON_NODES.items() if any(key.startswith(prefix) for key in keys))
+    return next(by_version, next(by_nodes, ""))
+
+
+def direct_hosts(view: View, remembered: tuple[str, ...]) -> tuple[str, ...]:
+    """What no pod may reach through the proxy. It only grows, as each change restarts cert-manager."""
+    found = {*remembered, *_ranges_and_domains(view)}
+    if service := view.fetch("services", "default", "kubernetes"):
+        found.update(service["spec"]["clusterIPs"])
+    if not remembered:  # Managed control planes move, and pods use the Service's address.
+        for each in view.endpoint_slices:
+            if (each["metadata"]["namespace"], each["metadata"]["name"]) == ("default", "kubernetes"):
+                found.update(address for endpoint in each["endpoints"] for address in endpoint["addresses"])
+    return tuple(sorted(found))
+
+
+def _ranges_and_domains(view: View) -> Iterator[str]:
+    def config(name: str, key: str) -> str:
+        return dig(view.fetch("configmaps", "kube-system", name), "data", key) or ""
+
+    kubeadm = config("kubeadm-config", "ClusterConfiguration")
+    for ranges in re.findall(r"(?:pod|service)Subnet: *([\da-f.:/,]+)", kubeadm):
+        yield from ranges.split(",")
+    for resource in (each for each in view.served if each.plural == "servicecidrs"):
+        yield from (cidr for each in view.items(resource.path()) for cidr in each["spec"]["cidrs"])
+    if "podSubnet" not in kubeadm:
+        for node in view.nodes:
+            for network in map(ipaddress.ip_network, dig(node, "spec", "podCIDRs") or ()):
+                # Widened, so that the next node's range is already covered.
+                yield str(network.supernet(new_prefix=min(network.prefixlen, 16 if network.version == 4 else 48)))
+    for corefile in (config(name, "Corefile") for name in ("coredns", "rke2-coredns-rke2-coredns")):
+        yield from (f".{domain}" for domain in re.findall(r"(?m)^\s*kubernetes\s+([a-z0-9.-]*[a-z0-9])", corefile))

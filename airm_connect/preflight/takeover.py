@@ -1,0 +1,61 @@
+"""Nothing of someone else's is taken over without `adopt`, and nothing is lost with it."""
+
+from collections.abc import Iterator
+
+from airm_connect.findings.finding import Finding
+from airm_connect.kube import releases
+from airm_connect.kube.manifests import Json, name_of
+from airm_connect.kube.owners import applied_by_pulumi, owner_of
+from airm_connect.kube.view import View
+from airm_connect.parts.kit.install import Install
+
+
+def findings(install: Install, view: View) -> Iterator[Finding]:
+    """For a part that the stack is about to make its own."""
+    key, title = f"components.{install.part.key}", install.part.title
+    for obj in install.objects:
+        live = _live(obj, view)
+        if not live or applied_by_pulumi(live):
+            continue
+        owner = owner_of(live)
+        if owner.tool != "plain manifests" or not install.settings.adopt:
+            or_adopt = f", or set {key}.adopt to overwrite it" if owner.tool == "plain manifests" else ""
+            yield Finding(
+                "stop",
+                title,
+                f"{obj['kind']} {name_of(obj)} exists, from {owner}.",
+                f"Remove it{or_adopt}.",
+            )
+    release = view.helm.get(install.release)
+    if release and install.settings.adopt and view.api and install.settings.mode != "external":
+        record = releases.record(view.api, release)
+        version = install.part.version(record["chart"]["metadata"]["version"])
+        if version != install.version:
+            # Adopting is an install to Helm, which skips the chart's upgrade hooks.
+            yield Finding(
+                "stop",
+                title,
+                f"The release is at {version}.",
+                f"Set {key}.version to that, and upgrade afterwards.",
+            )
+        if lost := list(_missing(record.get("config") or {}, install.values)):
+            yield Finding(
+                "stop",
+                title,
+                f"Adopting would drop the release's values {', '.join(lost)}.",
+                f"Copy them from `helm get values {release.name} -n {release.namespace}` to {key}.values.",
+            )
+
+
+def _live(obj: Json, view: View) -> Json | None:
+    listed = {"DeviceConfig": view.device_configs, "DaemonSet": view.daemon_sets}.get(obj["kind"])
+    return view.find(obj) if listed is None else next((each for each in listed if name_of(each) == name_of(obj)), None)
+
+
+def _missing(theirs: Json, ours: object, prefix: str = "") -> Iterator[str]:
+    for key, value in theirs.items():
+        mine = ours.get(key) if isinstance(ours, dict) else None
+        if isinstance(value, dict):
+            yield from _missing(value, mine, f"{prefix}{key}.")
+        elif mine is None and value is not None:
+            yield prefix + key

@@ -1,0 +1,1 @@
+"""A Pulumi project and its stacks: reading them, making them, and running many."""

@@ -1,0 +1,96 @@
+"""A new stack: its config is checked first, and it is made whole or not at all."""
+
+import json
+import re
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import SecretStr
+
+from airm_connect.config import load, stackfile
+from airm_connect.config.fields import Encrypted
+from airm_connect.config.models import StackConfig
+from airm_connect.errors import ConfigError, Problem
+from airm_connect.kube import manifests
+from airm_connect.kube.manifests import Json, dig, merge, nested
+from airm_connect.parts.registry import PARTS
+from airm_connect.project import stacks
+from airm_connect.project.fleet import members
+from airm_connect.project.init import snippet
+
+
+def full_key(key: str) -> str:
+    return key if ":" in key.partition(".")[0] else f"{stackfile.NAMESPACE}:{key}"
+
+
+@dataclass
+class Draft:
+    project: Path
+    shared: Json
+    """What Pulumi.yaml gives every stack."""
+    own: Json
+
+    @classmethod
+    def of(cls, project: Path) -> "Draft":
+        """With every part's version, so that a newer airm-connect upgrades no cluster."""
+        draft = cls(project, stackfile.shared(project), {})
+        for key, part in PARTS.items():
+            draft.set(path := f"components.{key}.version", draft.get(path) or part.versions[0])
+        return draft
+
+    def get(self, path: str) -> object:
+        return dig(self.shared | self.own, *full_key(path).split("."))
+
+    def set(self, path: str, value: object) -> None:
+        key = full_key(path).partition(".")[0]
+        # A stack's key replaces the shared one whole, so it starts as a copy of that.
+        self.own[key] = merge(self.shared | self.own, nested(full_key(path), value))[key]
+
+    def set_typed(self, path: str, text: str) -> None:
+        """As `pulumi config set --path` reads it: to Helm, the text "false" would be true."""
+        is_literal = "." in path and re.fullmatch(r"true|false|0|[1-9][0-9]{0,14}", text)
+        self.set(path, json.loads(text) if is_literal else text)
+
+    @property
+    def lacks_credentials(self) -> bool:
+        agent_is_external = str(self.get("components.agent.mode")).strip().lower() == "external"
+        return not (agent_is_external or self.get("secretStore") or all(map(self.get, snippet.KEYS)))
+
+    def validated(self, *, credentials_to_come: bool = False) -> StackConfig:
+        awaited = snippet.KEYS if credentials_to_come and self.lacks_credentials else ()
+        return load.validate({full_key(key): Encrypted() for key in awaited} | self.shared | self.own)
+
+    def require_new_cluster_name(self, name: str) -> None:
+        for stack in members.every(self.project):
+            try:
+                theirs = stackfile.read(self.project, stack).values.get(full_key("clusterName"))
+            except ConfigError:  # No answer could put another stack's file right.
+                continue
+            if str(theirs).strip().lower() == name.lower():
+                message = f"is taken by stack {stack}, and AIRM needs it unique, ignoring case. Choose another"
+                raise ConfigError([Problem("--cluster-name", message)])
+
+    def require_new_stack(self, stack: str) -> None:
+        if not re.fullmatch(r"(\w[\w.-]*/){0,2}[\w.-]{1,100}", stack, re.ASCII):
+            raise ConfigError([Problem("--stack", "must be up to 100 letters, digits, -, _ or .")])
+        if (path := stackfile.path_of(self.project, stack)).exists():
+            raise ConfigError([Problem("--stack", f"{path.name} exists, and stays as it is. Choose another name")])
+
+    def create(self, stack: str, secrets_provider: str | None) -> Path:
+        secrets = {key: value for key, value in self.own.items() if isinstance(value, SecretStr)}
+        plain = {key: value for key, value in self.own.items() if key not in secrets}
+        path = stackfile.path_of(self.project, stack)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8") as file:
+            file.write(manifests.dump({"config": plain}))
+        with ExitStack() as undo:
+            undo.callback(path.unlink, missing_ok=True)
+            flags = [f"--secrets-provider={secrets_provider}"] if secrets_provider else []
+            stacks.pulumi(self.project, "stack", "init", f"--stack={stack}", *flags)
+            undo.callback(stacks.pulumi, self.project, "stack", "rm", f"--stack={stack}", "--yes")
+            for key, secret in secrets.items():
+                arguments = ("config", "set", "--secret", key, f"--stack={stack}")
+                stacks.pulumi(self.project, *arguments, stdin=secret.get_secret_value())
+            undo.pop_all()
+        return path

@@ -1,0 +1,1 @@
+"""Whether a cluster really is connected, by the rows of the readiness checklist."""

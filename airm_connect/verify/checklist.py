@@ -1,0 +1,130 @@
+"""Runs the checks side by side, and sorts what they find into rows, each root cause once."""
+
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, get_args
+
+from airm_connect.config.models import StackConfig
+from airm_connect.errors import ConnectError
+from airm_connect.findings.catalogue import fault, skipped
+from airm_connect.findings.finding import Finding, Level
+from airm_connect.kube import view, waiting
+from airm_connect.kube.api import Api
+from airm_connect.parts.kit.install import Install
+from airm_connect.parts.kit.subject import Check, Options, Subject, slim_pod
+from airm_connect.parts.registry import EVERY_PART, PARTS
+from airm_connect.verify import drift, parts
+
+
+def _rows() -> dict[str, list[Check]]:
+    """First those of the installed projects, each led by the part that it is named after."""
+    rows: dict[str, list[Check]] = defaultdict(list, {part.row: [] for part in PARTS.values()})
+    for part in sorted(PARTS.values(), key=lambda part: bool(part.serves)):
+        rows[part.row].append(partial(parts.check, part=part))
+    for part in EVERY_PART:
+        for row, checks in part.checks().items():
+            rows[row] += checks
+        rows[part.row].append(partial(drift.check, part=part))
+    return dict(rows)
+
+
+ROWS = _rows()
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    findings: list[Finding]
+
+    @property
+    def level(self) -> Level:
+        return max((finding.level for finding in self.findings), key=get_args(Level).index, default="skip")
+
+
+class Attempt(NamedTuple):
+    subject: Subject | None
+    rows: list[Row]
+    seconds_left: float
+
+
+def read(api: Api, config: StackConfig | None, options: Options, installs: tuple[Install, ...] = ()) -> Subject:
+    return Subject(api, view.read(api), api.items("/api/v1/pods", slim=slim_pod), config, options, installs)
+
+
+def connected(rows: list[Row]) -> bool:
+    return all(row.level != "stop" for row in rows)
+
+
+def attempts(read: Callable[[], Subject], seconds: float) -> Iterator[Attempt]:
+    """Until nothing fails, or the time is up."""
+    for left in waiting.polls(seconds, pause=3):
+        try:
+            subject = read()
+            attempt = Attempt(subject, run(subject), left)
+        except ConnectError as error:
+            attempt = Attempt(None, _unreadable(error), left)
+        yield attempt
+        if connected(attempt.rows):
+            return
+
+
+def _unreadable(error: ConnectError) -> list[Row]:
+    first, *others = ROWS
+    cause = fault("cluster-unreadable", str(error))
+    consequence = skipped("").tied("skip", caused_by=f"{first}/{cause.code}")
+    return [Row(first, [cause]), *(Row(name, [consequence]) for name in others)]
+
+
+def run(subject: Subject) -> list[Row]:
+    observed = _observe(subject)
+    failing = [(row, each) for row, found in observed.items() for each in found if each.level == "stop"]
+
+    def root(finding: Finding, seen: tuple[Finding, ...]) -> str:
+        for row, other in failing:
+            if other not in seen and {row, other.code, f"{row}/{other.code}"} & set(finding.follows):
+                return root(other, (*seen, other)) or f"{row}/{other.code}"
+        return ""
+
+    def placed(row: str, finding: Finding) -> Finding:
+        cause, evidence = root(finding, (finding,)), subject.redacted(finding.message)
+        shown = Finding("skip", row, evidence) if cause else Finding(finding.level, row, evidence, finding.fix)
+        return shown.tied(finding.code, caused_by=cause)
+
+    return [Row(row, _without_vacuous_passes([placed(row, each) for each in found])) for row, found in observed.items()]
+
+
+def _without_vacuous_passes(findings: list[Finding]) -> list[Finding]:
+    """A check ends with its summary whatever it found, and that would read as a denial beside a failure."""
+    troubled = any(finding.level == "stop" or finding.caused_by for finding in findings)
+    return [finding for finding in findings if not (troubled and finding.level == "ok")]
+
+
+def _observe(subject: Subject) -> dict[str, list[Finding]]:
+    deadline = time.monotonic() + subject.options.timeout
+    started = [(row, *_start(check, subject)) for row, checks in ROWS.items() for check in checks]
+    observed: dict[str, list[Finding]] = {row: [] for row in ROWS}
+    for row, thread, found in started:
+        thread.join(max(deadline - time.monotonic(), 0))
+        observed[row] += found
+        if thread.is_alive():
+            observed[row].append(fault("check-incomplete", f"no answer in {subject.options.timeout:.0f} s"))
+    return observed
+
+
+def _start(check: Check, subject: Subject) -> tuple[threading.Thread, list[Finding]]:
+    found: list[Finding] = []
+
+    def findings() -> Iterator[Finding]:
+        try:
+            yield from check(subject)
+        except Exception as error:  # A check that breaks must not pass, or take the others with it.
+            yield fault("check-incomplete", str(error) if isinstance(error, ConnectError) else repr(error))
+
+    # A daemon, so that one that hangs does not keep the command from ending.
+    thread = threading.Thread(target=lambda: found.extend(findings()), daemon=True)
+    thread.start()
+    return thread, found

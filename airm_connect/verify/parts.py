@@ -1,0 +1,74 @@
+"""What is checked of every part: its APIs, Deployments, certificates and webhooks."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+from airm_connect.findings.catalogue import fault, passed, skipped
+from airm_connect.findings.finding import Finding
+from airm_connect.kube import evidence, webhooks, workloads
+from airm_connect.kube.manifests import Json, dig, name_of
+from airm_connect.kube.owners import owner_of
+from airm_connect.parts.kit import symptoms
+from airm_connect.parts.kit.part import Part
+from airm_connect.parts.kit.subject import Subject
+
+
+def deployments_of(subject: Subject, part: Part) -> list[Json]:
+    return list({name_of(each): each for each in part.deployments(subject.view)}.values())
+
+
+def check(subject: Subject, part: Part) -> Iterator[Finding]:
+    controllers = subject.view.controllers(part.signature)
+    if part.controller and not controllers:
+        absent = f"{part.title} is not installed"
+        yield fault("part-missing", absent) if part.required(subject.config) else skipped(absent)
+        return
+    if missing := [api for api in part.signature.apis if not subject.view.serves(api)]:
+        yield fault("api-missing", f"{part.title}: {', '.join(missing)} is not served")
+    deployments = deployments_of(subject, part)
+    for deployment in deployments:
+        yield from symptoms.of(subject, deployment, part.crash_causes())
+    for deployment in part.calls_out(subject.view):
+        yield from symptoms.without_proxy(subject, deployment)
+    yield from _certificates(subject, deployments)
+    yield from _webhooks(subject, deployments)
+    running = (evidence.version_of(part.signature, each) for each in controllers)
+    yield passed(f"{part.title} {next(running, '')}".strip())
+
+
+def _certificates(subject: Subject, deployments: list[Json]) -> Iterator[Finding]:
+    mounted = {
+        (each["metadata"]["namespace"], dig(volume, "secret", "secretName"))
+        for each in deployments
+        for volume in dig(each, "spec", "template", "spec", "volumes") or ()
+    }
+    for namespace in sorted({namespace for namespace, _ in mounted}):
+        for certificate in subject.api.items(f"/apis/cert-manager.io/v1/namespaces/{namespace}/certificates"):
+            if (namespace, secret := certificate["spec"]["secretName"]) not in mounted:
+                continue
+            ready: Json = next(
+                (each for each in dig(certificate, "status", "conditions") or () if each["type"] == "Ready"), {}
+            )
+            expiry = dig(certificate, "status", "notAfter")
+            if ready.get("status") != "True" or (expiry and symptoms.age(expiry) > timedelta()):
+                reason = (
+                    ready.get("message") if ready.get("status") == "False" else "expired" if ready else "not issued"
+                )
+            elif not subject.api.metadata(f"/api/v1/namespaces/{namespace}/secrets/{secret}"):
+                reason = f"its Secret {secret} is missing"
+            else:
+                continue
+            yield fault("certificate", f"{name_of(certificate)}: {reason}", ("cert-manager",))
+
+
+def _webhooks(subject: Subject, deployments: list[Json]) -> Iterator[Finding]:
+    """A Deployment that is down has been reported, and explains its webhook."""
+    if not all(map(workloads.is_available, deployments)):
+        return
+    homes = {(each["metadata"]["namespace"], owner_of(each)) for each in deployments}
+    dead = {
+        "/".join(each.service)
+        for each in webhooks.of(subject.view)
+        if each.dead and each.service and (each.service[0], owner_of(each.configuration)) in homes
+    }
+    yield from (fault("webhook-down", f"Service {name}") for name in sorted(dead))
