@@ -1,5 +1,6 @@
 """The `secretStore` key: the agent's credentials from a secret manager, through External Secrets Operator."""
 
+from collections.abc import Iterator
 from typing import Annotated, Literal, Self
 
 from pydantic import model_validator
@@ -7,6 +8,7 @@ from pydantic import model_validator
 from airm_connect.config import fields
 from airm_connect.config.base import Model
 from airm_connect.config.fields import ANY_CASE, matching
+from airm_connect.errors import Problem
 
 # ESO reads a field's name as a GJSON path.
 _FieldName = Annotated[str, matching(r"[\w-]+", "must be letters, digits, - or _")]
@@ -76,3 +78,14 @@ class AwsKeys(Model):
     """For `secretStore.aws.auth: keys`, as a secret."""
     aws_secret_access_key: fields.Password | None = None
     """The other half, as a secret."""
+
+
+def problems(store: SecretStore | None, keys: AwsKeys) -> Iterator[Problem]:
+    auth = store.aws.auth if store and store.aws else None
+    for key, value in (("awsAccessKeyId", keys.aws_access_key_id), ("awsSecretAccessKey", keys.aws_secret_access_key)):
+        if auth == "keys" and not value:
+            yield Problem(key, f"is required with auth `keys`. Run `pulumi config set --secret {key}`")
+        elif auth != "keys" and value:
+            yield Problem(key, "has no effect. Set secretStore.aws.auth to keys, or remove it")
+    if store and store.aws and auth == "irsa" and not store.aws.role_arn:
+        yield Problem("secretStore.aws.roleArn", "is required with auth `irsa`. Set it")

@@ -1,4 +1,4 @@
-"""Prints the README's picture of the parts' graph, in Mermaid: python -m airm_connect.graph"""
+"""Prints the README's picture of the parts' graph, in Mermaid: python -m airm_connect.delivery.graph"""
 
 from collections.abc import Iterator
 

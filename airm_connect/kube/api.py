@@ -31,6 +31,7 @@ class ApiError(ConnectError):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
+        self.forbidden = status == HTTPStatus.FORBIDDEN
 
 
 class Api:

@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from http import HTTPStatus
 from typing import Any
 
 from airm_connect import airm
@@ -174,7 +173,7 @@ def _where_allowed(api: Api, path: str) -> list[Json] | None:
     try:
         return api.items(path, **query)
     except ApiError as error:
-        if error.status != HTTPStatus.FORBIDDEN:
+        if not error.forbidden:
             raise
         return None
 

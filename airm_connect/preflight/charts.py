@@ -7,9 +7,9 @@ from functools import cached_property
 from pathlib import Path
 
 from airm_connect.charts import contents, helm, images
-from airm_connect.findings.finding import Finding
+from airm_connect.findings.finding import Finding, forbidden
 from airm_connect.kube import discovery, evidence, manifests, versions
-from airm_connect.kube.api import CRDS
+from airm_connect.kube.api import CRDS, ApiError
 from airm_connect.kube.manifests import Json, dig
 from airm_connect.kube.owners import Owner, applied_by_pulumi, applied_by_us, owner_of
 from airm_connect.kube.view import View
@@ -137,8 +137,15 @@ def _stored_versions(rendered: _Rendered, decision: Decision, view: View) -> Ite
         if (name := crd["metadata"]["name"]) in decision.leftover_crds or applied_by_us(crd) or owner_of(crd) == release
     }
     wanted = (crd for crd in rendered.crds(written) if crd["metadata"]["name"] in written)
-    pairs = ((live, crd) for crd in wanted if (live := view.get(f"{CRDS}/{crd['metadata']['name']}")))
-    return crds.stored_versions(install.part, install.version, _running(install, view), pairs)
+    try:
+        pairs = [(live, crd) for crd in wanted if (live := view.get(f"{CRDS}/{crd['metadata']['name']}"))]
+    except ApiError as error:
+        if not error.forbidden:
+            raise
+        unchecked = "whether its CRDs still serve the versions that are stored"
+        yield forbidden(install.part.title, unchecked, error, may_install=not view.denied)
+    else:
+        yield from crds.stored_versions(install.part, install.version, _running(install, view), pairs)
 
 
 def _name_clashes(rendered: _Rendered, view: View) -> Iterator[Finding]:

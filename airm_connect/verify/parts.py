@@ -21,6 +21,8 @@ def check(subject: Subject, part: Part) -> Iterator[Finding]:
     controllers = subject.view.controllers(part.signature)
     if part.controller and not controllers:
         absent = f"{part.title} is not installed"
+        if subject.view.unread:
+            absent += f", or runs under a name that only a list of {', '.join(subject.view.unread)} would show"
         yield fault("part-missing", absent) if part.required(subject.config) else skipped(absent)
         return
     if missing := [api for api in part.signature.apis if not subject.view.serves(api)]:

@@ -8,6 +8,7 @@ import pytest
 import yaml
 from pydantic import SecretStr
 
+from airm_connect import airm
 from airm_connect.parts.forwarder import alloy, pod_monitor, vector
 from airm_connect.parts.forwarder.pipeline import Pipeline
 from airm_connect.parts.kit.record import ExporterSet
@@ -63,7 +64,9 @@ def used_options():
 
 def test_alloy_and_vector_know_every_option_that_we_set():
     reference = yaml.safe_load(REFERENCE.read_text())
-    for name, value in used_options():
+    used = list(used_options())
+    assert {name.partition("/")[0] for name, _ in used} == {"alloy", "vector"}
+    for name, value in used:
         kind = reference[name]
         if isinstance(kind, list):
             assert value in kind, name
@@ -126,3 +129,22 @@ def test_the_simulated_exporter_labels_a_series_as_the_real_one_does():
     real = labels((CONTRACTS.parent / "samples" / "exporter-v1.4.1.txt").read_text().splitlines())
     assert len(real) == 2
     assert labels(exporter.lines(json.dumps({"GPUConfig": settings}), "n1", 2, [holder])) == real
+
+
+@needs_shared
+def test_airms_queries_are_covered_by_our_list_and_the_simulator_invents_no_metric():
+    exporter = pytest.importorskip("airm_connect.sandbox.simulator.exporter", reason="needs the sandbox extra")
+    samples = CONTRACTS.parent / "samples"
+    queries = " ".join(json.loads((samples / "airm-api" / "promql-seen.json").read_text()))
+    queried = set(re.findall(r"\b((?:gpu|pcie)_\w+) ?\{", queries))
+    served = set(re.findall(r"(?m)^(\w+)\{", (samples / "exporter-v1.4.1.txt").read_text()))
+    assert "gpu_gfx_activity" in queried
+    assert queried <= set(airm.METRICS)
+    assert queried <= exporter.VALUES.keys() <= queried | served
+
+
+@needs_shared
+def test_the_simulated_agent_logs_what_the_real_one_does():
+    agent = pytest.importorskip("airm_connect.sandbox.simulator.agent", reason="needs the sandbox extra")
+    recorded = re.findall(r"`([^`]+)`", (CONTRACTS.parent / "upstream" / "agent.md").read_text())
+    assert {*agent.HEALTHY_LOG, *agent.REFUSED_LOG} <= set(recorded)

@@ -1,9 +1,11 @@
+import subprocess
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
 from tests.engine.harness import Project
-from tests.support import REAL_CHARTS, require_tools
+from tests.support import REAL_CHARTS, ROOT, require_tools
 
 
 @pytest.fixture(scope="session")
@@ -38,3 +40,12 @@ def sandbox(new_sandbox):
 def project(sandbox, mirror, tmp_path):
     """A configured stack, and an empty cluster."""
     return Project(tmp_path / "project", sandbox).init(mirror)
+
+
+@pytest.fixture(scope="session")
+def previous_release(request, tmp_path_factory):
+    require_tools(request, "git", "pulumi")
+    commit, folder = Path(__file__).with_name("previous-release").read_text().strip(), tmp_path_factory.mktemp("old")
+    subprocess.run(["git", "clone", "--quiet", "--no-checkout", ROOT, folder], check=True)
+    subprocess.run(["git", "-C", folder, "checkout", "--quiet", commit], check=True)
+    return folder

@@ -28,6 +28,19 @@ def test_external_secrets_cannot_go_back_after_a_failed_upgrade_or_a_destroy(pro
     assert has(project.findings(status=1), "stop", CANNOT_READ, "Set components.externalSecrets.version to 0.19.2")
 
 
+def test_a_preview_that_may_not_get_crds_says_what_it_could_not_check(project):
+    project.only("externalSecrets")
+    project.up()
+    project.configure(components={"externalSecrets": {"version": "0.19.2"}})
+    rules = [
+        {"apiGroups": ["*"], "resources": ["*"], "verbs": ["list"]},
+        {"apiGroups": [""], "resources": ["*"], "verbs": ["get"]},
+    ]
+    project.apply(manifest("rbac.authorization.k8s.io/v1", "ClusterRole", "lister", rules=rules))
+    lister = project.kubeconfig_with("lister", token=project.token_for("lister"))
+    assert "Not checked: whether its CRDs still serve" in project.pulumi("preview", env=lister)
+
+
 def test_kueue_moves_to_0_14_by_the_printed_steps(project, stand_ins):
     """On the stand-ins: no mirror of the real charts holds 0.14."""
     project.only("kueue")

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from airm_connect.charts import images
+from airm_connect.kube import manifests
 from airm_connect.kube.manifests import dig
 from tests.engine.harness import Project, eventually, has
 from tests.support import CLUSTER_ID, PASSWORD, require_tools
@@ -55,6 +56,48 @@ def test_the_parts_are_set_up_for_a_cluster_that_is_not_airms_own(connected):
         "nfs",
         ["airm.silogen.ai/*"],
     )
+
+
+def by_name(objects):
+    return {(obj["kind"], obj["metadata"]["name"]): obj for obj in objects}
+
+
+def lacks(created, printed, path=""):
+    """Each field that was printed and not created. A masked one need only be there."""
+    if isinstance(printed, dict) and isinstance(created, dict):
+        for key, value in printed.items():
+            yield from lacks(created.get(key), value, f"{path}.{key}")
+    elif printed != created and not (printed == "[secret]" and created) and (printed or created):
+        yield path
+
+
+def test_what_up_created_is_what_render_prints(connected):
+    """From Helm's records, Pulumi's state and the cluster, so that nothing here comes from the plan."""
+    created = connected.get("customresourcedefinitions") + connected.get(
+        "namespaces", "-l", "app.kubernetes.io/managed-by"
+    )
+    for name, release in connected.releases().items():
+        for what in ("manifest", "hooks"):
+            created += manifests.parse(connected.run("helm", "get", what, name, "-n", release["namespace"]).stdout)
+    state = json.loads(connected.pulumi("stack", "export", "--show-secrets"))["deployment"]["resources"]
+    ours = [each["inputs"] for each in state if each["type"].startswith("kubernetes:") and "kind" in each["inputs"]]
+    created += [
+        obj | {"stringData": dict.fromkeys(json.loads(obj["stringData"]["plaintext"]), "x")}
+        if "stringData" in obj
+        else obj
+        for obj in ours
+    ]
+    never_run = ("pre-delete", "post-delete", "test")
+    made = by_name(obj for obj in created if dig(obj, "metadata", "annotations", "helm.sh/hook") not in never_run)
+    # Its release made it, and we patched it.
+    agent = ("Deployment", "agent-agent")
+    made[agent] = manifests.merge(next(obj for obj in created if by_name([obj]).keys() == {agent}), made[agent])
+
+    printed = by_name(manifests.parse(connected.cli("render").stdout))
+    assert printed.keys() == made.keys()
+    assert "airm-connect/credentials-digest" in printed[agent]["spec"]["template"]["metadata"]["annotations"]
+    differing = {key: list(lacks(made[key], obj)) for key, obj in printed.items() if key[0] != manifests.CRD}
+    assert {key: paths for key, paths in differing.items() if paths} == {}
 
 
 def test_a_kind_that_nothing_serves_stops_preflight(connected):

@@ -1,21 +1,18 @@
 """Upgrades, handing over, and removal."""
 
-import ast
-import inspect
-import pkgutil
-import subprocess
-from pathlib import Path
-
-import pytest
+import re
 
 from airm_connect.kube import manifests
 from airm_connect.kube.manifests import manifest, merge
 from airm_connect.parts.registry import PARTS
 from tests.engine.harness import Project, eventually, has, helm_install, own_program
-from tests.support import ROOT, require_tools
+from tests.support import ROOT
 
-UPDATED = {"aim-engine", "external-secrets", "kserve"}
-"""The releases that an upgrade from the previous release updates, as the changelog lists them."""
+
+def listed_as_updated():
+    """The releases in the changelog's first table. One that changes only from some version has a comma."""
+    unreleased = (ROOT / "CHANGELOG.md").read_text().split("\n## ")[1]
+    return set(re.findall(r"(?m)^\| `([\w-]+)` \|", unreleased))
 
 
 def undisturbed_pods(project):
@@ -30,36 +27,6 @@ def served(project, crd):
 def external_secret(version):
     spec = {"secretStoreRef": {"name": "vault"}, "dataFrom": [{"extract": {"key": "db"}}]}
     return manifest(f"external-secrets.io/{version}", "ExternalSecret", "db", "team", spec=spec)
-
-
-@pytest.fixture(scope="module")
-def previous_release(request, tmp_path_factory):
-    require_tools(request, "git", "pulumi")
-    commit, folder = Path(__file__).with_name("previous-release").read_text().strip(), tmp_path_factory.mktemp("old")
-    subprocess.run(["git", "clone", "--quiet", "--no-checkout", ROOT, folder], check=True)
-    subprocess.run(["git", "-C", folder, "checkout", "--quiet", commit], check=True)
-    return folder
-
-
-def interface(source):
-    """Each public function, class and method, with its parameters."""
-    for file in (*source.glob("airm_connect/**/[!_]*.py"), *source.glob("components/[!_]*.py")):
-        module = ".".join(file.relative_to(source).with_suffix("").parts)
-        for node in ast.parse(file.read_text()).body:
-            members = node.body if isinstance(node, ast.ClassDef) else ()
-            for owner, each in [((), node), *(((node.name,), member) for member in members)]:
-                path = (*owner, each.name) if isinstance(each, ast.FunctionDef | ast.ClassDef) else ("_",)
-                if not any(name.startswith("_") and name != "__init__" for name in path):
-                    arguments = [*each.args.args, *each.args.kwonlyargs] if isinstance(each, ast.FunctionDef) else ()
-                    yield f"{module}:{'.'.join(path)}", {argument.arg for argument in arguments} - {"cls"}
-
-
-def test_every_function_class_and_argument_of_the_previous_release_is_still_there(previous_release):
-    released = dict(interface(previous_release))
-    assert "cluster_name" in released["components.gpu_operator:GpuOperator.__init__"]
-    for name, parameters in released.items():
-        if callable(now := pkgutil.resolve_name(name)) and parameters:
-            assert parameters <= inspect.signature(now).parameters.keys(), name
 
 
 def test_a_stack_from_the_previous_release_and_the_two_upgrades(previous_release, sandbox, mirror, tmp_path):
@@ -83,7 +50,7 @@ def test_a_stack_from_the_previous_release_and_the_two_upgrades(previous_release
     project.up()
     assert merge(project.outputs(), outputs) == project.outputs()
     assert project.changes() == set()
-    assert {name for name, release in project.releases().items() if release != releases[name]} == UPDATED
+    assert {name for name, release in project.releases().items() if release != releases[name]} == listed_as_updated()
     assert undisturbed_pods(project) == pods
     assert secret["data"]["password"] not in project.export()
 

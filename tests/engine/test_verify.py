@@ -17,12 +17,14 @@ import yaml
 
 from airm_connect.airm import broker
 from airm_connect.config.fields import Address
+from airm_connect.findings.catalogue import KINDS
 from airm_connect.kube.manifests import manifest, merge
 from airm_connect.parts.kit.subject import Options
 from airm_connect.project import stacks
 from airm_connect.verify import checklist
 from tests.engine.harness import Project, eventually, has
 from tests.support import CLUSTER_ID, PASSWORD, require_tools
+from tests.unit.test_findings import WITHOUT_A_CLUSTER
 
 SECRET = ("secret", "airm-rabbitmq-common-vhost-user", "-n", "airm")
 GPU_CONFIG = ("configmap", "gpu-config", "-n", "kube-amd-gpu")
@@ -420,9 +422,11 @@ FAULTS = [
 ]
 
 
-def test_the_table_covers_every_row():
-    assert {cause.partition("/")[0] for fault in FAULTS for cause in fault.causes.split()} == set(checklist.ROWS)
-    assert sum(fault.all_ready for fault in FAULTS) >= 10
+def test_every_row_and_every_finding_has_a_test():
+    planted = {cause for fault in FAULTS for cause in fault.causes.split()}
+    assert {cause.partition("/")[0] for cause in planted} == set(checklist.ROWS)
+    in_this_file = {"cluster-unreadable", "drift", "samples-doubled", "probe", "broker-unreachable", "broker-vhost"}
+    assert {cause.partition("/")[2] for cause in planted} | in_this_file | WITHOUT_A_CLUSTER.keys() == KINDS.keys()
 
 
 def test_a_healthy_cluster_raises_no_alarm(project, tmp_path):

@@ -1,12 +1,17 @@
+from pathlib import Path
+
 import pulumi
 import pytest
 from pulumi.runtime import rpc
 
+from airm_connect.charts.staging import Staging
 from airm_connect.config.models import Site
 from airm_connect.errors import ConnectError
-from airm_connect.kube import manifests
+from airm_connect.plan import installs as plan_installs
+from airm_connect.preflight import run as preflight
 from components import CertManager, Cluster, ClusterAgent, ClusterConnection, GpuOperator
-from tests.support import CLUSTER_ID, PASSWORD, config, installs
+from tests.support import CLUSTER_ID, PASSWORD, config
+from tests.unit.views import view
 
 SITE = Site(context="dev", chart_mirror="charts")
 
@@ -55,11 +60,42 @@ def test_the_order_holds_around_an_external_part(connect):
     assert {"Release kueue", "Release cert-manager"} <= upstream(declared, "Release airm-agent")
 
 
-def test_up_installs_the_values_that_render_prints(connect):
-    declared = connect(httpProxy="proxy:3128")
-    for install in installs(config(httpProxy="proxy:3128")):
-        if release := declared.inputs.get(f"Release airm-{install.part.name}"):
-            assert release["values"] == manifests.masked(install.values)
+def test_each_release_gets_its_parts_values(connect):
+    inputs = connect(httpProxy="proxy:3128").inputs
+    values = {name.removeprefix("Release airm-"): each["values"] for name, each in inputs.items() if "Release" in name}
+    assert len(values) == 9
+    assert {"name": "HTTP_PROXY", "value": "http://proxy:3128"} in values["cert-manager"]["extraEnv"]
+    assert values["amd-gpu-operator"]["global"]["proxy"]["env"]["HTTP_PROXY"] == "http://proxy:3128"
+    assert values["agent"]["airm"]["agent"]["clusterName"] == "gpu-dev"
+
+
+def test_the_plan_is_made_once_a_run(declare, monkeypatch):
+    made = []
+    monkeypatch.setattr(
+        "airm_connect.plan.installs.of", lambda context, of=plan_installs.of: made.append(1) or of(context)
+    )
+    monkeypatch.setattr("airm_connect.kube.api.Api.of", lambda _: None)
+    monkeypatch.setattr("airm_connect.kube.view.read", lambda _: view())
+    monkeypatch.setattr("airm_connect.preflight.charts.against_cluster", lambda *_: [])
+
+    def program():
+        settings = config(chartMirror="charts")
+        assessment = preflight.run(settings, {}, Staging(Path.cwd(), "dev", settings), previewing=False)
+        ClusterConnection("airm", settings, plan=assessment)
+
+    assert "Release airm-agent" in declare(program).inputs
+    assert made == [1]
+
+
+def test_components_that_share_a_cluster_wait_for_each_other(declare):
+    def program():
+        cluster = Cluster("own", SITE)
+        CertManager("certs", cluster)
+        GpuOperator("gpu", cluster, cluster_name="ab")
+
+    declared = declare(program)
+    assert "Release own-cert-manager" in declared.waits_for("Release own-amd-gpu-operator")
+    assert "Vacancy own-gpuOperator" in declared.waits_for("ConfigMap own-gpu-config")
 
 
 def test_no_input_names_this_machine(connect, monkeypatch, tmp_path):

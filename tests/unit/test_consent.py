@@ -93,6 +93,13 @@ def test_queues_that_cannot_be_read_are_not_taken_for_none():
     assert has(decide(cluster)[1], "stop Kaiwo", "could not be read (conversion webhook failed)")
 
 
+@pytest.mark.parametrize(("denied", "level"), [([], "stop"), (["create secrets"], "warn")])
+def test_queues_that_may_not_be_read_stop_only_a_login_that_could_install(denied, level):
+    cluster = queues(denied=denied)
+    cluster.api["/apis/kueue.x-k8s.io/v1beta1/clusterqueues"] = ApiError(403, "forbidden")
+    assert has(decide(cluster)[1], f"{level} Kaiwo: Not checked: which queues it would delete (forbidden)")
+
+
 def device_config(**driver):
     found = manifest("amd.com/v1alpha1", "DeviceConfig", "gpu-operator", "kube-amd-gpu", spec={"driver": driver})
     return merge(found, {"metadata": {"uid": "device-config"}})

@@ -23,7 +23,7 @@ from tests.unit.views import ARGO, decide, deployment, serving, view
 
 def test_an_empty_cluster_gets_everything_and_two_warnings():
     plan, findings = decide(view())
-    assert all(decision.ours and not decision.resume for decision in plan.decisions.values())
+    assert [key for key, decision in plan.decisions.items() if decision.ours and not decision.resume] == [*PARTS]
     assert [line.split(":")[0] for line in findings if not line.startswith("ok")] == ["warn GPU nodes", "warn Models"]
 
 

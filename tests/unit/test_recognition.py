@@ -6,6 +6,7 @@ import pytest
 
 from airm_connect.kube.discovery import Resource
 from airm_connect.kube.manifests import manifest, merge
+from airm_connect.parts.registry import PARTS
 from tests.engine.harness import has
 from tests.support import CLUSTER_ID
 from tests.unit.views import ARGO, decide, deployment, installed, serving, view
@@ -113,7 +114,7 @@ def test_what_could_not_be_read_is_said():
 def test_another_projects_crd_in_the_same_group_is_neither_in_the_way_nor_taken(name, owner):
     plan, _ = decide(view(crds=crds(name, **owner)))
     assert plan.stops == []
-    assert all(decision.ours and not decision.leftover_crds for decision in plan.decisions.values())
+    assert [key for key, decision in plan.decisions.items() if decision.ours and not decision.leftover_crds] == [*PARTS]
 
 
 def test_a_device_plugin_is_recognised_whatever_its_image():

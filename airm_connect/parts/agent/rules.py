@@ -6,8 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from airm_connect.config import fields
-from airm_connect.config.secret_store import AwsKeys, SecretStore
+from airm_connect.config import fields, secret_store
 from airm_connect.errors import Problem
 
 if TYPE_CHECKING:
@@ -22,18 +21,7 @@ def problems(config: StackConfig) -> Iterator[Problem]:
             yield Problem(key, f"comes from secretStore. Run `pulumi config rm {key}`, or remove secretStore")
         elif not (config.secret_store or value or config.components.agent.mode == "external"):
             yield Problem(key, f"is required. Run `pulumi config set --secret {key}`, and paste it from AIRM")
-    yield from _aws_problems(config.secret_store, config)
-
-
-def _aws_problems(store: SecretStore | None, keys: AwsKeys) -> Iterator[Problem]:
-    auth = store.aws.auth if store and store.aws else None
-    for key, value in (("awsAccessKeyId", keys.aws_access_key_id), ("awsSecretAccessKey", keys.aws_secret_access_key)):
-        if auth == "keys" and not value:
-            yield Problem(key, f"is required with auth `keys`. Run `pulumi config set --secret {key}`")
-        elif auth != "keys" and value:
-            yield Problem(key, "has no effect. Set secretStore.aws.auth to keys, or remove it")
-    if store and store.aws and auth == "irsa" and not store.aws.role_arn:
-        yield Problem("secretStore.aws.roleArn", "is required with auth `irsa`. Set it")
+    yield from secret_store.problems(config.secret_store, config)
 
 
 def warnings(config: StackConfig) -> Iterator[Problem]:

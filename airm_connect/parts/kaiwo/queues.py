@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from airm_connect.findings.consent import Harm, Loss
-from airm_connect.findings.finding import Finding
+from airm_connect.findings.finding import Finding, forbidden
 from airm_connect.kube import discovery
 from airm_connect.kube.api import ApiError
 from airm_connect.kube.manifests import Json, dig
@@ -35,6 +35,9 @@ def findings(view: View, *, starts_kaiwo: bool, connects_agent: bool) -> Iterato
             for obj in view.items(each.path(), metadata_only=True)
         ]
     except ApiError as error:
+        if error.forbidden:
+            yield forbidden(_SUBJECT, "which queues it would delete", error, may_install=harmful and not view.denied)
+            return
         yield Finding(
             "stop" if harmful else "warn",
             _SUBJECT,

@@ -33,7 +33,7 @@ class Draft:
 
     @classmethod
     def of(cls, project: Path) -> "Draft":
-        """With every part's version, so that a newer airm-connect upgrades no cluster."""
+        """With every part's version, so that a newer airm-connect's defaults do not move it."""
         draft = cls(project, stackfile.shared(project), {})
         for key, part in PARTS.items():
             draft.set(path := f"components.{key}.version", draft.get(path) or part.versions[0])

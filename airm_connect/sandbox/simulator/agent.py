@@ -12,6 +12,8 @@ from airm_connect.kube.manifests import Json, dig
 from airm_connect.sandbox.rabbitmq import COMMON_VHOST
 from airm_connect.sandbox.simulator.world import World, path
 
+HEALTHY_LOG = ("publisher connected", "consuming", "message published", "heartbeat sent successfully")
+REFUSED_LOG = ("publisher connect failed", "username or password not allowed")
 _FINALIZER = "airm.silogen.ai/namespace-finalizer"
 _HEARTBEAT = "/apis/batch/v1/namespaces/{}/cronjobs/agent-heartbeat-agent"
 _logins: dict[str, tuple[float, str]] = {}
@@ -47,8 +49,7 @@ def _login(world: World, pod: Json) -> str:
         login = pika.PlainCredentials(user, password)
         pika.BlockingConnection(pika.ConnectionParameters(host, int(port), COMMON_VHOST, login)).close()
     except (AMQPError, OSError) as error:
-        cause = "username or password not allowed" if "(403)" in str(error) else f"dial tcp {host}:{port}"
-        return f"publisher connect failed: {cause}"
+        return ": ".join(REFUSED_LOG) if "(403)" in str(error) else f"{REFUSED_LOG[0]}: dial tcp {host}:{port}"
     return ""
 
 
@@ -59,10 +60,7 @@ def log(world: World, pod: Json) -> list[tuple[datetime, str]]:
     # While its CronJob is suspended, the last heartbeat is as old as AIRM's limit.
     silent = dig(world.api.get(_HEARTBEAT.format(pod["metadata"]["namespace"])), "spec", "suspend")
     sent = now - timedelta(seconds=301 if silent else now.second)
-    return [
-        (sent, line)
-        for line in ("publisher connected", "consuming", "message published", "heartbeat sent successfully")
-    ]
+    return [(sent, line) for line in HEALTHY_LOG]
 
 
 def reconcile(world: World) -> None:

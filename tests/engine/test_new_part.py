@@ -1,0 +1,46 @@
+"""The example of docs/contributing.md: one module and one line."""
+
+import json
+import re
+import shutil
+import sys
+
+from airm_connect.charts import archives
+from airm_connect.kube import manifests
+from tests.engine.harness import has, workload
+from tests.support import ROOT, one
+
+
+def test_a_twelfth_part_appears_everywhere(project, mirror, tmp_path):
+    parts = project.folder / "airm_connect" / "parts"
+    module = re.search(r"```python\n(.*?)```", (ROOT / "docs" / "contributing.md").read_text(), re.S)[1]
+    (parts / "beacon.py").write_text(module)
+    registry = (parts / "registry.py").read_text()
+    (parts / "registry.py").write_text(registry.replace('    "agent",\n', '    "agent",\n    "beacon",\n'))
+    project.env["PYTHONPATH"] = str(project.folder)
+
+    deployment = manifests.merge(
+        workload("beacon", "registry.example.com/beacon:1.0.0", "beacon-system"),
+        {"metadata": {"annotations": {"cluster": "{{ .Values.clusterName }}"}}},
+    )
+    chart = archives.pack("beacon", "1.0.0", "", {"templates/it.yaml": manifests.dump(deployment).encode()})
+    charts = shutil.copytree(mirror, tmp_path / "charts")
+    (charts / "beacon-1.0.0.tgz").write_bytes(chart)
+    project.only("certManager")
+    project.configure(chartMirror=str(charts), components={"beacon": {"timeoutSeconds": 120}})
+
+    reference = project.run(sys.executable, "-m", "airm_connect.config.reference").stdout
+    assert "| `beacon` | Beacon | 1.0.0 | `beacon-system` |" in reference
+    rendered = one(manifests.parse(project.cli("render").stdout), "Deployment", "beacon")
+    assert rendered["metadata"]["annotations"] == {"cluster": "gpu-prod"}
+    project.cli("mirror", tmp_path / "carried", "--from", charts)
+    assert (tmp_path / "carried" / "beacon-1.0.0.tgz").read_bytes() == chart
+    assert "registry.example.com/beacon:1.0.0" in (tmp_path / "carried" / "images.txt").read_text()
+    assert has(project.findings(), "ok Beacon: Install 1.0.0")
+
+    project.up()
+    assert project.releases()["beacon"]["status"] == "deployed"
+    rows = {row["name"]: row for row in json.loads(project.cli("verify", "--json", status=1).stdout)["rows"]}
+    assert (rows["beacon"]["status"], rows["beacon"]["results"][0]["evidence"]) == ("pass", "Beacon 1.0.0")
+    project.destroy()
+    assert project.releases() == {}

@@ -1,0 +1,144 @@
+"""The findings of `verify` that need no cluster: each from its own check, beside a state that is fine."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+import requests
+
+from airm_connect.errors import Unreachable
+from airm_connect.kube.manifests import manifest, merge
+from airm_connect.parts.agent import connection, control_plane
+from airm_connect.parts.forwarder import store
+from airm_connect.parts.gpu_operator import capacity, exporter
+from airm_connect.parts.kit import symptoms
+from airm_connect.parts.kit.subject import Options, Subject
+from airm_connect.verify import checklist, parts
+from tests.support import CLUSTER_ID, config
+from tests.unit.views import Objects, deployment, gpu_node, view
+
+LABELS = 'gpu_id="0",gpu_uuid="u",kube_cluster_name="gpu-dev",project_id="",workload_id=""'
+SERVED = "".join(f"{name}{{{LABELS}}} 1\n" for name in ("gpu_gfx_activity", "gpu_total_vram", "gpu_used_vram"))
+AGENT = merge(
+    deployment(
+        "airm-agent:2.0.0", env={"RABBITMQ_HOST": "b", "KUBE_CLUSTER_NAME": "gpu-dev", "RABBITMQ_USER": CLUSTER_ID}
+    ),
+    {"spec": {"selector": {}}},
+)
+
+
+def subject(*, text="", pods=(), options=None, objects=None, **fields):
+    """`text` is what every pod logs and serves."""
+    api = Objects(objects or {})
+    api.text = lambda *_, **__: text
+    return Subject(api, view(**fields), list(pods), config(), options or Options())
+
+
+def pod(status=None, **labels):
+    spec = {"nodeName": "gpu-1", "containers": [{"name": "main"}]}
+    made = manifest("v1", "Pod", "it", "theirs", spec=spec, status={"phase": "Running"} | (status or {}))
+    return merge(made, {"metadata": {"labels": labels}})
+
+
+def ago(seconds):
+    return (datetime.now(UTC) - timedelta(seconds=seconds)).isoformat()
+
+
+def gpu_naming(bad):
+    node = merge(gpu_node(), {"status": {"allocatable": {"amd.com/spx_nps1" if bad else "amd.com/gpu": "8"}}})
+    return capacity.check(subject(nodes=[node]))
+
+
+def no_gpu_nodes(bad):
+    return capacity.check(subject(nodes=[] if bad else [gpu_node()]))
+
+
+def exporter_metrics(bad):
+    served = SERVED.replace('gpu_uuid="u",', "") if bad else SERVED
+    return exporter.served(
+        subject(text=served, pods=[pod(**{"app.kubernetes.io/name": "metrics-exporter"})], nodes=[gpu_node()])
+    )
+
+
+def agent_log(bad):
+    log = f"{ago(5 if bad else 120)} consumer error\n{ago(1)} heartbeat sent successfully\n"
+    return connection.log(subject(text=log, pods=[pod()], deployments=[AGENT]))
+
+
+def restarts(bad):
+    ended = {"finishedAt": ago(60 if bad else 3600), "reason": "OOMKilled"}
+    status = {"containerStatuses": [{"restartCount": 1, "state": {}, "lastState": {"terminated": ended}}]}
+    return symptoms.of(subject(pods=[pod(status)]), AGENT)
+
+
+def certificate(bad):
+    mounting = merge(AGENT, {"spec": {"template": {"spec": {"volumes": [{"secret": {"secretName": "tls"}}]}}}})
+    status = {"conditions": [{"type": "Ready", "status": "True"}], "notAfter": ago(60 if bad else -3600)}
+    issued = manifest("cert-manager.io/v1", "Certificate", "tls", "theirs", spec={"secretName": "tls"}, status=status)
+    found = subject(
+        objects={"/apis/cert-manager.io/v1/namespaces/theirs/certificates": [issued]}, deployments=[mounting]
+    )
+    found.api.metadata = lambda _: {"name": "tls"}
+    return parts.check(found, checklist.PARTS["agent"])
+
+
+def check_incomplete(bad):
+    unreadable = {
+        "/apis/kaiwo.silogen.ai/v1alpha1/kaiwoqueueconfigs/kaiwo": Unreachable("no answer") if bad else {"a": 1}
+    }
+    kaiwo = merge(deployment("kaiwo-operator:v0.2.1"), {"spec": {"selector": {}}})
+    return next(
+        row for row in checklist.run(subject(objects=unreadable, deployments=[kaiwo])) if row.name == "kaiwo"
+    ).findings
+
+
+def answering(monkeypatch, bad, body):
+    def send(*_, **__):
+        if bad:
+            raise requests.ConnectionError
+        response = requests.Response()
+        response.status_code, response._content = 200, body.encode()
+        return response
+
+    monkeypatch.setattr(requests.Session, "send", send)
+
+
+def store_unreachable(bad):
+    with pytest.MonkeyPatch.context() as patch:
+        answering(patch, bad, '{"data": {"result": []}}')
+        return list(store.answers(subject(options=Options(query_url="http://127.0.0.1:1"))))
+
+
+def airm_unreachable(bad):
+    with pytest.MonkeyPatch.context() as patch:
+        answering(
+            patch, bad, '{"status": "healthy", "name": "gpu-dev", "data": [], "available_resources": {"gpu_count": 0}}'
+        )
+        options = Options(airm_url="http://127.0.0.1:1", airm_token="token")
+        return list(control_plane.check(subject(options=options, deployments=[AGENT])))
+
+
+WITHOUT_A_CLUSTER = {
+    check.__name__.replace("_", "-"): check
+    for check in (
+        agent_log,
+        airm_unreachable,
+        certificate,
+        check_incomplete,
+        exporter_metrics,
+        gpu_naming,
+        no_gpu_nodes,
+        restarts,
+        store_unreachable,
+    )
+}
+
+
+@pytest.mark.parametrize("bad", [True, False])
+@pytest.mark.parametrize("code", WITHOUT_A_CLUSTER)
+def test_a_finding_appears_only_with_its_fault(code, bad):
+    assert (code in [finding.code for finding in WITHOUT_A_CLUSTER[code](bad)]) is bad
+
+
+def test_a_part_is_not_called_missing_without_saying_what_could_not_be_listed():
+    [finding] = parts.check(subject(unread=("leases",)), checklist.PARTS["kaiwo"])
+    assert finding.message == "Kaiwo is not installed, or runs under a name that only a list of leases would show"
