@@ -100,10 +100,10 @@ def test_mirror_and_up_through_a_proxy(request, project, mirror, tmp_path):
         for key in ("chartMirror", "imageMirror"):
             project.configure(**{f"{key}Username": "mirror"})
             project.pulumi("config", "set", "--secret", f"{key}Password", stdin=REGISTRY_PASSWORD)
+        (tmp_path / "requests.log").write_text("")
         # The pod has pulled its image and run. In the sandbox it reaches nothing but loopback.
         assert has(project.findings("--probe", status=1), "stop Probe: cannot reach broker.example.com:5672 from a pod")
         assert project.get("secrets") == []
-        (tmp_path / "requests.log").write_text("")
         project.up()
         assert f"CONNECT {registry}" in (tmp_path / "requests.log").read_text()
 

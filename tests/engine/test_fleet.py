@@ -85,6 +85,7 @@ def test_a_fleet(fleet):
         "set", "image", "deployment/kuberay-operator", "*=quay.io/kuberay/operator:v1.4.3", "-n", "kuberay-system"
     )
     run_job(a, "drift.yml", "drift", nightly, status=1)
-    a.kubectl("delete", "kaiwoqueueconfig", "kaiwo")
+    a.kubectl("scale", "deployment/kuberay-operator", "--replicas=0", "-n", "kuberay-system")
+    a.kubectl("rollout", "status", "deployment/kuberay-operator", "-n", "kuberay-system")
     reports = command(a, "up", "--yes", "--wait=0", status=1)
     assert (states(reports), reports["a"]["health"]) == ({"a": "failed", "b": "skipped"}, "not connected")
