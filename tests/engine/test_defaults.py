@@ -1,5 +1,6 @@
 """A stack that names no version, from `up` through `verify` to `destroy`."""
 
+import base64
 import json
 
 import pytest
@@ -63,12 +64,20 @@ def by_name(objects):
 
 
 def lacks(created, printed, path=""):
-    """Each field that was printed and not created. A masked one need only be there."""
+    """Each field that was printed and not created. A masked one need only be there, and Pulumi drops empty ones."""
     if isinstance(printed, dict) and isinstance(created, dict):
         for key, value in printed.items():
             yield from lacks(created.get(key), value, f"{path}.{key}")
+    elif isinstance(printed, list) and isinstance(created, list) and len(printed) == len(created):
+        yield from lacks(dict(enumerate(created)), dict(enumerate(printed)), path)
     elif printed != created and not (printed == "[secret]" and created) and (printed or created):
         yield path
+
+
+def secret_in_the_cluster(project, obj):
+    live = project.get("secret", obj["metadata"]["name"], "-n", obj["metadata"]["namespace"])
+    data = live.get("data", {})
+    return live | {"stringData": {key: base64.b64decode(value).decode() for key, value in data.items()}}
 
 
 def test_what_up_created_is_what_render_prints(connected):
@@ -81,12 +90,7 @@ def test_what_up_created_is_what_render_prints(connected):
             created += manifests.parse(connected.run("helm", "get", what, name, "-n", release["namespace"]).stdout)
     state = json.loads(connected.pulumi("stack", "export", "--show-secrets"))["deployment"]["resources"]
     ours = [each["inputs"] for each in state if each["type"].startswith("kubernetes:") and "kind" in each["inputs"]]
-    created += [
-        obj | {"stringData": dict.fromkeys(json.loads(obj["stringData"]["plaintext"]), "x")}
-        if "stringData" in obj
-        else obj
-        for obj in ours
-    ]
+    created += [secret_in_the_cluster(connected, obj) if obj["kind"] == "Secret" else obj for obj in ours]
     never_run = ("pre-delete", "post-delete", "test")
     made = by_name(obj for obj in created if dig(obj, "metadata", "annotations", "helm.sh/hook") not in never_run)
     # Its release made it, and we patched it.

@@ -106,5 +106,6 @@ def _cache(classes: list[Json], name: str | None, key: str) -> Iterator[Finding]
     else:
         cause = f"we cannot tell whether StorageClass {chosen['metadata']['name']} has one"
     candidates = " or ".join(each["metadata"]["name"] for each in classes if shared(each))
-    fix = f"Set {key} to {candidates}." if candidates else f"Install a class that has, such as NFS, and set {key}."
+    install = f"Install a class that offers such volumes, for example NFS, and set {key}."
+    fix = f"Set {key} to {candidates}." if candidates else install
     yield Finding("warn", "Models", f"Each needs a ReadWriteMany volume for its cache, and {cause}.", fix)

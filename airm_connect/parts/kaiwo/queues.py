@@ -62,7 +62,7 @@ def findings(view: View, *, starts_kaiwo: bool, connects_agent: bool) -> Iterato
     saved += ["kaiwoqueueconfigs.kaiwo.silogen.ai"] * bool(config)
     save = f"kubectl get {','.join(saved)} --all-namespaces --output yaml > saved-queues.yaml"
     message = "AIRM owns every queue of a connected cluster, so Kaiwo will delete or overwrite these"
-    fix = "Their LocalQueues then admit no work. Save them, and give their teams projects and quotas in AIRM."
+    fix = "Save them, and give their teams projects and quotas in AIRM, since their LocalQueues will admit no work."
     if harmful:
         yield Harm("queue", _SUBJECT, message, fix, tuple(losses), save)
     else:
