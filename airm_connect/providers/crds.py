@@ -10,7 +10,7 @@ from pulumi import dynamic
 
 from airm_connect.charts import contents
 from airm_connect.errors import ConnectError
-from airm_connect.kube import discovery, versions, waiting
+from airm_connect.kube import discovery, waiting
 from airm_connect.kube.api import CRDS, Api
 from airm_connect.kube.manifests import Json, merge
 from airm_connect.kube.owners import applied_by_us
@@ -40,11 +40,7 @@ class CrdBundleProvider(ClusterProvider):
             raise ConnectError(f"{inputs.file} holds no CRD. Check that file in chartMirror.")
         names = [crd["metadata"]["name"] for crd in bundle]
         source = {"metadata": {"annotations": {contents.SOURCE: Path(inputs.file).name}}}
-        kubernetes = api.request("GET", "/version")["gitVersion"]
         for name, crd in zip(names, bundle, strict=True):
-            if versions.older(kubernetes, "1.30"):  # It refuses a field that it does not know. Later ones drop it.
-                for version in crd["spec"]["versions"]:
-                    version.pop("selectableFields", None)
             live = api.metadata(f"{CRDS}/{name}")
             if live is None or applied_by_us({"metadata": live}) or name in inputs.leftover_crds:
                 api.apply(f"{CRDS}/{name}", merge(crd, source))

@@ -89,12 +89,12 @@ def test_a_taint_that_our_pods_tolerate_still_keeps_models_off():
 
 
 @pytest.mark.parametrize(
-    ("kubernetes", "version", "warned"),
-    [("v1.31.9", None, True), ("v1.32.0", None, False), ("v1.29.0", "0.2.2", False)],
+    ("kubernetes", "version", "levels"),
+    [("v1.32.0", None, []), ("v1.30.3", None, ["warn"]), ("v1.29.4", None, ["stop"]), ("v1.29.4", "0.2.2", [])],
 )
-def test_aim_engine_needs_kubernetes_1_32(kubernetes, version, warned):
-    plan, findings = decide(view(version=kubernetes), components={"aimEngine": {"version": version}})
-    assert (plan.stops, has(findings, "warn AIM Engine", "from 1.32", "version to 0.2.2")) == ([], warned)
+def test_aim_engine_needs_kubernetes_1_32(kubernetes, version, levels):
+    _, findings = decide(view(version=kubernetes), components={"aimEngine": {"version": version}})
+    assert [line.split()[0] for line in findings if has([line], "from 1.32", "version to 0.2.2")] == levels
 
 
 def test_the_printed_change_is_all_that_a_reused_kserve_needs():

@@ -38,10 +38,12 @@ def their_runtime_config(view: View, our_release: str | None) -> Json | None:
 
 def kubernetes(view: View, version: str) -> Iterator[Finding]:
     if versions.older(view.version, "1.32") and not versions.older(version, "0.2.5"):
+        refused = versions.older(view.version, "1.30")  # Their validation rules use `optionalOldSelf`.
         yield Finding(
-            "warn",
+            "stop" if refused else "warn",
             _SUBJECT,
-            f"{version} supports Kubernetes from 1.32, and the cluster runs {view.version}.",
+            f"{version} supports Kubernetes from 1.32, and the cluster runs {view.version}"
+            + (", which refuses its CRDs." if refused else "."),
             "Upgrade the cluster or, before the first install, set components.aimEngine.version to 0.2.2.",
         )
 
