@@ -1,6 +1,7 @@
 """Parts are known by evidence, and their CRDs by name."""
 
 from datetime import UTC, datetime, timedelta
+from unittest.mock import Mock
 
 import pytest
 
@@ -12,6 +13,13 @@ from tests.support import CLUSTER_ID
 from tests.unit.views import ARGO, decide, deployment, installed, serving, view
 
 OLM = {"labels": {"operators.coreos.com/cert-manager.operators": ""}}
+NOW = datetime(2026, 1, 1, tzinfo=UTC)
+
+
+@pytest.fixture(autouse=True)
+def stopped_clock(monkeypatch):
+    """The Leases are made when the tests are collected, which may be long before they run."""
+    monkeypatch.setattr("airm_connect.kube.evidence.datetime", Mock(wraps=datetime, now=lambda _: NOW))
 
 
 def crds(*names, **metadata):
@@ -27,7 +35,7 @@ def granting(group, *resources, verb="update"):
 
 
 def lease(age, holder="it-5d9c7b-x2x4q_1"):
-    spec = {"holderIdentity": holder, "renewTime": (datetime.now(UTC) - timedelta(seconds=age)).isoformat()}
+    spec = {"holderIdentity": holder, "renewTime": (NOW - timedelta(seconds=age)).isoformat()}
     return [manifest("v1", "Lease", "cert-manager-controller", "kube-system", spec=spec)]
 
 
