@@ -57,6 +57,7 @@ def main(rounds: int, pod_seconds: int) -> None:
             # For the first, the API server builds its OpenAPI document, which it then keeps until a CRD changes.
             record("first preview", PREVIEW)
             record("unchanged preview", PREVIEW)
+            record("unchanged diff", ["airm-connect", "diff"])
             before = _revisions()
             _rotate_password()
             record("rotation", UP)
@@ -67,6 +68,7 @@ def main(rounds: int, pod_seconds: int) -> None:
         ("first up", "by hand"),
         ("first preview", "by hand, again"),
         ("unchanged preview", "by hand, again"),
+        ("unchanged diff", "by hand, again"),
     ):
         print(f"{ours} / {theirs}: {median(samples[ours]) / median(samples[theirs]):.2f}")
     print(f"releases that a rotation upgrades: {upgrades}")

@@ -19,9 +19,9 @@ from airm_connect.plan import installs, objects, steps
 from airm_connect.plan.graph import Plan
 from airm_connect.providers import inputs
 
-from . import progress
+from . import gate, progress
 from .cluster import Cluster
-from .objects import FORCE, ObjectGroup, as_input, declare_object
+from .objects import FORCE, RESTORED_PATH, ObjectGroup, as_input, declare_object, restored_now
 from .resources import CrdBundle, Namespace, Ownership, Vacancy
 
 Made = dict[steps.Step, pulumi.Resource]
@@ -48,12 +48,17 @@ class Component(pulumi.ComponentResource):
             self.cluster.provide(need, [made[step] for step in providers])
         self.register_outputs({})
 
-    def declare(self, step: steps.Step, plan: Plan, made: Made) -> None:
-        """`made` holds the resources of the earlier steps, and gains this one's."""
+    def declare(
+        self, step: steps.Step, plan: Plan, made: Made, *, again: bool = False, check: gate.Check | None = None
+    ) -> None:
+        """`made` holds the resources of the earlier steps, and gains this one's. With `again`, the step runs even if
+        its inputs are the same. `check` must pass before it starts."""
         after = [*(made[earlier] for earlier in step.after), *self._guard(step.install, plan)]
         if isinstance(step, steps.Mark) or (isinstance(step, steps.Object) and step.gated):
             after += self.cluster.prerequisites(step.install.part)  # Of other plans on the same cluster.
         options, name = self._base.merge(pulumi.ResourceOptions(depends_on=after)), self._named(step.name)
+        if check:
+            options = options.merge(gate.after(after, check))
         in_cluster = options.merge(pulumi.ResourceOptions(provider=self.cluster.provider))
         match step:
             case steps.Namespace():
@@ -62,18 +67,18 @@ class Component(pulumi.ComponentResource):
                 made[step] = password = pulumi_random.RandomPassword(name, length=40, special=False, opts=options)
                 self.generated_password = password.result
             case steps.Bundle():
-                made[step] = self._bundle(step, plan, options)
+                made[step] = self._bundle(step, plan, options, again=again)
             case steps.Mark():
                 made[step] = self._ownership(step, options)
             case steps.Release():
-                made[step] = self._release(step, in_cluster)
+                made[step] = self._release(step, in_cluster, again=again)
                 progress.explain_waits(self.cluster.site, step.install, after[0], made[step])
             case steps.Manifest():
                 made[step] = self._manifest(step, plan, in_cluster)
             case steps.Object():
                 made[step] = self._object(step, made, in_cluster)
             case steps.Restart():
-                made[step] = self._restart(step, in_cluster)
+                made[step] = self._restart(step, in_cluster, again=again)
 
     def _named(self, stem: str) -> str:
         return f"{self.cluster.name}-{stem}"
@@ -115,8 +120,8 @@ class Component(pulumi.ComponentResource):
         )
         return Namespace(self._named(step.name), props, options)
 
-    def _bundle(self, step: steps.Bundle, plan: Plan, options: pulumi.ResourceOptions) -> CrdBundle:
-        install = step.install
+    def _bundle(self, step: steps.Bundle, plan: Plan, options: pulumi.ResourceOptions, *, again: bool) -> CrdBundle:
+        install, decision = step.install, self._decision(step.install)
         props = inputs.BundleInputs.model_construct(
             **self.cluster.connection,
             part=install.part.key,
@@ -125,7 +130,9 @@ class Component(pulumi.ComponentResource):
             namespace=install.namespace,
             skipped_groups=list(install.skipped_crd_groups),
             timeout_seconds=install.settings.timeout_seconds,
-            leftover_crds=list(self._decision(install).leftover_crds),
+            leftover_crds=list(decision.leftover_crds),
+            crd_releases=list(decision.crd_releases),
+            resume=again,
         )
         return CrdBundle(self._named(step.name), props, options)
 
@@ -141,14 +148,17 @@ class Component(pulumi.ComponentResource):
         )
         return Ownership(self._named(step.name), props, options)
 
-    def _release(self, step: steps.Release, options: pulumi.ResourceOptions) -> pulumi.Resource:
+    def _release(self, step: steps.Release, options: pulumi.ResourceOptions, *, again: bool) -> pulumi.Resource:
         install, resume = step.install, self._decision(step.install).resume
         # Pulumi compares inputs, not Helm's status. So a new description makes it act, and is ignored
         # from then on; `replace` lets an install go over a release that the state does not know.
         own = pulumi.ResourceOptions(
             retain_on_delete=True,
-            # The first is no reason to upgrade a release that was installed without it.
-            ignore_changes=["disableOpenapiValidation", *(() if resume else ("description", "replace"))],
+            ignore_changes=[
+                "disableOpenapiValidation",  # No reason to upgrade a release that was installed without it.
+                *(() if resume or again else ["description"]),
+                *(() if resume else ["replace"]),
+            ],
             replace_on_changes=["description"] if resume == "reinstall" else [],
         )
         return k8s.helm.v3.Release(
@@ -165,7 +175,7 @@ class Component(pulumi.ComponentResource):
             postrender=step.post_renderer,
             timeout=install.settings.timeout_seconds,
             max_history=10,
-            description=f"Resumed at {datetime.now(UTC):%FT%TZ}" if resume else None,
+            description=f"Resumed at {datetime.now(UTC):%FT%TZ}" if resume or again else None,
             replace=bool(resume) or None,
             opts=options.merge(own),
         )
@@ -191,13 +201,17 @@ class Component(pulumi.ComponentResource):
         options = options.merge(pulumi.ResourceOptions(retain_on_delete=step.retain, aliases=aliases))
         return declare_object(self._named(step.name), body, options, gone=label_of(body) in self.cluster.missing)
 
-    def _restart(self, step: steps.Restart, options: pulumi.ResourceOptions) -> pulumi.Resource:
+    def _restart(self, step: steps.Restart, options: pulumi.ResourceOptions, *, again: bool) -> pulumi.Resource:
+        """A Deployment that Helm makes again lacks our fields."""
+        ignored, restored = ([], restored_now()) if again else ([RESTORED_PATH], {})
+        if pulumi.runtime.is_dry_run():  # An unknown input keeps a preview from patching what is not there yet.
+            restored = dict.fromkeys(restored, pulumi.UNKNOWN)
         return k8s.apps.v1.DeploymentPatch(
             self._named(step.name),
-            metadata=step.body["metadata"] | {"annotations": FORCE},
+            metadata=step.body["metadata"] | {"annotations": FORCE | restored},
             spec=as_input(step.body["spec"]),
             # Undoing the patch would restart pods that are about to be removed.
-            opts=options.merge(pulumi.ResourceOptions(retain_on_delete=True)),
+            opts=options.merge(pulumi.ResourceOptions(retain_on_delete=True, ignore_changes=ignored)),
         )
 
 

@@ -18,13 +18,15 @@ from airm_connect.providers.inputs import ClaimInputs
 from .objects import as_input
 from .resources import Claim
 
+_UPSERT = "upsert_existing_objects"
+
 
 class Cluster:
     """One provider, and the graph: components that share a `Cluster` wait for the parts that they need.
 
     With `claim`, the stack takes the whole cluster for itself, and no second stack can. `decisions` are
     preflight's, which say what a part needs beyond a plain install. `missing` are our objects that it did not find;
-    None means that no preflight has run.
+    None means that no preflight has run. With `adopts`, objects that exist may be taken over.
     """
 
     def __init__(
@@ -36,6 +38,7 @@ class Cluster:
         decisions: Mapping[str, Decision] | None = None,
         parent: pulumi.Resource | None = None,
         missing: frozenset[str] | None = None,
+        adopts: bool = False,
     ) -> None:
         helm.require()
         self.name = name
@@ -48,9 +51,11 @@ class Cluster:
         # An empty kubeconfig keeps the SDK from copying $KUBECONFIG into the state.
         self.connection = as_input({"context": site.context, "kubeconfig": site.kubeconfig or ""})
         options = pulumi.ResourceOptions(parent=parent)
+        # From 4.29 the provider refuses an object that exists, unless it is told otherwise.
+        upserts = adopts and hasattr(k8s.ProviderArgs, _UPSERT)
         self.provider = k8s.Provider(
             name,
-            **self.connection,
+            **self.connection | ({_UPSERT: True} if upserts else {}),
             cluster_identifier="airm-connect",  # A constant, so that a new address or CA replaces nothing.
             enable_config_map_mutable=True,
             enable_secret_mutable=True,

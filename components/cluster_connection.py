@@ -2,8 +2,10 @@ from operator import itemgetter
 from typing import cast
 
 import pulumi
+import pulumi_kubernetes as k8s
 
 from airm_connect.config.models import StackConfig
+from airm_connect.kube.manifests import Json
 from airm_connect.parts.registry import EVERY_PART
 from airm_connect.plan import outputs
 from airm_connect.preflight.assessment import Assessment
@@ -11,7 +13,7 @@ from airm_connect.providers.inputs import SealInputs
 
 from .base import Component, Made
 from .cluster import Cluster
-from .resources import Seal
+from .resources import CrdBundle, Seal
 
 
 class ClusterConnection(pulumi.ComponentResource):
@@ -31,15 +33,19 @@ class ClusterConnection(pulumi.ComponentResource):
         super().__init__("airm-connect:index:ClusterConnection", name, None, opts)
         planned = (plan or Assessment.unchecked(config)).applied_to(config)
         context, missing = planned.context, plan.missing if plan else None
-        cluster = Cluster(name, context.config, claim=True, decisions=context.decisions, parent=self, missing=missing)
+        adopts = any(install.settings.adopt for install in planned.installs)
+        cluster = Cluster(
+            name, context.config, claim=True, decisions=context.decisions, parent=self, missing=missing, adopts=adopts
+        )
         child = pulumi.ResourceOptions(parent=self, depends_on=opts.depends_on if opts else None)
         types = dict.fromkeys(part.component_type for part in EVERY_PART)
         components = {type_name: Component(name, cluster, child, type_name) for type_name in types}
 
         graph, made = planned.plan(cluster.staging), Made()
         for step in graph.steps:
-            components[step.install.part.component_type].declare(step, graph, made)
-        described = outputs.describe(context, planned.installs)
+            again, check = (step.key in plan.again, plan.deferred.get(step.key)) if plan else (False, None)
+            components[step.install.part.component_type].declare(step, graph, made, again=again, check=check)
+        described = outputs.describe(context, planned.installs) | {"steps": graph.digests} | _left_by(made)
         for component in components.values():
             component.register_outputs({})
             if component.generated_password is not None:
@@ -61,3 +67,21 @@ class ClusterConnection(pulumi.ComponentResource):
             key: pulumi.Output.all(seal.urn, value).apply(itemgetter(1)) for key, value in described.items()
         }
         self.register_outputs({})
+
+
+def _left_by(made: Made) -> Json:
+    """What the next run checks the cluster against."""
+    by_part = [(step.install.part.key, resource) for step, resource in made.items()]
+    # Under a user's mocks these outputs are None.
+    return {
+        "revisions": {
+            key: each.status.apply(lambda status: status and status.revision)
+            for key, each in by_part
+            if isinstance(each, k8s.helm.v3.Release)
+        },
+        "crds": {
+            key: each.names.apply(lambda names: " ".join(names or ()))
+            for key, each in by_part
+            if isinstance(each, CrdBundle)
+        },
+    }

@@ -17,6 +17,12 @@ from airm_connect.parts.kit.install import Handling
 FORCE = {"pulumi.com/patchForce": "true"}
 """Preflight has made sure that the object is ours, so a field that someone edited is no reason to fail."""
 _RESTORED = "airm-connect/restored-at"
+RESTORED_PATH = f'metadata.annotations["{_RESTORED}"]'
+
+
+def restored_now() -> Json:
+    """An annotation that is new at each run."""
+    return {_RESTORED: f"{datetime.now(UTC):%FT%TZ}"}
 
 
 def as_input(data: object) -> Any:
@@ -26,12 +32,11 @@ def as_input(data: object) -> Any:
 def declare_object(name: str, obj: Json, opts: pulumi.ResourceOptions, *, gone: bool = False) -> pulumi.CustomResource:
     """An object that is `gone` from the cluster is made again, although the state may still hold it."""
     if gone:  # Pulumi compares inputs, and cannot update what is not there. So, a new input that replaces.
-        obj = merge(obj, {"metadata": {"annotations": {_RESTORED: f"{datetime.now(UTC):%FT%TZ}"}}})
-    restored = [f'metadata.annotations["{_RESTORED}"]']
+        obj = merge(obj, {"metadata": {"annotations": restored_now()}})
     opts = opts.merge(
-        pulumi.ResourceOptions(replace_on_changes=restored, delete_before_replace=True)
+        pulumi.ResourceOptions(replace_on_changes=[RESTORED_PATH], delete_before_replace=True)
         if gone
-        else pulumi.ResourceOptions(ignore_changes=restored)
+        else pulumi.ResourceOptions(ignore_changes=[RESTORED_PATH])
     )
     if obj["kind"] == "Secret":  # `kubectl apply` copies the data into an annotation, which the provider reads back.
         opts = opts.merge(pulumi.ResourceOptions(additional_secret_outputs=["metadata"]))

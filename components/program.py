@@ -19,6 +19,7 @@ from airm_connect.kube.manifests import Json
 from airm_connect.parts.registry import PARTS
 from airm_connect.preflight import run as preflight
 
+from . import gate
 from .cluster import stack_name
 from .cluster_connection import ClusterConnection
 
@@ -44,9 +45,7 @@ async def _connect() -> Json:
 
     staging = Staging(Path.cwd(), pulumi.get_stack(), config)
     plan = preflight.run(config, previous, staging, previewing=pulumi.runtime.is_dry_run())
-    for finding in plan.findings:
-        if finding.level == "warn":
-            pulumi.warn(str(finding))
+    gate.report(plan.findings)
     if plan.stops:
         raise ConnectError("\n\n".join(["Preflight stopped the run, and nothing has changed.", *map(str, plan.stops)]))
     if reused := [f"{PARTS[key].title} from {each.owner}" for key, each in plan.decisions.items() if each.reused]:

@@ -41,6 +41,10 @@ def crds_in(text: str, skipped_groups: Collection[str] = (), mentioning: Collect
     return [crd for crd in by_name.values() if crd["spec"]["group"] not in skipped_groups]
 
 
+def crd_outlines(text: str, skipped_groups: Collection[str] = ()) -> list[Json]:
+    return [crd for crd in manifests.crd_outlines(text) if crd["spec"]["group"] not in skipped_groups]
+
+
 def default_values(chart: Path) -> Json:
     return next(iter(manifests.parse(archives.read(chart.read_bytes(), "values.yaml"))), {})
 
@@ -48,10 +52,15 @@ def default_values(chart: Path) -> Json:
 def controller(path: Path, install: Install) -> list[Json]:
     """A part's upstream objects, without its hooks, its namespace and its bundle of CRDs."""
     if path.suffix == ".yaml":
-        objects = [obj for obj in manifests.parse(path.read_bytes()) if obj["kind"] not in (CRD, "Namespace")]
+        objects = manifests.parse_all_but_crds(bundle_text(path, install.namespace))
+        objects = [obj for obj in objects if obj["kind"] != "Namespace"]
     else:
         objects = manifests.parse(helm.render(path, install.part.name, install.namespace, install.values, "--no-hooks"))
-    return postrender.apply(objects, install.image_mirror) if install.post_render or install.image_mirror else objects
+    return post_processed(objects, install)
+
+
+def post_processed(objects: list[Json], install: Install) -> list[Json]:
+    return postrender.apply(objects, install.image_mirror, install.patches) if install.post_processed else objects
 
 
 def hooks(chart: Path, install: Install) -> list[Json]:

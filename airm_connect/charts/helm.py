@@ -49,7 +49,7 @@ def render(chart: Path, release: str, namespace: str, values: Json, *flags: str,
     return _rendered(chart.read_bytes(), json.dumps(manifests.masked(values)), release, chart, *arguments)
 
 
-@functools.lru_cache(maxsize=4)
+@functools.lru_cache(maxsize=24)
 def _rendered(_content: bytes, values: str, *arguments: str | Path) -> str:
     """Preflight and the components ask for the same. The chart's content is only part of the key."""
     return run("template", *arguments, "--values", "-", stdin=values)

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import shlex
 import sys
 import tempfile
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import airm_connect
-from airm_connect.charts import helm, lock, origins
+from airm_connect.charts import contents, helm, lock, origins
 from airm_connect.charts.sources import Source
 from airm_connect.config.settings import Site
 from airm_connect.errors import ConfigError, Problem
+from airm_connect.kube.manifests import Json
+from airm_connect.kube.patches import Patch
 
 if TYPE_CHECKING:
     from airm_connect.parts.kit.install import Install
@@ -74,21 +77,39 @@ class Staging:
         staged = {source: self.stage(source, install.version) for source in install.sources}
         if install.controller:
             install.part.check_chart(self.project / staged[install.controller], install)
+        if install.patches and not install.objects_only:
+            published = (
+                contents.controller(self.project / staged[install.controller], install) if install.controller else []
+            )
+            _require_targets(install, [*published, *install.objects])
         return staged
 
     def post_renderer(self, install: Install) -> str | None:
         """Helm takes one executable and no arguments, and its path is stored: so, a launcher for each use."""
-        if not (install.post_render or install.image_mirror):
+        if not install.post_processed:
             return None
         arguments = shlex.join(astuple(install.image_mirror)) if install.image_mirror else ""
-        suffix = f"-{hashlib.sha256(arguments.encode()).hexdigest()[:12]}" if arguments else ""
+        patches = json.dumps(list(map(astuple, install.patches)), sort_keys=True) if install.patches else ""
+        suffix = f"-{hashlib.sha256(use.encode()).hexdigest()[:12]}" if (use := arguments + patches) else ""
         launcher = FOLDER / f"post-render{suffix}"
+        if patches:
+            write(self.project / f"{launcher}.json", patches.encode())
         library = shlex.quote(str(Path(airm_connect.__file__).parent.parent))
-        command = (
-            f"PYTHONPATH={library} exec {shlex.quote(sys.executable)} -m airm_connect.charts.postrender {arguments}"
-        )
+        variables = f"PYTHONPATH={library} AIRM_PATCHES=" + '"$0.json"' * bool(patches)
+        command = f"{variables} exec {shlex.quote(sys.executable)} -m airm_connect.charts.postrender {arguments}"
         write(self.project / launcher, f"#!/bin/sh\n{command}\n".encode(), mode=0o755)
         return str(launcher)
+
+
+def _require_targets(install: Install, objects: list[Json]) -> None:
+    def explained(patch: Patch) -> Problem:
+        names = [obj["metadata"]["name"] for obj in objects if replace(patch, name=None).targets(obj)]
+        others = ", ".join(sorted(names or {obj["kind"] for obj in objects})) or "nothing"
+        message = f"matches none of the part's objects, and a Helm hook takes no patch. Remove it, or name: {others}"
+        return Problem(f"{patch.key}.target", message)
+
+    if problems := [explained(patch) for patch in install.patches if not any(map(patch.targets, objects))]:
+        raise ConfigError(problems)
 
 
 def write(path: Path, content: bytes, mode: int = 0o644) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from airm_connect.cli import fleet, init, mirror, preflight, render, sandbox, verify
+from airm_connect.cli import diff, fleet, init, mirror, preflight, rbac, render, sandbox, verify
 from airm_connect.errors import ConfigError, ConnectError
 
 app = typer.Typer(
@@ -16,9 +16,12 @@ app = typer.Typer(
 )
 app.command()(init.init)
 app.command()(preflight.preflight)
+app.command()(diff.diff)
 app.command()(verify.verify)
+app.command()(diff.repair)
 app.command()(render.render)
 app.command()(mirror.mirror)
+app.command()(rbac.rbac)
 app.add_typer(fleet.app, name="fleet")
 app.add_typer(sandbox.app, name="sandbox")
 

@@ -20,6 +20,7 @@ from airm_connect.cli import options
 from airm_connect.config import fields
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.kube import manifests
+from airm_connect.parts.registry import PARTS
 from airm_connect.project import git
 from airm_connect.project.fleet import export as exports
 from airm_connect.project.fleet import members, operations, rollout
@@ -151,7 +152,7 @@ def _show(names: list[str], work: Callable[[list[Report]], None], as_json: bool)
     if as_json:
         typer.echo(json.dumps({"stacks": list(map(asdict, reports))}, indent=2))
     else:
-        Console().print(_table(reports))
+        Console().print(_table(reports), _versions(reports))
         for report in (report for report in reports if report.error):
             typer.echo(f"{report.stack}: {report.error}\n")
     raise typer.Exit(any(report.state != "done" for report in reports))
@@ -163,19 +164,20 @@ def _progress(reports: list[Report]) -> Text:
 
 
 def _table(reports: list[Report]) -> Table:
-    table = Table("Stack", "", "Cluster", "Agent", "GPU Operator", "Changes", "Health", box=box.SIMPLE_HEAD)
+    table = Table("Stack", "", "Cluster", "Changes", "Health", box=box.SIMPLE_HEAD)
     for report in reports:
-        changes = (
-            ""
-            if report.changes is None
-            else ", ".join(f"{count} {kind}" for kind, count in report.changes.items()) or "none"
-        )
-        cells = (
-            report.cluster,
-            report.versions.get("agent", ""),
-            report.versions.get("gpuOperator", ""),
-            changes,
-            report.health,
-        )
+        counts = ", ".join(f"{count} {kind}" for kind, count in (report.changes or {}).items())
+        cells = (report.cluster, "" if report.changes is None else counts or "none", report.health)
         table.add_row(Text(report.stack), Text(report.state, _COLOURS.get(report.state, "dim")), *map(Text, cells))
+    return table
+
+
+def _versions(reports: list[Report]) -> Table:
+    """A row for each version in use, which stays short however many stacks there are."""
+    table = Table("Part", "Version", "Newer qualified", "Stacks", box=box.SIMPLE_HEAD)
+    for key, part in PARTS.items():
+        for version in sorted({report.versions[key] for report in reports if key in report.versions}):
+            users = [report for report in reports if report.versions.get(key) == version]
+            names = "all" if len(users) == len(reports) else ", ".join(report.stack for report in users)
+            table.add_row(*map(Text, (part.title, version, users[0].newer.get(key, ""), names)))
     return table

@@ -9,8 +9,11 @@ import typer
 from airm_connect.charts import helm
 from airm_connect.cli import options, preflight
 from airm_connect.cli.interview import BROKER, CONTEXT, NAME, STORE, Interview
+from airm_connect.kube import view
+from airm_connect.kube.api import Api
 from airm_connect.project import stacks
 from airm_connect.project.init import project as projects
+from airm_connect.project.init.adoption import Adoption
 from airm_connect.project.init.stack import Draft
 
 
@@ -42,6 +45,9 @@ def init(
         typer.Option(metavar="KEY[=FILE]", help="A secret key, asked for or read from a file. Repeatable."),
     ] = None,
     secrets_provider: Annotated[str | None, typer.Option(help="As for `pulumi stack init`.")] = None,
+    adopt: Annotated[
+        bool, typer.Option("--adopt", help="Write the stack that matches a cluster connected by hand.")
+    ] = False,
 ) -> None:
     """Make a stack, and in an empty folder the project too. On a terminal, it asks for what no flag gives."""
     # All that can fail without the user's doing comes first: AIRM shows its snippet only once.
@@ -56,6 +62,11 @@ def init(
         interview.take_setting(setting)
     for setting in secret or ():
         interview.take_secret(setting)
+    adoption = None
+    if adopt:
+        interview.take_answers({CONTEXT: context})
+        context = str(draft.get(CONTEXT.key))
+        adoption = Adoption(view.read(Api(context, draft.kubeconfig())), draft)
     interview.take_answers({CONTEXT: context, NAME: cluster_name, BROKER: rabbitmq_host, STORE: remote_write_url})
     draft.validated(credentials_to_come=True)
     if needs_passphrase:
@@ -63,6 +74,9 @@ def init(
     interview.take_credentials(snippet_file)
     settings = draft.validated()
     stack = stack or settings.cluster_name
+    if adoption:
+        adoption.complete(stack)
+        typer.echo("\n".join(f"{part.title}: {note}" for part, note in adoption.notes.items()))
 
     project.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
@@ -74,6 +88,10 @@ def init(
     try:
         stopped = preflight.report(project, stack)
     finally:
-        step = "The stack is saved. Put that right, then: airm-connect preflight" if stopped else "Next: pulumi up"
+        step = (
+            "The stack is saved. Put that right, then: airm-connect preflight"
+            if stopped
+            else f"Next: {'airm-connect diff' if adopt else 'pulumi up'}"
+        )
         typer.echo(f"{step} {shlex.join(where)}")
     raise typer.Exit(stopped)

@@ -53,7 +53,7 @@ class Interview:
 
     def take_answers(self, flags: Mapping[Question, str | None]) -> None:
         given = {question: value or self.draft.get(question.key) for question, value in flags.items()}
-        unanswered = [question for question in (CONTEXT, NAME, BROKER) if not given[question]]
+        unanswered = [question for question in given if question is not STORE and not given[question]]
         problems = [] if self.on_terminal else [Problem(each.flag, "is required. Pass it") for each in unanswered]
         for question in filter(given.get, given):
             try:
@@ -63,7 +63,7 @@ class Interview:
         if problems:
             raise ConfigError(problems)
         # Someone who gave every required flag expects no optional question.
-        if unanswered and not self.draft.get("metrics"):
+        if unanswered and STORE in given and not (given[STORE] or self.draft.get("metrics")):
             unanswered.append(STORE)
         for question in unanswered:
             if question is CONTEXT:
@@ -108,9 +108,7 @@ class Interview:
             self.draft.set(question.key, str(value).strip())
 
     def _contexts(self) -> list[str]:
-        named = self.draft.get("kubernetes:kubeconfig")
-        source = fields.reveal(fields.checked("kubernetes:kubeconfig", fields.Kubeconfig, named)) if named else None
-        return kubeconfigs.contexts(source and kubeconfigs.seen_from(self.draft.project, source))
+        return kubeconfigs.contexts(self.draft.kubeconfig())
 
 
 def _until_valid(ask: Callable[[], None]) -> None:

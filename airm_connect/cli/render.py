@@ -10,7 +10,7 @@ from airm_connect.charts.staging import Staging
 from airm_connect.cli import options
 from airm_connect.config import load, rules, stackfile
 from airm_connect.config.models import StackConfig
-from airm_connect.delivery import diff
+from airm_connect.delivery import config_diff
 from airm_connect.delivery.render import objects
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.kube import manifests
@@ -36,8 +36,8 @@ def render(
     staging = Staging(project, stack, config)
     if revision:
         old = _config_at(project, revision, stack)
-        changes = diff.between((old, Staging(project, f"{stack}@old", old)) if old else None, (config, staging))
-        typer.echo("".join((diff.as_markdown if markdown else diff.as_text)(changes)), nl=False)
+        changes = config_diff.between((old, Staging(project, f"{stack}@old", old)) if old else None, (config, staging))
+        typer.echo("".join((config_diff.as_markdown if markdown else config_diff.as_text)(changes)), nl=False)
     else:
         typer.echo(manifests.dump_all(objects(config, staging)), nl=False)
 

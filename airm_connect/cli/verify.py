@@ -17,7 +17,7 @@ from airm_connect.errors import ConfigError, Problem
 from airm_connect.findings.catalogue import STATUS
 from airm_connect.kube.api import Api
 from airm_connect.parts.kit.subject import Options
-from airm_connect.project import stacks
+from airm_connect.project import live
 from airm_connect.verify import checklist, reports
 
 
@@ -61,16 +61,16 @@ def verify(
     read = (
         (lambda: checklist.read(Api(context), None, settings))
         if context
-        else stacks.reader(project, options.chosen_stack(project, stack), settings)
+        else live.reader(project, options.chosen_stack(project, stack), settings)
     )
-    with Live(console=Console(stderr=True), transient=True) as live:
+    with Live(console=Console(stderr=True), transient=True) as display:
         for attempt in checklist.attempts(read, wait):
             failing = [row.name for row in attempt.rows if row.level == "stop"]
             if failing and attempt.seconds_left:
-                live.update(_table(attempt.rows, f"Checking again for up to {attempt.seconds_left:.0f} s"))
-                if not live.console.is_terminal:
-                    live.console.print(f"Waiting for {', '.join(failing)}")
-        live.update("")
+                display.update(_table(attempt.rows, f"Checking again for up to {attempt.seconds_left:.0f} s"))
+                if not display.console.is_terminal:
+                    display.console.print(f"Waiting for {', '.join(failing)}")
+        display.update("")
     subject, rows, _ = attempt
     if as_json:
         typer.echo(reports.as_json(rows))

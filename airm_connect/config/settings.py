@@ -6,6 +6,7 @@ from pydantic import Field
 
 from airm_connect.config import fields
 from airm_connect.config.base import Model
+from airm_connect.config.patches import Patch
 
 AMQP_PORT = 5672
 
@@ -20,10 +21,12 @@ class PartSettings(Model):
     """Where the part runs. The default is in the table of parts."""
     values: fields.HelmValues = Field(default_factory=dict)
     """Helm values, merged over ours. They are stored in plain text."""
+    patches: tuple[Patch, ...] = ()
+    """Changes to the part's objects, in order, for what has no key or Helm value."""
     timeout_seconds: Annotated[int, Field(ge=1, le=7200)] = 600
     """How long to wait for the part to become ready."""
     adopt: bool = False
-    """Take over the Helm release of the same name and namespace, and our objects if made by hand."""
+    """Take over the part as it was installed by hand: its Helm release, its CRDs and its objects."""
     retain: bool = False
     """Leave the part running when the stack is destroyed or the mode becomes `external`."""
 

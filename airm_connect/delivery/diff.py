@@ -1,85 +1,135 @@
-"""The objects that differ between two configs of a stack. `pulumi preview` shows only a release's values."""
+"""The report of `airm-connect diff`: a summary, what is pending, and drift."""
 
-import difflib
-import html
-import re
+import json
+from collections import Counter
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
-from airm_connect.charts.staging import Staging
-from airm_connect.config.models import StackConfig
-from airm_connect.delivery import render
-from airm_connect.kube import manifests
-from airm_connect.kube.manifests import CRD, Json, label_of
-from airm_connect.plan import installs
-from airm_connect.plan.graph import Plan
+from airm_connect.delivery import markdown
+from airm_connect.findings.finding import few
+from airm_connect.kube.differences import Difference
+from airm_connect.kube.manifests import Json, label_of
+from airm_connect.plan.changes import Cause, Change
 
-
-class Change(NamedTuple):
-    action: Literal["added", "removed", "changed"]
-    name: str
-    detail: str
-    """A unified diff or, for a CRD, a summary."""
+_SIGNS = {"create": "+", "change": "~", "delete": "-"}
+_HEADINGS: dict[Cause, str] = {"pending": "Pending changes", "drift": "Drift"}
+_COLUMNS = ("Part", "Create", "Change", "Delete", "Drift", "Restarts")
+_LONGEST_VALUE = 160
 
 
-def between(old: tuple[StackConfig, Staging] | None, new: tuple[StackConfig, Staging]) -> list[Change]:
-    """`old` is None for a stack that did not exist."""
-    plans = [
-        Plan.of(installs.of(installs.on_empty_cluster(config)), staging) for config, staging in filter(None, (old, new))
-    ]
-    # A part with the same chart and values renders the same, and rendering is slow.
-    same = (
-        [each for each in plans[0].installs if each in plans[-1].installs]
-        if old and old[0].chart_mirror == new[0].chart_mirror
-        else []
+@dataclass(frozen=True)
+class Report:
+    stack: str
+    changes: list[Change]
+    dry_run: bool
+    local: int
+    """How many existing objects were compared without the API server's word."""
+    versions: list[str]
+    stops: list[str]
+    """Some of the reasons why `up` would not get that far."""
+    pods: dict[str, list[str] | None]
+
+    def of(self, cause: Cause) -> list[Change]:
+        return [change for change in self.changes if change.cause == cause]
+
+
+def as_json(report: Report) -> str:
+    def described(change: Change) -> Json:
+        return {
+            "part": change.part.key,
+            "action": change.action,
+            "object": change.label,
+            "fields": [{"field": each.field, "from": each.old, "to": each.new} for each in change.fields],
+            "byUp": change.by_up,
+        }
+
+    content = {
+        "stack": report.stack,
+        "dryRun": report.dry_run,
+        "comparedLocally": report.local,
+        "versions": report.versions,
+        "stops": report.stops,
+        "restarts": [{"workload": workload, "pods": pods} for workload, pods in report.pods.items()],
+        **{str(cause): list(map(described, report.of(cause))) for cause in _HEADINGS},
+    }
+    return json.dumps(content, indent=2) + "\n"
+
+
+def as_text(report: Report) -> str:
+    sections = (f"{heading}\n{text}\n" for heading, text in _sections(report))
+    return "\n".join([_summary(report) + "\n", *sections])
+
+
+def as_markdown(report: Report) -> str:
+    return markdown.fenced(_summary(report)) + "".join(markdown.folded(*section) for section in _sections(report))
+
+
+def _summary(report: Report) -> str:
+    """A line for each part at most, and a few more."""
+    pending, drift = (len({change.label for change in report.of(cause)}) for cause in _HEADINGS)
+    lines = [f"Stack {report.stack}. Objects with pending changes: {pending}. Objects with drift: {drift}."]
+    if not report.dry_run:
+        lines.append("Compared without the API server's dry run, since these credentials may not write.")
+    elif report.local:
+        lines.append(f"Objects compared without a dry run, which the API server could not give: {report.local}.")
+    if report.changes:
+        rows = [_COLUMNS, *_rows(report)]
+        width = max(len(row[0]) for row in rows)
+        lines += ["", *(row[0].ljust(width) + "".join(cell.rjust(10) for cell in row[1:]) for row in rows)]
+    if report.stops:
+        lines += ["", "`pulumi up` would stop: see Obstacles below."]
+    if any(not change.by_up for change in report.changes):
+        lines += ["", f"`pulumi up` leaves some drift. To undo it: airm-connect repair --stack {report.stack}"]
+    return "\n".join(lines)
+
+
+def _rows(report: Report) -> Iterator[tuple[str, ...]]:
+    for part in dict.fromkeys(change.part for change in report.changes):
+        own = [change for change in report.changes if change.part is part]
+        objects = {(change.action if change.cause == "pending" else "drift", change.label) for change in own}
+        counts = Counter[str](column for column, _ in objects)
+        restarts = len({label_of(each) for change in own if change.by_up for each in change.restarts})
+        yield part.title, *(str(count or "-") for count in (*(counts[each] for each in (*_SIGNS, "drift")), restarts))
+
+
+def _sections(report: Report) -> Iterator[tuple[str, str]]:
+    restarts = (
+        f"{workload}: {'its pods could not be listed' if pods is None else few(pods) or 'it has no pod now'}"
+        for workload, pods in report.pods.items()
     )
-    rendered = [
-        {label_of(obj): obj for obj in render.of(plan, skip=tuple(step for step in plan.steps if step.install in same))}
-        for plan in plans
-    ]
-    before, after = rendered[0] if old else {}, rendered[-1]
-    changes = (_change(name, before.get(name), after.get(name)) for name in sorted(before.keys() | after.keys()))
-    return [change for change in changes if change]
+    for heading, entries in (
+        ("Obstacles", report.stops),
+        ("Versions", report.versions),
+        ("Pods that restart", restarts),
+    ):
+        if text := "\n".join(f"  {entry}" for entry in entries):
+            yield heading, text
+    for cause, heading in _HEADINGS.items():
+        if text := "\n".join(line for change in report.of(cause) for line in _lines(change)):
+            yield heading, text
 
 
-def _change(name: str, old: Json | None, new: Json | None) -> Change | None:
-    if old == new:
-        return None
-    action: Literal["added", "removed", "changed"] = "added" if old is None else "removed" if new is None else "changed"
-    if name.startswith(f"{CRD} "):
-        return Change(action, name, _crd_summary(old, new))
-    before, after = (manifests.dump(_masked(obj)).splitlines() if obj else [] for obj in (old, new))
-    lines = difflib.unified_diff(before, after, n=2, lineterm="")
-    return Change(action, name, "\n".join(list(lines)[2:]) or "its secret data changes")
+def _lines(change: Change) -> Iterator[str]:
+    yield f"{_SIGNS[change.action]} {change.label}" + " (`up` leaves this)" * (not change.by_up)
+    yield from (f"    {line}" for field in change.fields for line in field_lines(field))
 
 
-def _masked(obj: Json) -> Json:
-    """Ours are masked already, but a chart may make a Secret from plain values."""
-    hidden = {key: dict.fromkeys(obj[key], "[secret]") for key in ("data", "stringData") if obj.get(key)}
-    return obj | hidden if obj["kind"] == "Secret" else obj
+def field_lines(field: Difference) -> Iterator[str]:
+    if isinstance(field.old, list) and isinstance(field.new, list):
+        gone = [item for item in field.old if item not in field.new]
+        added = [item for item in field.new if item not in field.old]
+        yield from (f"{field.field}: loses {_shown(item)}" for item in gone)
+        yield from (f"{field.field}: gains {_shown(item)}" for item in added)
+        if not (gone or added):
+            yield f"{field.field}: is put in another order"
+    elif field.old is None:
+        yield f"{field.field}: {_shown(field.new)}"
+    else:
+        yield f"{field.field}: {_shown(field.old)} -> {'(removed)' if field.new is None else _shown(field.new)}"
 
 
-def _crd_summary(old: Json | None, new: Json | None) -> str:
-    def served(crd: Json) -> str:
-        return ", ".join(each["name"] for each in crd["spec"]["versions"] if each["served"])
-
-    if not (old and new):
-        return f"serves {served(new)}" if new else "stays in the cluster, and is no longer updated"
-    if served(old) != served(new):
-        return f"serves {served(new)}, in place of {served(old)}"
-    return "its metadata changes" if old["spec"] == new["spec"] else "its schema changes"
-
-
-def as_text(changes: list[Change]) -> Iterator[str]:
-    return (f"{change.action} {change.name}\n{change.detail}\n\n" for change in changes)
-
-
-def as_markdown(changes: list[Change]) -> Iterator[str]:
-    for change in changes:
-        if change.name.startswith(f"{CRD} "):
-            yield f"- {change.action} `{change.name}`: {change.detail}\n\n"
-        else:
-            # Longer than any run of backticks in the objects, which would otherwise end the block.
-            fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", change.detail))])
-            summary = f"<summary>{change.action} <code>{html.escape(change.name)}</code></summary>"
-            yield f"<details>{summary}\n\n{fence}diff\n{change.detail}\n{fence}\n\n</details>\n\n"
+def _shown(value: Any) -> str:
+    """As JSON, which also escapes what a terminal would act on."""
+    text = json.dumps(value)
+    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}... (whole in --json)"

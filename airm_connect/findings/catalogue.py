@@ -21,10 +21,8 @@ KINDS = {
     "check-incomplete": Kind(
         "stop", "A check timed out, or a read that it needs failed.", "Run it again, with a longer --timeout."
     ),
-    "part-missing": Kind("stop", "No controller of a required part runs.", "Run `pulumi up --refresh`."),
-    "api-missing": Kind(
-        "stop", "A CRD is gone, so whatever watches it exits every few minutes.", "Run `pulumi up --refresh`."
-    ),
+    "part-missing": Kind("stop", "No controller of a required part runs.", "Run `pulumi up`."),
+    "api-missing": Kind("stop", "A CRD is gone, so whatever watches it exits every few minutes.", "Run `pulumi up`."),
     "image-pull": Kind("stop", "A node cannot pull an image.", "Check imageMirror, its login and the node's proxy."),
     "pod-down": Kind(
         "stop", "A Deployment has no available pod.", "See `kubectl describe` and `kubectl logs --previous` for it."
@@ -44,7 +42,7 @@ KINDS = {
     "device-config": Kind(
         "stop",
         "There is no DeviceConfig, or the operator refuses it.",
-        "Correct what it reports, and run `pulumi up --refresh`.",
+        "Run `pulumi up` if it is gone, or `airm-connect repair` if it was edited. Otherwise correct what it reports.",
     ),
     "no-gpu-nodes": Kind(
         "warn", "No node is labelled as having an AMD GPU.", "Scale the pool up, or check NFD and gpu.tolerations."
@@ -60,7 +58,7 @@ KINDS = {
     "exporter-config": Kind(
         "stop",
         "The exporter's config.json is invalid or lacks what AIRM needs.",
-        "Run `pulumi up --refresh`; for a reused operator, `preflight` prints the change.",
+        "Run `airm-connect repair`, or `pulumi up` if it is gone. For a reused operator, see `preflight`.",
     ),
     "name-mismatch": Kind(
         "stop",
@@ -126,6 +124,11 @@ KINDS = {
     ),
     "drift": Kind(
         "warn", "An object was edited or deleted since it was installed.", "Run the command in the evidence."
+    ),
+    "pending": Kind(
+        "warn",
+        "The stack's config has changes that have not been applied.",
+        "See them with `airm-connect diff`. `pulumi up` would make them.",
     ),
     "airm-unreachable": Kind(
         "warn", "AIRM's API does not answer this machine, or refuses the token.", "Check --airm-url and AIRM_TOKEN."

@@ -28,9 +28,11 @@ _TIMEOUTS = (5, 90)
 
 
 class ApiError(ConnectError):
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: str, reason: str = "") -> None:
         super().__init__(message)
         self.status = status
+        self.reason = reason or message
+        """The server's own words."""
         self.forbidden = status == HTTPStatus.FORBIDDEN
 
 
@@ -156,7 +158,7 @@ class Api:
         if response.status >= HTTPStatus.BAD_REQUEST:
             is_json = response.headers.get("Content-Type", "").startswith(_JSON)
             reason = json.loads(response.data).get("message") if is_json else response.reason
-            raise ApiError(response.status, f"{method} {path}: {reason}")
+            raise ApiError(response.status, f"{method} {path}: {reason}", reason)
         return response
 
 

@@ -37,6 +37,31 @@ def resource_of(obj: Json, resources: list[Resource]) -> Resource | None:
     return next((each for each in resources if (each.group, each.version, each.kind) == (group, version, kind)), None)
 
 
+def any_version_of(obj: Json, resources: list[Resource]) -> Resource | None:
+    """The object's own version if that is served, and otherwise the preferred one."""
+    kind = (obj["apiVersion"].rpartition("/")[0], obj["kind"])
+    return resource_of(obj, resources) or next((each for each in resources if (each.group, each.kind) == kind), None)
+
+
+def placed(obj: Json, namespace: str, resources: list[Resource]) -> Json:
+    """In the namespace where Helm puts it. Charts leave that out, and give one to cluster-wide objects."""
+    metadata = {key: value for key, value in obj["metadata"].items() if key != "namespace"}
+    if (resource := any_version_of(obj, resources)) is None or resource.namespaced:
+        metadata["namespace"] = obj["metadata"].get("namespace") or namespace
+    return obj | {"metadata": metadata}
+
+
+def defined_by(crd: Json) -> list[Resource]:
+    spec = crd["spec"]
+    return [
+        Resource(
+            spec["group"], each["name"], spec["names"]["plural"], spec["names"]["kind"], spec["scope"] != "Cluster"
+        )
+        for each in spec["versions"]
+        if each["served"]
+    ]
+
+
 def served(api: Api) -> list[Resource]:
     """Outside the core group, each group's preferred version first."""
     return [

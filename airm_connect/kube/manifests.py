@@ -1,7 +1,10 @@
 """Kubernetes objects as plain data, and YAML that Go programs read as we meant it."""
 
+import hashlib
+import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import reduce
 from typing import Any, TypeAlias
 
 import yaml
@@ -49,6 +52,23 @@ def parse_those(text: str, wanted: Callable[[str], bool]) -> list[Json]:
 
 def parse_all_but_crds(text: str) -> list[Json]:
     return [obj for obj in parse_those(text, lambda each: f"\nkind: {CRD}\n" not in each) if obj["kind"] != CRD]
+
+
+def crd_outlines(text: str) -> list[Json]:
+    """The CRDs with their names and versions alone. Their schemas are cut from the text, so this is quick."""
+    cut = re.sub(r"(?m)^( +)openAPIV3Schema:\n(?:\1 .*\n| *\n)*", "", text)
+    found = {obj["metadata"]["name"]: obj for obj in parse_those(cut, lambda each: CRD in each) if obj["kind"] == CRD}
+    schema = {"schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}}
+    for crd in found.values():
+        versions = [
+            {key: each[key] for key in ("name", "served", "storage")} | schema for each in crd["spec"]["versions"]
+        ]
+        crd["spec"] = {key: crd["spec"][key] for key in ("group", "names", "scope")} | {"versions": versions}
+    return list(found.values())
+
+
+def served_versions(crd: Json) -> list[str]:
+    return [each["name"] for each in crd["spec"]["versions"] if each["served"]]
 
 
 def label_of(obj: Json) -> str:
@@ -99,6 +119,19 @@ def nested(path: str, value: object) -> Json:
     return {key: nested(rest, value) if dot else value}
 
 
+def leaves(data: Json, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Each value that holds no further keys, with the keys that lead to it. As in Helm, a list is one value."""
+    for key, value in data.items():
+        yield from leaves(value, (*path, key)) if isinstance(value, dict) and value else [((*path, key), value)]
+
+
+def from_leaves(pairs: Iterable[tuple[tuple[str, ...], Any]]) -> Json:
+    data: Json = {}
+    for path, value in pairs:
+        reduce(lambda inner, key: inner.setdefault(key, {}), path[:-1], data)[path[-1]] = value
+    return data
+
+
 def without(data: Json, path: str) -> Json:
     """A copy that lacks the value at a dotted path, and each map that held only that."""
     key, dot, rest = path.partition(".")
@@ -136,5 +169,15 @@ def secrets_in(data: Any) -> list[SecretStr]:
     return found
 
 
+def revealed(data: Any) -> Any:
+    return map_secrets(data, SecretStr.get_secret_value)
+
+
 def masked(data: Any) -> Any:
     return map_secrets(data, lambda _: "[secret]")
+
+
+def digest(data: Any) -> str:
+    """Secrets aside."""
+    content = json.dumps(masked(data), sort_keys=True)
+    return f"sha256-{hashlib.sha256(content.encode()).hexdigest()[:16]}"

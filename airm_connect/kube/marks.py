@@ -10,7 +10,8 @@ from airm_connect.kube.api import Api
 from airm_connect.kube.manifests import dig, manifest
 
 CLAIM = "claim"
-PATH = "/api/v1/namespaces/kube-system/configmaps/airm-connect"
+NAMESPACE, NAME = "kube-system", "airm-connect"
+PATH = f"/api/v1/namespaces/{NAMESPACE}/configmaps/{NAME}"
 
 
 @dataclass(frozen=True)
@@ -45,4 +46,4 @@ def written_at(api: Api, key: str) -> str:
 def write(api: Api, key: str, mark: Mark | None) -> None:
     """Each key has a field manager of its own, so parts that run side by side cannot undo each other."""
     data = {key: json.dumps(asdict(mark))} if mark else {}
-    api.apply(PATH, manifest("v1", "ConfigMap", "airm-connect", data=data), manager=f"airm-connect/{key}")
+    api.apply(PATH, manifest("v1", "ConfigMap", NAME, data=data), manager=f"airm-connect/{key}")

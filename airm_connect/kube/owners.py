@@ -1,9 +1,10 @@
 """Who manages an object."""
 
-from typing import Literal, NamedTuple
+import json
+from typing import Any, Literal, NamedTuple
 
 from airm_connect.kube.api import FIELD_MANAGER
-from airm_connect.kube.manifests import Json
+from airm_connect.kube.manifests import Json, merge
 
 
 class Owner(NamedTuple):
@@ -41,6 +42,29 @@ def applied_by_us(obj: Json) -> bool:
 
 def applied_by_pulumi(obj: Json) -> bool:
     return any(manager.startswith("pulumi-kubernetes") for manager in _managers(obj))
+
+
+def set_with_kubectl(live: Json) -> Json:
+    """The part of an object that people have set. Pulumi's provider makes those fields its own when it next updates
+    the object, and so removes the ones that its inputs lack."""
+    applied = (live["metadata"].get("annotations") or {}).get("kubectl.kubernetes.io/last-applied-configuration")
+    fields: Json = {}
+    for entry in live["metadata"].get("managedFields") or ():
+        # The annotation is more exact, since the entry of a client-side apply holds the server's defaults too.
+        if entry["manager"].startswith("kubectl") and not (applied and entry["manager"] == "kubectl-client-side-apply"):
+            fields = merge(fields, entry.get("fieldsV1") or {})
+    found: Json = merge(json.loads(applied or "{}"), _selected(live, fields) if fields else {})
+    return found | {"kind": live["kind"]}
+
+
+def _selected(value: Any, fields: Json) -> Any:
+    """`fields` is in the format of managedFields."""
+    if isinstance(value, dict) and fields:
+        return {name: _selected(each, fields[f"f:{name}"]) for name, each in value.items() if f"f:{name}" in fields}
+    keyed = [(json.loads(key[2:]), inner) for key, inner in fields.items() if key.startswith("k:")]
+    if isinstance(value, list) and keyed:
+        return [key | _selected(item, inner) for item in value for key, inner in keyed if key.items() <= item.items()]
+    return value
 
 
 def _managers(obj: Json) -> set[str]:

@@ -59,6 +59,13 @@ def record(api: Api, release: Release) -> Json:
     return decoded
 
 
+def forget(api: Api, release: str) -> None:
+    """Helm no longer knows the release, given as namespace/name, and its objects stay."""
+    namespace, _, name = release.partition("/")
+    for each in records(api, namespace, name):
+        api.delete(f"/api/v1/namespaces/{namespace}/secrets/{each['metadata']['name']}")
+
+
 def mark_failed(api: Api, release: Release) -> None:
     """`failed` is the one status from which Helm will both upgrade and install over what is there."""
     content = record(api, release)

@@ -11,7 +11,9 @@ from typing import Any
 from airm_connect import airm
 from airm_connect.kube import discovery, evidence, marks, releases, workloads
 from airm_connect.kube.api import CRDS, Api, ApiError
+from airm_connect.kube.installed import Installed
 from airm_connect.kube.manifests import Json, dig
+from airm_connect.kube.rights import Right
 from airm_connect.kube.signature import Signature
 
 _ADMISSION = "/apis/admissionregistration.k8s.io/v1"
@@ -37,17 +39,8 @@ _WHERE_ALLOWED = {
     "storage_classes": "/apis/storage.k8s.io/v1/storageclasses",
 }
 
-# The charts create roles that grant much, which takes `escalate` and `bind`.
-_PERMISSIONS = (
-    *(("create", "", resource) for resource in ("namespaces", "secrets", "configmaps", "serviceaccounts", "services")),
-    *(("create", "apps", resource) for resource in ("deployments", "daemonsets")),
-    *((verb, "rbac.authorization.k8s.io", "clusterroles") for verb in ("create", "escalate", "bind")),
-    ("create", "rbac.authorization.k8s.io", "clusterrolebindings"),
-    ("patch", "apiextensions.k8s.io", "customresourcedefinitions"),
-    ("create", "admissionregistration.k8s.io", "mutatingwebhookconfigurations"),
-    ("create", "admissionregistration.k8s.io", "validatingwebhookconfigurations"),
-    ("create", "apiregistration.k8s.io", "apiservices"),
-)
+LISTED = (*_COLLECTIONS.values(), *_WHERE_ALLOWED.values(), CRDS, "/api/v1/secrets")
+"""The path of every collection that a view lists."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +48,7 @@ class View:
     version: str = ""
     served: list[discovery.Resource] = field(default_factory=list)
     denied: list[str] = field(default_factory=list)
-    """What an install needs and the caller may not do."""
+    """What every `up` needs and the caller may not do. With any, the caller counts as read-only."""
     crds: list[Json] = field(default_factory=list)
     """Their metadata only."""
     helm: dict[str, releases.Release] = field(default_factory=dict)
@@ -104,11 +97,24 @@ class View:
         )
         return {account: names & crds for account, names in writers.items()}
 
+    def installed(self, release: releases.Release) -> Installed:
+        if release not in self._records:
+            assert self.api is not None
+            self._records[release] = Installed(releases.record(self.api, release), self.served)
+        return self._records[release]
+
+    @cached_property
+    def _records(self) -> dict[releases.Release, Installed]:
+        return {}
+
     def agents(self) -> list[Json]:
         return [each for each in self.deployments if workloads.variables(each).keys() >= {*airm.AGENT_VARIABLES}]
 
     def crds_in(self, groups: Iterable[str]) -> list[Json]:
         return [crd for crd in self.crds if crd["metadata"]["name"].partition(".")[2] in set(groups)]
+
+    def is_custom(self, obj: Json) -> bool:
+        return bool(self.crds_in([obj["apiVersion"].rpartition("/")[0]]))
 
     def crds_of(self, *signatures: Signature) -> list[Json]:
         return [crd for crd in self.crds if any(each.has_crd(crd["metadata"]["name"]) for each in signatures)]
@@ -155,9 +161,7 @@ def read(api: Api) -> View:
         crds = pool.submit(api.items, CRDS, metadata_only=True)
         served, marked = pool.submit(discovery.served, api), pool.submit(marks.read, api)
         helm = pool.submit(releases.latest, api)
-        needed = () if _allowed(api, ("*", "*", "*")) else _PERMISSIONS
-        allowed = pool.map(lambda permission: _allowed(api, permission), needed)
-        denied = [f"{verb} {resource}" for (verb, _, resource), ok in zip(needed, allowed, strict=True) if not ok]
+        denied = [] if Right("patch", "", "configmaps").granted(api) else ["patch configmaps"]
     lists = {name: future.result() for name, future in collections.items()}
     lists |= {name: future.result() or [] for name, future in optional.items()}
     unread = tuple(name.replace("_", "") for name, future in optional.items() if future.result() is None)
@@ -176,10 +180,3 @@ def _where_allowed(api: Api, path: str) -> list[Json] | None:
         if not error.forbidden:
             raise
         return None
-
-
-def _allowed(api: Api, permission: tuple[str, str, str]) -> bool:
-    review = {"spec": {"resourceAttributes": dict(zip(("verb", "group", "resource"), permission, strict=True))}}
-    return bool(
-        api.request("POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", review)["status"]["allowed"]
-    )

@@ -11,6 +11,14 @@ def pod_path(pod: Json) -> str:
     return f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/{pod['metadata']['name']}"
 
 
+def template(obj: Json) -> Json | None:
+    """The pod template of a built-in workload."""
+    if obj["kind"] not in ("Deployment", "DaemonSet", "StatefulSet", "Job", "CronJob"):
+        return None
+    found: Json | None = dig(obj, "spec", "template") or dig(obj, "spec", "jobTemplate", "spec", "template")
+    return found
+
+
 def containers(workload: Json) -> list[Json]:
     return list(workload["spec"]["template"]["spec"]["containers"])
 

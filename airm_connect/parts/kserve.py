@@ -7,13 +7,19 @@ from airm_connect.charts.sources import Chart
 from airm_connect.config.settings import PartSettings
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import versions
-from airm_connect.kube.manifests import dig, merge
+from airm_connect.kube.manifests import Json, dig, merge, present
 from airm_connect.kube.signature import Signature, in_group
 from airm_connect.kube.view import View
 from airm_connect.parts.kit import advice
 from airm_connect.parts.kit.context import Context, Situation
 from airm_connect.parts.kit.install import Install
 from airm_connect.parts.kit.part import Need, Part
+from airm_connect.parts.kit.reading import Reading
+
+_CONFIG = "inferenceservice-config"
+# The default limits of 1 CPU and 2 GiB would apply to every model server.
+_UNSET = {"cpu": "", "memory": ""}
+_NO_LIMITS = {"inferenceservice": {"resources": {"limits": _UNSET, "requests": _UNSET}}}
 
 
 class KServe(Part):
@@ -26,14 +32,12 @@ class KServe(Part):
         return self.build(context.settings(self))
 
     def build(self, settings: PartSettings) -> Install:
-        unset = {"cpu": "", "memory": ""}
         values = {
             "controller": {
                 "deploymentMode": "Standard",  # The default needs Knative.
                 "gateway": {"disableIngressCreation": True},  # Or each model gets an Ingress with no authentication.
             },
-            # The default limits of 1 CPU and 2 GiB would apply to every model server.
-            "inferenceservice": {"resources": {"limits": unset, "requests": unset}},
+            **_NO_LIMITS,
         }
         return Install(self, settings, {"kserve": values}, post_render=True)
 
@@ -41,13 +45,15 @@ class KServe(Part):
         decision = situation.decisions[self.key]
         return _reused(situation.view, decision.namespace) if decision.reused else ()
 
+    def read(self, view: View, namespace: str) -> Reading:
+        config_map = view.fetch("configmaps", namespace, _CONFIG)
+        lacking = _corrections(config_map)[1] if config_map else {}
+        mode = {"controller": {"deploymentMode": "Standard"}} if "deploy" in lacking else {}
+        return Reading(needed_values=present(kserve=mode | (_NO_LIMITS if "inferenceService" in lacking else {})))
 
-def _reused(view: View, namespace: str) -> Iterator[Finding]:
-    config_map = view.fetch("configmaps", namespace, "inferenceservice-config")
-    if not config_map:
-        needs = "Check that its mode is Standard, and that it sets no default limits."
-        yield Finding("warn", PART.title, "Its config could not be read.", needs)
-        return
+
+def _corrections(config_map: Json) -> tuple[list[str], Json]:
+    """What its config lacks for AIM Engine, and the corrected entries."""
     deploy, services = (
         advice.parse_config(dig(config_map, "data", key)) or {} for key in ("deploy", "inferenceService")
     )
@@ -60,6 +66,16 @@ def _reused(view: View, namespace: str) -> Iterator[Finding]:
     if "resource" not in services or any(dig(services, "resource", key) for key in ("cpuLimit", "memoryLimit")):
         gaps.append("its default limits are not cleared, so a model that asks for more is refused")
         data["inferenceService"] = merge(services, {"resource": unset})
+    return gaps, data
+
+
+def _reused(view: View, namespace: str) -> Iterator[Finding]:
+    config_map = view.fetch("configmaps", namespace, _CONFIG)
+    if not config_map:
+        needs = "Check that its mode is Standard, and that it sets no default limits."
+        yield Finding("warn", PART.title, "Its config could not be read.", needs)
+        return
+    gaps, data = _corrections(config_map)
     if gaps:
         patch = {"data": {key: json.dumps(value) for key, value in data.items()}}
         yield Finding(

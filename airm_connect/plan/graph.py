@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 from pydantic.alias_generators import to_snake
 
-from airm_connect.charts import contents
+from airm_connect.charts import contents, lock
 from airm_connect.charts.sources import Chart, Source
 from airm_connect.charts.staging import Staging
-from airm_connect.kube.manifests import Json, label_of
+from airm_connect.kube.manifests import Json, digest, label_of
 from airm_connect.parts.kit.install import Handling, Install
 from airm_connect.parts.kit.part import Need, Part
 from airm_connect.parts.registry import PARTS
@@ -40,8 +41,29 @@ class Plan:
         """With their final values."""
         return list({id(step.install): step.install for step in self.steps}.values())
 
+    @cached_property
+    def digests(self) -> dict[str, str]:
+        """Of each step that holds objects, by its key. Secrets are left out."""
+        return {step.key: digest(content) for step in self.steps if (content := _content(step, self.project))}
+
     def steps_of(self, install: Install) -> Iterable[Step]:
         return (step for step in self.steps if step.install is install)
+
+
+def _content(step: Step, project: Path) -> object:
+    install = step.install
+    match step:
+        case Namespace():
+            return step.namespace, step.pod_security
+        case Bundle():
+            return lock.digest((project / step.file).read_bytes()), install.namespace, install.skipped_crd_groups
+        case Release():
+            return step.file.name, install.namespace, install.values, step.post_renderer
+        case Manifest():
+            return lock.digest((project / step.file).read_bytes()), install.digest
+        case Object() | Restart():
+            return step.body
+    return None
 
 
 def _starts_at_once(install: Install) -> bool:

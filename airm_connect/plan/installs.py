@@ -4,6 +4,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from airm_connect.config.settings import Site
+from airm_connect.kube import patches
+from airm_connect.kube.manifests import Json
 from airm_connect.parts.kit import image_mirror
 from airm_connect.parts.kit.context import Context
 from airm_connect.parts.kit.decision import as_configured
@@ -27,7 +29,19 @@ def of(context: Context) -> tuple[Install, ...]:
 
 def finished(site: Site, *installs: Install) -> tuple[Install, ...]:
     """Those that are not left out, after every pass."""
-    return tuple(_mirrored(install, site) for install in installs if not install.left_out)
+    return tuple(_mirrored(_patched(install), site) for install in installs if not install.left_out)
+
+
+def _patched(install: Install) -> Install:
+    """Before the mirror, which then moves a patch's images too. The post-renderer patches a chart's objects."""
+
+    def each(objects: tuple[Json, ...]) -> tuple[Json, ...]:
+        return tuple(patches.apply(obj, install.patches) for obj in objects)
+
+    before, chain, after, last, kept = map(
+        each, (install.before, install.chain, install.after, install.last, install.kept)
+    )
+    return replace(install, before=before, chain=chain, after=after, last=last, kept=kept)
 
 
 def _mirrored(install: Install, site: Site) -> Install:

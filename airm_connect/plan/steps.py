@@ -17,6 +17,11 @@ class Step:
     """The stem of its resource's name. Stored in state: never change how it is made."""
     after: tuple[Step, ...]
 
+    @property
+    def key(self) -> str:
+        """Unique in a plan, and the same in the next."""
+        return f"{type(self).__name__}/{self.name}"
+
 
 @dataclass(frozen=True, eq=False)
 class Namespace(Step):
@@ -66,6 +71,10 @@ class Object(Step):
     """It waits for the parts that its part needs."""
     schema_from: Bundle | None = None
     """The bundle that holds its CRD."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.body['kind']}/{self.name}"
 
 
 @dataclass(frozen=True, eq=False)

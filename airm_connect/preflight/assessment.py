@@ -1,6 +1,6 @@
 """What preflight hands to the rest of the run."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -25,8 +25,12 @@ class Assessment:
     facts: Facts = field(default_factory=Facts)
     findings: list[Finding] = field(default_factory=list)
     missing: frozenset[str] = frozenset()
-    """Our own objects that the cluster lacks, as `Kind namespace/name`. The state may still hold them."""
+    """The stack's objects that the cluster lacks, as `Kind namespace/name`. The state may still hold them."""
     planned: "Planned | None" = field(default=None, compare=False, repr=False)
+    again: frozenset[str] = frozenset()
+    """The steps to run although their inputs are the same, by key."""
+    deferred: Mapping[str, Callable[[], list[Finding]]] = field(default_factory=dict, compare=False, repr=False)
+    """By step, the checks that must wait until `up` has made a namespace or a CRD."""
 
     @classmethod
     def unchecked(cls, config: StackConfig) -> "Assessment":

@@ -23,7 +23,11 @@ from airm_connect.parts.kit.record import StoredPart
 def without_cluster(part: Part, settings: PartSettings, stored: StoredPart) -> tuple[Decision, list[Finding]]:
     """What the last run decided. `stored` is this part's entry in its outputs."""
     if stored.ours:
-        return _keep(part, settings, stored.version, stored.namespace, may_leave=stored.retain)
+        decision, findings = _keep(part, settings, stored.version, stored.namespace, may_leave=stored.retain)
+        if decision.ours and versions.older(stored.version, decision.version):
+            message = f"Upgrade from {stored.version} to {decision.version}."
+            findings.append(Finding("warn", part.title, message, "Not checked: what restarts, and the way back."))
+        return decision, findings
     if settings.mode == "auto" and not settings.adopt and stored.owner != EXTERNAL:
         return Decision(stored.owner, stored.version, stored.namespace), []
     return as_configured(part, settings), []
@@ -61,6 +65,8 @@ class Decider:
     stored: StoredPart
     """This part's entry in the last run's outputs."""
     reclaiming: bool = False
+    revision: int | None = None
+    """In which the last run left its release."""
     findings: list[Finding] = field(default_factory=list)
 
     def decide(self) -> Decision:
@@ -115,8 +121,9 @@ class Decider:
     def _ours(self) -> Decision:
         mark = self.view.marked.get(self.part.key)
         namespace = mark.namespace if mark else self.stored.namespace
-        # The outputs know only the last run that succeeded.
-        installed = (self._found().version if self._evidence else "") or self.stored.version
+        # The outputs know only the last run that succeeded, and an image's tag may be pinned to any version.
+        trusted = self.stored.version and self._release and self._release.revision == self.revision
+        installed = (self._found().version if self._evidence and not trusted else "") or self.stored.version
         retained = self.stored.retain and (mark is None or mark.retain)
         abandoned = self.settings.mode == "external" and not retained and self._unfinished(namespace)
         decision, findings = _keep(self.part, self.settings, installed, namespace, may_leave=retained or abandoned)
@@ -127,7 +134,10 @@ class Decider:
             return Decision(EXTERNAL)
         if not decision.ours:
             return self._external()
-        self._ok(f"This stack's, at {decision.version}.")
+        before = self.stored.version or decision.version
+        self._ok(
+            f"This stack's, at {before}" + f", and going to {decision.version}" * (before != decision.version) + "."
+        )
         if unavailable := self._unavailable():
             self._warn(f"It has no available pod in {unavailable}.", "See `kubectl describe pods` there.")
         unsettled = self.reclaiming or mark is None or not mark.settled
@@ -135,11 +145,13 @@ class Decider:
         if isinstance(self.part.controller, Chart) and not release:
             if not unsettled:
                 self._warn("Its Helm release is gone.", "`pulumi up` installs it again.")
-            return replace(decision, resume="reinstall", leftover_crds=self._leftover_crds())
+            return self._with_crds(replace(decision, resume="reinstall"))
         if release and release.status != "deployed":
             self._warn(f"Helm calls its release {release.status}.", "`pulumi up` resumes it.")
             unsettled = True
-        return replace(decision, resume="retry", leftover_crds=self._leftover_crds()) if unsettled else decision
+        if unsettled:
+            return self._with_crds(replace(decision, resume="retry"))
+        return self._with_crds(decision) if self._crd_releases else decision
 
     def _unfinished(self, namespace: str) -> bool:
         """Whether the part has never run, so that removing it loses nothing."""
@@ -166,14 +178,15 @@ class Decider:
             return self._wanted
         if release := self._release:
             if self.settings.adopt:
-                return self._adopt(release)
+                return self._adopt(f"Helm release {release.id}")
             self._stop(
                 f"Helm release {release.id} is {release.status}, runs no controller, and is not this stack's.",
                 f"Run `helm uninstall {release.name} -n {release.namespace} --no-hooks`, or set {self._key}.adopt.",
             )
-        leftovers = self._leftover_crds()
-        self._ok(f"Install {self._wanted.version}" + (f", over {len(leftovers)} leftover CRDs." if leftovers else "."))
-        return replace(self._wanted, leftover_crds=leftovers)
+        decision = self._with_crds(self._wanted)
+        leftovers = len(decision.leftover_crds)
+        self._ok(f"Install {decision.version}" + (f", over {leftovers} leftover CRDs." if leftovers else "."))
+        return decision
 
     def _signs_of_life(self) -> Iterator[str]:
         """Of a controller that runs in some other way: as a StatefulSet, or outside the cluster."""
@@ -184,14 +197,13 @@ class Decider:
                 yield f"{hook.resource} {name_of(hook.configuration)} has a backend"
 
     def _present(self) -> Decision:
-        found, release = self._found(), self._release
+        found = self._found()
         where = f"{found.version or 'It'}{f' in {found.namespace}' if found.namespace else ''}"
         if self.settings.adopt:
-            if release and owner_of(self._evidence[0]) == Owner("Helm", release.id):
-                return self._adopt(release)
+            if not (obstacle := self.obstacle_to_adoption()):
+                return self._adopt(f"it from {found.owner}")
             self._stop(
-                f"{where} belongs to {found.owner}, and only Helm release "
-                f"{self._wanted.namespace}/{self.part.name} can be adopted.",
+                f"{where} cannot be adopted: {obstacle}.",
                 f"Remove {self._key}.adopt to reuse it, or set {self._key}.namespace if only that differs.",
             )
         elif self.settings.mode == "install":
@@ -234,9 +246,13 @@ class Decider:
                 f"Those that have: {qualified}.",
             )
         # `init` writes the default version into every stack, so that alone says nothing.
-        if self.settings.values or self._wanted.version not in (found.version, self.part.versions[0]):
+        if (
+            self.settings.values
+            or self.settings.patches
+            or self._wanted.version not in (found.version, self.part.versions[0])
+        ):
             self._warn(
-                "It is reused, so its version and values in this stack have no effect.",
+                "It is reused, so its version, values and patches in this stack have no effect on it.",
                 f"Remove them, or set {self._key}.adopt.",
             )
         release = self.view.helm.get(owner_of(self._evidence[0]).name)
@@ -247,9 +263,34 @@ class Decider:
                 f"`helm rollback {release.name} -n {release.namespace}`.",
             )
 
-    def _adopt(self, release: Release) -> Decision:
-        self._ok(f"Adopt Helm release {release.id}.")
-        return replace(self._wanted, resume="retry", leftover_crds=self._leftover_crds())
+    def obstacle_to_adoption(self) -> str:
+        """Of a part that is there."""
+        owner, wanted = owner_of(self._evidence[0]), self._wanted
+        if isinstance(self.part.controller, Chart):
+            fits = self._release and owner == Owner("Helm", self._release.id)
+            return "" if fits else f"it belongs to {owner}, and not to Helm release {wanted.namespace}/{self.part.name}"
+        if self._found().namespace != wanted.namespace:
+            return f"its manifest puts it in {wanted.namespace}"
+        fits = owner.tool == "plain manifests" or self._holds_only_crds(owner)
+        return "" if fits else f"it belongs to {owner}, which would go on managing it"
+
+    def _holds_only_crds(self, owner: Owner) -> bool:
+        release = self.view.helm.get(owner.name) if owner.tool == "Helm" else None
+        return bool(release and self.part.crds and not self.view.installed(release).objects)
+
+    def _adopt(self, what: str) -> Decision:
+        self._ok(f"Adopt {what}.")
+        return self._with_crds(replace(self._wanted, resume="retry"))
+
+    @cached_property
+    def _crd_releases(self) -> tuple[str, ...]:
+        owners = set(map(owner_of, self.view.crds_of(self.part.signature))) if self.settings.adopt else ()
+        return tuple(sorted(owner.name for owner in owners if self._holds_only_crds(owner)))
+
+    def _with_crds(self, decision: Decision) -> Decision:
+        for release in self._crd_releases:
+            self._ok(f"Adopt the CRDs of Helm release {release}, which Helm will then no longer list.")
+        return replace(decision, leftover_crds=self._leftover_crds(), crd_releases=self._crd_releases)
 
     def _missing_apis(self) -> str:
         return ", ".join(api for api in self.part.signature.apis if not self.view.serves(api))
@@ -275,7 +316,7 @@ class Decider:
             owner = owner_of(crd)
             if owner == our_release or applied_by_us(crd):
                 continue
-            if owner.tool in ("Argo CD", "Flux", "OLM") or owner.name in self.view.helm:
+            if owner.tool in ("Argo CD", "Flux", "OLM") or owner.name in self.view.helm.keys() - {*self._crd_releases}:
                 managers.add(str(owner))
             else:
                 leftovers.append(crd["metadata"]["name"])

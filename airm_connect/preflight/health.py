@@ -30,12 +30,6 @@ def kubernetes(view: View) -> Iterator[Finding]:
         yield Finding("ok", "Kubernetes", f"{view.version}, cluster {view.uid}.")
 
 
-def permissions(view: View, *, previewing: bool) -> Iterator[Finding]:
-    if view.denied:
-        message = f"These credentials may not {', '.join(view.denied)}."
-        yield Finding("warn" if previewing else "stop", "Permissions", message, "`pulumi up` needs cluster-admin.")
-
-
 def openshift(view: View, *, installs_more: bool) -> Iterator[Finding]:
     if view.serves("security.openshift.io/*/securitycontextconstraints"):
         yield obstacle(

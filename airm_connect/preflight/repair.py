@@ -1,29 +1,26 @@
-"""Our own objects that have gone from the cluster, as they do with their namespace. Pulumi would not notice."""
+"""What the cluster has lost since the last run, and `up` will put back."""
 
-from concurrent.futures import ThreadPoolExecutor
+from collections import defaultdict
+from collections.abc import Iterator
 
-from airm_connect.kube.api import ApiError
-from airm_connect.kube.manifests import Json, label_of
-from airm_connect.kube.view import View
-from airm_connect.plan import objects, steps
-from airm_connect.plan.graph import Plan
+from airm_connect.findings.finding import Finding, few
+from airm_connect.plan import steps
+from airm_connect.plan.due import Due
 
 
-def missing(plan: Plan, view: View) -> frozenset[str]:
-    def worth_a_look(step: steps.Step) -> bool:
-        install = step.install
-        if not view.marked or (install.mark and install.mark not in view.marked):
-            return False
-        # A manifest has dozens of objects, so its controller stands for them.
-        lost_manifest = isinstance(step, steps.Manifest) and not view.controllers(install.part.signature)
-        return lost_manifest or isinstance(step, steps.Object | steps.Namespace)
-
-    def is_gone(obj: Json) -> bool:
-        try:
-            return view.find(obj) is None
-        except ApiError:  # What we may not read is not known to be gone.
-            return False
-
-    ours = [obj for step in plan.steps if worth_a_look(step) for obj in objects.of(step, plan.project)]
-    with ThreadPoolExecutor(8) as pool:
-        return frozenset(label_of(obj) for obj, gone in zip(ours, pool.map(is_gone, ours), strict=True) if gone)
+def findings(due: Due) -> Iterator[Finding]:
+    missing: dict[str, set[str]] = defaultdict(set)
+    for step, lapse in due.lapses.items():
+        title = step.install.part.title
+        # An object that the stack has just gained is not there either.
+        if lapse.missing and (isinstance(step, steps.Release) or step not in due.changed):
+            missing[title].update(lapse.missing)
+        if lapse.revisions:
+            ours, last = lapse.revisions
+            message = f"Its Helm release is at revision {last}, and this stack's last complete run left it at {ours}."
+            yield Finding("warn", title, message, "`pulumi up` gives it the stack's chart and values again.")
+    for title, labels in missing.items():
+        yield Finding("warn", title, f"Missing from the cluster: {few(labels, 10)}.", "`pulumi up` puts that back.")
+    if unread := {resource for lapse in due.lapses.values() for resource in lapse.unread}:
+        message = f"Not checked: whether our {few(unread, 5)} are all there, since those could not be listed."
+        yield Finding("warn", "Repair", message, "`airm-connect rbac --for preview` prints a role that may list them.")

@@ -1,7 +1,8 @@
 """Decides on every part and runs every check. Each `previous` here holds the last run's outputs."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 from airm_connect.charts.staging import Staging
 from airm_connect.config import rules
@@ -13,49 +14,139 @@ from airm_connect.findings.finding import Finding
 from airm_connect.kube import identity, marks
 from airm_connect.kube import view as cluster_view
 from airm_connect.kube.api import Api, ApiError
-from airm_connect.kube.manifests import Json
+from airm_connect.kube.manifests import Json, secrets_in
+from airm_connect.kube.redaction import Redactor
 from airm_connect.kube.view import View
 from airm_connect.parts.kit import probes
 from airm_connect.parts.kit.context import Situation
-from airm_connect.parts.kit.record import Facts, Record
+from airm_connect.parts.kit.record import Facts, Record, State
 from airm_connect.parts.registry import EVERY_PART, PARTS
-from airm_connect.preflight import charts, decisions, health, removal, repair, surroundings, takeover, terminating
+from airm_connect.plan import due
+from airm_connect.plan.due import Due, Lapse
+from airm_connect.plan.forecast import Forecast
+from airm_connect.preflight import (
+    admission,
+    charts,
+    decisions,
+    health,
+    losses,
+    permissions,
+    placement,
+    removal,
+    repair,
+    surroundings,
+    takeover,
+    terminating,
+    upgrades,
+    values,
+)
 from airm_connect.preflight.assessment import Assessment
+
+
+class Survey(NamedTuple):
+    """Its findings are not yet settled against the stack's `accept`."""
+
+    assessment: Assessment
+    findings: list[Finding | Harm]
+    record: Record
+    releases: Mapping[str, Lapse]
+
+    def forecast(self, config: StackConfig, view: View, staging: Staging, state: State | None = None) -> Forecast:
+        decided, plan = self.assessment.decisions, self.assessment.applied_to(config).plan(staging)
+        return Forecast(plan, decided, view, Due.of(plan, decided, self.record, view, self.releases), state)
 
 
 def run(config: StackConfig, previous: Json, staging: Staging, *, previewing: bool) -> Assessment:
     """Only a preview may go on without the cluster."""
-    advice = [Finding("warn", key, f"It {message}.") for key, message in rules.warnings(config)]
     try:
-        view = cluster_view.read(Api.of(config))
-        assessment = decide(config, previous, view, staging.stack, previewing=previewing)
+        assessment = _with_cluster(config, previous, cluster_view.read(Api.of(config)), staging, previewing=previewing)
     except (Unreachable, ApiError) as error:
-        view, assessment = View(), _from_memory(config, previous, f"{error}.", previewing=previewing)
-    if not assessment.stops:
-        planned = assessment.applied_to(config)
-        plan = planned.plan(staging)
-        advice += charts.findings(plan, view.version)
-        if view.api and not any(finding.level == "stop" for finding in advice):
-            digests = Record.model_validate(previous).digests
-            changing = {each.part for each in planned.installs if charts.changes(each, assessment, digests, view)}
-            advice += charts.against_cluster(plan, changing, assessment.decisions, view)
-        assessment = replace(assessment, planned=planned, missing=repair.missing(plan, view))
-    advice += (finding for part in EVERY_PART for finding in part.preflight_elsewhere(config))
-    return replace(assessment, findings=assessment.findings + advice)
+        assessment = _from_memory(config, previous, f"{error}.", previewing=previewing)
+        if not assessment.stops:
+            planned = assessment.applied_to(config)
+            found = assessment.findings + charts.findings(planned.plan(staging), "")
+            assessment = replace(assessment, findings=found, planned=planned)
+    findings = [
+        *assessment.findings,
+        *(Finding("warn", key, f"It {message}.") for key, message in rules.warnings(config)),
+        *(finding for part in EVERY_PART for finding in part.preflight_elsewhere(config)),
+    ]
+    return replace(assessment, findings=sorted(findings, key=lambda finding: finding.code != upgrades.ONE_WAY))
 
 
-def decide(config: StackConfig, previous: Json, view: View, stack_name: str, *, previewing: bool) -> Assessment:
-    """All that needs no chart."""
+def _with_cluster(config: StackConfig, previous: Json, view: View, staging: Staging, *, previewing: bool) -> Assessment:
+    """Each stage relies on the one before it. A loss holds none up, so that one `accept` can cover them all."""
+    found = survey(config, previous, view, staging.stack, previewing=previewing)
+    assessment, findings = found.assessment, found.findings
+
+    def may_go_on(more: Iterable[Finding] = ()) -> bool:
+        findings.extend(more)
+        return not any(isinstance(each, Finding) and each.level == "stop" for each in findings)
+
+    if may_go_on() and may_go_on(charts.findings(assessment.applied_to(config).plan(staging), view.version)):
+        forecast = found.forecast(config, view, staging)
+        again = frozenset(step.key for step in forecast.due.again)
+        assessment = replace(assessment, missing=forecast.due.missing, again=again)
+        findings += repair.findings(forecast.due)
+        if may_go_on(permissions.for_steps(forecast, previewing=previewing)) and may_go_on(
+            charts.against_cluster(forecast)
+        ):
+            redactor, tried = redactor_of(config, forecast), admission.trials(forecast)
+            findings += upgrades.findings(forecast, found.record)
+            findings += losses.findings(forecast, redactor)
+            findings += values.findings(forecast)
+            findings += placement.findings(tried, view)
+            if not view.denied:
+                findings += (*admission.of_marks(forecast), *admission.findings(tried, redactor))
+                findings += admission.not_yet(tried, redactor)
+                assessment = replace(assessment, deferred=admission.deferred(tried, forecast.server, redactor))
+    return replace(assessment, findings=consent.settle(findings, config.accept, view.uid, staging.stack))
+
+
+def redactor_of(config: StackConfig, forecast: Forecast) -> Redactor:
+    of_parts = [(install.values, install.objects) for install in forecast.plan.installs]
+    return Redactor(secret.get_secret_value() for secret in secrets_in([dict(config), of_parts]))
+
+
+def decide(
+    config: StackConfig,
+    previous: Json,
+    view: View,
+    stack_name: str,
+    *,
+    previewing: bool,
+    restoring: Collection[str] = (),
+) -> Assessment:
+    """All that needs no chart. `restoring` are the parts whose objects are about to be put back."""
+    assessment, findings = _decide(config, _record(previous, view), view, stack_name, previewing, restoring)
+    return replace(assessment, findings=consent.settle(findings, config.accept, view.uid, stack_name))
+
+
+def survey(config: StackConfig, previous: Json, view: View, stack_name: str, *, previewing: bool) -> Survey:
+    record = _record(previous, view)
+    releases = due.of_releases(view, record)
+    restoring = {key for key, lapse in releases.items() if lapse.needs_repair}
+    return Survey(*_decide(config, record, view, stack_name, previewing, restoring), record, releases)
+
+
+def _record(previous: Json, view: View) -> Record:
     record = Record.model_validate(previous)
-    if identity.rebinding(view.uid) and record.cluster_uid != view.uid:
-        record = Record()
+    return Record() if identity.rebinding(view.uid) and record.cluster_uid != view.uid else record
+
+
+def _decide(
+    config: StackConfig, record: Record, view: View, stack_name: str, previewing: bool, restoring: Collection[str]
+) -> tuple[Assessment, list[Finding | Harm]]:
     try:
         _require_our_cluster(config, record, view, stack_name)
     except identity.WrongCluster as error:
-        return Assessment({}, findings=[Finding("stop", "Cluster", str(error))])
+        return Assessment({}), [Finding("stop", "Cluster", str(error))]
 
+    reclaiming = identity.reclaiming(view.uid)
     deciders = {
-        key: decisions.Decider(part, config.components.of(part), view, record.part(key), identity.reclaiming(view.uid))
+        key: decisions.Decider(
+            part, config.components.of(part), view, record.part(key), reclaiming, record.revisions.get(key)
+        )
         for key, part in PARTS.items()
     }
     decided = {key: decider.decide() for key, decider in deciders.items()}
@@ -63,18 +154,18 @@ def decide(config: StackConfig, previous: Json, view: View, stack_name: str, *, 
     facts = _facts(Situation(config, decided, record.facts, view), subcharts)
     findings: list[Finding | Harm] = [
         *health.kubernetes(view),
-        *health.permissions(view, previewing=previewing),
+        *permissions.read_only(view, previewing=previewing),
         *health.unread(view),
         *(finding for decider in deciders.values() for finding in decider.findings),
     ]
     planned = Assessment(decided, facts).applied_to(config)
     try:
-        situation = Situation(planned.context.config, decided, facts, view, planned.installs)
+        situation = Situation(planned.context.config, decided, facts, view, planned.installs, restoring)
     except ConfigError as error:  # Settings that do not suit the version that was found.
         findings += (Finding("stop", key, f"{message}.") for key, message in error.problems)
     else:
         findings += _cluster_findings(situation)
-    return Assessment(decided, facts, consent.settle(findings, config.accept, view.uid, stack_name), planned=planned)
+    return Assessment(decided, facts, planned=planned), findings
 
 
 def _require_our_cluster(config: StackConfig, record: Record, view: View, stack_name: str) -> None:

@@ -1,9 +1,8 @@
-"""Nothing of someone else's is taken over without `adopt`, and nothing is lost with it."""
+"""Nothing of someone else's is taken over without `adopt`."""
 
 from collections.abc import Iterator
 
 from airm_connect.findings.finding import Finding
-from airm_connect.kube import releases
 from airm_connect.kube.manifests import Json, name_of
 from airm_connect.kube.owners import applied_by_pulumi, owner_of
 from airm_connect.kube.view import View
@@ -19,7 +18,7 @@ def findings(install: Install, view: View) -> Iterator[Finding]:
             continue
         owner = owner_of(live)
         if owner.tool != "plain manifests" or not install.settings.adopt:
-            or_adopt = f", or set {key}.adopt to overwrite it" if owner.tool == "plain manifests" else ""
+            or_adopt = f", or set {key}.adopt to take it over" if owner.tool == "plain manifests" else ""
             yield Finding(
                 "stop",
                 title,
@@ -27,9 +26,8 @@ def findings(install: Install, view: View) -> Iterator[Finding]:
                 f"Remove it{or_adopt}.",
             )
     release = view.helm.get(install.release)
-    if release and install.settings.adopt and view.api and install.settings.mode != "external":
-        record = releases.record(view.api, release)
-        version = install.part.version(record["chart"]["metadata"]["version"])
+    if release and install.settings.adopt and install.settings.mode != "external":
+        version = install.part.version(view.installed(release).version)
         if version != install.version:
             # Adopting is an install to Helm, which skips the chart's upgrade hooks.
             yield Finding(
@@ -38,24 +36,8 @@ def findings(install: Install, view: View) -> Iterator[Finding]:
                 f"The release is at {version}.",
                 f"Set {key}.version to that, and upgrade afterwards.",
             )
-        if lost := list(_missing(record.get("config") or {}, install.values)):
-            yield Finding(
-                "stop",
-                title,
-                f"Adopting would drop the release's values {', '.join(lost)}.",
-                f"Copy them from `helm get values {release.name} -n {release.namespace}` to {key}.values.",
-            )
 
 
 def _live(obj: Json, view: View) -> Json | None:
     listed = {"DeviceConfig": view.device_configs, "DaemonSet": view.daemon_sets}.get(obj["kind"])
     return view.find(obj) if listed is None else next((each for each in listed if name_of(each) == name_of(obj)), None)
-
-
-def _missing(theirs: Json, ours: object, prefix: str = "") -> Iterator[str]:
-    for key, value in theirs.items():
-        mine = ours.get(key) if isinstance(ours, dict) else None
-        if isinstance(value, dict):
-            yield from _missing(value, mine, f"{prefix}{key}.")
-        elif mine is None and value is not None:
-            yield prefix + key

@@ -4,20 +4,15 @@ import json
 import os
 import shutil
 import subprocess
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from airm_connect.config import load, stackfile
 from airm_connect.config.fields import reveal
 from airm_connect.config.models import StackConfig
 from airm_connect.errors import ConnectError
-from airm_connect.kube import identity, kubeconfigs
-from airm_connect.kube.api import Api
+from airm_connect.kube import kubeconfigs
 from airm_connect.kube.manifests import Json, dig
-from airm_connect.parts.kit.record import Record
-from airm_connect.parts.kit.subject import Options, Subject
-from airm_connect.preflight import run as preflight
-from airm_connect.verify import checklist
 
 
 def config(project: Path, stack: str) -> StackConfig:
@@ -41,26 +36,14 @@ def last_run(project: Path, stack: str) -> Json:
     if "claim" in previous:
         return previous
     state = json.loads(pulumi(project, "stack", "export", "--stack", stack))
-    for resource in dig(state, "deployment", "resources") or ():
+    return previous | claim_in(dig(state, "deployment", "resources") or [])
+
+
+def claim_in(resources: list[Json]) -> Json:
+    for resource in resources:
         if resource["type"].endswith("/airm-connect:Claim"):
-            return previous | {"claim": resource["id"], "clusterUid": resource["outputs"]["clusterUid"]}
-    return previous | {"claim": ""}
-
-
-def reader(project: Path, stack: str, options: Options) -> Callable[[], Subject]:
-    """Reads the stack's cluster afresh at each call, for `verify`."""
-    settings, previous = config(project, stack), outputs(project, stack)
-    planned, cluster = (
-        preflight.remembered(settings, previous).applied_to(settings),
-        Record.model_validate(previous).cluster_uid,
-    )
-
-    def read() -> Subject:
-        subject = checklist.read(Api.of(settings), planned.context.config, options, planned.installs)
-        identity.require_same_cluster(settings.context, cluster or subject.view.uid, subject.view.uid)
-        return subject
-
-    return read
+            return {"claim": resource["id"], "clusterUid": resource["outputs"]["clusterUid"]}
+    return {"claim": ""}
 
 
 def needs_passphrase(project: Path, secrets_provider: str | None) -> bool:

@@ -10,7 +10,7 @@ from pulumi import dynamic
 
 from airm_connect.charts import contents
 from airm_connect.errors import ConnectError
-from airm_connect.kube import discovery, waiting
+from airm_connect.kube import discovery, releases, waiting
 from airm_connect.kube.api import CRDS, Api
 from airm_connect.kube.manifests import Json, merge
 from airm_connect.kube.owners import applied_by_us
@@ -19,7 +19,7 @@ from airm_connect.providers.inputs import BundleInputs
 
 
 class CrdBundleProvider(ClusterProvider):
-    not_compared = ("timeoutSeconds", "leftoverCrds")
+    not_compared = ("timeoutSeconds", "leftoverCrds", "crdReleases")
 
     def create(self, props: Json) -> dynamic.CreateResult:
         return dynamic.CreateResult(BundleInputs.of(props).part, self._apply(props))
@@ -44,6 +44,8 @@ class CrdBundleProvider(ClusterProvider):
             live = api.metadata(f"{CRDS}/{name}")
             if live is None or applied_by_us({"metadata": live}) or name in inputs.leftover_crds:
                 api.apply(f"{CRDS}/{name}", merge(crd, source))
+        for release in inputs.crd_releases:  # Or a later `helm uninstall` would delete the CRDs.
+            releases.forget(api, release)
         _wait_until_served(api, bundle, inputs.timeout_seconds)
         return props | {"names": sorted(names)}
 

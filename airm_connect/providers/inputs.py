@@ -57,6 +57,8 @@ class BundleInputs(Connection, frozen=True):
     skipped_groups: list[str] = []
     timeout_seconds: int
     leftover_crds: list[str] = []
+    crd_releases: list[str] = []
+    resume: bool = False
 
 
 class PartInputs(Bound, frozen=True):

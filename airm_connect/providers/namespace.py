@@ -1,13 +1,12 @@
 """A namespace that is created if it is missing, and never deleted: it may hold other people's objects."""
 
 from http import HTTPStatus
-from typing import get_args
 
 from pulumi import dynamic
 
 from airm_connect.kube.api import ApiError
 from airm_connect.kube.manifests import Json
-from airm_connect.kube.namespaces import MANAGED_BY, POD_SECURITY_LABEL, PodSecurity, namespace_object
+from airm_connect.kube.namespaces import POD_SECURITY_LABEL, namespace_object, needs_raising
 from airm_connect.providers.base import GONE, ClusterProvider
 from airm_connect.providers.inputs import NamespaceInputs
 
@@ -36,8 +35,5 @@ class NamespaceProvider(ClusterProvider):
         except ApiError as error:
             if error.status != HTTPStatus.CONFLICT:
                 raise
-        # Someone else's namespace stays as it is. Ours gets the most that any of its parts needs.
-        labels = api.request("GET", f"{_PATH}/{name}")["metadata"].get("labels", {})
-        levels = get_args(PodSecurity)
-        if MANAGED_BY.items() <= labels.items() and labels.get(POD_SECURITY_LABEL) in levels[: levels.index(level)]:
+        if needs_raising(api.request("GET", f"{_PATH}/{name}"), level):
             api.patch(f"{_PATH}/{name}", {"metadata": {"labels": {POD_SECURITY_LABEL: level}}})

@@ -15,6 +15,7 @@ from airm_connect.findings.finding import Finding, Level
 from airm_connect.kube import view, waiting
 from airm_connect.kube.api import Api
 from airm_connect.parts.kit.install import Install
+from airm_connect.parts.kit.record import State
 from airm_connect.parts.kit.subject import Check, Options, Subject, slim_pod
 from airm_connect.parts.registry import EVERY_PART, PARTS
 from airm_connect.verify import drift, parts
@@ -51,8 +52,14 @@ class Attempt(NamedTuple):
     seconds_left: float
 
 
-def read(api: Api, config: StackConfig | None, options: Options, installs: tuple[Install, ...] = ()) -> Subject:
-    return Subject(api, view.read(api), api.items("/api/v1/pods", slim=slim_pod), config, options, installs)
+def read(
+    api: Api,
+    config: StackConfig | None,
+    options: Options,
+    installs: tuple[Install, ...] = (),
+    state: State | None = None,
+) -> Subject:
+    return Subject(api, view.read(api), api.items("/api/v1/pods", slim=slim_pod), config, options, installs, state)
 
 
 def connected(rows: list[Row]) -> bool:

@@ -1,73 +1,105 @@
-"""Objects that were edited or deleted since they were installed. `pulumi refresh` sees none inside a release."""
+"""Objects that differ from what was last applied, and config that has not been applied. Only the first is drift."""
 
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from typing import Any
-
-from kubernetes.utils.quantity import parse_quantity
-from pydantic import SecretStr
+from typing import NamedTuple
 
 from airm_connect.findings.catalogue import fault
 from airm_connect.findings.finding import Finding, few
-from airm_connect.kube import discovery, manifests, releases
-from airm_connect.kube.manifests import Json, name_of
+from airm_connect.kube.comparison import Outcome, Server
+from airm_connect.kube.manifests import Json, label_of
 from airm_connect.kube.owners import owner_of
+from airm_connect.kube.releases import Release
+from airm_connect.kube.view import View
 from airm_connect.parts.kit.part import Part
+from airm_connect.parts.kit.record import State
 from airm_connect.parts.kit.subject import Subject
+from airm_connect.plan.forecast import side_by_side
 
-# What controllers fill in, and the label that Helm overwrites. A Secret's content is never compared.
-_NOT_COMPARED = {"status", "caBundle", "stringData", "creationTimestamp", "namespace", "app.kubernetes.io/managed-by"}
+
+class Drifted(NamedTuple):
+    part: Part
+    applied: Json
+    manager: str
+    """Pulumi's field manager, for an object that it applied."""
+    outcome: Outcome
+
+    def __str__(self) -> str:
+        fields = few([each.field for each in self.outcome.drift], 2)
+        return f"{label_of(self.applied)} " + (f"differs at {fields}" if self.outcome.live else "is deleted")
+
+
+def of_stack(view: View, state: State, part: Part) -> list[Drifted]:
+    """Among the objects that the stack has applied for a part."""
+    release = _our_release(view, part)
+    applied = [(obj, "") for obj in (view.installed(release).objects if release else ())]
+    if not part.serves:  # The state tells only an object's component, which such parts share.
+        applied += [
+            (each.body, each.manager)
+            for each in state.by_label(view.served).values()
+            if each.component == part.component_type
+        ]
+    return _among(view, part, applied)
+
+
+def _our_release(view: View, part: Part) -> Release | None:
+    mark = view.marked.get(part.key)
+    return view.helm.get(f"{mark.namespace}/{part.name}") if mark else None
+
+
+def _among(view: View, part: Part, applied: Iterable[tuple[Json, str]]) -> list[Drifted]:
+    server = Server.of(view)
+
+    def compared(entry: tuple[Json, str]) -> Drifted | None:
+        live = server.find(entry[0])
+        outcome = server.compare(entry[0], live, unaskable="" if live else "it is gone")
+        return Drifted(part, *entry, outcome) if outcome.drift or not live else None
+
+    return list(
+        filter(None, side_by_side(compared, (each for each in applied if each[0]["kind"] not in ("Job", "Pod"))))
+    )
 
 
 def check(subject: Subject, part: Part) -> Iterator[Finding]:
-    mark, owners = subject.view.marked.get(part.key), map(owner_of, subject.view.controllers(part.signature))
-    names = [f"{mark.namespace}/{part.name}"] if mark else [owner.name for owner in owners if owner.tool == "Helm"]
-    if release := subject.view.helm.get(next(iter(names), "")):
-        # Each part's check asks whether its CRDs are served.
-        objects = manifests.parse_all_but_crds(releases.record(subject.api, release)["manifest"])
-        fix = f"helm rollback {release.name} {release.revision} -n {release.namespace} --no-hooks"
-        yield from _compare(subject, objects, release.namespace, fix)
-    for install in (each for each in subject.installs if each.part is part):
-        yield from _compare(subject, install.objects, install.namespace, "pulumi up --refresh")
-
-
-def _compare(subject: Subject, objects: Iterable[Json], namespace: str, fix: str) -> Iterator[Finding]:
-    def change(obj: Json) -> str | None:
-        if not (resource := discovery.resource_of(obj, subject.view.served)):
-            return None
-        live = subject.api.get(resource.path_of(obj, namespace))
-        filled_in = {"Secret": "data", "ClusterRole": "rules" if "aggregationRule" in obj else ""}.get(obj["kind"])
-        wanted = {key: value for key, value in obj.items() if key != filled_in}
-        what = (
-            "is deleted" if live is None else next((f"differs at {path}" for path in differences(wanted, live)), None)
-        )
-        return what and f"{obj['kind']} {name_of(obj)} {what}"
-
-    with ThreadPoolExecutor(4) as pool:
-        changes = list(filter(None, pool.map(change, objects)))
-    if changes:
-        yield fault("drift", f"{few(changes)}. To put it back: {fix}")
-
-
-def differences(wanted: Any, live: Any, path: str = "") -> Iterator[str]:
-    """Where `live` does not hold what is wanted. What the API server or a controller adds is no difference."""
-    if isinstance(wanted, dict):
-        for key in (key for key in wanted if key not in _NOT_COMPARED):
-            yield from differences(wanted[key], manifests.dig(live, key), f"{path}.{key}".lstrip("."))
-    elif isinstance(wanted, list) and wanted:
-        if not isinstance(live, list) or len(live) != len(wanted):
-            yield path
-        else:
-            yield from (
-                found
-                for index, pair in enumerate(zip(wanted, live, strict=True))
-                for found in differences(*pair, f"{path}[{index}]")
+    view, state = subject.view, subject.state
+    release = _our_release(view, part)
+    if state:
+        yield from _pending(subject, state, part)
+        found, ours = of_stack(view, state, part), state.record.revisions.get(part.key)
+        if release and ours and release.revision != ours:
+            yield fault(
+                "drift", f"Helm release {release.id} is at revision {release.revision}, not {ours}. {_by('pulumi up')}"
             )
-    elif wanted and not isinstance(wanted, SecretStr) and wanted != live:
-        with suppress(ValueError, TypeError, ArithmeticError):
-            if parse_quantity(wanted) == parse_quantity(live):
-                return
-        yield path
-    elif wanted is False and live:
-        yield path
+        if deleted := [str(each) for each in found if not each.outcome.live]:
+            yield fault("drift", f"{few(deleted)}. {_by('pulumi up')}")
+        if edited := {str(each) for each in found if each.outcome.live}:
+            yield fault("drift", f"{few(edited)}. {_by('airm-connect repair')}")
+    if not (state and release):
+        yield from _of_someone_elses(view, part, release)
+
+
+def _by(command: str) -> str:
+    return f"To put it back: {command}"
+
+
+def _of_someone_elses(view: View, part: Part, marked: Release | None) -> Iterator[Finding]:
+    names = (owner.name for owner in map(owner_of, view.controllers(part.signature)) if owner.tool == "Helm")
+    release = marked or view.helm.get(next(names, ""))
+    if release and (found := _among(view, part, ((obj, "") for obj in view.installed(release).objects))):
+        where = f"{release.name} -n {release.namespace}"
+        # Helm compares a custom resource only with its own record.
+        unseen = any(each.outcome.live and view.is_custom(each.applied) for each in found)
+        fix = (
+            f"Set it as `helm get manifest {where}` has it"
+            if unseen
+            else _by(f"helm rollback {release.name} {release.revision} -n {release.namespace} --no-hooks")
+        )
+        yield fault("drift", f"{few(list(map(str, found)))}. {fix}")
+
+
+def _pending(subject: Subject, state: State, part: Part) -> Iterator[Finding]:
+    record, install = state.record, next((each for each in subject.installs if each.part is part), None)
+    stored = record.part(part.key)
+    if install and install.sources and stored.ours and stored.version != install.version:
+        yield fault("pending", f"{part.title} is at {stored.version}, and the stack says {install.version}")
+    elif record.digests and record.digests.get(part.key) != (install and install.digest):
+        yield fault("pending", f"the stack's settings for {part.title} have changed since its last run")

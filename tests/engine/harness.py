@@ -87,6 +87,23 @@ class Project:
         assert commands
         self.run("bash", "-ec", "\n".join(commands.splitlines()[lines]), env={"PULUMI_STACK": self.stack})
 
+    def diff(self, status=1, **options):
+        """The report, with `pending` and `drift` as lines of "action object field"."""
+        report = json.loads(self.cli("diff", "--json", status=status, **options).stdout)
+        for cause in ("pending", "drift"):
+            report[f"{cause} in full"] = report[cause]
+            report[cause] = {
+                f"{each['action']} {each['object']} {field['field']}".strip()
+                for each in report[cause]
+                for field in each["fields"] or [{"field": ""}]
+            }
+        return report
+
+    def login_for(self, purpose):
+        """The environment of someone who has exactly the role that `rbac` prints."""
+        self.kubectl("apply", "-f", "-", stdin=self.cli("rbac", "--for", purpose).stdout)
+        return self.kubeconfig_with(purpose, token=self.token_for(f"airm-connect-{purpose}"))
+
     def unpullable(self, image):
         self.kubectl("annotate", "nodes", "--all", "--overwrite", f"sandbox.airm-connect/unpullable={image}")
 

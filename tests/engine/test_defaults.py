@@ -1,7 +1,8 @@
-"""A stack that names no version, from `up` through `verify` to `destroy`."""
+"""A stack that names no version, from `up` through `verify` to `destroy`, each with the role that `rbac` prints."""
 
 import base64
 import json
+import re
 
 import pytest
 
@@ -29,7 +30,8 @@ def connected(request, new_sandbox, mirror, tmp_path_factory):
         )
         project.kubectl("label", "nodes", "--all", "feature.node.kubernetes.io/amd-gpu=true")
         project.unpullable("aim-base")
-        project.up()
+        project.logins = {purpose: project.login_for(purpose) for purpose in ("preview", "verify", "up")}
+        project.pulumi("up", "--yes", env=project.logins["up"])
         yield project
 
 
@@ -114,8 +116,27 @@ def test_a_kind_that_nothing_serves_stops_preflight(connected):
         connected.stack_file.write_text(original)
 
 
+def test_a_preview_only_reads_and_checks_all_that_it_can_and_up_names_a_right_that_it_lacks(connected):
+    role = connected.get("clusterrole", "airm-connect-preview")
+    assert {verb for rule in role["rules"] for verb in rule["verbs"]} == {"get", "list"}
+    unchanged = connected.pulumi("preview", "--expect-no-changes", env=connected.logins["preview"])
+    original, up_role = connected.stack_file.read_text(), connected.cli("rbac", "--for=up").stdout
+    connected.configure(components={"externalSecrets": {"version": "0.19.2"}}, gpu={"testRunner": True})
+    try:
+        changed = connected.pulumi("preview", env=connected.logins["preview"])
+        assert "objects last written in it: 0" in changed
+        assert not re.search("Not checked|could not be|forbidden", unchanged + changed)
+        connected.kubectl("apply", "-f", "-", stdin=up_role.replace("- deviceconfigs\n", "- others\n"))
+        assert has(
+            connected.findings(status=1, env=connected.logins["up"]), "stop Permissions", "patch deviceconfigs.amd.com"
+        )
+    finally:
+        connected.stack_file.write_text(original)
+        connected.kubectl("apply", "-f", "-", stdin=up_role)
+
+
 def test_verify_and_destroy_pass(connected):
-    connected.cli("verify", "--wait=120", "--fail-on-drift")
+    connected.cli("verify", "--wait=120", "--fail-on-drift", env=connected.logins["verify"])
     eventually(lambda: dig(connected.get("kaiwoqueueconfig", "kaiwo"), "status", "status") == "READY")
     assert {line.split()[0] for line in connected.findings("--destroy")} == {"ok"}
 
@@ -126,5 +147,5 @@ def test_verify_and_destroy_pass(connected):
     assert has(findings, "ok Kaiwo")
     connected.up(env={"AIRM_RECLAIM": uid})
 
-    connected.destroy()
+    connected.destroy(env=connected.logins["up"])
     assert connected.releases() == {}

@@ -90,7 +90,7 @@ def test_preflight_stops_on_everything_in_the_way_before_anything_changes(projec
     assert has(findings, "stop Kueue", "pending-install", "helm uninstall kueue -n kueue-system")
     assert has(findings, "stop Namespaces: airm is terminating")
     assert has(findings, "stop Webhooks: policy", "default/nobody")
-    assert has(findings, "stop Permissions", "escalate clusterroles")
+    assert has(findings, "stop Permissions", "airm-connect rbac --for up")
     assert has(findings, "warn GPU nodes", "dedicated:NoSchedule", "gpu-1")
     assert "Fix" in project.cli("preflight", status=1).stdout
 

@@ -31,11 +31,11 @@ def test_a_queue_survives_a_refused_up_and_the_real_kaiwo_deletes_it_after_an_ac
     assert "ClusterQueue research" in project.up(status=None)
     assert (project.uids(QUEUES), project.releases()) == (theirs, {})
 
+    assert "needs the names of ClusterRole manager-role" in project.up(status=None)
+    project.follow("Kaiwo")
     project.follow("Kaiwo")
     saved = yaml.safe_load((project.folder / "saved-queues.yaml").read_text())["items"]
     assert {(each["kind"], each["metadata"]["name"]) for each in saved} == theirs.keys()
-    assert "needs the names of ClusterRole manager-role" in project.up(status=None)
-    project.follow("Kaiwo")
     assert "Accepted" in project.up()
     eventually(lambda: project.uids(QUEUES).keys().isdisjoint(theirs))
     eventually(lambda: dig(project.get("kaiwoqueueconfig", "kaiwo"), "status", "status") == "READY")

@@ -20,7 +20,7 @@ from airm_connect.config.fields import Address
 from airm_connect.findings.catalogue import KINDS
 from airm_connect.kube.manifests import manifest, merge
 from airm_connect.parts.kit.subject import Options
-from airm_connect.project import stacks
+from airm_connect.project import live
 from airm_connect.verify import checklist
 from tests.engine.harness import Project, eventually, has
 from tests.support import CLUSTER_ID, PASSWORD, require_tools
@@ -80,7 +80,7 @@ def project(request, new_sandbox, mirror, tmp_path_factory):
             patch.setenv(name, value)
         project.airm_url = f"http://127.0.0.1:{airm.server_port}"
         options = Options(airm_url=project.airm_url, airm_token="airm-hunter2")
-        read = stacks.reader(project.folder, project.stack, options)
+        read = live.reader(project.folder, project.stack, options)
         project.verify = lambda: checklist.run(read())
         yield project
         airm.shutdown()
@@ -425,7 +425,15 @@ FAULTS = [
 def test_every_row_and_every_finding_has_a_test():
     planted = {cause for fault in FAULTS for cause in fault.causes.split()}
     assert {cause.partition("/")[0] for cause in planted} == set(checklist.ROWS)
-    in_this_file = {"cluster-unreadable", "drift", "samples-doubled", "probe", "broker-unreachable", "broker-vhost"}
+    in_this_file = {
+        "cluster-unreadable",
+        "drift",
+        "pending",
+        "samples-doubled",
+        "probe",
+        "broker-unreachable",
+        "broker-vhost",
+    }
     assert {cause.partition("/")[2] for cause in planted} | in_this_file | WITHOUT_A_CLUSTER.keys() == KINDS.keys()
 
 
@@ -467,17 +475,24 @@ def test_a_fault_shows_as_its_root_cause(project, fault):
             )
 
 
-def test_the_command_that_drift_prints_puts_it_back(project):
+@pytest.mark.parametrize("with_stack", [True, False])
+def test_the_command_that_drift_prints_puts_it_back(project, with_stack):
+    def drift():
+        rows = project.verify() if with_stack else checklist.run(checklist.read(project.sandbox.api(), None, Options()))
+        return [
+            each.message for row in rows for each in row.findings if each.code == "drift" and "kuberay" in each.message
+        ]
+
     settle(project)
     project.kubectl(
         "set", "image", "deployment/kuberay-operator", "*=quay.io/kuberay/operator:v1.4.3", "-n", "kuberay-system"
     )
-    [drift] = [
-        each for row in project.verify() for each in row.findings if each.code == "drift" and "kuberay" in each.message
-    ]
-    assert "containers[0].image" in drift.message
-    project.run(*shlex.split(drift.message.rpartition("To put it back: ")[2]))
-    assert not [each for row in project.verify() for each in row.findings if "kuberay-system" in each.message]
+    [message] = drift()
+    assert "].image" in message
+    project.run(
+        *shlex.split(message.rpartition("To put it back: ")[2]), stdin="y\n", env={"PULUMI_STACK": project.stack}
+    )
+    assert drift() == []
 
 
 def test_the_bundle_holds_no_secret_even_when_the_agent_logs_its_own(project, tmp_path):

@@ -1,3 +1,4 @@
+from importlib import metadata
 from pathlib import Path
 
 import pulumi
@@ -7,7 +8,9 @@ from pulumi.runtime import rpc
 from airm_connect.charts.staging import Staging
 from airm_connect.config.models import Site
 from airm_connect.errors import ConnectError
+from airm_connect.kube import versions
 from airm_connect.plan import installs as plan_installs
+from airm_connect.plan.due import Due
 from airm_connect.preflight import run as preflight
 from components import CertManager, Cluster, ClusterAgent, ClusterConnection, GpuOperator
 from tests.support import CLUSTER_ID, PASSWORD, config
@@ -76,7 +79,8 @@ def test_the_plan_is_made_once_a_run(declare, monkeypatch):
     )
     monkeypatch.setattr("airm_connect.kube.api.Api.of", lambda _: None)
     monkeypatch.setattr("airm_connect.kube.view.read", lambda _: view())
-    monkeypatch.setattr("airm_connect.preflight.charts.against_cluster", lambda *_: [])
+    monkeypatch.setattr("airm_connect.plan.due.Due.of", lambda *_: Due())
+    monkeypatch.setattr("airm_connect.preflight.admission.of_marks", lambda _: [])
 
     def program():
         settings = config(chartMirror="charts")
@@ -148,3 +152,11 @@ def test_appwrapper_waits_as_long_as_its_stack_says(connect):
     requests = connect(components={"appwrapper": {"timeoutSeconds": 7}}).requests
     timeouts = requests["Deployment airm-appwrapper:appwrapper-system/appwrapper-controller-manager"].customTimeouts
     assert (timeouts.create, timeouts.update) == ("7s", "7s")
+
+
+@pytest.mark.parametrize("adopt", [True, False])
+def test_a_provider_that_would_refuse_existing_objects_is_told_of_an_adoption(declare, adopt):
+    settings = config(chartMirror="charts", components={"agent": {"adopt": adopt}})
+    inputs = declare(lambda: ClusterConnection("airm", settings)).inputs["kubernetes airm"]
+    refuses = not versions.older(metadata.version("pulumi-kubernetes"), "4.29")
+    assert (inputs.get("upsertExistingObjects") == "true") is (adopt and refuses)

@@ -9,6 +9,7 @@ from airm_connect.errors import ConfigError
 from airm_connect.kube.api import ApiError
 from airm_connect.kube.discovery import Resource
 from airm_connect.kube.manifests import manifest, merge
+from airm_connect.preflight import run as preflight
 from tests.engine.harness import has
 from tests.support import config
 from tests.unit.views import consent, decide, deployment, installed, serving, view
@@ -122,3 +123,11 @@ def test_a_driver_that_was_let_go_earlier_is_a_warning():
     ours = installed(gpuOperator="kube-amd-gpu/amd-gpu-operator")
     plan, findings = decide(view(module, device_configs=[device_config(enable=False)], **ours))
     assert (plan.stops, has(findings, "warn GPU driver: KMM still loads")) == ([], True)
+
+
+def test_putting_kaiwo_back_needs_consent_for_the_queues_made_while_it_was_gone():
+    ours = installed(kaiwo="kaiwo-system/kaiwo", agent="airm/agent")
+    cluster = queues("new", **ours)
+    assert decide(cluster)[0].stops == []
+    restoring = preflight.decide(config(), {}, cluster, "prod", previewing=False, restoring={"kaiwo"})
+    assert has(map(str, restoring.stops), "Kaiwo will delete or overwrite these: ClusterQueue new")

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from airm_connect.config import json_schema
-from airm_connect.delivery import diff
+from airm_connect.delivery import config_diff as diff
 from airm_connect.errors import ConfigError, ConnectError
 from airm_connect.project.fleet import export, members, rollout
 from tests.support import ROOT

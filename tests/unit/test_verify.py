@@ -6,7 +6,7 @@ from airm_connect.findings import catalogue
 from airm_connect.findings.catalogue import fault, passed
 from airm_connect.parts.gpu_operator import capacity
 from airm_connect.parts.kit.subject import Options, Subject
-from airm_connect.verify import checklist, drift
+from airm_connect.verify import checklist
 from tests.support import PASSWORD, ROOT, config
 from tests.unit.views import view
 
@@ -55,22 +55,6 @@ def test_a_check_that_hangs_or_breaks_fails_alone(monkeypatch):
         ["pass"],
     ]
     assert PASSWORD not in str(rows)
-
-
-@pytest.mark.parametrize(
-    ("wanted", "live", "found"),
-    [
-        ({"cpu": "0.5", "memory": "1024Mi", "replicas": 1}, {"cpu": "500m", "memory": "1Gi", "replicas": 1}, []),
-        ({"a": None, "b": [], "c": {}, "d": False, "e": ""}, {"defaulted": 1}, []),
-        ({"list": [{"name": "a"}]}, {"list": [{"name": "a", "defaulted": 1}]}, []),
-        ({"list": [{"name": "a"}]}, {"list": [{"name": "b"}]}, ["list[0].name"]),
-        ({"app.kubernetes.io/managed-by": "kustomize"}, {"app.kubernetes.io/managed-by": "Helm"}, []),
-        ({"list": [1]}, {"list": [1, 2]}, ["list"]),
-        ({"replicas": 1, "suspend": False}, {"replicas": 0, "suspend": True}, ["replicas", "suspend"]),
-    ],
-)
-def test_drift_is_what_was_changed_and_not_what_was_defaulted(wanted, live, found):
-    assert list(drift.differences(wanted, live)) == found
 
 
 @pytest.mark.parametrize(

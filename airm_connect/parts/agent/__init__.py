@@ -20,6 +20,7 @@ from airm_connect.findings.finding import Finding
 from airm_connect.kube import versions, workloads
 from airm_connect.kube.api import Api
 from airm_connect.kube.manifests import Json, dig, label_of, manifest
+from airm_connect.kube.rights import Right
 from airm_connect.kube.signature import Signature
 from airm_connect.kube.view import View
 from airm_connect.parts import external_secrets
@@ -30,6 +31,7 @@ from airm_connect.parts.kit.context import Context, Situation
 from airm_connect.parts.kit.decision import Decision
 from airm_connect.parts.kit.install import Install, namespace_of
 from airm_connect.parts.kit.part import Need, Part
+from airm_connect.parts.kit.reading import Reading
 from airm_connect.parts.kit.record import Record
 from airm_connect.parts.kit.subject import Check, Subject
 
@@ -130,6 +132,12 @@ class Agent(Part):
 
     def destinations(self, config: StackConfig) -> Iterable[Address]:
         return [config.broker]
+
+    def rights(self, purpose: str) -> set[Right]:
+        return finalizers.RIGHTS if purpose == "up" else set()
+
+    def read(self, view: View, namespace: str) -> Reading:
+        return identity.read(view)
 
     def after_uninstall(self, api: Api, namespace: str, seconds: float) -> None:
         finalizers.clear(api, namespace, seconds)

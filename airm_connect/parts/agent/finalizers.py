@@ -7,6 +7,7 @@ from airm_connect.errors import ConnectError
 from airm_connect.kube import discovery, waiting
 from airm_connect.kube.api import Api, ApiError
 from airm_connect.kube.manifests import Json
+from airm_connect.kube.rights import to
 
 # These outlive the agent, and the first then blocks the deletion of every namespace.
 NAMES = frozenset(
@@ -23,6 +24,7 @@ _RESOURCES = {
     "kaiwo.silogen.ai": ("kaiwojobs", "kaiwoservices", "kaiwoqueueconfigs"),
     "aim.eai.amd.com": ("aimservices",),
 }
+RIGHTS = {right for group, names in _RESOURCES.items() for right in to("get list patch", group, " ".join(names))}
 
 
 def clear(api: Api, agent_namespace: str, seconds: float) -> None:

@@ -5,15 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from pydantic import SecretStr
+
 from airm_connect import airm
 from airm_connect.airm import broker
 from airm_connect.config.fields import reveal
 from airm_connect.config.settings import AMQP_PORT
 from airm_connect.findings.finding import Finding
-from airm_connect.kube.manifests import Json, name_of
+from airm_connect.kube import workloads
+from airm_connect.kube.manifests import Json, dig, name_of, present
 from airm_connect.kube.owners import owner_of
 from airm_connect.kube.view import View
 from airm_connect.parts.kit.decision import EXTERNAL, Decision
+from airm_connect.parts.kit.reading import Reading
 
 if TYPE_CHECKING:
     from airm_connect.config.models import StackConfig
@@ -66,6 +70,28 @@ def _differences(config: StackConfig, view: View, agent: Json) -> Iterator[str]:
     cluster_id = view.variable(agent, "RABBITMQ_USER")
     if cluster_id and config.rabbitmq_username and cluster_id != reveal(config.rabbitmq_username):
         yield "another cluster id"
+
+
+def read(view: View) -> Reading:
+    agent = next(iter(view.agents()), None)
+    if not agent:
+        return Reading(obstacle="it does not take its name and broker from the usual variables")
+    host, port, user, password = (
+        view.variable(agent, f"RABBITMQ_{name}") for name in ("HOST", "PORT", "USER", "PASSWORD")
+    )
+    keys = present(
+        clusterName=view.variable(agent, airm.CLUSTER_LABEL),
+        rabbitmqHost=host and (host if port in (None, "", str(AMQP_PORT)) else f"{host}:{port}"),
+        rabbitmqUsername=user and SecretStr(user),
+        rabbitmqPassword=password and SecretStr(password),
+    )
+    source = dig(workloads.variables(agent).get("RABBITMQ_PASSWORD"), "valueFrom", "secretKeyRef", "name")
+    secret = view.fetch("secrets", agent["metadata"]["namespace"], airm.RABBITMQ_SECRET)
+    if source != airm.RABBITMQ_SECRET:
+        return Reading(always=keys, obstacle=f"its credentials are not in Secret {airm.RABBITMQ_SECRET}")
+    if dig(secret, "metadata", "ownerReferences"):
+        return Reading(always=keys, obstacle="a controller keeps its Secret; describe that with `secretStore` instead")
+    return Reading(always=keys)
 
 
 def login(config: StackConfig) -> Iterator[Finding]:

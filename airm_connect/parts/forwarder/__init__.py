@@ -16,6 +16,7 @@ from airm_connect.config.settings import PartSettings, Site
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.findings.finding import Finding
 from airm_connect.kube.manifests import Json, label_of, map_secrets, secrets_in
+from airm_connect.kube.rights import Right, to
 from airm_connect.kube.view import View
 from airm_connect.parts import gpu_operator
 from airm_connect.parts.forwarder import (
@@ -105,6 +106,10 @@ class Forwarder(Part):
     def preflight(self, situation: Situation) -> Iterable[Finding]:
         exporters = Exporters(*gpu_operator.PART.exporters(situation))
         return scrapers.findings(situation.config.metrics, exporters, situation.view)
+
+    def rights(self, purpose: str) -> set[Right]:
+        monitors = to("list", "monitoring.coreos.com", "podmonitors servicemonitors")
+        return monitors | to("list", "opentelemetry.io", "opentelemetrycollectors") | to("get", "apps", "statefulsets")
 
     def destinations(self, config: StackConfig) -> Iterable[Address]:
         """The built-in store is not there yet."""

@@ -14,11 +14,14 @@ from airm_connect.config.settings import PartSettings, Site
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.findings.consent import Harm
 from airm_connect.findings.finding import Finding
-from airm_connect.kube import workloads
+from airm_connect.kube import patches, workloads
+from airm_connect.kube.differences import Path
 from airm_connect.kube.manifests import Json, dig, merge, name_of
+from airm_connect.kube.rights import Right, to
 from airm_connect.kube.signature import Signature, in_group
 from airm_connect.kube.view import View
 from airm_connect.parts.gpu_operator import (
+    adoption,
     capacity,
     claims,
     device_config,
@@ -33,8 +36,9 @@ from airm_connect.parts.gpu_operator import (
 )
 from airm_connect.parts.gpu_operator.subcharts import KMM, NFD
 from airm_connect.parts.kit.context import Context, Situation
-from airm_connect.parts.kit.install import Install, namespace_of
+from airm_connect.parts.kit.install import Install, namespace_of, patches_of
 from airm_connect.parts.kit.part import Need, Part
+from airm_connect.parts.kit.reading import Reading
 from airm_connect.parts.kit.record import ExporterSet, Facts, Record
 from airm_connect.parts.kit.subject import Check, Subject
 
@@ -85,7 +89,9 @@ class GpuOperator(Part):
         return replace(
             install,
             our_values=merge(install.our_values, values.for_mirror(mirror, install.version)),
-            after=tuple(merge(each, build) if each["spec"]["driver"]["enable"] else each for each in install.after),
+            after=tuple(
+                merge(each, build) if dig(each, "spec", "driver", "enable") else each for each in install.after
+            ),
         )
 
     def exporters(self, context: Context) -> tuple[str, tuple[ExporterSet, ...]]:
@@ -93,7 +99,8 @@ class GpuOperator(Part):
         settings = context.settings(self)
         namespace = namespace_of(self, settings)
         ours = device_config.device_configs(context.config.gpu, namespace, self.version(settings.version))
-        return namespace, context.facts.their_exporters or ExporterSet.of(ours)
+        patched = (patches.apply(each, patches_of(self, settings)) for each in ours)
+        return namespace, context.facts.their_exporters or ExporterSet.of(patched)
 
     def outputs(self, config: StackConfig) -> Json:
         return {"gpuDriver": device_config.driver(config.gpu.driver)}
@@ -128,6 +135,18 @@ class GpuOperator(Part):
 
     def preflight_without_cluster(self, config: StackConfig, previous: Record) -> Iterable[Finding]:
         return driver.findings(previous.gpu_driver, device_config.driver(config.gpu.driver))
+
+    def rights(self, purpose: str) -> set[Right]:
+        return to("list", "resource.k8s.io", "resourceslices")
+
+    def restarts(self, view: View, live: Json, paths: list[Path]) -> Iterable[Json]:
+        return [each | {"kind": "DaemonSet"} for each in device_config.rolled(view, live, paths)]
+
+    def read(self, view: View, namespace: str) -> Reading:
+        return adoption.read(view, namespace)
+
+    def completed(self, live: Json, config: StackConfig) -> Json:
+        return adoption.completed(live, config.cluster_name)
 
     def dependants(self, view: View, objects: Iterable[str]) -> Iterable[str]:
         running = view.items("/api/v1/pods", fieldSelector="status.phase!=Succeeded,status.phase!=Failed")

@@ -74,14 +74,11 @@ def settings(gpu: Gpu, detected: str, *, applied: bool) -> Iterator[Finding]:
 def rivals(view: View, install: Install, *, installed: bool) -> Iterator[Finding]:
     """Against our DeviceConfigs. Once those are `installed`, a stop would only block other changes."""
     names = set(map(name_of, install.objects))
-    selectors = [each["spec"]["selector"] for each in install.after]
+    selectors = list(map(_selector, install.after))
     others = [
         ("DeviceConfig", each)
         for each in view.device_configs
-        if name_of(each) not in names
-        and any(
-            _overlap(view, dig(each, "spec", "selector") or {airm.GPU_NODE_LABEL: "true"}, own) for own in selectors
-        )
+        if name_of(each) not in names and any(_overlap(view, _selector(each), own) for own in selectors)
     ] + [
         ("DaemonSet", each)
         for each in view.daemon_sets
@@ -97,6 +94,10 @@ def rivals(view: View, install: Install, *, installed: bool) -> Iterator[Finding
             f"Run `kubectl delete {kind.lower()} {rival['metadata']['name']} -n {rival['metadata']['namespace']}`, "
             "or set components.gpuOperator.mode to external.",
         )
+
+
+def _selector(device_config: Json) -> Json:
+    return dig(device_config, "spec", "selector") or {airm.GPU_NODE_LABEL: "true"}
 
 
 def _is_device_plugin(daemon_set: Json) -> bool:
@@ -158,7 +159,7 @@ def without_kmm(view: View, install: Install, *, installed: bool) -> Iterator[Fi
     if any(owner_of(each) != ours for each in running):
         return
     watches = versions.older(install.version, "1.5") or dig(values, "kmm", "watch") is not False
-    if any(each["spec"]["driver"]["enable"] for each in install.after):
+    if any(dig(each, "spec", "driver", "enable") for each in install.after):
         cause, or_else = "only KMM can load a driver", ""
     elif watches and not view.serves(KMM.apis[0]):
         cause = f"{install.version} reconciles nothing without KMM's CRDs"

@@ -7,13 +7,22 @@ from airm_connect import airm
 from airm_connect.config import gpus
 from airm_connect.config.gpu import Driver, Gpu
 from airm_connect.kube import versions
+from airm_connect.kube.differences import Path
 from airm_connect.kube.manifests import Json, manifest, present
+from airm_connect.kube.view import View
 from airm_connect.parts.gpu_operator import images, partitions
 from airm_connect.parts.kit.nodes import NODE_LABELS
 from airm_connect.parts.kit.pods import BUSYBOX
 
 # A selector cannot say "or", so each kind of node has a DeviceConfig of its own.
 _NAMES = {"physical": airm.DEVICE_CONFIG, "virtual": f"{airm.DEVICE_CONFIG}-vf"}
+# By block of a DeviceConfig, how the names of its DaemonSets end.
+_OPERANDS = {
+    "devicePlugin": ("-device-plugin", "-node-labeller"),
+    "metricsExporter": ("-metrics-exporter",),
+    "testRunner": ("-test-runner",),
+    "configManager": ("-device-config-manager",),
+}
 
 
 def device_configs(gpu: Gpu, namespace: str, version: str) -> list[Json]:
@@ -112,3 +121,15 @@ def driver(settings: Driver) -> Json:
         imageSign=settings.signing_key_secret and signing,
         amdgpuInstallerRepoURL=settings.installer_url,
     )
+
+
+def rolled(view: View, live: Json, paths: list[Path]) -> list[Json]:
+    """The operator's DaemonSets that a change to these fields may roll. Any other block reaches them all."""
+    blocks = {path[1] if len(path) > 1 else "" for path in paths if path[0] == "spec"}
+    suffixes = tuple(suffix for block in blocks for suffix in _OPERANDS.get(str(block), ("",)))
+    return [
+        each
+        for each in view.daemon_sets
+        if each["metadata"]["name"].endswith(suffixes)
+        and any(owner["uid"] == live["metadata"]["uid"] for owner in each["metadata"].get("ownerReferences") or ())
+    ]

@@ -27,15 +27,15 @@ def findings(before: Json, after: Json) -> Iterator[Finding]:
         yield Finding("warn", _SUBJECT, f"{_UNMANAGED}.", "`pulumi up` will ask for your consent.")
     elif after["enable"] and not before.get("enable"):
         yield _warn("The operator will load its driver on every GPU node, in place of the node's own.")
-    elif after["enable"] and before.get("version") != after["version"]:
-        change = f"It goes from {before.get('version')} to {after['version']}"
+    elif after["enable"] and before.get("version") != after.get("version"):
+        change = f"It goes from {before.get('version')} to {after.get('version')}"
         if dig(after, "upgradePolicy", "enable"):
             action = "drain and reboot" if dig(after, "upgradePolicy", "rebootRequired") else "drain"
             yield _warn(f"{change}, so the operator will {action} every GPU node in turn.")
         else:
             fix = "Follow the operator's manual upgrade, or set gpu.driver.upgrade.automatic."
             yield Finding("warn", _SUBJECT, f"{change}, but each node keeps its driver until you upgrade it.", fix)
-    elif after["enable"] and before.get("image") != after["image"]:
+    elif after["enable"] and before.get("image") != after.get("image"):
         yield _warn("Its repository changes, so KMM may reload it on every GPU node, without a drain.")
     if bool(before.get("blacklist")) != bool(after.get("blacklist")):
         yield Finding(
@@ -49,7 +49,7 @@ def _warn(message: str) -> Finding:
 
 def changes(view: View, live: Json | None, wanted: Json) -> Iterator[Finding | Harm]:
     """From a DeviceConfig as it is, if it exists, to the one that the stack describes."""
-    before, after = dig(live, "spec", "driver") or {}, wanted["spec"]["driver"]
+    before, after = dig(live, "spec", "driver") or {}, {"enable": False} | (dig(wanted, "spec", "driver") or {})
     name, namespace = wanted["metadata"]["name"], wanted["metadata"]["namespace"]
     unload = f"`kubectl delete modules.kmm.sigs.x-k8s.io {name} -n {namespace}`, which ends every GPU workload"
     if live and before.get("enable") and not after["enable"]:

@@ -27,7 +27,7 @@ def findings(part: Part, view: View, cluster_name: str) -> Iterator[Finding]:
         current = advice.parse_config(dig(config_map, "data", "config.json"))
         gaps = list(exporter_gaps(current, cluster_name))
         if gaps:
-            text = json.dumps(_corrected(current or {}, cluster_name), separators=(",", ":"))
+            text = json.dumps(corrected(current or {}, cluster_name), separators=(",", ":"))
             change = (
                 advice.edit("ConfigMap", config_map, {"data": {"config.json": text}}, "/data/config.json", _APP)
                 if config_map
@@ -82,10 +82,14 @@ def _missing(config: Json, key: str) -> list[str]:
     return [name for name in airm.OPTIONAL_LABELS if name not in listed]
 
 
-def _corrected(config: Json, cluster_name: str) -> Json:
+def corrected(config: Json, cluster_name: str) -> Json:
     """The site's config, with what AIRM needs added."""
-    corrected = merge(config, values.exporter_config(cluster_name))
+    fixed = merge(config, values.exporter_config(cluster_name))
     for key in ("Labels", "Fields"):
         if names := [*(dig(config, "GPUConfig", key) or ()), *_missing(config, key)]:
-            corrected["GPUConfig"][key] = names
-    return merge(corrected, {"CommonConfig": {"MetricsFieldPrefix": ""}}) if "CommonConfig" in config else corrected
+            fixed["GPUConfig"][key] = names
+    return (
+        merge(fixed, {"CommonConfig": {"MetricsFieldPrefix": ""}})
+        if dig(config, "CommonConfig", "MetricsFieldPrefix")
+        else fixed
+    )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -33,6 +33,8 @@ class Context:
 class Situation(Context):
     view: View
     installs: tuple[Install, ...] = ()
+    restoring: Collection[str] = ()
+    """The parts whose objects this run puts back."""
 
     def install_of(self, part: Part) -> Install | None:
         return next((each for each in self.installs if each.part is part), None)
@@ -40,5 +42,5 @@ class Situation(Context):
     def starts(self, key: str, controllers: list[Json]) -> bool:
         """Whether this run sets the part going. It does not, for a settled one whose pod is merely down."""
         decision = self.decisions[key]
-        acts = decision.ours and (key not in self.view.marked or bool(decision.resume))
+        acts = decision.ours and (key not in self.view.marked or bool(decision.resume) or key in self.restoring)
         return acts and not any(map(workloads.is_available, controllers))

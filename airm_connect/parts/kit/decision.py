@@ -21,6 +21,8 @@ class Decision:
     """What a release of ours needs although its inputs have not changed."""
     leftover_crds: tuple[str, ...] = ()
     """CRDs that nobody manages any more, which the install takes over."""
+    crd_releases: tuple[str, ...] = ()
+    """Helm releases that hold nothing but some of those CRDs. They are adopted, and Helm then forgets them."""
 
     @property
     def ours(self) -> bool:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
 from pydantic import SecretStr
@@ -14,8 +12,9 @@ from airm_connect.charts.images import Mirror
 from airm_connect.charts.sources import Source
 from airm_connect.config.settings import PartSettings
 from airm_connect.errors import ConfigError
-from airm_connect.kube.manifests import Json, dig, masked, merge, nested, without
+from airm_connect.kube.manifests import Json, dig, digest, merge, nested, without
 from airm_connect.kube.namespaces import PodSecurity
+from airm_connect.kube.patches import Patch
 
 if TYPE_CHECKING:
     from airm_connect.parts.kit.part import Part
@@ -152,10 +151,19 @@ class Install:
         return replace(self, our_values=values)
 
     @property
+    def patches(self) -> tuple[Patch, ...]:
+        return patches_of(self.part, self.settings)
+
+    @property
+    def post_processed(self) -> bool:
+        """Whether the publisher's objects go through our post-renderer."""
+        return bool(self.post_render or self.image_mirror or self.patches)
+
+    @property
     def digest(self) -> str:
-        """Changes with whatever changes the part's objects, secrets aside."""
-        content = json.dumps(masked([self.version, self.namespace, self.values, self.objects]), sort_keys=True)
-        return f"sha256-{hashlib.sha256(content.encode()).hexdigest()[:16]}"
+        """Changes with whatever in the stack changes the part's objects, secrets aside."""
+        bodies = [astuple(patch) for patch in self.patches]
+        return digest([self.version, self.namespace, self.values, self.objects, bodies, str(self.image_mirror)])
 
     @property
     def objects(self) -> tuple[Json, ...]:
@@ -165,3 +173,10 @@ class Install:
 def namespace_of(part: Part, settings: PartSettings) -> str:
     """Empty for a part that is only CRDs."""
     return settings.namespace or part.namespace or ""
+
+
+def patches_of(part: Part, settings: PartSettings) -> tuple[Patch, ...]:
+    return tuple(
+        Patch(f"components.{part.key}.patches.{number}", each.target.kind, each.target.name, each.patch)
+        for number, each in enumerate(settings.patches)
+    )

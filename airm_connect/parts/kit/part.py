@@ -15,6 +15,7 @@ from airm_connect.kube.manifests import Json, dig
 from airm_connect.kube.owners import owner_of
 from airm_connect.kube.signature import Signature
 from airm_connect.parts.kit.install import Install
+from airm_connect.parts.kit.reading import Reading
 
 if TYPE_CHECKING:
     from airm_connect.charts.images import Mirror
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     from airm_connect.findings.consent import Harm
     from airm_connect.findings.finding import Finding
     from airm_connect.kube.api import Api
+    from airm_connect.kube.differences import Path as FieldPath
+    from airm_connect.kube.rights import Right
     from airm_connect.kube.view import View
     from airm_connect.parts.kit.context import Context, Situation
     from airm_connect.parts.kit.record import Facts, Record
@@ -167,6 +170,24 @@ class Part:
     def destinations(self, config: StackConfig) -> Iterable[Address]:
         """What its pods must be able to reach before it is installed."""
         return ()
+
+    def rights(self, purpose: str) -> set[Right]:
+        """What its own checks and its removal need for `preview`, `verify` or `up`, beyond reading its API groups."""
+        return set()
+
+    def restarts(self, view: View, live: Json, paths: list[FieldPath]) -> Iterable[Json]:
+        """The workloads that its controller rolls when these fields of one of its custom resources change."""
+        return ()
+
+    # Adoption
+
+    def read(self, view: View, namespace: str) -> Reading:
+        """What `init --adopt` learns from it, beyond its Helm release."""
+        return Reading()
+
+    def completed(self, live: Json, config: StackConfig) -> Json:
+        """The site's copy of one of our objects, with what AIRM needs added."""
+        return live
 
     # Removal
 

@@ -1,13 +1,14 @@
 """The stack's outputs, as the record that the next run reads back. Each field has a default, for older stacks."""
 
 from collections.abc import Iterable
-from typing import Self
+from typing import NamedTuple, Self
 
 from pydantic import BaseModel
 from pydantic.alias_generators import to_camel
 
 from airm_connect import airm
-from airm_connect.kube.manifests import Json, dig, present
+from airm_connect.kube import discovery
+from airm_connect.kube.manifests import Json, dig, label_of, present
 from airm_connect.parts.kit.decision import EXTERNAL, THIS_STACK
 
 
@@ -85,9 +86,39 @@ class Record(_Stored, frozen=True):
     parts: dict[str, StoredPart] = {}
     facts: Facts = Facts()
     digests: dict[str, str] = {}
-    """Of each part that the stack installs, so that the next run looks into only the charts that change."""
+    """Of each part that the stack installs. They tell without any chart whether its config has changed."""
+    steps: dict[str, str] = {}
+    """A digest of each step, so that the next run looks into only those that change."""
+    revisions: dict[str, int] = {}
+    """By part, the revision in which the run left its Helm release."""
+    crds: dict[str, str] = {}
+    """By part, the names of its bundle's CRDs, with spaces between them."""
     gpu_driver: Json = {}
     """The `driver` block of our DeviceConfigs."""
 
     def part(self, key: str) -> StoredPart:
         return self.parts.get(key, StoredPart())
+
+
+class Written(NamedTuple):
+    """One of the objects that Pulumi has applied, as its state has it."""
+
+    body: Json
+    """It may hold secrets."""
+    component: str
+    manager: str
+    retained: bool
+
+
+class State(NamedTuple):
+    outputs: Json
+    written: tuple[Written, ...]
+
+    def by_label(self, served: list[discovery.Resource]) -> dict[str, Written]:
+        """Pulumi gives a cluster-wide object a namespace if its CRD is not there yet."""
+        bodies = (discovery.placed(each.body, "default", served) for each in self.written)
+        return {label_of(body): each._replace(body=body) for each, body in zip(self.written, bodies, strict=True)}
+
+    @property
+    def record(self) -> Record:
+        return Record.model_validate(self.outputs)

@@ -17,6 +17,7 @@ from airm_connect.kube.manifests import Json, dig, secrets_in, selects
 from airm_connect.kube.view import View
 from airm_connect.parts.kit.install import Install
 from airm_connect.parts.kit.nodes import gpu_nodes
+from airm_connect.parts.kit.record import State
 
 if TYPE_CHECKING:
     from airm_connect.config.models import StackConfig
@@ -43,7 +44,8 @@ class Subject:
     """With preflight's decisions written in. None for a cluster that was connected by hand."""
     options: Options
     installs: tuple[Install, ...] = ()
-    """What the stack has installed."""
+    """What the stack's config would install now."""
+    state: State | None = None
     _results: dict[object, Any] = field(default_factory=dict)
     _locks: dict[object, threading.Lock] = field(default_factory=dict)
 

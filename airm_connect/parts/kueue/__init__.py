@@ -13,6 +13,7 @@ from airm_connect.parts.kit import rbac
 from airm_connect.parts.kit.context import Context, Situation
 from airm_connect.parts.kit.install import Install, namespace_of
 from airm_connect.parts.kit.part import Part
+from airm_connect.parts.kit.reading import Reading
 from airm_connect.parts.kueue import reused, values
 
 
@@ -36,6 +37,9 @@ class Kueue(Part):
             yield from reused.findings(self, situation.view)
         elif decision.ours:
             yield from self._needs_its_webhook(decision.version)
+
+    def read(self, view: View, namespace: str) -> Reading:
+        return reused.read(self, view)
 
     def before_destroy(self, view: View) -> Iterator[Finding]:
         for controller in view.controllers(self.signature)[:1]:

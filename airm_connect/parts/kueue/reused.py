@@ -1,38 +1,35 @@
-"""What a reused Kueue lacks for AIRM, and the exact change."""
+"""What a reused or adopted Kueue lacks for AIRM, and the exact change."""
 
 from collections.abc import Iterator
 
-import yaml
-
 from airm_connect import airm
 from airm_connect.findings.finding import Finding
-from airm_connect.kube import manifests
-from airm_connect.kube.manifests import dig, merge, selects
+from airm_connect.kube import documents, manifests
+from airm_connect.kube.manifests import Json, dig, merge, selects
 from airm_connect.kube.owners import owner_of
 from airm_connect.kube.view import View
 from airm_connect.parts.kit import advice
 from airm_connect.parts.kit.part import Part
+from airm_connect.parts.kit.reading import Reading
 from airm_connect.parts.kueue.values import FRAMEWORKS
 
 _FILE = "controller_manager_config.yaml"
 
 
-def findings(part: Part, view: View) -> Iterator[Finding]:
-    deployment = view.controllers(part.signature)[0]
-    namespace, volumes = (
-        deployment["metadata"]["namespace"],
-        dig(deployment, "spec", "template", "spec", "volumes") or (),
-    )
-    mounted = (
-        view.fetch("configmaps", namespace, volume["configMap"]["name"]) for volume in volumes if "configMap" in volume
-    )
-    config_map = next((each for each in mounted if dig(each, "data", _FILE)), None)
-    try:
-        [config] = manifests.parse(dig(config_map, "data", _FILE) or "")
-    except (yaml.YAMLError, ValueError):
-        needs = f"Check that it integrates {', '.join(FRAMEWORKS)}."
-        yield Finding("warn", part.title, "Its config could not be read.", needs)
-        return
+def _config(deployment: Json, view: View) -> tuple[Json, Json] | None:
+    """The ConfigMap, and the config in it."""
+    namespace, volumes = deployment["metadata"]["namespace"], dig(deployment, "spec", "template", "spec", "volumes")
+    names = (volume["configMap"]["name"] for volume in volumes or () if "configMap" in volume)
+    for config_map in filter(None, (view.fetch("configmaps", namespace, name) for name in names)):
+        if config := documents.parse(
+            config_map | {"kind": "ConfigMap"}, ("data", _FILE), dig(config_map, "data", _FILE)
+        ):
+            return config_map, config
+    return None
+
+
+def _corrected(config: Json) -> tuple[Json, list[str]]:
+    """The site's config with what AIRM needs added, and what it lacked."""
     frameworks = dig(config, "integrations", "frameworks") or []
     gaps = []
     if missing := [name for name in FRAMEWORKS if name not in frameworks]:
@@ -42,8 +39,28 @@ def findings(part: Part, view: View) -> Iterator[Finding]:
     # The pod integration must not stand before every pod of the cluster.
     if not selects(selector, airm.KUEUE_MANAGED) or ("pod" in missing and not selector):
         gaps.append("is not scoped to AIRM's project namespaces (give yours the label kueue-managed=true too)")
-        config |= {"managedJobsNamespaceSelector": {"matchLabels": airm.KUEUE_MANAGED}}
-    if not (gaps and config_map):
+        config = config | {"managedJobsNamespaceSelector": {"matchLabels": airm.KUEUE_MANAGED}}
+    return config, gaps
+
+
+def read(part: Part, view: View) -> Reading:
+    """The config may have been edited in its ConfigMap, so it is taken from there and not from the release."""
+    if not (found := _config(view.controllers(part.signature)[0], view)):
+        return Reading(obstacle="its config could not be read")
+    config, gaps = _corrected(found[1])
+    text = manifests.dump(config) if gaps else found[0]["data"][_FILE]
+    return Reading(needed_values={"managerConfig": {"controllerManagerConfigYaml": text}})
+
+
+def findings(part: Part, view: View) -> Iterator[Finding]:
+    deployment = view.controllers(part.signature)[0]
+    if not (found := _config(deployment, view)):
+        needs = f"Check that it integrates {', '.join(FRAMEWORKS)}."
+        yield Finding("warn", part.title, "Its config could not be read.", needs)
+        return
+    config_map, namespace = found[0], deployment["metadata"]["namespace"]
+    config, gaps = _corrected(found[1])
+    if not gaps:
         return
     owner, text = owner_of(config_map), manifests.dump(config)
     values = {"managerConfig": {"controllerManagerConfigYaml": text}}

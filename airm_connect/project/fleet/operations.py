@@ -7,10 +7,12 @@ from pathlib import Path
 from pulumi import automation
 
 from airm_connect.errors import ConnectError
+from airm_connect.kube import versions
 from airm_connect.kube.manifests import Json
 from airm_connect.parts.kit.record import Record
 from airm_connect.parts.kit.subject import Options
-from airm_connect.project import stacks
+from airm_connect.parts.registry import PARTS
+from airm_connect.project import live, stacks
 from airm_connect.project.fleet.rollout import Report
 from airm_connect.verify import checklist, reports
 
@@ -61,7 +63,7 @@ def status(project: Path, verify: bool, report: Report) -> None:
 
 
 def _verify(project: Path, wait: int, report: Report) -> None:
-    *_, last = checklist.attempts(stacks.reader(project, report.stack, Options()), wait)
+    *_, last = checklist.attempts(live.reader(project, report.stack, Options()), wait)
     failing = [
         f"{row.name}: {reports.line(each)}" for row in last.rows for each in row.findings if each.level == "stop"
     ]
@@ -74,6 +76,8 @@ def _describe(report: Report, outputs: Json) -> None:
     record = Record.model_validate(outputs)
     report.cluster = record.cluster_name
     report.versions = {key: part.version for key, part in record.parts.items() if part.version}
+    newest = {key: max(part.versions, key=lambda each: versions.numbers(each) or ()) for key, part in PARTS.items()}
+    report.newer = {key: newest[key] for key, has in report.versions.items() if versions.older(has, newest.get(key))}
 
 
 def _changed(summary: Mapping[automation.OpType, int]) -> dict[str, int]:

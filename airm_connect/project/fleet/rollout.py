@@ -16,6 +16,8 @@ class Report:
     state: Literal["waiting", "running", "done", "failed", "skipped"] = "waiting"
     cluster: str = ""
     versions: dict[str, str] = field(default_factory=dict)
+    newer: dict[str, str] = field(default_factory=dict)
+    """By part, the newest qualified version, where the stack's is older."""
     changes: dict[str, int] | None = None
     health: str = ""
     error: str = ""

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from pydantic import SecretStr
 
-from airm_connect.config import load, stackfile
+from airm_connect.config import fields, load, stackfile
 from airm_connect.config.fields import Encrypted
 from airm_connect.config.models import StackConfig
 from airm_connect.errors import ConfigError, Problem
-from airm_connect.kube import manifests
+from airm_connect.kube import kubeconfigs, manifests
 from airm_connect.kube.manifests import Json, dig, merge, nested
 from airm_connect.parts.registry import PARTS
 from airm_connect.project import stacks
@@ -46,6 +46,15 @@ class Draft:
         key = full_key(path).partition(".")[0]
         # A stack's key replaces the shared one whole, so it starts as a copy of that.
         self.own[key] = merge(self.shared | self.own, nested(full_key(path), value))[key]
+
+    def set_default(self, path: str, value: object) -> None:
+        if self.get(path) is None:
+            self.set(path, value)
+
+    def kubeconfig(self) -> str | None:
+        named = self.get("kubernetes:kubeconfig")
+        source = fields.reveal(fields.checked("kubernetes:kubeconfig", fields.Kubeconfig, named)) if named else None
+        return source and kubeconfigs.seen_from(self.project, source)
 
     def set_typed(self, path: str, text: str) -> None:
         """As `pulumi config set --path` reads it: to Helm, the text "false" would be true."""

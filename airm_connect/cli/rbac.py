@@ -1,0 +1,25 @@
+"""`airm-connect rbac`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from airm_connect.charts.staging import Staging
+from airm_connect.cli import options
+from airm_connect.config import load
+from airm_connect.delivery import rbac as roles
+from airm_connect.delivery import render
+from airm_connect.kube import manifests
+from airm_connect.plan.rights import Purpose
+
+
+def rbac(
+    purpose: Annotated[Purpose, typer.Option("--for", case_sensitive=False, help="What the role is for.")],
+    stack: options.Stack = None,
+    project: options.Project = Path(),
+) -> None:
+    """Print the ClusterRole that a preview, `verify` or `up` of the stack needs. Needs no cluster or backend."""
+    stack = options.chosen_stack(project, stack)
+    config = load.from_files(project, stack)
+    typer.echo(manifests.dump(roles.role(purpose, render.objects(config, Staging(project, stack, config)))), nl=False)

@@ -1,0 +1,59 @@
+"""The key `components.<name>.patches`."""
+
+import json
+from typing import Annotated, Any, Self
+
+from pydantic import PlainValidator, model_validator
+
+from airm_connect.config import fields
+from airm_connect.config.base import Model
+
+_NEEDS = {"add": "value", "replace": "value", "test": "value", "copy": "from", "move": "from", "remove": "path"}
+
+
+def _body(value: object) -> dict[str, Any] | list[dict[str, Any]]:
+    if isinstance(value, str):
+        try:
+            value = json.loads(value)
+        except (ValueError, RecursionError):
+            raise ValueError("is text, but not JSON. Write it as YAML, with no | or quotes before it") from None
+    if isinstance(value, dict) and value:
+        return value
+    if not (isinstance(value, list) and value):
+        raise ValueError("must be a map to merge into the object, or a list of operations")
+    return [_operation(number, each) for number, each in enumerate(value)]
+
+
+def _operation(number: int, given: object) -> dict[str, Any]:
+    verb = str(given.get("op")).strip().lower() if isinstance(given, dict) else ""
+    if not isinstance(given, dict) or verb not in _NEEDS:
+        raise ValueError(f"needs an `op` in entry {number}: one of {', '.join(_NEEDS)}")
+    if not str(given.get("path")).startswith("/"):
+        raise ValueError(f"needs a `path` in entry {number} that starts with /, such as /spec/replicas")
+    if _NEEDS[verb] not in given:
+        raise ValueError(f"needs a `{_NEEDS[verb]}` in entry {number}")
+    return given | {"op": verb}
+
+
+class Target(Model):
+    kind: fields.Text
+    """The kind of the objects to patch, such as `Deployment`."""
+    name: fields.Text | None = None
+    """The object's name. Without one, every object of the part that has this kind."""
+
+
+class Patch(Model):
+    target: Target
+    patch: Annotated[dict[str, Any] | list[dict[str, Any]], PlainValidator(_body)]
+    """A JSON merge patch, or a list of RFC 6902 operations. It is stored in plain text."""
+
+    @model_validator(mode="after")
+    def _within_reach(self) -> Self:
+        kind = self.target.kind.lower()
+        if kind in ("customresourcedefinition", "namespace"):
+            raise ValueError("targets a kind that is applied apart from its part, and takes no patch. Remove it")
+        operations = self.patch if isinstance(self.patch, list) else [{"path": f"/{key}"} for key in self.patch]
+        pointers = (str(each[key]) for each in operations for key in ("path", "from") if key in each)
+        if kind == "secret" and not all(pointer.startswith("/metadata") for pointer in pointers):
+            raise ValueError("would hold a Secret's data in plain text. Patch only a Secret's metadata")
+        return self

@@ -1,0 +1,194 @@
+"""What applying an object would do: the API server's dry run says, or a local comparison where it cannot."""
+
+import base64
+import re
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from http import HTTPStatus
+from typing import Any, NamedTuple, Self
+
+from airm_connect.kube import differences, discovery
+from airm_connect.kube.api import Api, ApiError
+from airm_connect.kube.differences import Difference
+from airm_connect.kube.manifests import Json, dig, merge
+from airm_connect.kube.view import View
+
+READ_ONLY = "these credentials may not write"
+_MANAGER = "airm-connect-repair"
+_APPLY = "application/apply-patch+yaml"
+# What Helm, kubectl and Pulumi note on an object for themselves.
+_BOOKKEEPING = re.compile(
+    r"(meta\.helm\.sh|pulumi\.com|kubectl\.kubernetes\.io)/.*|app\.kubernetes\.io/managed-by"
+    r"|airm-connect/(restored-at|crd-version)"
+)
+# Failures that are no verdict on the object: of our own rights, or of something that is not there yet.
+_NO_VERDICT = re.compile(
+    r'cannot \w+ resource "|failed calling webhook|serviceaccount "[^"]+" not found|status unknown for quota'
+    r"|insufficient quota to match these scopes"
+)
+
+
+class Answer(NamedTuple):
+    """To a dry run."""
+
+    stored: Json | None = None
+    refusal: str = ""
+    unchecked: str = ""
+    """Why the server gave neither."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    wanted: Json
+    live: Json | None
+    after: Json
+    answer: Answer
+
+    @cached_property
+    def differences(self) -> list[Difference]:
+        """None for an object that would be created."""
+        return differences.between(comparable(self.live), comparable(self.after)) if self.live else []
+
+    @property
+    def drift(self) -> list[Difference]:
+        """Without what admission adds to every write."""
+        return [
+            each
+            for each in self.differences
+            if each.new is None or each.path[0] == "data" or differences.at(self.wanted, each.path) is not None
+        ]
+
+    @property
+    def writes(self) -> bool:
+        return not self.live or bool(self.differences)
+
+
+@dataclass(frozen=True)
+class Server:
+    api: Api
+    served: list[discovery.Resource]
+    namespaces: Collection[str]
+    dry_runs: bool = True
+
+    @classmethod
+    def of(cls, view: View) -> Self:
+        assert view.api is not None
+        return cls(view.api, view.served, {each["metadata"]["name"] for each in view.namespaces}, not view.denied)
+
+    def afresh(self) -> Self:
+        names = {each["metadata"]["name"] for each in self.api.items("/api/v1/namespaces", metadata_only=True)}
+        return type(self)(self.api, discovery.served(self.api), names, self.dry_runs)
+
+    def find(self, obj: Json) -> Json | None:
+        """In whichever version its kind is served."""
+        resource = discovery.any_version_of(obj, self.served)
+        return self.api.get(resource.path_of(obj)) if resource and not self._lacks_namespace(obj) else None
+
+    def compare(self, obj: Json, live: Json | None, earlier: Iterable[Json] = (), unaskable: str = "") -> Outcome:
+        """What any of `earlier` sets and `obj` does not is removed. `unaskable` is a reason for no dry run."""
+        wanted = as_applied(obj)
+        if not live:
+            return Outcome(wanted, None, wanted, Answer(unchecked=unaskable) if unaskable else self.create(wanted))
+        answer = Answer(unchecked=unaskable) if unaskable else self._ask(wanted, lambda: self._apply(wanted, live))
+        after = left = answer.stored or differences.overlaid(live, wanted)
+        for each in earlier:
+            left = differences.pruned(left, comparable(as_applied(each)), wanted)
+        if left != after:
+            # The server puts its defaults in the place of some.
+            after = (answer.stored and self._ask(wanted, lambda: self._replace(left)).stored) or left
+        return Outcome(wanted, live, after, answer)
+
+    def create(self, obj: Json) -> Answer:
+        """A dry run."""
+
+        def send() -> Json:
+            resource = self._resource(obj)
+            path = resource.path(namespace=obj["metadata"].get("namespace") if resource.namespaced else None)
+            try:
+                return self.api.request("POST", path, obj, query={"dryRun": "All"})
+            except ApiError as error:
+                if error.status == HTTPStatus.CONFLICT and "already exists" in error.reason:  # Admission comes first.
+                    return obj
+                raise
+
+        return self._ask(obj, send)
+
+    def put_back(self, obj: Json, manager: str = "") -> None:
+        """The one write that is no dry run. Pulumi's objects take its `manager`, or it could never remove a field."""
+        if live := self.find(obj):
+            self._apply(as_applied(obj), live, manager or _MANAGER, dry=False)
+
+    def _apply(self, obj: Json, live: Json, manager: str = _MANAGER, *, dry: bool = True) -> Json | None:
+        query = {"fieldManager": manager} | ({"dryRun": "All"} if dry else {})
+        try:
+            return self.api.request("PATCH", self._path(obj), obj, _APPLY, query=query | {"force": "true"})
+        except ApiError as error:
+            if error.forbidden or "denied" in error.reason or _NO_VERDICT.search(error.reason):
+                raise
+        # A merge fails where a field has become its alternative, such as `value` and `valueFrom`, and on a chart's
+        # sloppy YAML. Helm manages both, so send the object whole. What that stores says nothing of a merge.
+        metadata = {"metadata": merge(live["metadata"], obj["metadata"])}
+        self.api.request("PUT", self._path(obj), live | obj | metadata, query=query)
+        return None
+
+    def _replace(self, obj: Json) -> Json:
+        return self.api.request("PUT", self._path(obj), obj, query={"dryRun": "All"})
+
+    def _ask(self, obj: Json, send: Callable[[], Json | None]) -> Answer:
+        if not self.dry_runs:
+            return Answer(unchecked=READ_ONLY)
+        if self._lacks_namespace(obj):
+            return Answer(unchecked=f"there is no namespace {obj['metadata']['namespace']} yet")
+        if not discovery.resource_of(obj, self.served):
+            return Answer(unchecked=f"the cluster serves no {obj['kind']} yet")
+        try:
+            return Answer(send())
+        except ApiError as error:
+            passing = error.status in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT) or error.status >= 429
+            if "denied" not in error.reason and (passing or _NO_VERDICT.search(error.reason)):
+                return Answer(unchecked=error.reason)
+            return Answer(refusal=error.reason)
+
+    def _lacks_namespace(self, obj: Json) -> bool:
+        return obj["metadata"].get("namespace") not in (None, *self.namespaces)
+
+    def _resource(self, obj: Json) -> discovery.Resource:
+        resource = discovery.any_version_of(obj, self.served)
+        assert resource
+        return resource
+
+    def _path(self, obj: Json) -> str:
+        return self._resource(obj).path_of(obj)
+
+
+def as_applied(manifest: Json) -> Json:
+    """A manifest as the server stores it, without what a controller fills in later."""
+    obj: Json = _without_nulls({key: value for key, value in manifest.items() if key != "status"})
+    if "aggregationRule" in obj:
+        obj.pop("rules", None)
+    for webhook in obj.get("webhooks") or ():
+        webhook.get("clientConfig", {}).pop("caBundle", None)
+    if obj["kind"] == "APIService":
+        obj.get("spec", {}).pop("caBundle", None)
+    if obj["kind"] == "Secret":
+        plain = {key: base64.b64encode(str(text).encode()).decode() for key, text in obj.pop("stringData", {}).items()}
+        if data := {key: value for key, value in (obj.pop("data", {}) | plain).items() if value}:
+            obj["data"] = data
+    return obj
+
+
+def comparable(obj: Json) -> Json:
+    """Without what changes at every write, or says only which tool wrote."""
+    metadata = {
+        section: {key: value for key, value in entries.items() if not _BOOKKEEPING.fullmatch(key)}
+        for section in ("labels", "annotations")
+        for entries in [dig(obj, "metadata", section) or {}]
+    }
+    return {key: value for key, value in obj.items() if key not in ("apiVersion", "status")} | {"metadata": metadata}
+
+
+def _without_nulls(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {key: _without_nulls(value) for key, value in data.items() if value is not None}
+    return list(map(_without_nulls, data)) if isinstance(data, list) else data

@@ -1,0 +1,33 @@
+"""What a Helm release has installed, from its record."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from airm_connect.kube import discovery, manifests
+from airm_connect.kube.manifests import Json
+
+
+@dataclass(frozen=True)
+class Installed:
+    record: Json
+    served: list[discovery.Resource]
+
+    @property
+    def version(self) -> str:
+        return str(self.record["chart"]["metadata"]["version"])
+
+    @property
+    def values(self) -> Json:
+        """They may be secret."""
+        return self.record.get("config") or {}
+
+    @cached_property
+    def objects(self) -> list[Json]:
+        """All but its CRDs and hooks."""
+        parsed = manifests.parse_all_but_crds(self.record.get("manifest", ""))
+        return [discovery.placed(obj, self.record["namespace"], self.served) for obj in parsed]
+
+    @cached_property
+    def crds(self) -> list[Json]:
+        """In outline."""
+        return manifests.crd_outlines(self.record.get("manifest", ""))

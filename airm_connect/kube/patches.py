@@ -1,0 +1,109 @@
+"""A stack's patches: JSON merge patches (RFC 7386), and lists of JSON Patch operations (RFC 6902)."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import jsonpatch
+import jsonpointer
+
+from airm_connect.errors import ConfigError, Problem
+from airm_connect.kube import differences, documents
+from airm_connect.kube.differences import Difference, Item
+from airm_connect.kube.manifests import Json, dig, label_of, map_secrets
+
+
+@dataclass(frozen=True)
+class Patch:
+    key: str
+    """Where it is in the stack's config."""
+    kind: str
+    name: str | None
+    body: Json | list[Json]
+
+    def targets(self, obj: Json) -> bool:
+        return obj["kind"].lower() == self.kind.lower() and self.name in (None, obj["metadata"]["name"])
+
+    def applied_to(self, obj: Json) -> Json:
+        patched = _copy(documents.opened(obj))
+        if isinstance(self.body, dict):
+            patched = _merged(patched, self.body)
+        for number, operation in enumerate(self.body if isinstance(self.body, list) else ()):
+            try:
+                patched = jsonpatch.apply_patch(patched, [_copy(operation)], in_place=True)
+            except (jsonpatch.JsonPatchException, jsonpointer.JsonPointerException, TypeError):
+                # Not the library's message, which quotes the object and so perhaps a secret.
+                message = f"cannot {operation['op']} {operation['path']} in {label_of(obj)}"
+                raise _refusal(f"{self.key}.patch.{number}", message) from None
+        if _identity(patched) != _identity(obj):
+            raise _refusal(f"{self.key}.patch", f"would change the kind, name or namespace of {label_of(obj)}")
+        return documents.closed(patched, obj)
+
+
+def _refusal(key: str, message: str) -> ConfigError:
+    return ConfigError([Problem(key, f"{message}. Correct or remove it; `airm-connect render` then shows the result")])
+
+
+def _identity(obj: Any) -> list[object]:
+    return [dig(obj, "apiVersion"), dig(obj, "kind"), dig(obj, "metadata", "name"), dig(obj, "metadata", "namespace")]
+
+
+def _copy(data: Json) -> Json:
+    """Not `deepcopy`: an object may hold Pulumi outputs."""
+    copied: Json = map_secrets(data, lambda secret: secret)
+    return copied
+
+
+def _merged(target: Any, patch: Any) -> Any:
+    if not isinstance(patch, dict):
+        return patch
+    base = target if isinstance(target, dict) else {}
+    merged = base | {key: _merged(base.get(key), value) for key, value in patch.items()}
+    return {key: value for key, value in merged.items() if key not in patch or patch[key] is not None}
+
+
+def apply(obj: Json, patches: Iterable[Patch]) -> Json:
+    for patch in patches:
+        obj = patch.applied_to(obj) if patch.targets(obj) else obj
+    return obj
+
+
+def undoing(obj: Json, changes: Iterable[Difference]) -> Iterator[Json]:
+    """The operations that give `obj` the old side of each difference. Each checks the list items that it goes through,
+    so that it fails rather than patch another item when a newer chart has moved them."""
+    obj = _copy(documents.opened(obj))
+    for change in changes:
+        for operation in _operations(obj, change):
+            jsonpatch.apply_patch(obj, [_copy(operation)], in_place=True)
+            yield operation
+
+
+def _operations(obj: Json, change: Difference) -> Iterator[Json]:
+    pointer, present = "", differences.at(obj, change.path) is not None
+    if change.old is None and not present:
+        return
+    for depth, segment in enumerate(change.path, 1):
+        parent, inner = differences.at(obj, change.path[: depth - 1]), differences.at(obj, change.path[:depth])
+        if not isinstance(segment, Item):
+            pointer += f"/{jsonpointer.escape(str(segment))}"
+        elif inner is None:
+            pointer += "/-"
+        else:
+            pointer += f"/{parent.index(inner)}"
+            yield {"op": "test", "path": f"{pointer}/{segment.key}", "value": segment.value}
+        if inner is None:
+            yield {"op": "add", "path": pointer, "value": _built(change.path[depth - 1 :], change.old)}
+            return
+    yield (
+        {"op": "remove", "path": pointer}
+        if change.old is None
+        else {"op": "replace", "path": pointer, "value": change.old}
+    )
+
+
+def _built(path: differences.Path, value: Any) -> Any:
+    """What the first segment must hold for the whole path to lead to the value."""
+    if len(path) > 1:
+        inner = _built(path[1:], value)
+        value = {path[1]: inner} if isinstance(path[1], str) else [inner]
+    return {path[0].key: path[0].value} | value if isinstance(path[0], Item) else value

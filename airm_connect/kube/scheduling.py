@@ -1,0 +1,37 @@
+"""Whether a node would take a pod, going by its taints and labels. Free capacity is not considered."""
+
+from airm_connect.kube.manifests import Json, dig, selects
+
+_CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
+
+
+def obstacle(pod: Json, node: Json) -> str:
+    """Empty if there is none. `pod` is a pod's spec."""
+    labels = node["metadata"].get("labels") or {}
+    if not selects({"matchLabels": pod.get("nodeSelector")}, labels):
+        return "labels that its node selector does not match"
+    terms = dig(pod, "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms")
+    if terms and not any(_meets(term, labels) for term in terms):
+        return "labels that its node affinity does not match"
+    for taint in (*(dig(node, "spec", "taints") or ()), *[_CORDON] * bool(dig(node, "spec", "unschedulable"))):
+        # Kubernetes sets its other taints while a node is unwell, which passes.
+        lasts = not taint["key"].startswith("node.kubernetes.io/") or taint["key"] == _CORDON["key"]
+        if lasts and taint["effect"] != "PreferNoSchedule" and not _tolerated(taint, pod.get("tolerations") or []):
+            value = f"={taint['value']}" if taint.get("value") else ""
+            return f"the taint {taint['key']}{value}:{taint['effect']}"
+    return ""
+
+
+def _meets(term: Json, labels: Json) -> bool:
+    """Comparisons of numbers get the benefit of the doubt."""
+    expressions = [each for each in term.get("matchExpressions") or () if each["operator"] not in ("Gt", "Lt")]
+    return selects({"matchExpressions": expressions}, labels)
+
+
+def _tolerated(taint: Json, tolerations: list[Json]) -> bool:
+    return any(
+        each.get("key") in (None, "", taint["key"])
+        and each.get("effect") in (None, "", taint["effect"])
+        and (each.get("operator") == "Exists" or each.get("value", "") == taint.get("value", ""))
+        for each in tolerations
+    )

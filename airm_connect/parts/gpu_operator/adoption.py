@@ -1,0 +1,82 @@
+"""A hand-made DeviceConfig and exporter config, as the keys under `gpu`."""
+
+import json
+
+from airm_connect import airm
+from airm_connect.kube.manifests import Json, dig, merge, name_of
+from airm_connect.kube.view import View
+from airm_connect.parts.gpu_operator import reused
+from airm_connect.parts.kit import advice
+from airm_connect.parts.kit.reading import Reading
+
+# By key under gpu.driver, the field of the DeviceConfig's driver.
+_DRIVER = {
+    "version": "version",
+    "repository": "image",
+    "registrySecret": "imageRegistrySecret.name",
+    "blacklist": "blacklist",
+    "signingKeySecret": "imageSign.keySecret.name",
+    "signingCertSecret": "imageSign.certSecret.name",
+    "installerUrl": "amdgpuInstallerRepoURL",
+}
+_UPGRADE = {
+    "automatic": "enable",
+    "maxParallel": "maxParallelUpgrades",
+    "maxUnavailable": "maxUnavailableNodes",
+    "reboot": "rebootRequired",
+    "forceDrain": "nodeDrainPolicy.force",
+    "drainTimeoutSeconds": "nodeDrainPolicy.timeoutSeconds",
+}
+
+
+def read(view: View, namespace: str) -> Reading:
+    ours = f"{namespace}/{airm.DEVICE_CONFIG}"
+    spec = next((each["spec"] for each in view.device_configs if name_of(each) == ours), None)
+    if spec is None:
+        others = ", ".join(map(name_of, view.device_configs))
+        return Reading(obstacle=others and f"its DeviceConfig is {others}, and ours would compete with that")
+    if (name := dig(spec, "metricsExporter", "config", "name")) not in (None, "", airm.EXPORTER_CONFIG):
+        return Reading(obstacle=f"its exporter reads ConfigMap {name}, and ours is {airm.EXPORTER_CONFIG}")
+    config_map = view.fetch("configmaps", namespace, airm.EXPORTER_CONFIG)
+    exporter = dig(advice.parse_config(dig(config_map, "data", "config.json")), "GPUConfig") or {}
+    plugin = spec.get("devicePlugin") or {}
+    keys = {
+        "driver": _driver(spec.get("driver") or {}),
+        "tolerations": plugin.get("devicePluginTolerations"),
+        "testRunner": dig(spec, "testRunner", "enable"),
+        "devicePlugin.image": plugin.get("devicePluginImage"),
+        "devicePlugin.resourceNamingStrategy": dig(plugin, "devicePluginArguments", "resource_naming_strategy"),
+        "devicePlugin.labellerFlags": plugin.get("nodeLabellerArguments"),
+        "exporter.fields": exporter.get("Fields"),
+        "exporter.labels": [
+            each for each in exporter.get("Labels") or () if str(each).upper() not in airm.OPTIONAL_LABELS
+        ],
+        "exporter.customLabels": _without(exporter.get("CustomLabels"), airm.CLUSTER_LABEL),
+        "exporter.podLabels": _without(exporter.get("ExtraPodLabels"), *airm.POD_LABELS),
+    }
+    return Reading({f"gpu.{key}": value for key, value in keys.items() if value})
+
+
+def _driver(driver: Json) -> Json:
+    """The operator builds an image that it does not find, so `build` suits precompiled ones too."""
+
+    def keys(block: Json, fields: dict[str, str]) -> Json:
+        found = {key: dig(block, *path.split(".")) for key, path in fields.items()}
+        return {key: value for key, value in found.items() if value not in (None, "")}
+
+    upgrade = keys(driver.get("upgradePolicy") or {}, _UPGRADE)
+    settings = {"source": "build", **keys(driver, _DRIVER)} | ({"upgrade": upgrade} if upgrade else {})
+    return settings if driver.get("enable") else {}
+
+
+def _without(labels: Json | None, *names: str) -> Json:
+    return {name: value for name, value in (labels or {}).items() if name.upper() not in names}
+
+
+def completed(live: Json, cluster_name: str) -> Json:
+    if live["kind"] == "DeviceConfig":
+        return merge(live, {"spec": {"metricsExporter": {"enable": True, "config": {"name": airm.EXPORTER_CONFIG}}}})
+    if live["metadata"]["name"] != airm.EXPORTER_CONFIG:
+        return live
+    config = reused.corrected(advice.parse_config(dig(live, "data", "config.json")) or {}, cluster_name)
+    return merge(live, {"data": {"config.json": json.dumps(config)}})

@@ -1,0 +1,154 @@
+"""A forecast as a list of changes, each either pending or drift, with secrets masked."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
+
+from airm_connect.charts.postrender import KEEP
+from airm_connect.kube import workloads
+from airm_connect.kube.api import ApiError
+from airm_connect.kube.comparison import Outcome, as_applied
+from airm_connect.kube.differences import Difference
+from airm_connect.kube.manifests import Json, dig, label_of, served_versions
+from airm_connect.kube.redaction import Redactor
+from airm_connect.kube.view import View
+from airm_connect.parts.kit.part import Part
+from airm_connect.parts.registry import EVERY_PART
+from airm_connect.plan import steps
+from airm_connect.plan.forecast import Forecast, side_by_side
+
+Cause = Literal["pending", "drift"]
+
+
+class Change(NamedTuple):
+    part: Part
+    cause: Cause
+    """`pending` comes from the stack, and `drift` from the cluster."""
+    action: Literal["create", "change", "delete"]
+    label: str
+    fields: tuple[Difference, ...] = ()
+    restarts: tuple[Json, ...] = ()
+    """The workloads whose pods are replaced."""
+    by_up: bool = True
+    """False for drift that `up` leaves as it is."""
+
+
+def of(forecast: Forecast, redactor: Redactor) -> list[Change]:
+    """Needs the state."""
+    found = side_by_side(lambda step: list(_of_step(forecast, step, redactor)), forecast.plan.steps)
+    changes = [*(change for each in found for change in each), *_left_behind(forecast)]
+    # Parts may share a namespace.
+    return list({(each.cause, each.label, str(each.fields)): each for each in changes}.values())
+
+
+def _of_step(forecast: Forecast, step: steps.Step, redactor: Redactor) -> Iterator[Change]:
+    part, applied = step.install.part, forecast.applied(step)
+    yield from _crds(forecast, step)
+    for outcome in forecast.outcomes(step):
+        obj, label = outcome.wanted, label_of(outcome.wanted)
+        if not outcome.live:
+            lost = label in applied or (label in forecast.due.missing and step not in forecast.due.changed)
+            yield Change(part, "drift" if lost else "pending", "create", label)
+            continue
+        drift = _drift(forecast, step, outcome, applied.get(label))
+        rewritten = forecast.rewrites(step, obj)
+        pending = (
+            [each for each in outcome.differences if each not in drift] if rewritten or step in forecast.due else []
+        )
+        # Helm compares a custom resource only with its own record, and so never sees an edit.
+        unseen = (
+            isinstance(step, steps.Release) and forecast.view.is_custom(obj) and not forecast.due.lapses[step].revisions
+        )
+        causes: tuple[tuple[Cause, list[Difference], bool], ...] = (
+            ("pending", pending, True),
+            ("drift", drift, rewritten and not unseen),
+        )
+        for cause, fields, by_up in causes:
+            if fields:
+                masked = tuple(redactor.difference(obj, each) for each in fields)
+                yield Change(
+                    part, cause, "change", label, masked, tuple(restarts(forecast, step, outcome, fields)), by_up
+                )
+    if isinstance(step, steps.Release):
+        kept = set(map(label_of, forecast.objects(step)))
+        dropped = (obj for label, obj in applied.items() if label not in kept and not _is_kept(obj))
+        cause = "drift" if _is_someone_elses_revision(forecast, step) else "pending"
+        yield from (Change(part, cause, "delete", label_of(obj)) for obj in dropped if forecast.server.find(obj))
+
+
+def _drift(forecast: Forecast, step: steps.Step, outcome: Outcome, applied: Json | None) -> list[Difference]:
+    """Those of its differences that applying the last run's object would make too."""
+    if _is_someone_elses_revision(forecast, step):
+        return outcome.differences
+    if not (applied and outcome.differences):
+        return []
+    if as_applied(applied) == outcome.wanted:
+        return outcome.drift
+    before = forecast.server.compare(applied, outcome.live).drift
+    return [each for each in outcome.differences if each in before]
+
+
+def _is_someone_elses_revision(forecast: Forecast, step: steps.Step) -> bool:
+    return bool(forecast.due.lapses[step].revisions) and step not in forecast.due.changed
+
+
+def _is_kept(obj: Json) -> bool:
+    return KEEP.items() <= (dig(obj, "metadata", "annotations") or {}).items()
+
+
+def restarts(forecast: Forecast, step: steps.Step, outcome: Outcome, fields: Iterable[Difference]) -> Iterable[Json]:
+    live, paths = outcome.live, [each.path for each in fields]
+    if live and workloads.template(live):
+        return [live] if any(path[:2] == ("spec", "template") for path in paths) else []
+    return step.install.part.restarts(forecast.view, live, paths) if live and paths else []
+
+
+def _crds(forecast: Forecast, step: steps.Step) -> Iterator[Change]:
+    """Folded to their versions."""
+    part = step.install.part
+    missing = forecast.due.lapses[step].missing
+    if step not in forecast.due:
+        return
+    for crd in forecast.new_crds(step):
+        versions = (Difference(("versions",), None, served_versions(crd)),)
+        yield Change(part, "drift" if label_of(crd) in missing else "pending", "create", label_of(crd), versions)
+    schemas = forecast.schema_changes(step)
+    for live, wanted in forecast.rewritten_crds(step):
+        fields = []
+        if served_versions(live) != served_versions(wanted):
+            fields.append(Difference(("versions",), served_versions(live), served_versions(wanted)))
+        if changed := schemas.get(live["metadata"]["name"]):
+            fields.append(Difference(("schema",), None, f"{len(changed)} changes"))
+        if fields:
+            cause: Cause = "pending" if step in forecast.due.changed or step in forecast.due.unknown else "drift"
+            yield Change(part, cause, "change", label_of(wanted), tuple(fields))
+
+
+def _left_behind(forecast: Forecast) -> Iterator[Change]:
+    """Our objects that the plan no longer has."""
+    ours = (step for step in forecast.plan.steps if not isinstance(step, steps.Release))
+    planned = {label_of(obj) for step in ours for obj in forecast.objects(step)}
+    for label, written in forecast.written.items():
+        if label not in planned and not written.retained and forecast.server.find(written.body):
+            part = next(each for each in EVERY_PART if each.component_type == written.component and not each.serves)
+            yield Change(part, "pending", "delete", label)
+
+
+def pods(view: View, changes: Iterable[Change]) -> dict[str, list[str] | None]:
+    """By workload, the pods that `up` replaces. None where they may not be listed."""
+
+    def of_workload(workload: Json) -> list[str] | None:
+        selector = ",".join(map("=".join, (dig(workload, "spec", "selector", "matchLabels") or {}).items()))
+        path = f"/api/v1/namespaces/{workload['metadata']['namespace']}/pods"
+        try:
+            listed = [pod["metadata"] for pod in view.items(path, metadata_only=True, labelSelector=selector)]
+        except ApiError:
+            return None
+        # The GPU Operator's DaemonSets have selectors that match each other's pods.
+        own = re.compile(rf"{re.escape(workload['metadata']['name'])}(-[a-z0-9]{{5,10}})?")
+        return [
+            pod["name"] for pod in listed if any(own.fullmatch(each["name"]) for each in pod.get("ownerReferences", ()))
+        ]
+
+    restarting = {label_of(each): each for change in changes if change.by_up for each in change.restarts}
+    return {label: of_workload(each) for label, each in sorted(restarting.items())}

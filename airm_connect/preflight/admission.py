@@ -1,0 +1,144 @@
+"""Asks the API server whether it would admit a step's objects, and a pod from each template. Nothing is created."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from airm_connect.findings.finding import Finding, few, obstacle
+from airm_connect.kube import marks, waiting, workloads
+from airm_connect.kube.comparison import Answer, Outcome, Server, as_applied
+from airm_connect.kube.manifests import Json, dig, label_of, manifest
+from airm_connect.kube.redaction import Redactor
+from airm_connect.parts.kit.part import Part
+from airm_connect.plan import steps
+from airm_connect.plan.forecast import Forecast, side_by_side
+
+_QUOTA = re.compile("(exceeded|failed) quota")
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One object, and its pod if it has a template."""
+
+    step: steps.Step
+    outcome: Outcome
+    pod: Answer | None = None
+
+    @property
+    def unchecked(self) -> str:
+        return (self.outcome.answer.unchecked if self.outcome.writes else "") or (
+            self.pod.unchecked if self.pod else ""
+        )
+
+    @property
+    def starts_pods(self) -> bool:
+        live = self.outcome.live
+        return not live or workloads.template(live) != workloads.template(self.outcome.after)
+
+
+def trials(forecast: Forecast) -> list[Trial]:
+    server = forecast.server
+
+    def of_step(step: steps.Step) -> list[Trial]:
+        # A CRD that exists is tried as a new one: admission answers first, and its schema is not sent.
+        created = (*forecast.hooks(step), *forecast.wanted[step].crds) if forecast.due.runs(step) else ()
+        outcomes = [*forecast.outcomes(step), *side_by_side(lambda obj: server.compare(obj, None), created)]
+        return side_by_side(partial(_tried, server, step), outcomes)
+
+    return [trial for found in side_by_side(of_step, forecast.due_steps) for trial in found]
+
+
+def _tried(server: Server, step: steps.Step, outcome: Outcome) -> Trial:
+    if isinstance(step, steps.Restart) or not workloads.template(outcome.wanted):
+        return Trial(step, outcome)
+    pod = _pod(outcome.after, outcome.wanted["metadata"]["namespace"])
+    answer = server.create(pod)
+    if "serviceaccount" in answer.unchecked:  # It comes with the workload, and the namespace's own will do.
+        answer = server.create(pod | {"spec": pod["spec"] | {"serviceAccountName": "default", "serviceAccount": ""}})
+    return Trial(step, outcome, answer)
+
+
+def _pod(workload: Json, namespace: str) -> Json:
+    template = workloads.template(workload) or {}
+    claims = (each["metadata"]["name"] for each in workload["spec"].get("volumeClaimTemplates") or ())
+    volumes = [
+        *(template["spec"].get("volumes") or ()),
+        *({"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims),
+    ]
+    metadata = (template.get("metadata") or {}) | {
+        "name": f"{workload['metadata']['name']}-dry-run",
+        "namespace": namespace,
+    }
+    return as_applied(
+        {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"] | {"volumes": volumes}}
+    )
+
+
+def findings(tried: Iterable[Trial], redactor: Redactor) -> Iterator[Finding]:
+    refusals: dict[tuple[Part, bool], list[str]] = defaultdict(list)
+    for trial in tried:
+        outcome, part, label = trial.outcome, trial.step.install.part, label_of(trial.outcome.wanted)
+        if outcome.answer.refusal and outcome.writes:
+            refusals[part, False].append(f"{label}: {outcome.answer.refusal}")
+        elif trial.pod and trial.pod.refusal:
+            # A quota counts the running pods too, whose place the new ones will take.
+            runs = dig(outcome.live, "status", "availableReplicas") or dig(outcome.live, "status", "numberAvailable")
+            stands = not trial.starts_pods or bool(runs and _QUOTA.search(trial.pod.refusal))
+            refusals[part, stands].append(f"the pods of {label}: {trial.pod.refusal}")
+    for (part, stands), refused in refusals.items():
+        more = f" It refuses {len(refused) - 3} more." if len(refused) > 3 else ""
+        message = "The API server refuses " + "; and ".join(each.rstrip(".") for each in refused[:3]) + f".{more}"
+        adapt = f", or adapt that with components.{part.key}.values or .patches" * part.from_upstream
+        yield obstacle(part.title, redactor.text(message), f"Have the cluster's policy allow it{adapt}.", stands=stands)
+
+
+def of_marks(forecast: Forecast) -> Iterator[Finding]:
+    """The first thing that a run writes."""
+    installs = (step.install for step in forecast.due_steps)
+    if forecast.view.marked and all(each.mark in ("", *forecast.view.marked) for each in installs):
+        return
+    obj = manifest("v1", "ConfigMap", marks.NAME, marks.NAMESPACE, data={"dry-run": "{}"})
+    if refusal := forecast.server.compare(obj, forecast.server.find(obj)).answer.refusal:
+        message = f"The API server refuses {label_of(obj)}, which records what this stack owns: {refusal.rstrip('.')}."
+        yield Finding("stop", "Cluster", message, "Have the cluster's policy allow that one object.")
+
+
+def not_yet(tried: Sequence[Trial], redactor: Redactor) -> Iterator[Finding]:
+    if waiting_trials := [trial for trial in tried if trial.unchecked]:
+        reasons = redactor.text(few({trial.unchecked for trial in waiting_trials}))
+        message = f"Not checked yet: {len(waiting_trials)} of {len(tried)} objects, since {reasons}."
+        yield Finding("skip", "Admission", message, "`pulumi up` tries each part's before it installs that part.")
+
+
+def deferred(tried: Iterable[Trial], server: Server, redactor: Redactor) -> Mapping[str, Callable[[], list[Finding]]]:
+    """By step, the check to make once all that it waits for is there. Without one, Pulumi fails at once too."""
+    by_step: dict[str, list[Trial]] = defaultdict(list)
+    for trial in tried:
+        if trial.unchecked and (trial.pod or isinstance(trial.step, steps.Release | steps.Manifest)):
+            by_step[trial.step.key].append(trial)
+    return {key: partial(_again, each, server, redactor) for key, each in by_step.items()}
+
+
+def _again(tried: list[Trial], stale: Server, redactor: Redactor) -> list[Finding]:
+    server = stale.afresh()
+
+    def retried(trial: Trial) -> Trial:
+        outcome = trial.outcome
+        if outcome.answer.unchecked:
+            wanted = outcome.wanted
+            outcome = replace(outcome, answer=server.compare(wanted, outcome.live and server.find(wanted)).answer)
+        for _ in waiting.polls(10, pause=0.2):  # A new namespace gets its service account a moment later.
+            trial = _tried(server, trial.step, outcome)
+            if "serviceaccount" not in trial.unchecked:
+                break
+        return trial
+
+    tried = side_by_side(retried, tried)
+    unchecked = (
+        Finding("skip", each.step.install.part.title, f"Not checked: {label_of(each.outcome.wanted)}, since {reason}.")
+        for each in tried
+        if (reason := redactor.text(each.unchecked))
+    )
+    return [*findings(tried, redactor), *unchecked]

@@ -1,0 +1,91 @@
+"""Announces each change of a part's version: what restarts, which API versions go, and whether it can be undone."""
+
+from collections.abc import Iterator
+
+from airm_connect.findings.finding import Finding, few
+from airm_connect.kube import discovery, versions
+from airm_connect.kube.api import ApiError
+from airm_connect.kube.manifests import Json, label_of, served_versions
+from airm_connect.kube.view import View
+from airm_connect.parts.kit.install import Install
+from airm_connect.parts.kit.record import Record
+from airm_connect.plan import changes, steps
+from airm_connect.plan.forecast import CrdPair, Forecast
+
+ONE_WAY = "one-way"
+"""The code of an announcement that must come before all else."""
+
+
+def findings(forecast: Forecast, record: Record) -> Iterator[Finding]:
+    for install in forecast.plan.installs:
+        stored = record.part(install.part.key)
+        if install.sources and stored.ours and stored.version != install.version:
+            yield _announcement(forecast, install, stored.version)
+
+
+def _announcement(forecast: Forecast, install: Install, before: str) -> Finding:
+    part, own = install.part, [step for step in forecast.due_steps if step.install is install]
+    pairs = [pair for step in own for pair in forecast.rewritten_crds(step)]
+    # A new version of one part may be why another's pods restart.
+    knock_on = [step for step in forecast.due_steps if isinstance(step, steps.Restart)]
+    restarting = {
+        label_of(workload)
+        for step in (*own, *knock_on)
+        for outcome in forecast.outcomes(step)
+        for workload in changes.restarts(forecast, step, outcome, outcome.differences)
+    }
+    direction = "Downgrade" if versions.older(install.version, before) else "Upgrade"
+    unreadable = {
+        f"{wanted['spec']['group']}/{_storage(wanted)}"
+        for live, wanted in pairs
+        if _storage(wanted) not in _known(live)
+    }
+    sentences = (
+        f"{direction} from {before} to {install.version}" + ", with no way back" * bool(unreadable) + ".",
+        f"This run restarts {few(restarting, 10) or 'nothing'}.",
+        _going(forecast.view, pairs),
+    )
+    if unreadable:
+        fix = f"Objects will be stored as {few(unreadable)}, which the CRDs of {before} lack. Back them up first."
+        return Finding("warn", part.title, " ".join(sentences), fix).tied(ONE_WAY)
+    return Finding(
+        "warn", part.title, " ".join(sentences), f"To go back, set components.{part.key}.version to {before}."
+    )
+
+
+def _storage(crd: Json) -> str:
+    return str(next(each["name"] for each in crd["spec"]["versions"] if each["storage"]))
+
+
+def _known(crd: Json) -> list[str]:
+    return [each["name"] for each in crd["spec"]["versions"]]
+
+
+def _going(view: View, pairs: list[CrdPair]) -> str:
+    counts: dict[str, int | None] = {}
+    for live, wanted in pairs:
+        going = [
+            f"{live['spec']['group']}/{name}" for name in served_versions(live) if name not in served_versions(wanted)
+        ]
+        written = _last_written_in(view, live) if going else []
+        for api in going:
+            so_far = counts.get(api, 0)
+            counts[api] = None if written is None or so_far is None else so_far + written.count(api)
+    described = (
+        f"{api} ({'its objects could not be counted' if count is None else f'objects last written in it: {count}'})"
+        for api, count in sorted(counts.items())
+    )
+    return f"It stops serving {', '.join(described)}." if counts else "No API version goes."
+
+
+def _last_written_in(view: View, crd: Json) -> list[str] | None:
+    """For each object, the API version of its last write. A controller's writes of its status and finalizers aside."""
+    try:
+        objects = view.items(discovery.defined_by(crd)[0].path(), metadata_only=True)
+    except ApiError:
+        return None
+    histories = (
+        [each for each in obj["metadata"].get("managedFields") or () if "f:spec" in each.get("fieldsV1", {})]
+        for obj in objects
+    )
+    return [max(entries, key=lambda each: each.get("time", ""))["apiVersion"] for entries in histories if entries]

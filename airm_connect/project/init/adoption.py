@@ -1,0 +1,129 @@
+"""Fills in a new stack from a cluster that was connected by hand, so that the stack matches it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+
+from airm_connect.charts.sources import Chart
+from airm_connect.charts.staging import Staging
+from airm_connect.config.settings import DEFAULTS
+from airm_connect.errors import ConfigError, ConnectError
+from airm_connect.kube import marks
+from airm_connect.kube.manifests import Json, dig, merge, present
+from airm_connect.kube.view import View
+from airm_connect.parts.kit.part import Part
+from airm_connect.parts.kit.reading import Reading
+from airm_connect.parts.kit.record import StoredPart
+from airm_connect.parts.registry import PARTS
+from airm_connect.plan.forecast import Forecast
+from airm_connect.preflight import run as preflight
+from airm_connect.preflight.decisions import Decider
+from airm_connect.project.init import matching
+from airm_connect.project.init.matching import Unadoptable
+from airm_connect.project.init.stack import Draft
+
+
+@dataclass
+class _Candidate:
+    reading: Reading
+    settings: Json
+    """Its key under `components`."""
+    keys: Json = field(default_factory=dict)
+    """Those of its reading that are valid."""
+
+
+class Adoption:
+    def __init__(self, view: View, draft: Draft) -> None:
+        """Gives the draft what the cluster says of AIRM and the proxy. What the draft has already stays."""
+        if claim := view.marked.get(marks.CLAIM):
+            raise ConnectError(f"Stack {claim.stack} has connected this cluster already. Use that stack.")
+        self.view, self.draft = view, draft
+        self.notes: dict[Part, str] = {}
+        """What becomes of each part."""
+        self._candidates: dict[Part, _Candidate] = {}
+        for part in PARTS.values():
+            if str(draft.get(f"components.{part.key}.mode")).strip().lower() != "external":
+                with self._or_reused(part):
+                    self._find(part)
+
+    @contextmanager
+    def _or_reused(self, part: Part) -> Iterator[None]:
+        try:
+            yield
+        except Unadoptable as obstacle:
+            self.notes[part] = f"left as it is, and not adopted: {obstacle}."
+            self._candidates.pop(part, None)
+
+    def _find(self, part: Part) -> None:
+        found = Decider(part, DEFAULTS, self.view, StoredPart()).decide()
+        if not found.reused:
+            self.notes[part] = "not found, so `pulumi up` installs it."
+            return
+        reading = part.read(self.view, found.namespace)
+        self._offer(reading.always)
+        settings = {"adopt": True, "version": found.version}
+        if isinstance(part.controller, Chart) and found.namespace != part.namespace:
+            settings["namespace"] = found.namespace
+        decider = Decider(part, DEFAULTS.model_copy(update=settings), self.view, StoredPart())
+        if obstacle := decider.obstacle_to_adoption() or reading.obstacle:
+            raise Unadoptable(obstacle)
+        if isinstance(part.controller, Chart):
+            installed = self.view.installed(self.view.helm[f"{found.namespace}/{part.name}"])
+            values, secrets = matching.site_values(part, installed)
+            settings |= {"version": installed.version, "values": values}
+            self._offer(secrets)
+        if not settings["version"]:
+            raise Unadoptable("nothing tells its version")
+        self.notes[part] = f"adopted at {settings['version']}."
+        self._candidates[part] = _Candidate(reading, settings)
+
+    def _offer(self, keys: Json) -> None:
+        for path, value in keys.items():
+            self.draft.set_default(path, value)
+
+    def complete(self, stack: str) -> None:
+        """Once the draft has all that a stack requires. Each step needs the charts as the one before leaves them."""
+        for part in list(self._candidates):
+            with self._or_reused(part):
+                self._take_keys(part)
+        first = self._forecast(stack)
+        for part, candidate in self._candidates.items():
+            candidate.settings["values"] = matching.values(first, part)
+        as_it_is = self._forecast(stack)
+        for candidate in self._candidates.values():
+            candidate.settings["values"] = merge(candidate.settings["values"], candidate.reading.needed_values)
+        completed, config = self._forecast(stack), self._drafted(self._candidates).validated()
+        for part, candidate in list(self._candidates.items()):
+            with self._or_reused(part):
+                candidate.settings["patches"] = list(matching.patches_for(part, config, as_it_is, completed))
+        self.draft.own = self._drafted(self._candidates).own
+
+    def _take_keys(self, part: Part) -> None:
+        candidate = self._candidates[part]
+        try:
+            self._drafted({part: candidate}).validated()
+        except ConfigError as error:
+            raise Unadoptable(error.problems[0]) from None
+        for path, value in candidate.reading.keys.items():
+            with suppress(ConfigError):  # Then a patch says it instead.
+                self._drafted({part: replace(candidate, keys=candidate.keys | {path: value})}).validated()
+                candidate.keys[path] = value
+
+    def _drafted(self, candidates: dict[Part, _Candidate]) -> Draft:
+        draft = replace(self.draft, own=deepcopy(self.draft.own))
+        for part, candidate in candidates.items():
+            key = f"components.{part.key}"
+            given = dig(draft.get("components"), part.key) or {}
+            settings = merge(present(**candidate.settings), given) | {"version": candidate.settings["version"]}
+            draft.set(
+                key, settings | present(patches=[*candidate.settings.get("patches", ()), *given.get("patches", ())])
+            )
+            for path, value in candidate.keys.items():
+                draft.set_default(path, value)
+        return draft
+
+    def _forecast(self, stack: str) -> Forecast:
+        config = self._drafted(self._candidates).validated()
+        survey = preflight.survey(config, {}, self.view, stack, previewing=True)
+        return survey.forecast(config, self.view, Staging(self.draft.project, stack, config))

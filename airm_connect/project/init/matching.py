@@ -1,0 +1,120 @@
+"""The Helm values and the patches with which a part's objects stay as the site has them."""
+
+import base64
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import SecretStr
+
+from airm_connect.charts import contents
+from airm_connect.config.models import StackConfig
+from airm_connect.kube import differences, documents, patches
+from airm_connect.kube.comparison import Outcome, as_applied, comparable
+from airm_connect.kube.differences import Difference
+from airm_connect.kube.installed import Installed
+from airm_connect.kube.manifests import Json, dig, from_leaves, label_of, leaves, merge, without
+from airm_connect.kube.redaction import Redactor
+from airm_connect.parts.kit.part import Part
+from airm_connect.plan import steps
+from airm_connect.plan.forecast import Forecast
+from airm_connect.preflight import losses
+
+_PROXIES = {"HTTP_PROXY": "httpProxy", "HTTPS_PROXY": "httpsProxy"}
+_SHORTEST_SECRET = 6
+"""A chart's Secrets also hold values such as a port, which would turn up anywhere."""
+
+
+class Unadoptable(Exception):
+    """The part is left to be reused, which loses nothing."""
+
+
+def site_values(part: Part, installed: Installed) -> tuple[Json, Json]:
+    """The release's values that the stack can hold, and the stack's secret keys that stand for some others."""
+    keys: Json = {}
+    values = _without_proxy_logins(installed.values, keys)
+    for path in part.reserved:
+        values = without(values, path)
+    secrets = (as_applied(obj).get("data", {}) for obj in installed.objects if obj["kind"] == "Secret")
+    known = (base64.b64decode(each).decode(errors="replace") for data in secrets for each in data.values())
+    redactor = Redactor(each for each in known if len(each) >= _SHORTEST_SECRET)
+    for found in differences.between(values, redactor.value(values))[:1]:
+        raise _holds_credential(f"its Helm value {found.field}")
+    return values, keys
+
+
+def _without_proxy_logins(data: Any, keys: Json) -> Any:
+    """Nulls go too, which Pulumi would drop. A patch makes up for what they did."""
+
+    def is_login(name: object, value: object) -> bool:
+        key = _PROXIES.get(str(name).upper())
+        if found := bool(key and "@" in str(value)):
+            keys[str(key)] = SecretStr(str(value))
+        return found
+
+    if isinstance(data, dict):
+        kept = {name: value for name, value in data.items() if value is not None and not is_login(name, value)}
+        left = {name: _without_proxy_logins(value, keys) for name, value in kept.items()}
+        return {name: value for name, value in left.items() if value or value == kept[name]}
+    if isinstance(data, list):
+        return [
+            _without_proxy_logins(each, keys) for each in data if not is_login(dig(each, "name"), dig(each, "value"))
+        ]
+    return data
+
+
+def _holds_credential(where: str) -> Unadoptable:
+    return Unadoptable(f"{where} looks like a credential, which a stack would hold in plain text. Move it to a Secret")
+
+
+def values(forecast: Forecast, part: Part) -> Json:
+    """The site's own where they differ from ours, and the chart's defaults where ours would replace those."""
+    for step in _steps(forecast, part):
+        if isinstance(step, steps.Release):
+            ours, theirs = step.install.our_values, step.install.settings.values
+            chart = contents.default_values(forecast.plan.project / step.file)
+            defaults = from_leaves(
+                (path, default)
+                for path, _ in leaves(ours)
+                if (default := dig(chart, *path)) not in (None, [], {})
+                if not any(f"{'.'.join(path)}.".startswith(f"{each}.") for each in part.reserved)
+            )
+            return from_leaves(
+                (path, value) for path, value in leaves(merge(defaults, theirs)) if value != dig(ours, *path)
+            )
+    return {}
+
+
+def patches_for(part: Part, config: StackConfig, as_it_is: Forecast, completed: Forecast) -> Iterator[Json]:
+    """`completed` has the values that AIRM needs too. No patch undoes what those change."""
+    finals = {label_of(obj): as_applied(obj) for step in _steps(completed, part) for obj in completed.objects(step)}
+    for step in _steps(as_it_is, part):
+        for loss in losses.of_crds(as_it_is, step):
+            raise Unadoptable(f"ours would change {loss.what}")
+        for outcome in as_it_is.outcomes(step) if losses.takes_over(as_it_is, step) else ():
+            final = finals.get(label_of(outcome.wanted))
+            if not (final and outcome.live) or final["kind"] == "Secret":
+                continue
+            before, after = documents.opened(outcome.wanted), documents.opened(final)
+            undone = [
+                each
+                for each in _departures(as_it_is, step, outcome, config)
+                if differences.at(before, each.path) == differences.at(after, each.path)
+            ]
+            for each in undone:
+                if Redactor(()).difference(final, each._replace(new=None)).old != each.old:
+                    raise _holds_credential(f"{each.field} of {label_of(final)}")
+            if operations := list(patches.undoing(final, undone)):
+                yield {"target": {"kind": final["kind"], "name": final["metadata"]["name"]}, "patch": operations}
+
+
+def _departures(forecast: Forecast, step: steps.Step, outcome: Outcome, config: StackConfig) -> list[Difference]:
+    if not isinstance(step, steps.Object):
+        return losses.fields(forecast, step, outcome)
+    site = step.install.part.completed(outcome.live or {}, config)
+    # What we would add to a spec counts too: a pinned image, for one, would restart the site's pods.
+    found = differences.between(comparable(site), comparable(outcome.after))
+    return [each for each in found if each.loses or each.path[0] == "spec"]
+
+
+def _steps(forecast: Forecast, part: Part) -> list[steps.Step]:
+    return [step for step in forecast.plan.steps if step.install.part is part]

@@ -1,0 +1,86 @@
+"""A stack beside its cluster, for `verify`, `diff` and `repair`."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from airm_connect.charts.staging import Staging
+from airm_connect.config.models import StackConfig
+from airm_connect.delivery.diff import Report
+from airm_connect.errors import ConnectError
+from airm_connect.findings import consent
+from airm_connect.kube import identity, marks
+from airm_connect.kube import view as cluster_view
+from airm_connect.kube.api import Api
+from airm_connect.kube.view import View
+from airm_connect.parts.kit.record import State
+from airm_connect.parts.kit.subject import Options, Subject
+from airm_connect.parts.registry import EVERY_PART
+from airm_connect.plan import changes
+from airm_connect.preflight import run as preflight
+from airm_connect.preflight import upgrades
+from airm_connect.project import stacks, state
+from airm_connect.verify import checklist, drift
+
+
+def _stack(project: Path, stack: str) -> tuple[StackConfig, State]:
+    """Side by side, since each `pulumi` takes a second to derive the key of the secrets."""
+    with ThreadPoolExecutor() as pool:
+        config, stored = pool.submit(stacks.config, project, stack), pool.submit(state.read, project, stack)
+    return config.result(), stored.result()
+
+
+def reader(project: Path, stack: str, options: Options) -> Callable[[], Subject]:
+    """Reads the stack's cluster afresh at each call."""
+    config, stored = _stack(project, stack)
+    planned, cluster = preflight.remembered(config, stored.outputs).applied_to(config), stored.record.cluster_uid
+
+    def read() -> Subject:
+        subject = checklist.read(Api.of(config), planned.context.config, options, planned.installs, stored)
+        identity.require_same_cluster(config.context, cluster or subject.view.uid, subject.view.uid)
+        return subject
+
+    return read
+
+
+def diff(project: Path, stack: str) -> Report:
+    config, stored = _stack(project, stack)
+    view = cluster_view.read(Api.of(config))
+    survey = preflight.survey(config, stored.outputs, view, stack, previewing=True)
+    stops = [each for each in consent.settle(survey.findings, config.accept, view.uid, stack) if each.level == "stop"]
+    if not survey.assessment.decisions:
+        raise ConnectError(stops[0].message)
+    forecast = survey.forecast(config, view, Staging(project, stack, config), stored)
+    redactor = preflight.redactor_of(config, forecast)
+    found = changes.of(forecast, redactor)
+    outcomes = [each for step in forecast.plan.steps for each in forecast.outcomes(step)]
+    return Report(
+        stack,
+        found,
+        dry_run=not view.denied,
+        local=sum(bool(each.live and not each.answer.stored) for each in outcomes),
+        versions=[f"{each.subject}: {each.message}" for each in upgrades.findings(forecast, survey.record)],
+        stops=[
+            *(f"{each.subject}: {each.message}" for each in stops),
+            *(redactor.text(each.answer.refusal) for each in outcomes if each.answer.refusal and each.writes),
+        ],
+        pods=changes.pods(view, found),
+    )
+
+
+def edited(project: Path, stack: str) -> tuple[View, list[drift.Drifted]]:
+    """The stack's own objects that `repair` may put back."""
+    config, stored = _stack(project, stack)
+    view = cluster_view.read(Api.of(config))
+    identity.require_same_cluster(config.context, stored.record.cluster_uid or view.uid, view.uid)
+    identity.require_claim(view.marked.get(marks.CLAIM), stored.record.claim or None, view.uid)
+    found = [each for part in EVERY_PART for each in drift.of_stack(view, stored, part)]
+    # A controller that someone has scaled down may do harm when it starts again.
+    restoring = {each.part.key for each in found}
+    before, after = (
+        preflight.decide(config, stored.outputs, view, stack, previewing=True, restoring=each).stops
+        for each in ((), restoring)
+    )
+    if stops := [str(each) for each in after if each not in before]:
+        raise ConnectError("\n\n".join(["Nothing was repaired.", *stops]))
+    return view, found

@@ -1,0 +1,128 @@
+"""Preflight asks the API server, and `up` asks again where a namespace was still missing."""
+
+import pytest
+
+from airm_connect.kube.manifests import manifest, merge
+from tests.engine.harness import eventually, has
+
+API = "admissionregistration.k8s.io/v1"
+
+
+def deny(project, expression, resources="*", namespace="kube-system"):
+    """A policy that refuses what meets the expression. It returns once the policy is in force."""
+    rule = {"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"]}
+    canary = "object.metadata.name == 'canary'"
+    policy = {
+        "matchConstraints": {
+            "resourceRules": [rule | {"resources": [resources] if resources == "*" else [resources, "configmaps"]}]
+        },
+        "matchConditions": [
+            {"name": "where", "expression": f"{canary} || request.?namespace.orValue('') == '{namespace}'"}
+        ],
+        "validations": [{"expression": f"!({canary} || {expression})", "message": "Ask the platform team"}],
+    }
+    binding = {"policyName": "site", "validationActions": ["Deny"]}
+    project.apply(
+        manifest(API, "ValidatingAdmissionPolicy", "site", spec=policy),
+        manifest(API, "ValidatingAdmissionPolicyBinding", "site", spec=binding),
+    )
+    attempt = "kubectl create configmap canary --dry-run=server 2>&1 || true"
+    eventually(lambda: "Ask the platform team" in project.run("bash", "-c", attempt).stdout)
+
+
+def everything(project):
+    return project.uids("namespaces,configmaps,deployments,pods,serviceaccounts,customresourcedefinitions", "-A")
+
+
+def test_a_policy_on_kube_system_stops_the_run_before_anything_is_made(project):
+    deny(project, "true")
+    eventually(lambda: len(project.get("configmaps", "-A", "--field-selector=metadata.name=kube-root-ca.crt")) == 4)
+    before = everything(project)
+    findings = project.findings(status=1)
+    assert has(findings, "stop Kaiwo: The API server refuses", "kube-system/kaiwo-scheduler", "Ask the platform team")
+    assert has(findings, "stop Cluster", "ConfigMap kube-system/airm-connect", "Ask the platform team")
+    assert has(findings, "skip Admission: Not checked yet", "there is no namespace")
+    assert "Ask the platform team" in project.up(status=None)
+    assert everything(project) == before
+
+    preview = project.pulumi("preview", env=project.login_for("preview"))
+    assert "nothing is tried as a dry run" in preview
+    assert "Ask the platform team" not in preview
+
+
+@pytest.mark.parametrize("part", ["kuberay", "appwrapper"])
+def test_a_policy_on_a_namespace_that_up_makes_fails_the_run_at_once(project, part):
+    """Without the check, Helm and Pulumi would wait ten minutes for the pod, and then say only that."""
+    project.only(part)
+    deny(project, "object.kind == 'Pod'", "pods", f"{part}-system")
+    assert has(project.findings(), "skip Admission")
+    output = project.up(status=None)
+    assert has([output], "A dry run stopped the run", f"the pods of Deployment {part}-system/", "Ask the platform team")
+    assert "Traceback" not in output
+    assert (project.releases(), project.get("deployments", "-n", f"{part}-system")) == ({}, [])
+
+    project.kubectl("delete", "validatingadmissionpolicybinding", "site")
+    eventually(lambda: "stop" not in project.run("bash", "-c", "airm-connect preflight -s prod --json || true").stdout)
+    project.up()
+    project.diff(status=0)
+
+
+def test_pod_security_and_quotas_stop_a_new_workload_and_only_warn_of_a_running_one(project):
+    def patched(**annotations):
+        template = {"metadata": {"annotations": annotations}, "spec": {"hostNetwork": True}}
+        patches = [{"target": {"kind": "Deployment"}, "patch": {"spec": {"template": template}}}]
+        project.configure(components={"kuberay": {"patches": patches}})
+
+    def quota(pods):
+        project.apply(manifest("v1", "ResourceQuota", "few", "kuberay-system", spec={"hard": {"pods": pods}}))
+        eventually(lambda: project.get("quota", "few", "-n", "kuberay-system")["status"].get("hard") == {"pods": pods})
+
+    project.only("kuberay")
+    level = {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "baseline"}}}
+    project.apply(merge(manifest("v1", "Namespace", "kuberay-system"), level))
+    eventually(lambda: project.get("serviceaccount", "default", "-n", "kuberay-system"))
+    patched(round="1")
+    assert has(project.findings(status=1), "stop KubeRay", "the pods of Deployment", 'violates PodSecurity "baseline')
+    project.kubectl("label", "namespace", "kuberay-system", "pod-security.kubernetes.io/enforce-")
+    quota("0")
+    assert has(project.findings(status=1), "stop KubeRay", "exceeded quota: few")
+    quota("1")
+    project.up()
+
+    # Nothing is due, so nothing is asked.
+    assert not has(project.findings(), "quota")
+    patched(round="2")
+    assert has(project.findings(), "warn KubeRay", "exceeded quota: few")
+
+
+def test_a_controller_that_no_node_would_run_stops_the_run_until_it_tolerates_the_taint(project):
+    project.only("kuberay")
+    project.configure(metrics={"forwarder": "none"})
+    project.kubectl("taint", "nodes", "--all", "CriticalAddonsOnly=true:NoSchedule")
+    assert has(
+        project.findings(status=1), "stop KubeRay: No node could run", "CriticalAddonsOnly=true:NoSchedule", ".patches"
+    )
+    pod = {"spec": {"template": {"spec": {"tolerations": [{"key": "CriticalAddonsOnly", "operator": "Exists"}]}}}}
+    project.configure(components={"kuberay": {"patches": [{"target": {"kind": "deployment"}, "patch": pod}]}})
+    project.up()
+    assert project.releases()["kuberay-operator"]["status"] == "deployed"
+
+
+def test_an_ignored_value_is_a_warning_and_a_patch_that_does_not_fit_an_error(project):
+    project.only("certManager")
+    project.configure(
+        components={"certManager": {"values": {"replicacount": 2, "image": {"repository": "r.example/cm"}}}}
+    )
+    assert has(project.findings(), "warn components.certManager.values", "the same objects without replicacount.")
+
+    def refusal(patch):
+        project.configure(components={"certManager": {"patches": [patch]}})
+        return project.cli("preflight", status=2).stderr
+
+    assert "patches.0.target: matches none" in (
+        text := refusal({"target": {"kind": "Deployment", "name": "x"}, "patch": {"a": 1}})
+    )
+    assert "cert-manager-webhook" in text
+    assert "patches.0.patch.0: cannot remove /spec/x" in refusal(
+        {"target": {"kind": "Deployment"}, "patch": [{"op": "remove", "path": "/spec/x"}]}
+    )
