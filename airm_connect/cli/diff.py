@@ -8,9 +8,6 @@ import typer
 from airm_connect.cli import options
 from airm_connect.delivery import diff as reports
 from airm_connect.errors import ConfigError, Problem
-from airm_connect.kube.api import ApiError
-from airm_connect.kube.comparison import Server
-from airm_connect.kube.manifests import label_of
 from airm_connect.project import live
 
 
@@ -34,20 +31,14 @@ def repair(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
 ) -> None:
     """Undo the edits to the stack's objects, back to what its last run applied. Makes no pending change."""
-    view, drifted = live.edited(project, options.chosen_stack(project, stack))
-    typer.echo("\n".join(map(str, drifted)) or "Nothing has been edited.")
-    edited = [each for each in drifted if each.outcome.live]
-    if edited and not yes:
+    damage = live.damage(project, options.chosen_stack(project, stack))
+    typer.echo("\n".join(map(str, damage.edited)) or "Nothing has been edited.")
+    if damage.edited and not yes:
         typer.confirm("Undo these edits?", abort=True, err=True)
-    left = ["What is deleted comes back with `pulumi up`."] * (len(edited) < len(drifted))
-    for each in edited:
-        try:
-            Server.of(view).put_back(each.applied, each.manager)
-        except ApiError as error:
-            # Not a validation error's text, which quotes the object.
-            fix = error.reason if error.forbidden else "Delete it, and run `pulumi up`."
-            left.append(f"The API server does not let {label_of(each.applied)} be put back. {fix}")
-        else:
-            typer.echo(f"Put back {label_of(each.applied)}.")
-    typer.echo("\n".join(left), nl=bool(left), err=True)
+    failures = list(filter(None, map(damage.put_back, damage.edited)))
+    if damage.edited:
+        typer.echo(f"Objects put back: {len(damage.edited) - len(failures)} of {len(damage.edited)}.")
+    left = [*failures, *(f"{each}. `pulumi up` puts that back." for each in damage.for_up)]
+    for line in left:
+        typer.echo(line, err=True)
     raise typer.Exit(bool(left))

@@ -120,7 +120,7 @@ KINDS = {
     "proxy": Kind(
         "stop",
         "A pod that calls out lacks the stack's proxy variables.",
-        "Run `pulumi up`; for a reused part, ask its owner.",
+        "Run `pulumi up`, or `airm-connect repair` if they were removed by hand. For a reused part, ask its owner.",
     ),
     "drift": Kind(
         "warn", "An object was edited or deleted since it was installed.", "Run the command in the evidence."

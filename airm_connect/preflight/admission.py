@@ -16,6 +16,7 @@ from airm_connect.plan import steps
 from airm_connect.plan.forecast import Forecast, side_by_side
 
 _QUOTA = re.compile("(exceeded|failed) quota")
+Deferred = Mapping[str, Callable[[], list[Finding]]]
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,7 @@ def not_yet(tried: Sequence[Trial], redactor: Redactor) -> Iterator[Finding]:
         yield Finding("skip", "Admission", message, "`pulumi up` tries each part's before it installs that part.")
 
 
-def deferred(tried: Iterable[Trial], server: Server, redactor: Redactor) -> Mapping[str, Callable[[], list[Finding]]]:
+def deferred(tried: Iterable[Trial], server: Server, redactor: Redactor) -> Deferred:
     """By step, the check to make once all that it waits for is there. Without one, Pulumi fails at once too."""
     by_step: dict[str, list[Trial]] = defaultdict(list)
     for trial in tried:

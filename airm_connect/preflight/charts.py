@@ -6,9 +6,8 @@ from pathlib import Path
 
 from airm_connect.charts import contents, images
 from airm_connect.charts.sources import Chart
-from airm_connect.findings.finding import Finding, forbidden
+from airm_connect.findings.finding import Finding
 from airm_connect.kube import discovery, evidence, versions
-from airm_connect.kube.api import ApiError
 from airm_connect.kube.manifests import Json
 from airm_connect.kube.owners import Owner, applied_by_pulumi, owner_of
 from airm_connect.kube.view import View
@@ -49,16 +48,8 @@ def _findings(install: Install, chart: Path, kubernetes: str) -> Iterator[Findin
 
 def against_cluster(forecast: Forecast) -> Iterator[Finding]:
     for step in forecast.due_steps:
-        install = step.install
-        try:
-            pairs = forecast.rewritten_crds(step)
-        except ApiError as error:
-            if not error.forbidden:
-                raise
-            unchecked = "whether its CRDs still serve the versions that are stored"
-            yield forbidden(install.part.title, unchecked, error, may_install=not forecast.view.denied)
-        else:
-            yield from crds.stored_versions(install.part, install.version, _running(install, forecast.view), pairs)
+        install, pairs = step.install, forecast.rewritten_crds(step)
+        yield from crds.stored_versions(install.part, install.version, _running(install, forecast.view), pairs)
         if isinstance(step, steps.Release | steps.Manifest):
             yield from _name_clashes(install, forecast.objects(step), forecast.view, adopts=forecast.adopts(step))
     yield from _unserved_kinds(forecast)

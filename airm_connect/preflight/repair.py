@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from airm_connect.findings.finding import Finding, few
+from airm_connect.kube.manifests import CRD
 from airm_connect.plan import steps
 from airm_connect.plan.due import Due
 
@@ -20,7 +21,9 @@ def findings(due: Due) -> Iterator[Finding]:
             message = f"Its Helm release is at revision {last}, and this stack's last complete run left it at {ours}."
             yield Finding("warn", title, message, "`pulumi up` gives it the stack's chart and values again.")
     for title, labels in missing.items():
-        yield Finding("warn", title, f"Missing from the cluster: {few(labels, 10)}.", "`pulumi up` puts that back.")
+        crds = {label for label in labels if label.startswith(f"{CRD} ")}  # First, since their objects went with them.
+        listed = ", ".join(few(each, 10) for each in (crds, labels - crds) if each)
+        yield Finding("warn", title, f"Missing from the cluster: {listed}.", "`pulumi up` puts that back.")
     if unread := {resource for lapse in due.lapses.values() for resource in lapse.unread}:
         message = f"Not checked: whether our {few(unread, 5)} are all there, since those could not be listed."
         yield Finding("warn", "Repair", message, "`airm-connect rbac --for preview` prints a role that may list them.")

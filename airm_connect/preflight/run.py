@@ -10,7 +10,7 @@ from airm_connect.config.models import StackConfig
 from airm_connect.errors import ConfigError, Unreachable
 from airm_connect.findings import consent
 from airm_connect.findings.consent import Harm
-from airm_connect.findings.finding import Finding
+from airm_connect.findings.finding import Finding, forbidden
 from airm_connect.kube import identity, marks
 from airm_connect.kube import view as cluster_view
 from airm_connect.kube.api import Api, ApiError
@@ -78,29 +78,50 @@ def _with_cluster(config: StackConfig, previous: Json, view: View, staging: Stag
     """Each stage relies on the one before it. A loss holds none up, so that one `accept` can cover them all."""
     found = survey(config, previous, view, staging.stack, previewing=previewing)
     assessment, findings = found.assessment, found.findings
-
-    def may_go_on(more: Iterable[Finding] = ()) -> bool:
-        findings.extend(more)
-        return not any(isinstance(each, Finding) and each.level == "stop" for each in findings)
-
-    if may_go_on() and may_go_on(charts.findings(assessment.applied_to(config).plan(staging), view.version)):
+    if not _stopped(findings):
+        findings += charts.findings(assessment.applied_to(config).plan(staging), view.version)
+    if not _stopped(findings):
         forecast = found.forecast(config, view, staging)
         again = frozenset(step.key for step in forecast.due.again)
         assessment = replace(assessment, missing=forecast.due.missing, again=again)
         findings += repair.findings(forecast.due)
-        if may_go_on(permissions.for_steps(forecast, previewing=previewing)) and may_go_on(
-            charts.against_cluster(forecast)
-        ):
-            redactor, tried = redactor_of(config, forecast), admission.trials(forecast)
-            findings += upgrades.findings(forecast, found.record)
-            findings += losses.findings(forecast, redactor)
-            findings += values.findings(forecast)
-            findings += placement.findings(tried, view)
-            if not view.denied:
-                findings += (*admission.of_marks(forecast), *admission.findings(tried, redactor))
-                findings += admission.not_yet(tried, redactor)
-                assessment = replace(assessment, deferred=admission.deferred(tried, forecast.server, redactor))
+        try:
+            findings += permissions.for_steps(forecast, previewing=previewing)
+            findings += () if _stopped(findings) else charts.against_cluster(forecast)
+            if not _stopped(findings):
+                more, deferred = _of_changes(forecast, found.record, redactor_of(config, forecast))
+                findings, assessment = findings + more, replace(assessment, deferred=deferred)
+        except ApiError as error:
+            if not error.forbidden:
+                raise
+            findings.append(
+                forbidden("Changes", "what this run does to the cluster's objects", error, may_install=not view.denied)
+            )
     return replace(assessment, findings=consent.settle(findings, config.accept, view.uid, staging.stack))
+
+
+def _stopped(findings: Iterable[Finding | Harm]) -> bool:
+    return any(isinstance(each, Finding) and each.level == "stop" for each in findings)
+
+
+def _of_changes(
+    forecast: Forecast, record: Record, redactor: Redactor
+) -> tuple[list[Finding | Harm], admission.Deferred]:
+    tried = admission.trials(forecast)
+    findings: list[Finding | Harm] = [
+        *upgrades.findings(forecast, record),
+        *losses.findings(forecast, redactor),
+        *values.findings(forecast),
+        *placement.findings(tried, forecast.view),
+    ]
+    if not forecast.server.dry_runs:
+        return findings, {}
+    findings += (
+        *admission.of_marks(forecast),
+        *admission.findings(tried, redactor),
+        *admission.not_yet(tried, redactor),
+    )
+    return findings, admission.deferred(tried, forecast.server, redactor)
 
 
 def redactor_of(config: StackConfig, forecast: Forecast) -> Redactor:

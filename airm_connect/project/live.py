@@ -12,15 +12,13 @@ from airm_connect.findings import consent
 from airm_connect.kube import identity, marks
 from airm_connect.kube import view as cluster_view
 from airm_connect.kube.api import Api
-from airm_connect.kube.view import View
 from airm_connect.parts.kit.record import State
 from airm_connect.parts.kit.subject import Options, Subject
-from airm_connect.parts.registry import EVERY_PART
 from airm_connect.plan import changes
 from airm_connect.preflight import run as preflight
 from airm_connect.preflight import upgrades
 from airm_connect.project import stacks, state
-from airm_connect.verify import checklist, drift
+from airm_connect.verify import checklist, repair
 
 
 def _stack(project: Path, stack: str) -> tuple[StackConfig, State]:
@@ -68,19 +66,17 @@ def diff(project: Path, stack: str) -> Report:
     )
 
 
-def edited(project: Path, stack: str) -> tuple[View, list[drift.Drifted]]:
-    """The stack's own objects that `repair` may put back."""
+def damage(project: Path, stack: str) -> repair.Damage:
     config, stored = _stack(project, stack)
     view = cluster_view.read(Api.of(config))
     identity.require_same_cluster(config.context, stored.record.cluster_uid or view.uid, view.uid)
     identity.require_claim(view.marked.get(marks.CLAIM), stored.record.claim or None, view.uid)
-    found = [each for part in EVERY_PART for each in drift.of_stack(view, stored, part)]
+    found = repair.Damage.of(view, stored)
     # A controller that someone has scaled down may do harm when it starts again.
-    restoring = {each.part.key for each in found}
     before, after = (
-        preflight.decide(config, stored.outputs, view, stack, previewing=True, restoring=each).stops
-        for each in ((), restoring)
+        preflight.decide(config, stored.outputs, view, stack, previewing=True, restoring=parts).stops
+        for parts in ((), {each.part.key for each in found.edited})
     )
     if stops := [str(each) for each in after if each not in before]:
         raise ConnectError("\n\n".join(["Nothing was repaired.", *stops]))
-    return view, found
+    return found

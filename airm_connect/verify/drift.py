@@ -41,6 +41,13 @@ def of_stack(view: View, state: State, part: Part) -> list[Drifted]:
     return _among(view, part, applied)
 
 
+def other_revision(view: View, state: State, part: Part) -> str:
+    """Empty while its release is as the last run left it."""
+    release, ours = _our_release(view, part), state.record.revisions.get(part.key)
+    moved = release and ours and release.revision != ours
+    return f"Helm release {release.id} is at revision {release.revision}, not {ours}" if release and moved else ""
+
+
 def _our_release(view: View, part: Part) -> Release | None:
     mark = view.marked.get(part.key)
     return view.helm.get(f"{mark.namespace}/{part.name}") if mark else None
@@ -64,11 +71,9 @@ def check(subject: Subject, part: Part) -> Iterator[Finding]:
     release = _our_release(view, part)
     if state:
         yield from _pending(subject, state, part)
-        found, ours = of_stack(view, state, part), state.record.revisions.get(part.key)
-        if release and ours and release.revision != ours:
-            yield fault(
-                "drift", f"Helm release {release.id} is at revision {release.revision}, not {ours}. {_by('pulumi up')}"
-            )
+        found = of_stack(view, state, part)
+        if moved := other_revision(view, state, part):
+            yield fault("drift", f"{moved}. {_by('pulumi up')}")
         if deleted := [str(each) for each in found if not each.outcome.live]:
             yield fault("drift", f"{few(deleted)}. {_by('pulumi up')}")
         if edited := {str(each) for each in found if each.outcome.live}:

@@ -137,11 +137,20 @@ class Project:
                 ).decode()
         return variables
 
+    def pod_names(self):
+        """Of all but Jobs' pods, and those that are being deleted."""
+        listed = (pod["metadata"] for pod in self.get("pods", "-A"))
+        return {
+            each["name"]
+            for each in listed
+            if each["ownerReferences"][0]["kind"] != "Job" and "deletionTimestamp" not in each
+        }
+
     def uids(self, *arguments):
         return {(each["kind"], each["metadata"]["name"]): each["metadata"]["uid"] for each in self.get(*arguments)}
 
     def run(self, *command, stdin="", status=0, env=None):
-        """`status=None` stands for any failure."""
+        """`status=None` stands for any failure, and `...` for any outcome."""
         done = subprocess.run(
             command,
             cwd=self.folder,
@@ -153,7 +162,7 @@ class Project:
         )
         if command[0] not in ("kubectl", "helm"):
             self.transcript += done.stdout + done.stderr
-        assert done.returncode != 0 if status is None else done.returncode == status, done.stdout + done.stderr
+        assert done.returncode != 0 if status is None else status in (..., done.returncode), done.stdout + done.stderr
         return done
 
     def pulumi(self, *arguments, **options):

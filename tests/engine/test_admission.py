@@ -26,8 +26,11 @@ def deny(project, expression, resources="*", namespace="kube-system"):
         manifest(API, "ValidatingAdmissionPolicy", "site", spec=policy),
         manifest(API, "ValidatingAdmissionPolicyBinding", "site", spec=binding),
     )
-    attempt = "kubectl create configmap canary --dry-run=server 2>&1 || true"
-    eventually(lambda: "Ask the platform team" in project.run("bash", "-c", attempt).stdout)
+    eventually(lambda: in_force(project))
+
+
+def in_force(project):
+    return project.run("kubectl", "create", "configmap", "canary", "--dry-run=server", status=...).returncode != 0
 
 
 def everything(project):
@@ -62,7 +65,7 @@ def test_a_policy_on_a_namespace_that_up_makes_fails_the_run_at_once(project, pa
     assert (project.releases(), project.get("deployments", "-n", f"{part}-system")) == ({}, [])
 
     project.kubectl("delete", "validatingadmissionpolicybinding", "site")
-    eventually(lambda: "stop" not in project.run("bash", "-c", "airm-connect preflight -s prod --json || true").stdout)
+    eventually(lambda: not in_force(project))
     project.up()
     project.diff(status=0)
 

@@ -143,7 +143,8 @@ def fields(project):
         elif isinstance(value, list):
             for inner in value:
                 yield from walk(inner, (*path, str(dig(inner, "name"))))
-        elif path[-1] not in ("caBundle", "maxUnavailable") and "checksum" not in path[-1]:
+        # Our post-renderer changes the last two: a DaemonSet's rollout, and an image that KServe leaves at `latest`.
+        elif not re.search("caBundle|checksum|maxUnavailable|^localModel$", path[-1]):
             yield path, value
 
     found = set()
@@ -153,13 +154,8 @@ def fields(project):
     return found
 
 
-def pods(project):
-    running = (pod for pod in project.get("pods", "-A") if pod["metadata"]["ownerReferences"][0]["kind"] != "Job")
-    return {pod["metadata"]["name"] for pod in running if "deletionTimestamp" not in pod["metadata"]}
-
-
 def test_init_adopt_and_up_lose_no_field_and_restart_only_what_diff_names(project, mirror):
-    before, running = fields(project), pods(project)
+    before, running = fields(project), project.pod_names()
     output = project.run(project.command, "init", "--adopt", "--context=sandbox", *mirror_flags(mirror)).stdout
     assert "KubeRay: left as it is, and not adopted: it belongs to Helm (kuberay-system/ray)" in output
     assert "Kaiwo: not found" in output
@@ -182,7 +178,7 @@ def test_init_adopt_and_up_lose_no_field_and_restart_only_what_diff_names(projec
     project.up()
     assert before - fields(project) == set()
     named = {pod for each in report["restarts"] for pod in each["pods"]}
-    assert running - pods(project) <= named
+    assert running - project.pod_names() <= named
     assert not has(named, "gpu-operator")
     owners = {key: part["owner"] for key, part in project.outputs()["parts"].items() if part["owner"] != "this stack"}
     assert owners == {"kuberay": "Helm (kuberay-system/ray)"}

@@ -51,18 +51,13 @@ def patch(project, target, changes):
 
 
 def drift_in_verify(project):
-    report = json.loads(project.run("bash", "-c", "airm-connect verify -s prod --json || true").stdout)
+    report = json.loads(project.cli("verify", "--json", status=...).stdout)
     return [
         f"{each['code']}: {each['evidence']}"
         for row in report["rows"]
         for each in row["results"]
         if each["code"] in ("drift", "pending")
     ]
-
-
-def pods(project):
-    running = (pod for pod in project.get("pods", "-A") if pod["metadata"]["ownerReferences"][0]["kind"] != "Job")
-    return {pod["metadata"]["name"] for pod in running if "deletionTimestamp" not in pod["metadata"]}
 
 
 def test_before_the_first_up_it_lists_what_that_then_creates(project):
@@ -127,11 +122,6 @@ def scalars(data, path=()):
 
 
 def test_a_change_is_shown_apart_from_drift_and_restarts_exactly_the_pods_that_it_names(project):
-    patch(
-        project,
-        ("deployment", "agent-agent", "-n", "airm"),
-        {"metadata": {"labels": {"app.kubernetes.io/part-of": None}}},
-    )
     patch(project, DEVICE_CONFIG, {"spec": {"metricsExporter": {"serviceType": "NodePort"}}})
     project.pulumi("config", "set", "--secret", "httpsProxy", stdin="http://me:second-hunter2@proxy:3128")
     project.pulumi("config", "set", "--secret", "rabbitmqPassword", stdin="6eed" * 16)
@@ -151,14 +141,14 @@ def test_a_change_is_shown_apart_from_drift_and_restarts_exactly_the_pods_that_i
     assert max(map(len, summary.splitlines())) <= 80
     assert has(drift_in_verify(project), "pending: the stack's settings for AMD GPU Operator")
 
-    before = {name for name in pods(project) if "forwarder" not in name}
+    before = {name for name in project.pod_names() if "forwarder" not in name}
     project.up()
     project.diff(status=0)
     named = {pod for each in report["restarts"] for pod in each["pods"]}
     # All that the operator runs for a block of the DeviceConfig is named, although it may leave some alone.
     certain = {pod for pod in named if "-node-labeller-" not in pod and "-metrics-exporter-" not in pod}
-    eventually(lambda: certain.isdisjoint(pods(project)), "the named pods to go")
-    assert before - pods(project) <= named
+    eventually(lambda: certain.isdisjoint(project.pod_names()), "the named pods to go")
+    assert before - project.pod_names() <= named
     assert has(certain, "agent-agent-") and has(certain, "gpu-operator-device-plugin-")
 
 
@@ -169,6 +159,7 @@ def test_up_puts_back_what_was_deleted_and_a_release_that_was_upgraded_by_hand(p
     )
     assert has(project.diff()["drift"], "Deployment airm/agent-agent", "env[RABBITMQ_HOST].value")
     assert has(drift_in_verify(project), "Helm release airm/agent is at revision", "To put it back: pulumi up")
+    assert "`pulumi up` puts that back" in project.cli("repair", status=1).stderr
     project.kubectl("delete", "deployment", "agent-agent", "-n", "airm")
     project.kubectl("delete", "deployment", "kueue-controller-manager", "-n", "kueue-system")
     project.kubectl("delete", "crd", "clusterservingruntimes.serving.kserve.io", "secretstores.external-secrets.io")
@@ -249,16 +240,8 @@ def test_every_random_edit_is_found_by_both_logins_and_undone(project, seed):
         pointer = "".join(f"/{str(key).replace('/', '~1')}" for key in path)
         resource = ".".join(filter(None, (obj["kind"], obj["apiVersion"].rpartition("/")[0])))
         target = (resource, obj["metadata"]["name"], "-n", obj["metadata"].get("namespace") or namespace)
-        command = [
-            "kubectl",
-            "patch",
-            *target,
-            "--type=json",
-            "-o=json",
-            "-p",
-            json.dumps([{"op": "replace", "path": pointer, "value": new}]),
-        ]
-        if answer := project.run("bash", "-c", f"{shlex.join(command)} || true").stdout:
+        operations = json.dumps([{"op": "replace", "path": pointer, "value": new}])
+        if answer := project.kubectl("patch", *target, "--type=json", "-o=json", "-p", operations, status=...):
             stored = json.loads(answer)
             assert (
                 reduce(lambda inner, key: inner[key] if isinstance(inner, list) else inner.get(key), path, stored)
@@ -271,9 +254,7 @@ def test_every_random_edit_is_found_by_both_logins_and_undone(project, seed):
         found = {each["object"] for each in report["drift in full"]}
         assert (found, report["pending"]) == (edited.keys(), set()), edited
     # An edited webhook may hold up other objects until it is put back itself.
-    eventually(
-        lambda: "Nothing has been edited" in project.run("bash", "-c", "airm-connect repair -y -s prod || true").stdout
-    )
+    eventually(lambda: "Nothing has been edited" in project.cli("repair", "--yes", status=...).stdout)
     project.diff(status=0)
 
 
