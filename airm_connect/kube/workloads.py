@@ -19,6 +19,11 @@ def template(obj: Json) -> Json | None:
     return found
 
 
+def is_transient(obj: Json) -> bool:
+    """It may well be gone once it has run."""
+    return obj["kind"] in ("Job", "Pod")
+
+
 def containers(workload: Json) -> list[Json]:
     return list(workload["spec"]["template"]["spec"]["containers"])
 

@@ -45,35 +45,37 @@ def _of_step(forecast: Forecast, step: steps.Step, redactor: Redactor) -> Iterat
     part, applied = step.install.part, forecast.applied(step)
     yield from _crds(forecast, step)
     for outcome in forecast.outcomes(step):
-        obj, label = outcome.wanted, label_of(outcome.wanted)
-        if not outcome.live:
+        label = label_of(outcome.wanted)
+        if outcome.live:
+            yield from _of_object(forecast, step, outcome, applied.get(label), redactor)
+        else:
             lost = label in applied or (label in forecast.due.missing and step not in forecast.due.changed)
             yield Change(part, "drift" if lost else "pending", "create", label)
-            continue
-        drift = _drift(forecast, step, outcome, applied.get(label))
-        rewritten = forecast.rewrites(step, obj)
-        pending = (
-            [each for each in outcome.differences if each not in drift] if rewritten or step in forecast.due else []
-        )
-        # Helm compares a custom resource only with its own record, and so never sees an edit.
-        unseen = (
-            isinstance(step, steps.Release) and forecast.view.is_custom(obj) and not forecast.due.lapses[step].revisions
-        )
-        causes: tuple[tuple[Cause, list[Difference], bool], ...] = (
-            ("pending", pending, True),
-            ("drift", drift, rewritten and not unseen),
-        )
-        for cause, fields, by_up in causes:
-            if fields:
-                masked = tuple(redactor.difference(obj, each) for each in fields)
-                yield Change(
-                    part, cause, "change", label, masked, tuple(restarts(forecast, step, outcome, fields)), by_up
-                )
-    if isinstance(step, steps.Release):
+    if isinstance(step, steps.Release) and step in forecast.due:
         kept = set(map(label_of, forecast.objects(step)))
         dropped = (obj for label, obj in applied.items() if label not in kept and not _is_kept(obj))
-        cause = "drift" if _is_someone_elses_revision(forecast, step) else "pending"
+        cause: Cause = "drift" if _is_someone_elses_revision(forecast, step) else "pending"
         yield from (Change(part, cause, "delete", label_of(obj)) for obj in dropped if forecast.server.find(obj))
+
+
+def _of_object(
+    forecast: Forecast, step: steps.Step, outcome: Outcome, applied: Json | None, redactor: Redactor
+) -> Iterator[Change]:
+    obj, rewritten = outcome.wanted, forecast.rewrites(step, outcome.wanted)
+
+    def change(cause: Cause, fields: list[Difference], *, by_up: bool) -> Change:
+        masked = tuple(redactor.difference(obj, each) for each in fields)
+        rolled = tuple(restarts(forecast, step, outcome, fields))
+        return Change(step.install.part, cause, "change", label_of(obj), masked, rolled, by_up)
+
+    drift = _drift(forecast, step, outcome, applied)
+    pending = [each for each in outcome.differences if each not in drift]
+    if pending and (rewritten or step in forecast.due):
+        yield change("pending", pending, by_up=True)
+    if drift:
+        # Helm compares a custom resource only with its own record, and so never sees an edit.
+        unseen = isinstance(step, steps.Release) and forecast.view.is_custom(obj)
+        yield change("drift", drift, by_up=rewritten and (not unseen or _is_someone_elses_revision(forecast, step)))
 
 
 def _drift(forecast: Forecast, step: steps.Step, outcome: Outcome, applied: Json | None) -> list[Difference]:

@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from airm_connect.charts import contents
-from airm_connect.kube import differences, discovery
+from airm_connect.kube import differences, discovery, workloads
 from airm_connect.kube.api import ApiError
-from airm_connect.kube.manifests import CRD, Json, dig, label_of, revealed
+from airm_connect.kube.comparison import as_applied
+from airm_connect.kube.manifests import CRD, Json, dig, label_of, revealed, secrets_in
 from airm_connect.kube.view import View
 from airm_connect.parts.kit.decision import Decision
+from airm_connect.parts.kit.install import Generated
 from airm_connect.parts.kit.record import Record
 from airm_connect.parts.registry import PARTS
 from airm_connect.plan import objects, steps
@@ -44,7 +46,7 @@ def of_releases(view: View, record: Record) -> dict[str, Lapse]:
 
     def lapse(key: str) -> Lapse:
         installed, ours, last = view.installed(releases[key]), record.revisions.get(key), releases[key].revision
-        lasting = [obj for obj in installed.objects if obj["kind"] not in ("Job", "Pod")]
+        lasting = [obj for obj in installed.objects if not workloads.is_transient(obj)]
         found = _look_for(view, lasting, (crd["metadata"]["name"] for crd in installed.crds))
         return found._replace(revisions=(ours, last) if ours and ours != last else None)
 
@@ -147,3 +149,6 @@ def _signs_of_change(step: steps.Step, record: Record, view: View) -> Iterator[b
         yield not set(applied) <= {None, step.file.name}
     if isinstance(step, steps.Release) and (release := view.helm.get(install.release)):
         yield bool(differences.between(view.installed(release).values, revealed(install.values)))
+    if isinstance(step, steps.Object) and step.body["kind"] == "Secret" and (live := view.find(step.body)):
+        known = not any(isinstance(each, Generated) for each in secrets_in(step.body))
+        yield known and not as_applied(revealed(step.body)).get("data", {}).items() <= live.get("data", {}).items()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
-from airm_connect.kube import differences, discovery, namespaces, owners
+from airm_connect.kube import differences, discovery, namespaces, owners, workloads
 from airm_connect.kube.api import CRDS
 from airm_connect.kube.comparison import Outcome, Server, as_applied, comparable
 from airm_connect.kube.differences import Difference
@@ -79,7 +79,7 @@ class Forecast:
     def objects(self, step: steps.Step) -> list[Json]:
         """A release that is not due keeps what it has, and is not rendered."""
         if step not in self.due and (installed := self.installed(step)):
-            return installed.objects
+            return [obj for obj in installed.objects if not workloads.is_transient(obj)]
         return self._placed(step, self.wanted[step].objects)
 
     def hooks(self, step: steps.Step) -> list[Json]:
@@ -89,7 +89,8 @@ class Forecast:
     def _placed(self, step: steps.Step, objects: list[Json]) -> list[Json]:
         if not isinstance(step, steps.Release):
             return objects
-        return [discovery.placed(obj, step.install.namespace, self.view.served + self.coming) for obj in objects]
+        resources = self.view.served + self.coming
+        return [discovery.placed(obj, step.install.namespace, resources) for obj in objects]
 
     def applied(self, step: steps.Step) -> dict[str, Json]:
         """What the stack last applied, by label. An adoption is an install to Helm, and so removes nothing."""

@@ -8,8 +8,8 @@ from functools import partial
 
 from airm_connect.findings.finding import Finding, few, obstacle
 from airm_connect.kube import marks, waiting, workloads
-from airm_connect.kube.comparison import Answer, Outcome, Server, as_applied
-from airm_connect.kube.manifests import Json, dig, label_of, manifest
+from airm_connect.kube.comparison import Answer, Outcome, Server
+from airm_connect.kube.manifests import Json, dig, label_of, manifest, merge
 from airm_connect.kube.redaction import Redactor
 from airm_connect.parts.kit.part import Part
 from airm_connect.plan import steps
@@ -29,9 +29,8 @@ class Trial:
 
     @property
     def unchecked(self) -> str:
-        return (self.outcome.answer.unchecked if self.outcome.writes else "") or (
-            self.pod.unchecked if self.pod else ""
-        )
+        of_object = self.outcome.answer.unchecked if self.outcome.writes else ""
+        return of_object or (self.pod.unchecked if self.pod else "")
 
     @property
     def starts_pods(self) -> bool:
@@ -41,12 +40,20 @@ class Trial:
 
 def trials(forecast: Forecast) -> list[Trial]:
     server = forecast.server
+    homes = (step for step in forecast.due_steps if isinstance(step, steps.Namespace))
+    relabelled = {step.namespace for step in homes if any(each.live for each in forecast.outcomes(step))}
+
+    def tried(step: steps.Step, outcome: Outcome) -> Trial:
+        trial, namespace = _tried(server, step, outcome), outcome.wanted["metadata"].get("namespace")
+        if trial.pod and namespace in relabelled:
+            return replace(trial, pod=Answer(unchecked=f"the Pod Security level of {namespace} is about to change"))
+        return trial
 
     def of_step(step: steps.Step) -> list[Trial]:
         # A CRD that exists is tried as a new one: admission answers first, and its schema is not sent.
         created = (*forecast.hooks(step), *forecast.wanted[step].crds) if forecast.due.runs(step) else ()
         outcomes = [*forecast.outcomes(step), *side_by_side(lambda obj: server.compare(obj, None), created)]
-        return side_by_side(partial(_tried, server, step), outcomes)
+        return side_by_side(partial(tried, step), outcomes)
 
     return [trial for found in side_by_side(of_step, forecast.due_steps) for trial in found]
 
@@ -63,18 +70,10 @@ def _tried(server: Server, step: steps.Step, outcome: Outcome) -> Trial:
 
 def _pod(workload: Json, namespace: str) -> Json:
     template = workloads.template(workload) or {}
-    claims = (each["metadata"]["name"] for each in workload["spec"].get("volumeClaimTemplates") or ())
-    volumes = [
-        *(template["spec"].get("volumes") or ()),
-        *({"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims),
-    ]
-    metadata = (template.get("metadata") or {}) | {
-        "name": f"{workload['metadata']['name']}-dry-run",
-        "namespace": namespace,
-    }
-    return as_applied(
-        {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"] | {"volumes": volumes}}
-    )
+    claims = [each["metadata"]["name"] for each in workload["spec"].get("volumeClaimTemplates") or ()]
+    volumes = [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims]
+    pod = manifest("v1", "Pod", f"{workload['metadata']['name']}-dry-run", namespace)
+    return merge(merge(template, pod), {"spec": {"volumes": template["spec"].get("volumes", []) + volumes}})
 
 
 def findings(tried: Iterable[Trial], redactor: Redactor) -> Iterator[Finding]:

@@ -48,9 +48,7 @@ def _of_step(forecast: Forecast, step: steps.Step, redactor: Redactor) -> Iterat
 
 
 def takes_over(forecast: Forecast, step: steps.Step) -> bool:
-    return isinstance(step, steps.Object | steps.Manifest) or (
-        isinstance(step, steps.Release) and forecast.adopts(step)
-    )
+    return forecast.adopts(step) if isinstance(step, steps.Release) else isinstance(step, steps.Object | steps.Manifest)
 
 
 def fields(forecast: Forecast, step: steps.Step, outcome: Outcome) -> list[Difference]:
@@ -72,10 +70,8 @@ def _is_post_rendered(forecast: Forecast, step: steps.Step, obj: Json, change: D
     originals = installed.objects if installed else []
     for original, corrected in zip(originals, postrender.apply(deepcopy(originals)), strict=True):
         if label_of(original) == label_of(obj):
-            untouched = change.old in (
-                differences.at(documents.opened(original), change.path),
-                _DEFAULT_MAX_UNAVAILABLE,
-            )
+            as_published = differences.at(documents.opened(original), change.path)
+            untouched = change.old in (as_published, _DEFAULT_MAX_UNAVAILABLE)
             own = differences.between(original, corrected)
             return untouched and any(change.path[: len(each.path)] == each.path for each in own)
     return False
@@ -87,6 +83,5 @@ def of_crds(forecast: Forecast, step: steps.Step) -> Iterator[Loss]:
         changes = forecast.schema_changes(step) if theirs else {}
         for metadata in (crd["metadata"] for crd in theirs):
             if lost := [each.field for each in changes[metadata["name"]] if each.loses]:
-                yield Loss(
-                    f"{CRD} {metadata['name']} ({len(lost)} fields of its schema)", metadata["uid"], digest(lost)
-                )
+                what = f"{CRD} {metadata['name']} ({len(lost)} fields of its schema)"
+                yield Loss(what, metadata["uid"], digest(lost))

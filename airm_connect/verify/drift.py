@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from airm_connect.findings.catalogue import fault
 from airm_connect.findings.finding import Finding, few
+from airm_connect.kube import workloads
 from airm_connect.kube.comparison import Outcome, Server
 from airm_connect.kube.manifests import Json, label_of
 from airm_connect.kube.owners import owner_of
@@ -61,9 +62,8 @@ def _among(view: View, part: Part, applied: Iterable[tuple[Json, str]]) -> list[
         outcome = server.compare(entry[0], live, unaskable="" if live else "it is gone")
         return Drifted(part, *entry, outcome) if outcome.drift or not live else None
 
-    return list(
-        filter(None, side_by_side(compared, (each for each in applied if each[0]["kind"] not in ("Job", "Pod"))))
-    )
+    lasting = (entry for entry in applied if not workloads.is_transient(entry[0]))
+    return list(filter(None, side_by_side(compared, lasting)))
 
 
 def check(subject: Subject, part: Part) -> Iterator[Finding]:
@@ -90,14 +90,9 @@ def _of_someone_elses(view: View, part: Part, marked: Release | None) -> Iterato
     names = (owner.name for owner in map(owner_of, view.controllers(part.signature)) if owner.tool == "Helm")
     release = marked or view.helm.get(next(names, ""))
     if release and (found := _among(view, part, ((obj, "") for obj in view.installed(release).objects))):
-        where = f"{release.name} -n {release.namespace}"
-        # Helm compares a custom resource only with its own record.
-        unseen = any(each.outcome.live and view.is_custom(each.applied) for each in found)
-        fix = (
-            f"Set it as `helm get manifest {where}` has it"
-            if unseen
-            else _by(f"helm rollback {release.name} {release.revision} -n {release.namespace} --no-hooks")
-        )
+        fix = _by(f"helm rollback {release.name} {release.revision} -n {release.namespace} --no-hooks")
+        if any(each.outcome.live and view.is_custom(each.applied) for each in found):  # Helm would not see that edit.
+            fix = f"Set it as `helm get manifest {release.name} -n {release.namespace}` has it"
         yield fault("drift", f"{few(list(map(str, found)))}. {fix}")
 
 

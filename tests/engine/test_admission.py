@@ -3,6 +3,7 @@
 import pytest
 
 from airm_connect.kube.manifests import manifest, merge
+from airm_connect.kube.namespaces import namespace_object
 from tests.engine.harness import eventually, has
 
 API = "admissionregistration.k8s.io/v1"
@@ -129,3 +130,9 @@ def test_an_ignored_value_is_a_warning_and_a_patch_that_does_not_fit_an_error(pr
     assert "patches.0.patch.0: cannot remove /spec/x" in refusal(
         {"target": {"kind": "Deployment"}, "patch": [{"op": "remove", "path": "/spec/x"}]}
     )
+
+
+def test_a_pod_is_not_judged_by_a_pod_security_level_that_the_run_raises(project):
+    project.only("certManager", "gpuOperator")
+    project.apply(namespace_object("kube-amd-gpu", "restricted"))
+    assert has(project.findings(), "skip Admission", "the Pod Security level of kube-amd-gpu is about to change")

@@ -125,6 +125,11 @@ def test_a_change_is_shown_apart_from_drift_and_restarts_exactly_the_pods_that_i
     patch(project, DEVICE_CONFIG, {"spec": {"metricsExporter": {"serviceType": "NodePort"}}})
     project.pulumi("config", "set", "--secret", "httpsProxy", stdin="http://me:second-hunter2@proxy:3128")
     project.pulumi("config", "set", "--secret", "rabbitmqPassword", stdin="6eed" * 16)
+    # Pulumi's update of the Secret would drop this label.
+    secret = ("secret", "airm-rabbitmq-common-vhost-user", "-n", "airm")
+    project.kubectl("label", *secret, "backup=daily")
+    assert has(project.findings(status=1), "stop AIRM agent", "would overwrite", "metadata.labels.backup")
+    project.follow("AIRM agent")
     project.configure(
         gpu={"devicePlugin": {"image": "r.example/plugin/k8s-device-plugin:2"}}, metrics={"forwarder": "none"}
     )
@@ -133,6 +138,7 @@ def test_a_change_is_shown_apart_from_drift_and_restarts_exactly_the_pods_that_i
     assert report["pending"] >= {
         "change DeviceConfig kube-amd-gpu/gpu-operator spec.devicePlugin.devicePluginImage",
         "change Secret airm/airm-rabbitmq-common-vhost-user data.password",
+        "change Secret airm/airm-rabbitmq-common-vhost-user metadata.labels.backup",
         "delete Deployment airm-metrics/airm-metrics-forwarder",
     }
     assert has(report["pending"], "Deployment cert-manager/cert-manager", "env[HTTPS_PROXY].value")
@@ -144,6 +150,7 @@ def test_a_change_is_shown_apart_from_drift_and_restarts_exactly_the_pods_that_i
     before = {name for name in project.pod_names() if "forwarder" not in name}
     project.up()
     project.diff(status=0)
+    assert "labels" not in project.get(*secret)["metadata"]
     named = {pod for each in report["restarts"] for pod in each["pods"]}
     # All that the operator runs for a block of the DeviceConfig is named, although it may leave some alone.
     certain = {pod for pod in named if "-node-labeller-" not in pod and "-metrics-exporter-" not in pod}

@@ -47,7 +47,10 @@ def test_a_stack_from_the_previous_release_and_the_two_upgrades(previous_release
 
     project.check_out(ROOT)
     assert {change.split()[0] for change in project.changes()} <= {"create", "update"}
+    announced = project.diff()
+    assert (announced["drift"], has(map(str, announced["restarts"]), "external-secrets")) == (set(), True)
     project.up()
+    project.diff(status=0)
     assert merge(project.outputs(), outputs) == project.outputs()
     assert project.changes() == set()
     assert {name for name, release in project.releases().items() if release != releases[name]} == listed_as_updated()
