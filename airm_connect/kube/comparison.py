@@ -15,7 +15,8 @@ from airm_connect.kube.manifests import Json, dig, merge
 from airm_connect.kube.view import View
 
 READ_ONLY = "these credentials may not write"
-_MANAGER = "airm-connect-repair"
+# A dry run's field manager must own nothing, or the server would show its other fields as removed.
+_DRY_RUN, _REPAIR = "airm-connect-dry-run", "airm-connect-repair"
 _APPLY = "application/apply-patch+yaml"
 # What Helm, kubectl and Pulumi note on an object for themselves.
 _BOOKKEEPING = re.compile(
@@ -117,10 +118,10 @@ class Server:
     def put_back(self, obj: Json, manager: str = "") -> None:
         """The one write that is no dry run. Pulumi's objects take its `manager`, or it could never remove a field."""
         if live := self.find(obj):
-            self._apply(as_applied(obj), live, manager or _MANAGER, dry=False)
+            self._apply(as_applied(obj), live, manager or _REPAIR)
 
-    def _apply(self, obj: Json, live: Json, manager: str = _MANAGER, *, dry: bool = True) -> Json | None:
-        query = {"fieldManager": manager} | ({"dryRun": "All"} if dry else {})
+    def _apply(self, obj: Json, live: Json, manager: str = _DRY_RUN) -> Json | None:
+        query = {"fieldManager": manager} | ({"dryRun": "All"} if manager == _DRY_RUN else {})
         try:
             return self.api.request("PATCH", self._path(obj), obj, _APPLY, query=query | {"force": "true"})
         except ApiError as error:
@@ -139,9 +140,9 @@ class Server:
         if not self.dry_runs:
             return Answer(unchecked=READ_ONLY)
         if self._lacks_namespace(obj):
-            return Answer(unchecked=f"there is no namespace {obj['metadata']['namespace']} yet")
+            return Answer(unchecked="a namespace is missing")
         if not discovery.resource_of(obj, self.served):
-            return Answer(unchecked=f"the cluster serves no {obj['kind']} yet")
+            return Answer(unchecked="a CRD is missing")
         try:
             return Answer(send())
         except ApiError as error:

@@ -127,7 +127,7 @@ class Forecast:
     def unaskable(self, obj: Json) -> str:
         upgrading = {each.group for each in self._upgraded_apis}
         waits = obj["apiVersion"].rpartition("/")[0] in upgrading and discovery.any_version_of(obj, self.view.served)
-        return f"the CRD of {obj['kind']} is about to change" if waits else ""
+        return "a CRD is about to change" if waits else ""
 
     @cached_property
     def _upgraded_apis(self) -> list[discovery.Resource]:

@@ -108,7 +108,8 @@ def of_marks(forecast: Forecast) -> Iterator[Finding]:
 def not_yet(tried: Sequence[Trial], redactor: Redactor) -> Iterator[Finding]:
     if waiting_trials := [trial for trial in tried if trial.unchecked]:
         reasons = redactor.text(few({trial.unchecked for trial in waiting_trials}))
-        message = f"Not checked yet: {len(waiting_trials)} of {len(tried)} objects, since {reasons}."
+        parts = ", ".join(dict.fromkeys(trial.step.install.part.title for trial in waiting_trials))
+        message = f"Not checked yet: {len(waiting_trials)} of {len(tried)} objects, of {parts}. Causes: {reasons}."
         yield Finding("skip", "Admission", message, "`pulumi up` tries each part's before it installs that part.")
 
 

@@ -45,7 +45,7 @@ def test_a_policy_on_kube_system_stops_the_run_before_anything_is_made(project):
     findings = project.findings(status=1)
     assert has(findings, "stop Kaiwo: The API server refuses", "kube-system/kaiwo-scheduler", "Ask the platform team")
     assert has(findings, "stop Cluster", "ConfigMap kube-system/airm-connect", "Ask the platform team")
-    assert has(findings, "skip Admission: Not checked yet", "there is no namespace")
+    assert has(findings, "skip Admission: Not checked yet", "Kueue", "a namespace is missing")
     assert "Ask the platform team" in project.up(status=None)
     assert everything(project) == before
 
@@ -113,20 +113,20 @@ def test_a_controller_that_no_node_would_run_stops_the_run_until_it_tolerates_th
 
 
 def test_an_ignored_value_is_a_warning_and_a_patch_that_does_not_fit_an_error(project):
-    project.only("certManager")
+    project.only("externalSecrets")
     project.configure(
-        components={"certManager": {"values": {"replicacount": 2, "image": {"repository": "r.example/cm"}}}}
+        components={"externalSecrets": {"values": {"replicacount": 2, "image": {"repository": "r.example/eso"}}}}
     )
-    assert has(project.findings(), "warn components.certManager.values", "the same objects without replicacount.")
+    assert has(project.findings(), "warn components.externalSecrets.values", "the same objects without replicacount.")
 
     def refusal(patch):
-        project.configure(components={"certManager": {"patches": [patch]}})
+        project.configure(components={"externalSecrets": {"patches": [patch]}})
         return project.cli("preflight", status=2).stderr
 
     assert "patches.0.target: matches none" in (
         text := refusal({"target": {"kind": "Deployment", "name": "x"}, "patch": {"a": 1}})
     )
-    assert "cert-manager-webhook" in text
+    assert "external-secrets-webhook" in text
     assert "patches.0.patch.0: cannot remove /spec/x" in refusal(
         {"target": {"kind": "Deployment"}, "patch": [{"op": "remove", "path": "/spec/x"}]}
     )

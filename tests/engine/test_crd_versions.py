@@ -38,7 +38,8 @@ def test_a_preview_that_may_not_get_crds_says_what_it_could_not_check(project):
     ]
     project.apply(manifest("rbac.authorization.k8s.io/v1", "ClusterRole", "lister", rules=rules))
     lister = project.kubeconfig_with("lister", token=project.token_for("lister"))
-    assert "Not checked: whether its CRDs still serve" in project.pulumi("preview", env=lister)
+    preview = project.pulumi("preview", env=lister).splitlines()
+    assert has(preview, "Not checked: what this run does", 'cannot get resource "customresourcedefinitions"')
 
 
 def test_kueue_moves_to_0_14_by_the_printed_steps(project, stand_ins):

@@ -1,6 +1,7 @@
 """One connected cluster, edited by hand and changed in its stack."""
 
 import json
+import os
 import random
 import re
 import shlex
@@ -226,17 +227,17 @@ def test_an_upgrade_is_announced_first_and_is_no_drift(project):
     project.diff(status=0)
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-def test_every_random_edit_is_found_by_both_logins_and_undone(project, seed):
-    """The fields come from Helm's records and Pulumi's state, and kubectl says which edits the server took."""
-    chance, installed = random.Random(seed), []
+def test_every_random_edit_is_found_by_both_logins_and_undone(project):
+    """The fields come from Helm's records and Pulumi's state, and kubectl says which edits the server took. Set
+    AIRM_SEED for other edits."""
+    chance, installed = random.Random(os.environ.get("AIRM_SEED", "1")), []
     for name, release in project.releases().items():
         text = project.run("helm", "get", "manifest", name, "-n", release["namespace"]).stdout
         installed += [(release["namespace"], obj) for obj in manifests.parse_all_but_crds(text)]
     state = (each.get("inputs", {}) for each in json.loads(project.export())["deployment"]["resources"])
     installed += [("default", obj) for obj in state if obj.get("kind") not in (None, "Secret", "Deployment")]
     edited = {}
-    for namespace, obj in chance.sample(installed, 40):
+    for namespace, obj in chance.sample(installed, min(len(installed), 120)):
         body = {key: value for key, value in obj.items() if key not in ("apiVersion", "kind", "metadata", "status")}
         labels = {key: value for key, value in (obj["metadata"].get("labels") or {}).items() if "managed-by" not in key}
         fields = [each for each in scalars(body | {"metadata": {"labels": labels}}) if "caBundle" not in each[0]]
@@ -255,11 +256,12 @@ def test_every_random_edit_is_found_by_both_logins_and_undone(project, seed):
                 != value
             )
             edited[f"{obj['kind']} {name_of(stored)}"] = pointer
-    assert len(edited) >= 15
+    assert len(edited) >= 20
     for env in (None, project.reader):
         report = project.diff(env=env)
         found = {each["object"] for each in report["drift in full"]}
-        assert (found, report["pending"]) == (edited.keys(), set()), edited
+        missed = {label: pointer for label, pointer in edited.items() if label not in found}
+        assert (missed, found - edited.keys(), report["pending"]) == ({}, set(), set())
     # An edited webhook may hold up other objects until it is put back itself.
     eventually(lambda: "Nothing has been edited" in project.cli("repair", "--yes", status=...).stdout)
     project.diff(status=0)

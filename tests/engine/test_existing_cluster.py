@@ -108,7 +108,7 @@ def test_a_release_that_was_installed_by_hand_is_adopted_on_request(project, mir
     project.configure(components={"certManager": {"mode": "install"}})
     assert has(project.findings(status=1), "stop cert-manager", "is there already", "components.certManager.adopt")
     project.configure(components={"certManager": {"adopt": True}})
-    assert "would drop the release's values replicaCount" in project.up(status=None)
+    assert "would overwrite what the site has: the release's values replicaCount" in project.up(status=None)
     project.configure(components={"certManager": {"values": {"replicaCount": 2}}})
     project.up()
 
