@@ -1,6 +1,8 @@
 """Who manages an object."""
 
 import json
+from collections.abc import Callable
+from functools import reduce
 from typing import Any, Literal, NamedTuple
 
 from airm_connect.kube.api import FIELD_MANAGER
@@ -48,13 +50,22 @@ def set_with_kubectl(live: Json) -> Json:
     """The part of an object that people have set. Pulumi's provider makes those fields its own when it next updates
     the object, and so removes the ones that its inputs lack."""
     applied = (live["metadata"].get("annotations") or {}).get("kubectl.kubernetes.io/last-applied-configuration")
-    fields: Json = {}
-    for entry in live["metadata"].get("managedFields") or ():
-        # The annotation is more exact, since the entry of a client-side apply holds the server's defaults too.
-        if entry["manager"].startswith("kubectl") and not (applied and entry["manager"] == "kubectl-client-side-apply"):
-            fields = merge(fields, entry.get("fieldsV1") or {})
-    found: Json = merge(json.loads(applied or "{}"), _selected(live, fields) if fields else {})
-    return found | {"kind": live["kind"]}
+    # The annotation is more exact, since the entry of a client-side apply holds the server's defaults too.
+    passed_over = "kubectl-client-side-apply" if applied else ""
+    owned = _owned(live, lambda manager: manager.startswith("kubectl") and manager != passed_over)
+    return merge(json.loads(applied or "{}"), owned)
+
+
+def set_by_pulumi(live: Json) -> Json:
+    return _owned(live, lambda manager: manager.startswith("pulumi-kubernetes"))
+
+
+def _owned(live: Json, by: Callable[[str], bool]) -> Json:
+    entries = (
+        each.get("fieldsV1") or {} for each in live["metadata"].get("managedFields") or () if by(each["manager"])
+    )
+    fields: Json = reduce(merge, entries, {})
+    return {"kind": live["kind"], **(_selected(live, fields) if fields else {})}
 
 
 def _selected(value: Any, fields: Json) -> Any:

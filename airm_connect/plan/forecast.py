@@ -122,6 +122,8 @@ class Forecast:
             return None
         if isinstance(step, steps.Object | steps.Manifest) and live and self.rewrites(step, obj):
             earlier.append(owners.set_with_kubectl(live))
+        if isinstance(step, steps.Object | steps.Manifest | steps.Restart) and live and not self.state:
+            earlier.append(owners.set_by_pulumi(live))
         return self.server.compare(obj, live, earlier, self.unaskable(obj))
 
     def unaskable(self, obj: Json) -> str:

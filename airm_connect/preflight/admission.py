@@ -61,7 +61,8 @@ def trials(forecast: Forecast) -> list[Trial]:
 def _tried(server: Server, step: steps.Step, outcome: Outcome) -> Trial:
     if isinstance(step, steps.Restart) or not workloads.template(outcome.wanted):
         return Trial(step, outcome)
-    pod = _pod(outcome.after, outcome.wanted["metadata"]["namespace"])
+    # A merge of our own may be no valid pod.
+    pod = _pod(outcome.after if outcome.answer.stored else outcome.wanted, outcome.wanted["metadata"]["namespace"])
     answer = server.create(pod)
     if "serviceaccount" in answer.unchecked:  # It comes with the workload, and the namespace's own will do.
         answer = server.create(pod | {"spec": pod["spec"] | {"serviceAccountName": "default", "serviceAccount": ""}})
@@ -90,7 +91,7 @@ def findings(tried: Iterable[Trial], redactor: Redactor) -> Iterator[Finding]:
     for (part, stands), refused in refusals.items():
         more = f" It refuses {len(refused) - 3} more." if len(refused) > 3 else ""
         message = "The API server refuses " + "; and ".join(each.rstrip(".") for each in refused[:3]) + f".{more}"
-        adapt = f", or adapt that with components.{part.key}.values or .patches" * part.from_upstream
+        adapt = f", or change it with components.{part.key}.values or .patches" * part.from_upstream
         yield obstacle(part.title, redactor.text(message), f"Have the cluster's policy allow it{adapt}.", stands=stands)
 
 

@@ -179,7 +179,7 @@ def test_init_adopt_and_up_lose_no_field_and_restart_only_what_diff_names(projec
     assert before - fields(project) == set()
     named = {pod for each in report["restarts"] for pod in each["pods"]}
     assert running - project.pod_names() <= named
-    assert not has(named, "gpu-operator")
+    assert [pod for pod in named if pod.startswith("gpu-operator-")] == []
     owners = {key: part["owner"] for key, part in project.outputs()["parts"].items() if part["owner"] != "this stack"}
     assert owners == {"kuberay": "Helm (kuberay-system/ray)"}
     assert "kserve-crd" not in project.releases()

@@ -179,3 +179,15 @@ ZONE = {"nodeSelectorTerms": [{"matchExpressions": [{"key": "zone", "operator": 
 )
 def test_what_keeps_a_pod_off_a_node(pod, node, obstacle):
     assert scheduling.obstacle(pod, merge({"metadata": {"labels": {"zone": "1"}}}, node)) == obstacle
+
+
+def test_without_the_state_what_pulumi_has_set_is_what_its_next_update_removes():
+    owned = {"f:spec": {"f:ports": {'k:{"port":1}': {".": {}, "f:name": {}, "f:port": {}}}}}
+    metadata = {"managedFields": [{"manager": "pulumi-kubernetes-1", "fieldsV1": owned}]}
+    live = {"spec": {"ports": [{"name": "http", "port": 1}, {"name": "theirs", "port": 3}]}}
+    earlier = {"spec": owners.set_by_pulumi(live | {"kind": "Thing", "metadata": metadata})["spec"]}
+    found = changes({"spec": {"ports": [{"name": "http", "port": 2}]}}, live, earlier)
+    assert [(field, new) for field, _, new in found] == [
+        ("spec.ports[1]", None),
+        ("spec.ports[2]", {"name": "http", "port": 2}),
+    ]
