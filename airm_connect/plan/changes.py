@@ -49,7 +49,7 @@ def _of_step(forecast: Forecast, step: steps.Step, redactor: Redactor) -> Iterat
         if outcome.live:
             yield from _of_object(forecast, step, outcome, applied.get(label), redactor)
         else:
-            lost = label in applied or (label in forecast.due.missing and step not in forecast.due.changed)
+            lost = label in applied or label in forecast.due.lost(step)
             yield Change(part, "drift" if lost else "pending", "create", label)
     if isinstance(step, steps.Release) and step in forecast.due:
         kept = set(map(label_of, forecast.objects(step)))

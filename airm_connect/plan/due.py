@@ -116,6 +116,11 @@ class Due:
     def runs(self, step: steps.Step) -> bool:
         return step in self.changed or step in self.again
 
+    def lost(self, step: steps.Step) -> tuple[str, ...]:
+        """Its missing objects that are known to have been there. One that the stack has just gained is missing too."""
+        maybe_new = step in self.changed or (step in self.unknown and isinstance(step, steps.Object))
+        return () if maybe_new and not isinstance(step, steps.Release) else self.lapses[step].missing
+
     @property
     def missing(self) -> frozenset[str]:
         return frozenset(label for lapse in self.lapses.values() for label in lapse.missing)

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from airm_connect.findings.finding import Finding, few
 from airm_connect.kube.manifests import CRD
-from airm_connect.plan import steps
 from airm_connect.plan.due import Due
 
 
@@ -13,9 +12,8 @@ def findings(due: Due) -> Iterator[Finding]:
     missing: dict[str, set[str]] = defaultdict(set)
     for step, lapse in due.lapses.items():
         title = step.install.part.title
-        # An object that the stack has just gained is not there either.
-        if lapse.missing and (isinstance(step, steps.Release) or step not in due.changed):
-            missing[title].update(lapse.missing)
+        if lost := due.lost(step):
+            missing[title].update(lost)
         if lapse.revisions:
             ours, last = lapse.revisions
             message = f"Its Helm release is at revision {last}, and this stack's last complete run left it at {ours}."
