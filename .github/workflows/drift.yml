@@ -16,7 +16,7 @@ jobs:
     outputs:
       all: ${{ steps.list.outputs.stacks }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with: {persist-credentials: false}
       - uses: ./.github/actions/set-up
       - id: list
@@ -34,7 +34,7 @@ jobs:
       matrix:
         stack: ${{ fromJSON(needs.stacks.outputs.all) }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with: {persist-credentials: false}
       - uses: ./.github/actions/set-up
       - name: Look for drift

@@ -3,10 +3,10 @@ description: Installs Pulumi, Helm and the project's Python environment.
 runs:
   using: composite
   steps:
-    - uses: actions/setup-python@v5
+    - uses: actions/setup-python@v6
       with: {python-version: "3.11", cache: pip}
-    - uses: azure/setup-helm@v4
+    - uses: azure/setup-helm@v5
       with: {version: v3.19.0}
-    - uses: pulumi/actions@v6
+    - uses: pulumi/actions@v7
     - shell: bash
       run: python -m venv venv && venv/bin/pip install --quiet -r requirements.txt
