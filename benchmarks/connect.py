@@ -80,7 +80,7 @@ def _empty_cluster(pod_seconds: int) -> Iterator[None]:
     demo.down(ROOT)
     shutil.rmtree(ROOT / staging.FOLDER / "stacks" / demo.STACK, ignore_errors=True)
     try:
-        demo.up(ROOT, published=False)
+        demo.up(ROOT, published=False, register=False)
         _run("kubectl", "annotate", "nodes", "--all", f"{START_SECONDS}={pod_seconds}")
         for key in ("metrics", "metricsPassword"):
             _run("pulumi", "config", "rm", key)

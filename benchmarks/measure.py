@@ -17,14 +17,16 @@ import psutil
 class Sample(NamedTuple):
     seconds: float
     mebibytes: float
-    """The resident memory of the command and all that it starts, together, looked at four times a second."""
+    """The resident memory of the command and all that it starts, together, looked at ten times a second."""
 
 
-def once(command: Sequence[str], folder: Path, environment: Mapping[str, str]) -> Sample:
+def once(
+    command: Sequence[str], folder: Path, environment: Mapping[str, str], statuses: Sequence[int] = (0,)
+) -> Sample:
     sizes, ended = [0], threading.Event()
 
     def watch(process: psutil.Process) -> None:
-        while not ended.wait(0.25):
+        while not ended.wait(0.1):
             with suppress(psutil.NoSuchProcess):
                 sizes.append(sum(each.memory_info().rss for each in (process, *process.children(recursive=True))))
 
@@ -33,7 +35,7 @@ def once(command: Sequence[str], folder: Path, environment: Mapping[str, str]) -
         process = subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=output)
         threading.Thread(target=watch, args=(psutil.Process(process.pid),)).start()
         try:
-            failed = process.wait()
+            failed = process.wait() not in statuses
         finally:
             ended.set()
         seconds = time.monotonic() - started
@@ -52,5 +54,5 @@ def summary(samples: Sequence[Sample]) -> str:
     return f"median {median(samples):.1f} s ({min(seconds):.1f} to {max(seconds):.1f}), {max(mebibytes):.0f} MiB"
 
 
-def measure(command: Sequence[str], folder: Path, environment: Mapping[str, str], runs: int = 3) -> str:
-    return summary([once(command, folder, environment) for _ in range(runs)])
+def measure(command: Sequence[str], folder: Path, environment: Mapping[str, str]) -> str:
+    return summary([once(command, folder, environment) for _ in range(3)])

@@ -19,10 +19,10 @@ from airm_connect.plan import installs, objects, steps
 from airm_connect.plan.graph import Plan
 from airm_connect.providers import inputs
 
-from . import gate, progress
+from . import gate, progress, registration
 from .cluster import Cluster
-from .objects import FORCE, RESTORED_PATH, ObjectGroup, as_input, declare_object, restored_now
-from .resources import CrdBundle, Namespace, Ownership, Vacancy
+from .objects import FORCE, RESTORED_PATH, ObjectGroup, as_input, declare_object, resource, restored_now
+from .resources import CrdBundle, Namespace, Ownership, Vacancy, Webhook
 
 Made = dict[steps.Step, pulumi.Resource]
 
@@ -68,11 +68,15 @@ class Component(pulumi.ComponentResource):
                 self.generated_password = password.result
             case steps.Bundle():
                 made[step] = self._bundle(step, plan, options, again=again)
+            case steps.Registration():
+                made[step] = registration.declare(name, step, self.cluster, options, again=again)
             case steps.Mark():
                 made[step] = self._ownership(step, options)
             case steps.Release():
                 made[step] = self._release(step, in_cluster, again=again)
                 progress.explain_waits(self.cluster.site, step.install, after[0], made[step])
+            case steps.Webhook():
+                made[step] = self._webhook(step, cast(k8s.helm.v3.Release, after[0]), options)
             case steps.Manifest():
                 made[step] = self._manifest(step, plan, in_cluster)
             case steps.Object():
@@ -116,6 +120,7 @@ class Component(pulumi.ComponentResource):
             **self.cluster.connection,
             name=step.namespace,
             pod_security=step.pod_security,
+            metadata=step.install.metadata,
             resume=f"Namespace {step.namespace}" in self.cluster.missing,
         )
         return Namespace(self._named(step.name), props, options)
@@ -131,6 +136,7 @@ class Component(pulumi.ComponentResource):
             skipped_groups=list(install.skipped_crd_groups),
             timeout_seconds=install.settings.timeout_seconds,
             leftover_crds=list(decision.leftover_crds),
+            metadata=install.metadata,
             crd_releases=list(decision.crd_releases),
             resume=again,
         )
@@ -155,7 +161,9 @@ class Component(pulumi.ComponentResource):
         own = pulumi.ResourceOptions(
             retain_on_delete=True,
             ignore_changes=[
-                "disableOpenapiValidation",  # No reason to upgrade a release that was installed without it.
+                # No reason to upgrade a release that was installed without these.
+                "disableOpenapiValidation",
+                "disableWebhooks",
                 *(() if resume or again else ["description"]),
                 *(() if resume else ["replace"]),
             ],
@@ -172,6 +180,9 @@ class Component(pulumi.ComponentResource):
             skip_crds=install.part.crds is not None,
             # Where the server validates fields itself, Helm parses its schema for each object and checks nothing.
             disable_openapi_validation=True,
+            # Despite their names, every hook of an install, and of an upgrade.
+            disable_webhooks="install" not in install.hooks or None,
+            disable_crd_hooks="upgrade" not in install.hooks or None,
             postrender=step.post_renderer,
             timeout=install.settings.timeout_seconds,
             max_history=10,
@@ -179,6 +190,15 @@ class Component(pulumi.ComponentResource):
             replace=bool(resume) or None,
             opts=options.merge(own),
         )
+
+    def _webhook(self, step: steps.Webhook, release: k8s.helm.v3.Release, options: pulumi.ResourceOptions) -> Webhook:
+        props = inputs.WebhookInputs.model_construct(
+            **self.cluster.connection,
+            body=step.body,
+            revision=cast(int, release.status.apply(lambda status: status and status.revision)),
+            timeout_seconds=step.install.settings.timeout_seconds,
+        )
+        return Webhook(self._named(step.name), props, options)
 
     def _manifest(self, step: steps.Manifest, plan: Plan, options: pulumi.ResourceOptions) -> ObjectGroup:
         settings = step.install.settings
@@ -206,13 +226,10 @@ class Component(pulumi.ComponentResource):
         ignored, restored = ([], restored_now()) if again else ([RESTORED_PATH], {})
         if pulumi.runtime.is_dry_run():  # An unknown input keeps a preview from patching what is not there yet.
             restored = dict.fromkeys(restored, pulumi.UNKNOWN)
-        return k8s.apps.v1.DeploymentPatch(
-            self._named(step.name),
-            metadata=step.body["metadata"] | {"annotations": FORCE | restored},
-            spec=as_input(step.body["spec"]),
-            # Undoing the patch would restart pods that are about to be removed.
-            opts=options.merge(pulumi.ResourceOptions(retain_on_delete=True, ignore_changes=ignored)),
-        )
+        body = as_input(merge(step.body, {"metadata": {"annotations": FORCE | restored}}))
+        # Undoing the patch would restart pods that are about to be removed.
+        options = options.merge(pulumi.ResourceOptions(retain_on_delete=True, ignore_changes=ignored))
+        return resource(self._named(step.name), body, options, "Patch")
 
 
 def _following(password: pulumi.Output[str], secret: SecretStr) -> object:

@@ -1,15 +1,19 @@
 """The cluster that components install into."""
 
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import pulumi
 import pulumi_kubernetes as k8s
 
+from airm_connect import machine
 from airm_connect.charts import helm
 from airm_connect.charts.staging import Staging
 from airm_connect.config.settings import Site
 from airm_connect.errors import ConnectError
+from airm_connect.kube import identity, kubeconfigs
+from airm_connect.parts.kit import policy
 from airm_connect.parts.kit.decision import Decision
 from airm_connect.parts.kit.part import Need, Part
 from airm_connect.parts.registry import PARTS
@@ -40,6 +44,7 @@ class Cluster:
         missing: frozenset[str] | None = None,
         adopts: bool = False,
     ) -> None:
+        machine.require_supported()
         helm.require()
         self.name = name
         self.site = site
@@ -49,10 +54,11 @@ class Cluster:
         self.stack = stack_name()
         self.staging = Staging(Path.cwd(), pulumi.get_stack(), site)
         # An empty kubeconfig keeps the SDK from copying $KUBECONFIG into the state.
-        self.connection = as_input({"context": site.context, "kubeconfig": site.kubeconfig or ""})
+        kubeconfig = site.kubeconfig or kubeconfigs.of_pod(site.context, None)
+        self.connection = as_input({"context": site.context, "kubeconfig": kubeconfig})
         options = pulumi.ResourceOptions(parent=parent)
         # From 4.29 the provider refuses an object that exists, unless it is told otherwise.
-        upserts = adopts and hasattr(k8s.ProviderArgs, _UPSERT)
+        upserts = (adopts or identity.RECLAIM in os.environ) and hasattr(k8s.ProviderArgs, _UPSERT)
         self.provider = k8s.Provider(
             name,
             **self.connection | ({_UPSERT: True} if upserts else {}),
@@ -61,7 +67,9 @@ class Cluster:
             enable_secret_mutable=True,
             opts=options,
         )
-        claimed = ClaimInputs.model_construct(**self.connection, stack=self.stack)
+        claimed = ClaimInputs.model_construct(
+            **self.connection, stack=self.stack, metadata=policy.metadata(site.policy)
+        )
         self.claim = Claim(name, claimed, options) if claim else None
         self.owner: pulumi.Input[str] = self.claim.token if self.claim else self.stack
         self._provided: dict[Need, list[pulumi.Resource]] = {}

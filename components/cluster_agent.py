@@ -2,6 +2,7 @@ import pulumi
 from pydantic import SecretStr
 
 from airm_connect.config import fields
+from airm_connect.config.airm import NO_TLS_SETTINGS, BrokerTls
 from airm_connect.config.settings import DEFAULTS, PartSettings
 from airm_connect.parts import agent
 from airm_connect.parts.agent.secret_store import FromStore
@@ -13,7 +14,7 @@ from .cluster import Cluster
 class ClusterAgent(Component):
     """The agent that connects the cluster to AIRM's broker, and its credentials.
 
-    Those are `username` and `password`, or else come `from_store`.
+    Those are `username` and `password`, or else come `from_store`. `tls` is for a `broker` at amqps://.
     """
 
     def __init__(
@@ -26,6 +27,7 @@ class ClusterAgent(Component):
         username: pulumi.Input[str] = "",
         password: pulumi.Input[str] = "",
         from_store: FromStore | None = None,
+        tls: BrokerTls = NO_TLS_SETTINGS,
         settings: PartSettings = DEFAULTS,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
@@ -36,7 +38,7 @@ class ClusterAgent(Component):
         cluster_name = fields.checked("cluster_name", fields.ClusterName, cluster_name)
         address = fields.checked("broker", fields.Broker, broker)
         credentials = from_store or _direct(username, password)
-        self._install(agent.PART.build(settings, cluster_name, address, credentials, cluster.decisions))
+        self._install(agent.PART.build(settings, cluster_name, address, credentials, cluster.decisions, tls))
 
 
 def _direct(username: pulumi.Input[str], password: pulumi.Input[str]) -> agent.Direct:

@@ -6,14 +6,16 @@ import pulumi_kubernetes as k8s
 
 from airm_connect.config.models import StackConfig
 from airm_connect.kube.manifests import Json
+from airm_connect.parts.kit import policy
 from airm_connect.parts.registry import EVERY_PART
-from airm_connect.plan import outputs
+from airm_connect.plan import outputs, steps
 from airm_connect.preflight.assessment import Assessment
 from airm_connect.providers.inputs import SealInputs
 
+from . import registration
 from .base import Component, Made
 from .cluster import Cluster
-from .resources import CrdBundle, Seal
+from .resources import CrdBundle, Registration, Seal
 
 
 class ClusterConnection(pulumi.ComponentResource):
@@ -51,9 +53,12 @@ class ClusterConnection(pulumi.ComponentResource):
             if component.generated_password is not None:
                 described["metricsStorePassword"] = component.generated_password
 
+        registered = [(step, cast(Registration, made[step])) for step in made if isinstance(step, steps.Registration)]
+        guard = {name: value for each in registered for name, value in registration.for_seal(*each).items()}
         assert cluster.claim
         sealed = SealInputs.model_construct(
-            **cluster.connection,
+            **cluster.connection | {"deregisters": ""} | guard,
+            metadata=policy.metadata(config.policy),
             cluster_uid=cast(str, cluster.claim.clusterUid),
             owner=cast(str, cluster.owner),
             parts=described["parts"],
@@ -61,6 +66,10 @@ class ClusterConnection(pulumi.ComponentResource):
             resume=any(each.resume for each in context.decisions.values()),
         )
         seal = Seal(name, sealed, pulumi.ResourceOptions(parent=self, depends_on=list(components.values())))
+        for step, record in registered:
+            # After the Seal, so that a silent agent does not make the next run install everything again.
+            registration.heartbeat(step, record, cluster, pulumi.ResourceOptions(parent=self, depends_on=[seal]))
+            described |= {"airmClusterId": record.clusterId, "airmDeregister": step.record.deregister}
         # The next run trusts the outputs, so they change only when this one has succeeded.
         described |= {"clusterUid": cluster.claim.clusterUid, "claim": cluster.owner}
         self.outputs = {

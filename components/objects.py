@@ -1,14 +1,12 @@
-"""Kubernetes objects as typed resources."""
+"""Kubernetes objects as resources."""
 
-import importlib
+import importlib.metadata
 from collections.abc import Collection, Iterable
 from datetime import UTC, datetime
 from itertools import groupby
 from typing import Any
 
 import pulumi
-import pulumi_kubernetes as k8s
-from pydantic.alias_generators import to_snake
 
 from airm_connect.delivery import annotations
 from airm_connect.kube.manifests import Json, label_of, map_secrets, merge, name_of
@@ -16,6 +14,7 @@ from airm_connect.parts.kit.install import Handling
 
 FORCE = {"pulumi.com/patchForce": "true"}
 """Preflight has made sure that the object is ours, so a field that someone edited is no reason to fail."""
+_SDK_VERSION = importlib.metadata.version("pulumi-kubernetes")
 _RESTORED = "airm-connect/restored-at"
 RESTORED_PATH = f'metadata.annotations["{_RESTORED}"]'
 
@@ -38,16 +37,18 @@ def declare_object(name: str, obj: Json, opts: pulumi.ResourceOptions, *, gone: 
         if gone
         else pulumi.ResourceOptions(ignore_changes=[RESTORED_PATH])
     )
+    body = as_input(merge(obj, {"metadata": {"annotations": FORCE}}))
     if obj["kind"] == "Secret":  # `kubectl apply` copies the data into an annotation, which the provider reads back.
-        opts = opts.merge(pulumi.ResourceOptions(additional_secret_outputs=["metadata"]))
-    group, _, version = obj["apiVersion"].rpartition("/")
-    body = {to_snake(key): value for key, value in as_input(merge(obj, {"metadata": {"annotations": FORCE}})).items()}
-    if "." in group and not group.endswith(".k8s.io"):
-        # Not yaml.v2, which fails a preview while the CRD is still missing.
-        return k8s.apiextensions.CustomResource(name, opts=opts, **body)
-    module = importlib.import_module(f"pulumi_kubernetes.{group.partition('.')[0] or 'core'}.{version}")
-    resource: pulumi.CustomResource = getattr(module, obj["kind"])(name, opts=opts, **body)
-    return resource
+        opts = opts.merge(pulumi.ResourceOptions(additional_secret_outputs=["data", "metadata", "stringData"]))
+        body |= {key: pulumi.Output.secret(body[key]) for key in ("data", "stringData") if key in body}
+    return resource(name, body, opts)
+
+
+def resource(name: str, body: Json, opts: pulumi.ResourceOptions, suffix: str = "") -> pulumi.CustomResource:
+    """Not the SDK's typed classes, which take a second to import; nor yaml.v2, which cannot preview without a CRD."""
+    api_version = body["apiVersion"] if "/" in body["apiVersion"] else f"core/{body['apiVersion']}"
+    version = pulumi.ResourceOptions(version=_SDK_VERSION)
+    return pulumi.CustomResource(f"kubernetes:{api_version}:{body['kind']}{suffix}", name, body, opts.merge(version))
 
 
 class ObjectGroup(pulumi.ComponentResource):

@@ -1,8 +1,6 @@
 """The Pulumi program: one stack connects one cluster."""
 
-import asyncio
 import gc
-import importlib
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +8,7 @@ from pathlib import Path
 import pulumi
 from pulumi.runtime import config as runtime_config
 
+from airm_connect import machine
 from airm_connect.charts.staging import Staging
 from airm_connect.config import load
 from airm_connect.config.models import Site
@@ -25,9 +24,11 @@ from .cluster_connection import ClusterConnection
 
 
 async def main() -> Json:
-    gc.set_threshold(100_000)  # Importing the Kubernetes SDK makes a great many objects, and no garbage.
+    gc.set_threshold(100_000)  # Reading the cluster makes a great many objects, and no garbage.
     try:
-        return await _connect()
+        machine.require_supported()
+        with load.naming_files(Path.cwd(), pulumi.get_stack()):
+            return await _connect()
     except ConnectError as error:
         raise pulumi.RunError(str(error)) from None
 
@@ -37,9 +38,10 @@ async def _connect() -> Json:
     values = runtime_config.get_config_env() | runtime_config.CONFIG.get()
     secret = [key for key in values if runtime_config.is_config_secret(key)]
     config = load.from_pulumi(Path.cwd(), pulumi.get_stack(), values, secret)
+    if config.organization and config.organization.lower() != pulumi.get_organization().lower():
+        wanted = config.qualified(pulumi.get_stack())
+        raise ConnectError(f"This is stack {stack_name()}, but its file is for {wanted}. Pass `--stack {wanted}`.")
     threading.Thread(target=_warm_up, args=(config,), daemon=True).start()
-    # The SDK's largest module takes half a second to import, and what follows mostly waits.
-    importing = asyncio.get_running_loop().run_in_executor(None, importlib.import_module, "pulumi_kubernetes.core.v1")
     # A program is not given its own state, but it may refer to its own stack.
     previous = await pulumi.StackReference("previous-run", stack_name()).outputs.future() or {}
 
@@ -50,7 +52,6 @@ async def _connect() -> Json:
         raise ConnectError("\n\n".join(["Preflight stopped the run, and nothing has changed.", *map(str, plan.stops)]))
     if reused := [f"{PARTS[key].title} from {each.owner}" for key, each in plan.decisions.items() if each.reused]:
         pulumi.info(f"Reusing {', '.join(reused)}.")
-    await importing
     return ClusterConnection("airm", config, plan=plan).outputs
 
 

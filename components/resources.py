@@ -8,8 +8,10 @@ from airm_connect.providers.claim import ClaimProvider
 from airm_connect.providers.crds import CrdBundleProvider
 from airm_connect.providers.namespace import NamespaceProvider
 from airm_connect.providers.ownership import OwnershipProvider
+from airm_connect.providers.registration import HeartbeatProvider, RegistrationProvider
 from airm_connect.providers.seal import SealProvider
 from airm_connect.providers.vacancy import VacancyProvider
+from airm_connect.providers.webhook import WebhookProvider
 
 
 class Claim(dynamic.Resource, module="airm-connect", name="Claim"):
@@ -45,3 +47,22 @@ class CrdBundle(dynamic.Resource, module="airm-connect", name="CrdBundle"):
 
     def __init__(self, name: str, given: inputs.BundleInputs, opts: pulumi.ResourceOptions) -> None:
         super().__init__(CrdBundleProvider(), name, given.props() | {"names": None}, opts)
+
+
+class Registration(dynamic.Resource, module="airm-connect", name="Registration"):
+    clusterId: pulumi.Output[str]
+
+    def __init__(self, name: str, given: inputs.RegistrationInputs, opts: pulumi.ResourceOptions) -> None:
+        outputs = dict.fromkeys(("clusterId", "clusterSecret", "clusterUid"))
+        secret = pulumi.ResourceOptions(additional_secret_outputs=["clusterSecret"])
+        super().__init__(RegistrationProvider(), name, given.props() | outputs, opts.merge(secret))
+
+
+class Heartbeat(dynamic.Resource, module="airm-connect", name="Heartbeat"):
+    def __init__(self, name: str, given: inputs.HeartbeatInputs, opts: pulumi.ResourceOptions) -> None:
+        super().__init__(HeartbeatProvider(), name, given.props(), opts)
+
+
+class Webhook(dynamic.Resource, module="airm-connect", name="Webhook"):
+    def __init__(self, name: str, given: inputs.WebhookInputs, opts: pulumi.ResourceOptions) -> None:
+        super().__init__(WebhookProvider(), name, given.props(), opts)

@@ -49,6 +49,8 @@ def types_in(annotation):
 
 
 def signature(obj):
+    if hasattr(obj, "model_rebuild"):  # A model gets its signature when it is first used.
+        obj.model_rebuild()
     try:
         return inspect.signature(obj)
     except ValueError:  # An exception that inherits its arguments.

@@ -20,7 +20,7 @@ jobs:
     outputs:
       touched: ${{ steps.list.outputs.stacks }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with: {fetch-depth: 0, persist-credentials: false}
       - uses: ./.github/actions/set-up
       - id: list
@@ -43,10 +43,13 @@ jobs:
     env:
       PULUMI_STACK: ${{ matrix.stack }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with: {fetch-depth: 0, persist-credentials: false}
       - uses: ./.github/actions/set-up
       - name: Validate the config, and show the objects that change
+        env:  # Only a stack with an ESC environment needs these.
+          PULUMI_ACCESS_TOKEN: ${{ secrets.PULUMI_ACCESS_TOKEN }}
+          PULUMI_BACKEND_URL: ${{ vars.PULUMI_BACKEND_URL }}
         run: |
           echo "## Stack $PULUMI_STACK" >summary.md
           venv/bin/airm-connect render --diff "$BASE" --markdown >>summary.md

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gzip
 import re
 import tarfile
 from collections.abc import Collection
@@ -60,18 +61,32 @@ def controller(path: Path, install: Install) -> list[Json]:
 
 
 def post_processed(objects: list[Json], install: Install) -> list[Json]:
-    return postrender.apply(objects, install.image_mirror, install.patches) if install.post_processed else objects
+    if not install.post_processed:
+        return objects
+    return postrender.apply(objects, install.image_mirror, install.patches, install.rules)
 
 
 def hooks(chart: Path, install: Install) -> list[Json]:
     """The hooks of an install or an upgrade. We run no other."""
     rendered = helm.render(chart, install.part.name, install.namespace, install.values)
     objects = manifests.parse_those(rendered, lambda text: "helm.sh/hook" in text)
-    return [
-        obj
-        for obj in objects
-        if re.search("install|upgrade", dig(obj, "metadata", "annotations", "helm.sh/hook") or "")
-    ]
+    return [obj for obj in objects if any(operation in phases(obj) for operation in install.hooks)]
+
+
+def phases(obj: Json) -> str:
+    """Empty for what is no hook."""
+    return dig(obj, "metadata", "annotations", "helm.sh/hook") or ""
+
+
+def asked_apis(chart: Path) -> set[str]:
+    """Those that its templates look for. `helm template` says yes to every built-in one that Helm knows."""
+    found = re.findall(rb'APIVersions\.Has +"([\w.-]+/v\w+)"', gzip.decompress(chart.read_bytes()))
+    return {api.decode() for api in found}
+
+
+def presumes(obj: Json, lacking: Collection[str]) -> bool:
+    """Whether the object is there only because Helm took one of those APIs for served."""
+    return obj["apiVersion"] in lacking and obj["apiVersion"].partition("/")[0].endswith(".k8s.io")
 
 
 def oldest_kubernetes(chart: Path) -> str | None:

@@ -2,9 +2,11 @@
 
 import functools
 import json
+import os
 import re
 import shutil
 import subprocess
+from collections.abc import Mapping
 from pathlib import Path
 
 from airm_connect.errors import ConnectError
@@ -17,12 +19,12 @@ ASSUMED_KUBERNETES = "1.34.0"
 
 @functools.cache
 def _executable() -> str:
-    fix = "Install Helm 3 (3.8 or later) from https://helm.sh/docs/intro/install/"
+    fix = "Install Helm 3.8 or later from https://helm.sh/docs/intro/install/"
     path = shutil.which("helm")
     if not path:
         raise ConnectError(f"helm is not on PATH. {fix}")
     version = subprocess.run([path, "version", "--short"], capture_output=True, text=True).stdout.strip()
-    if not re.match(r"v3\.([89]|\d\d)", version):
+    if not re.match(r"v3\.([89]|\d\d)|v4\.", version):
         raise ConnectError(f"The helm on PATH is {version or 'broken'}. {fix}")
     return path
 
@@ -31,10 +33,15 @@ def require() -> None:
     _executable()
 
 
-def run(*arguments: str | Path, stdin: str = "", timeout: int = 300) -> str:
+def run(*arguments: str | Path, stdin: str = "", timeout: int = 300, env: Mapping[str, str] | None = None) -> str:
     try:
         done = subprocess.run(
-            [_executable(), *arguments], input=stdin, capture_output=True, encoding="utf-8", timeout=timeout
+            [_executable(), *arguments],
+            env=os.environ | dict(env or {}),
+            input=stdin,
+            capture_output=True,
+            encoding="utf-8",
+            timeout=timeout,
         )
     except subprocess.TimeoutExpired:
         raise ConnectError(f"`helm {arguments[0]}` did not finish in {timeout} s") from None

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from airm_connect.kube import workloads
 from airm_connect.kube.manifests import CRD, Json, dig
 
 _REFERENCE = re.compile(r"[\w.-]+(:\d+)?(/[\w.-]+)*(:[\w.-]+)?(@sha256:\w+)?")
@@ -46,9 +47,7 @@ class Mirror:
         mirrored: Json = _rewritten(obj, self.image)
         if self.pull_secret:
             secret = {"name": self.pull_secret}
-            pod = dig(mirrored, "spec", "template", "spec") or dig(
-                mirrored, "spec", "jobTemplate", "spec", "template", "spec"
-            )
+            pod = dig(workloads.template(mirrored), "spec")
             if pod and secret not in (listed := pod.get("imagePullSecrets") or []):
                 pod["imagePullSecrets"] = [*listed, secret]
             if obj["kind"] == "DeviceConfig":

@@ -5,11 +5,10 @@ import json
 import tempfile
 from pathlib import Path
 
-import requests
-
+from airm_connect import proxies, tls
 from airm_connect.charts import archives, helm
 from airm_connect.charts.sources import Chart, Source
-from airm_connect.config.fields import Encrypted
+from airm_connect.config.fields import readable
 from airm_connect.config.settings import Site
 from airm_connect.errors import ConfigError, ConnectError, Problem
 
@@ -32,13 +31,10 @@ def fetch(site: Site, project: Path, source: Source, version: str) -> bytes:
     try:
         with tempfile.TemporaryDirectory() as folder:
             return _download(site, where, source, version, Path(folder))
-    except (ConnectError, requests.RequestException) as error:
-        # Not a proxy error's text, which may hold the proxy's URL.
-        cause = "the proxy refused" if isinstance(error, requests.exceptions.ProxyError) else error
+    except ConnectError as error:
         fix = "chartMirror, its login and its CA" if site.chart_mirror else "the version, or set chartMirror"
-        raise ConnectError(
-            f"Could not download {source.filename(version)}: {cause}\nCheck this machine's HTTPS_PROXY and {fix}."
-        ) from None
+        proxy = "this machine's HTTPS_PROXY, " if proxies.for_url(where.replace("oci:", "https:")) else ""
+        raise ConnectError(f"Could not download {source.filename(version)}: {error}\nCheck {proxy}{fix}.") from None
 
 
 def _read(folder: Path, source: Source, version: str) -> bytes:
@@ -53,21 +49,53 @@ def _read(folder: Path, source: Source, version: str) -> bytes:
 
 
 def _download(site: Site, where: str, source: Source, version: str, scratch: Path) -> bytes:
-    oci, authority = where.startswith("oci://"), scratch / "ca.pem"
-    flags: list[str | Path] = ["--version", version, "--destination", scratch]
-    if site.chart_mirror_ca:
-        authority.write_text(site.chart_mirror_ca)
-        flags += ["--ca-file", authority]
+    oci = where.startswith("oci://")
     if not (oci or isinstance(source, Chart)):
-        url = f"{where}/{source.filename(version)}" if site.chart_mirror else where.format(version=version)
-        response = requests.get(url, timeout=60, verify=str(authority) if site.chart_mirror_ca else True)
-        response.raise_for_status()
-        return response.content
-    # Without a readable password, as in `render`, Helm's own logins apply.
-    if (password := site.chart_mirror_password) and not isinstance(password, Encrypted):
-        login = base64.b64encode(f"{site.chart_mirror_username}:{password.get_secret_value()}".encode()).decode()
-        (scratch / "logins.json").write_text(json.dumps({"auths": {where.split("/")[2]: {"auth": login}}}))
-        flags += ["--registry-config", scratch / "logins.json"]
-    helm.run("pull", *([f"{where}/{source.name}"] if oci else [source.name, "--repo", where]), *flags)
+        return _get(f"{where}/{source.filename(version)}" if site.chart_mirror else where.format(version=version), site)
+    arguments: list[str | Path] = [f"{where}/{source.name}"] if oci else [source.name, "--repo", where]
+    arguments += ["--version", version, "--destination", scratch]
+    if site.chart_mirror_ca:
+        (scratch / "ca.pem").write_text(site.chart_mirror_ca)
+        arguments += ["--ca-file", scratch / "ca.pem"]
+    password = readable(site.chart_mirror_password)
+    login = {"auth": base64.b64encode(f"{site.chart_mirror_username}:{password}".encode()).decode()}
+    # An entry, even for no host, keeps Helm from looking for the system's credential helper.
+    (scratch / "config.json").write_text(
+        json.dumps({"auths": {where.split("/")[2]: login} if password else {"none": {}}})
+    )
+    afresh = {
+        "HELM_REGISTRY_CONFIG": str(scratch / "config.json"),
+        "HELM_REPOSITORY_CONFIG": str(scratch / "repositories.yaml"),
+        "DOCKER_CONFIG": str(scratch),
+    }
+    # Helm's own logins apply too, but a stale one, or a stale repository, must not break a download that needs none.
+    _pull(arguments, [afresh] if password else [{}, afresh] if site.chart_mirror else [afresh, {}])
     archive = next(scratch.glob("*.tgz")).read_bytes()
     return archive if isinstance(source, Chart) else archives.read(archive, WRAPPED_MANIFEST)
+
+
+def _pull(arguments: list[str | Path], environments: list[dict[str, str]]) -> None:
+    """If none of the environments works, the first says why."""
+    errors = []
+    for environment in environments:
+        try:
+            helm.run("pull", *arguments, env=environment)
+            return
+        except ConnectError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def _get(url: str, site: Site) -> bytes:
+    import requests  # Here, since most runs download nothing and it is slow to load.
+
+    from airm_connect import web
+
+    try:
+        response = web.session(tls.context(site.chart_mirror_ca)).get(url, timeout=60)
+        response.raise_for_status()
+    except (requests.exceptions.ProxyError, requests.exceptions.InvalidURL):
+        raise ConnectError("the proxy refused, or is no valid URL") from None  # Its text may hold the proxy's login.
+    except requests.RequestException as error:
+        raise ConnectError(str(error)) from None
+    return response.content

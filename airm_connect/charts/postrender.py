@@ -1,20 +1,24 @@
 """Helm's post-renderer, for what a chart has no value for. Its arguments are an image mirror's, if any, and
-$AIRM_PATCHES may name a file of patches."""
+$AIRM_PATCHES and $AIRM_POLICY may name files with the patches and the policy."""
 
 import json
 import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from airm_connect.charts.images import Mirror, without_latest
 from airm_connect.kube import manifests, patches
 from airm_connect.kube.manifests import Json
+from airm_connect.kube.policy import Rules
 
 KEEP = {"helm.sh/resource-policy": "keep"}
 
 
-def apply(objects: list[Json], mirror: Mirror | None = None, patched: Sequence[patches.Patch] = ()) -> list[Json]:
+def apply(
+    objects: list[Json], mirror: Mirror | None = None, patched: Sequence[patches.Patch] = (), rules: Rules | None = None
+) -> list[Json]:
     for obj in objects:
         # Deleting a CRD deletes users' objects. The cluster re-creates an aggregated role as Helm
         # deletes it, and the uninstall then waits for ever.
@@ -24,11 +28,17 @@ def apply(objects: list[Json], mirror: Mirror | None = None, patched: Sequence[p
         if obj["kind"] == "DaemonSet" and manifests.dig(obj, "spec", "updateStrategy", "type") != "OnDelete":
             obj["spec"]["updateStrategy"] = {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": "100%"}}
     objects = [patches.apply(obj, patched) for obj in without_latest(objects)]
-    return list(map(mirror.apply, objects)) if mirror else objects
+    objects = list(map(mirror.apply, objects)) if mirror else objects
+    return rules.apply(objects) if rules else objects
+
+
+def _given(variable: str) -> Any:
+    return json.loads(Path(file).read_bytes()) if (file := os.environ.get(variable)) else None
 
 
 if __name__ == "__main__":
-    listed = json.loads(Path(file).read_bytes()) if (file := os.environ.get("AIRM_PATCHES")) else []
+    patched = [patches.Patch(*each) for each in _given("AIRM_PATCHES") or ()]
+    rules = Rules(**policy) if (policy := _given("AIRM_POLICY")) else None
     mirror = Mirror(*sys.argv[1:]) if sys.argv[1:] else None
-    rendered = apply(manifests.parse(sys.stdin.buffer.read()), mirror, [patches.Patch(*each) for each in listed])
+    rendered = apply(manifests.parse(sys.stdin.buffer.read()), mirror, patched, rules)
     sys.stdout.buffer.write(manifests.dump_all(rendered).encode())

@@ -9,7 +9,7 @@ import sys
 import tempfile
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import astuple, dataclass, replace
+from dataclasses import asdict, astuple, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -33,11 +33,13 @@ class Staging:
     project: Path
     stack: str
     site: Site
+    folder: str = ""
+    """In place of the stack's name."""
 
     def stage(self, source: Source, version: str) -> Path:
         """The file's path from the project. Each stack has its own copy, since mirrors may differ."""
         name = source.filename(version)
-        staged = FOLDER / "stacks" / self.stack.rpartition("/")[2] / name
+        staged = FOLDER / "stacks" / (self.folder or self.stack.rpartition("/")[2]) / name
         origin = hashlib.sha256(origins.location(self.site, source).encode()).hexdigest()[:12]
         cached = self.project / FOLDER / "downloads" / origin / name
         content = cached.read_bytes() if cached.is_file() else origins.fetch(self.site, self.project, source, version)
@@ -90,12 +92,14 @@ class Staging:
             return None
         arguments = shlex.join(astuple(install.image_mirror)) if install.image_mirror else ""
         patches = json.dumps(list(map(astuple, install.patches)), sort_keys=True) if install.patches else ""
-        suffix = f"-{hashlib.sha256(use.encode()).hexdigest()[:12]}" if (use := arguments + patches) else ""
+        policy = json.dumps(asdict(install.rules), sort_keys=True) if install.rules else ""
+        suffix = f"-{hashlib.sha256(use.encode()).hexdigest()[:12]}" if (use := arguments + patches + policy) else ""
         launcher = FOLDER / f"post-render{suffix}"
-        if patches:
-            write(self.project / f"{launcher}.json", patches.encode())
-        library = shlex.quote(str(Path(airm_connect.__file__).parent.parent))
-        variables = f"PYTHONPATH={library} AIRM_PATCHES=" + '"$0.json"' * bool(patches)
+        variables = f"PYTHONPATH={shlex.quote(str(Path(airm_connect.__file__).parent.parent))}"
+        for name, content in (("PATCHES", patches), ("POLICY", policy)):
+            if content:
+                write(self.project / f"{launcher}.{name}.json", content.encode())
+            variables += f' AIRM_{name}="$0.{name}.json"' if content else f" AIRM_{name}="
         command = f"{variables} exec {shlex.quote(sys.executable)} -m airm_connect.charts.postrender {arguments}"
         write(self.project / launcher, f"#!/bin/sh\n{command}\n".encode(), mode=0o755)
         return str(launcher)

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from airm_connect.cli import diff, fleet, init, mirror, preflight, rbac, render, sandbox, verify
+from airm_connect import machine
+from airm_connect.cli import alerts, diff, fleet, init, mirror, preflight, rbac, render, sandbox, verify
 from airm_connect.errors import ConfigError, ConnectError
 
 app = typer.Typer(
@@ -22,6 +23,7 @@ app.command()(diff.repair)
 app.command()(render.render)
 app.command()(mirror.mirror)
 app.command()(rbac.rbac)
+app.command()(alerts.alerts)
 app.add_typer(fleet.app, name="fleet")
 app.add_typer(sandbox.app, name="sandbox")
 
@@ -43,6 +45,7 @@ def _options(
 
 def main() -> None:
     try:
+        machine.require_supported()
         app()
     except ConnectError as error:
         typer.echo(f"error: {error}", err=True)

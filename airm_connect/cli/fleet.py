@@ -20,11 +20,13 @@ from airm_connect.cli import options
 from airm_connect.config import fields
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.kube import manifests
+from airm_connect.parts.kit.subject import Options
 from airm_connect.parts.registry import PARTS
 from airm_connect.project import git
 from airm_connect.project.fleet import export as exports
 from airm_connect.project.fleet import members, operations, rollout
 from airm_connect.project.fleet.rollout import Report
+from airm_connect.project.stacks import qualified
 
 app = typer.Typer(no_args_is_help=True, help="Work on many stacks: all of the project's, or a selection.")
 
@@ -64,6 +66,7 @@ def up(
         int, typer.Option(metavar="SECONDS", min=0, help="How long a stack may take to pass `verify`.")
     ] = 600,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    strict: options.Strict = False,
     as_json: options.Json = False,
 ) -> None:
     """Update the stacks: a canary, then batches, each of which must pass `verify` before the next starts."""
@@ -74,7 +77,7 @@ def up(
     members.require_distinct(project, names, parallel)
     if not yes:
         typer.confirm(f"Update {', '.join(names)}?", abort=True, err=True)
-    operation = partial(operations.up, project, wait)
+    operation = partial(operations.up, project, wait, Options(strict=strict))
     _show(
         names,
         partial(
@@ -93,13 +96,20 @@ def status(
     stacks: Selection = None,
     project: options.Project = Path(),
     verify: Annotated[bool, typer.Option("--verify", help="Also run `verify` on each cluster.")] = False,
+    strict: options.Strict = False,
     parallel: Parallel = 4,
     as_json: options.Json = False,
 ) -> None:
     """Each stack's versions and last run, from its state."""
+    if strict and not verify:
+        raise ConfigError([Problem("--strict", "goes with --verify. Add that")])
     _show(
         _selected(project, stacks),
-        partial(rollout.run_all, operation=partial(operations.status, project, verify), parallel=parallel),
+        partial(
+            rollout.run_all,
+            operation=partial(operations.status, project, Options(strict=strict) if verify else None),
+            parallel=parallel,
+        ),
         as_json,
     )
 
@@ -114,7 +124,9 @@ def matrix(
 ) -> None:
     """Print the stacks as a JSON list, for a CI matrix."""
     names = members.select(project, stacks or [])
-    typer.echo(json.dumps(git.touched(project, since, names) if since else names))
+    typer.echo(
+        json.dumps([qualified(project, name) for name in (git.touched(project, since, names) if since else names)])
+    )
 
 
 @app.command()
@@ -134,7 +146,7 @@ def export(
     source = partial(
         exports.stack_object, repository=repository, branch=branch, folder=folder, backend=backend, namespace=namespace
     )
-    typer.echo(manifests.dump_all(map(source, _selected(project, stacks))), nl=False)
+    typer.echo(manifests.dump_all(source(qualified(project, name)) for name in _selected(project, stacks)), nl=False)
 
 
 def _selected(project: Path, patterns: list[str] | None) -> list[str]:

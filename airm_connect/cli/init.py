@@ -11,7 +11,7 @@ from airm_connect.cli import options, preflight
 from airm_connect.cli.interview import BROKER, CONTEXT, NAME, STORE, Interview
 from airm_connect.kube import view
 from airm_connect.kube.api import Api
-from airm_connect.project import stacks
+from airm_connect.project import environment, stacks
 from airm_connect.project.init import project as projects
 from airm_connect.project.init.adoption import Adoption
 from airm_connect.project.init.stack import Draft
@@ -31,6 +31,9 @@ def init(
     cluster_name: Annotated[str | None, typer.Option(help="What AIRM will call the cluster.")] = None,
     rabbitmq_host: Annotated[str | None, typer.Option(help="AIRM's broker, as pods reach it.")] = None,
     remote_write_url: Annotated[str | None, typer.Option(help="Where to send the GPU metrics.")] = None,
+    airm_url: Annotated[
+        str | None, typer.Option(help="AIRM's API. `pulumi up` then registers the cluster, and nothing is pasted.")
+    ] = None,
     snippet_file: Annotated[
         str | None,
         typer.Option(
@@ -44,6 +47,9 @@ def init(
         list[str] | None,
         typer.Option(metavar="KEY[=FILE]", help="A secret key, asked for or read from a file. Repeatable."),
     ] = None,
+    extends: Annotated[
+        list[str] | None, typer.Option(metavar="PROFILE", help="A profile in Pulumi.yaml to build on. Repeatable.")
+    ] = None,
     secrets_provider: Annotated[str | None, typer.Option(help="As for `pulumi stack init`.")] = None,
     adopt: Annotated[
         bool, typer.Option("--adopt", help="Write the stack that matches a cluster connected by hand.")
@@ -54,10 +60,12 @@ def init(
     helm.require()
     files = projects.missing_files(project)
     needs_passphrase = stacks.needs_passphrase(project, secrets_provider)
-    draft = Draft.of(project)
+    draft = Draft.of(project, ",".join(extends or ()).replace(",", " ").split())
     interview = Interview(draft, stack)
     if stack:
         draft.require_new_stack(stack)
+        if "/" in stack:
+            draft.set("organization", stack.partition("/")[0])
     for setting in config or ():
         interview.take_setting(setting)
     for setting in secret or ():
@@ -68,6 +76,7 @@ def init(
         context = str(draft.get(CONTEXT.key))
         adoption = Adoption(view.read(Api(context, draft.kubeconfig())), draft)
     interview.take_answers({CONTEXT: context, NAME: cluster_name, BROKER: rabbitmq_host, STORE: remote_write_url})
+    interview.take_registration(airm_url, has_snippet=snippet_file is not None)
     draft.validated(credentials_to_come=True)
     if needs_passphrase:
         interview.take_passphrase()
@@ -82,8 +91,13 @@ def init(
     for name, content in files.items():
         (project / name).write_bytes(content)
     made = draft.create(stack, secrets_provider)
+    if not environment.default_python_fits():
+        typer.echo("The first python3 on PATH is too old for the project, so its venv is made now (about a minute)...")
+        environment.create(project)
     typer.echo(f"Wrote {', '.join([*files, made.name])}. Checking the cluster...")
-    where = ["--stack", stack] + ["--cwd", str(project)] * (project != Path.cwd())
+    where = ["--stack", settings.qualified(stack)]
+    if project != Path.cwd():
+        where += ["--cwd", str(project)]
     stopped = True
     try:
         stopped = preflight.report(project, stack)

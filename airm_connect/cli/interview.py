@@ -11,7 +11,9 @@ from typing import NamedTuple
 import typer
 from pydantic import SecretStr
 
+from airm_connect.airm.login import TOKEN_VARIABLE
 from airm_connect.config import fields, stackfile
+from airm_connect.config.airm import Airm
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.kube import kubeconfigs
 from airm_connect.project.init import snippet
@@ -27,16 +29,28 @@ class Question(NamedTuple):
 
 CONTEXT = Question("--context", "kubernetes:context", fields.Text, "The cluster's context, by number or name")
 NAME = Question("--cluster-name", "clusterName", fields.ClusterName, "The cluster's name in AIRM")
-BROKER = Question("--rabbitmq-host", "rabbitmqHost", fields.Broker, "AIRM's RabbitMQ as pods reach it, host[:port]")
+BROKER = Question(
+    "--rabbitmq-host", "rabbitmqHost", fields.Broker, "AIRM's RabbitMQ as pods reach it, [amqps://]host[:port]"
+)
+AIRM = Question(
+    "--airm-url",
+    "airm.url",
+    fields.HttpUrl,
+    "AIRM's API to register the cluster with, or Enter to paste its dialog's text",
+)
+TOKEN_URL = Question("--config", "airm.tokenUrl", fields.HttpUrl, "The token endpoint of AIRM's Keycloak")
+USER = Question("--config", "airm.username", fields.Text, "Your user name in AIRM, or Enter for its service account")
 STORE = Question(
     "--remote-write-url", "metrics.remoteWriteUrl", fields.HttpUrl, "The metrics' remote-write URL, or Enter for none"
 )
+_OPTIONAL = (STORE, AIRM, USER)
 
 
 class Interview:
     def __init__(self, draft: Draft, stack: str | None) -> None:
         self.draft, self.stack = draft, stack
         self.on_terminal = sys.stdin.isatty()
+        self._has_asked = False
 
     def take_setting(self, setting: str) -> None:
         key, equals, value = map(str.strip, setting.partition("="))
@@ -70,6 +84,37 @@ class Interview:
                 typer.echo("\n".join(f"  {number}. {name}" for number, name in enumerate(self._contexts(), 1)))
             _until_valid(partial(self._ask, question))
 
+    def take_registration(self, url: str | None, *, has_snippet: bool) -> None:
+        """The route that needs no paste comes first."""
+        draft, offered = self.draft, self._has_asked and self.draft.lacks_credentials and not has_snippet
+        if url:
+            self._answer(AIRM, url)
+        elif offered and not draft.get(AIRM.key):
+            _until_valid(partial(self._ask, AIRM))
+        if draft.get(AIRM.key) and (url or offered) and not has_snippet and draft.lacks_credentials:
+            draft.set("airm.register", True)
+        if (
+            self.on_terminal
+            and draft.registers
+            and not (draft.get("airmClientSecret") or os.environ.get(TOKEN_VARIABLE))
+        ):
+            self._take_login()
+
+    def _take_login(self) -> None:
+        def settings() -> Airm:
+            checked: Airm = fields.checked("airm", Airm, self.draft.get("airm"))
+            return checked
+
+        if not settings().token_endpoint:
+            _until_valid(partial(self._ask, TOKEN_URL))
+        if not (settings().username or settings().client_id):
+            _until_valid(partial(self._ask, USER))
+        wanted = {"airmClientSecret": f"The secret of Keycloak client {settings().client}"}
+        if settings().username and not self.draft.get("airmPassword"):
+            wanted["airmPassword"] = f"The password of {settings().username}"
+        for key, text in wanted.items():
+            self.draft.set(key, SecretStr(typer.prompt(text, hide_input=True).strip()))
+
     def take_passphrase(self) -> None:
         """Once, for every `pulumi` that follows: those read their secret from standard input, so cannot ask."""
         if not self.on_terminal:
@@ -91,10 +136,11 @@ class Interview:
 
     def _ask(self, question: Question) -> None:
         """No question has a default: least of all is the current context assumed."""
-        answer = typer.prompt(question.text, default="" if question is STORE else None, show_default=False).strip()
+        answer = typer.prompt(question.text, default="" if question in _OPTIONAL else None, show_default=False).strip()
+        self._has_asked = True
         if question is CONTEXT and answer not in (names := self._contexts()):
             answer = {str(number): name for number, name in enumerate(names, 1)}.get(answer, answer)
-        if answer or question is not STORE:
+        if answer or question not in _OPTIONAL:
             self._answer(question, answer)
 
     def _answer(self, question: Question, value: object) -> None:

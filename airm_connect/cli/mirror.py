@@ -11,6 +11,7 @@ from airm_connect.charts import lock, origins
 from airm_connect.cli import options
 from airm_connect.config import fields, load
 from airm_connect.delivery import mirror as mirrors
+from airm_connect.project import stacks
 
 
 def mirror(
@@ -26,13 +27,13 @@ def mirror(
 ) -> None:
     """Fetch the stack's charts, and list all else that a site without internet needs."""
     stack = options.chosen_stack(project, stack)
-    config = load.from_files(project, stack)
+    config = stacks.without_secrets(project, stack)
     if source:
         source = fields.checked("--from", fields.ChartMirror, source)
         source = str(Path(source).resolve()) if origins.is_folder(source) else source
     # The stack's own chartMirror is where the files are going.
     config = config.model_copy(update={"chart_mirror": source} | ({} if source else {"chart_mirror_ca": None}))
-    with Progress(console=Console(stderr=True), transient=True) as progress:
+    with load.naming_files(project, stack), Progress(console=Console(stderr=True), transient=True) as progress:
         task = progress.add_task("Fetching", total=len(mirrors.files_of(config)))
 
         def done(name: str) -> None:

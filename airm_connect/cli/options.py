@@ -41,6 +41,7 @@ Project = Annotated[
     typer.Option("--cwd", "-C", exists=True, file_okay=False, resolve_path=True, help="The project's folder."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")]
+Strict = Annotated[bool, typer.Option("--strict", help="Fail on a warning too, and on a check that cannot be made.")]
 Probe = Annotated[bool, typer.Option("--probe", help="Try the broker and the store from a short-lived pod.")]
 
 

@@ -12,9 +12,10 @@ from rich.text import Text
 
 from airm_connect.charts.staging import Staging
 from airm_connect.cli import options
+from airm_connect.config import load
 from airm_connect.findings.finding import Finding
 from airm_connect.preflight import run as checks
-from airm_connect.project import stacks
+from airm_connect.project import environment, stacks
 
 
 def preflight(
@@ -37,7 +38,9 @@ def report(project: Path, stack: str, *, destroy: bool = False, probe: bool = Fa
     if destroy:
         findings = checks.before_destroy(config, previous)
     else:
-        findings = checks.run(config, previous, Staging(project, stack, config), previewing=False).findings
+        with load.naming_files(project, stack):
+            findings = checks.run(config, previous, Staging(project, stack, config), previewing=False).findings
+        findings += environment.findings(project)
     if probe:
         findings += checks.probe(config)
     if as_json:
@@ -50,7 +53,7 @@ def report(project: Path, stack: str, *, destroy: bool = False, probe: bool = Fa
 def print_table(findings: list[Finding]) -> None:
     table = Table("", Column("Check", overflow="fold"), Column("Finding", overflow="fold"), box=box.SIMPLE_HEAD)
     for level, subject, message, fix, change in findings:
-        advice = f"\nFix: {fix}{' see below.' * bool(change)}" if fix else ""
+        advice = f"\nFix: {fix}{' see below.' if change else ''}" if fix else ""
         # Text, so that rich reads no markup into what the cluster says.
         table.add_row(Text(level, options.COLOURS[level]), Text(subject), Text(message + advice))
     Console().print(table)

@@ -12,6 +12,7 @@ from airm_connect.delivery import rbac as roles
 from airm_connect.delivery import render
 from airm_connect.kube import manifests
 from airm_connect.plan.rights import Purpose
+from airm_connect.project import stacks
 
 
 def rbac(
@@ -21,5 +22,7 @@ def rbac(
 ) -> None:
     """Print the ClusterRole that a preview, `verify` or `up` of the stack needs. Needs no cluster or backend."""
     stack = options.chosen_stack(project, stack)
-    config = load.from_files(project, stack)
-    typer.echo(manifests.dump(roles.role(purpose, render.objects(config, Staging(project, stack, config)))), nl=False)
+    config = stacks.without_secrets(project, stack)
+    with load.naming_files(project, stack):
+        role = roles.role(purpose, render.objects(config, Staging(project, stack, config)))
+    typer.echo(manifests.dump(role), nl=False)

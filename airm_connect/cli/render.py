@@ -14,7 +14,7 @@ from airm_connect.delivery import config_diff
 from airm_connect.delivery.render import objects
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.kube import manifests
-from airm_connect.project import git
+from airm_connect.project import git, stacks
 
 
 def render(
@@ -29,23 +29,25 @@ def render(
     if markdown and not revision:
         raise ConfigError([Problem("--markdown", "goes with --diff. Add a revision")])
     stack = options.chosen_stack(project, stack)
-    config = load.from_files(project, stack)
+    config = stacks.without_secrets(project, stack)
     for warning in rules.warnings(config):
         typer.echo(f"warning: {warning}", err=True)
     typer.echo(f"note: assuming an empty cluster on Kubernetes {ASSUMED_KUBERNETES}; secrets are masked", err=True)
     staging = Staging(project, stack, config)
-    if revision:
-        old = _config_at(project, revision, stack)
-        changes = config_diff.between((old, Staging(project, f"{stack}@old", old)) if old else None, (config, staging))
-        typer.echo("".join((config_diff.as_markdown if markdown else config_diff.as_text)(changes)), nl=False)
-    else:
-        typer.echo(manifests.dump_all(objects(config, staging)), nl=False)
+    with load.naming_files(project, stack):
+        if revision:
+            old = _config_at(project, revision, stack)
+            before = (old, Staging(project, f"{stack}@old", old)) if old else None
+            changes = config_diff.between(before, (config, staging))
+            typer.echo("".join((config_diff.as_markdown if markdown else config_diff.as_text)(changes)), nl=False)
+        else:
+            typer.echo(manifests.dump_all(objects(config, staging)), nl=False)
 
 
 def _config_at(project: Path, revision: str, stack: str) -> StackConfig | None:
     with git.files_at(project, revision, stack) as folder:
         try:
-            return load.from_files(folder, stack)
+            return stacks.without_secrets(folder, stack)
         except ConfigError:
             # The change that repairs a stack must not fail on what it repairs.
             state = "was not valid" if stackfile.path_of(folder, stack).exists() else "did not exist"

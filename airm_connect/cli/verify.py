@@ -28,14 +28,19 @@ def verify(
         str | None, typer.Option(help="Check this kubeconfig context, with no stack.", autocompletion=options.contexts)
     ] = None,
     query_url: Annotated[str | None, typer.Option(help="The store's query URL, as this machine reaches it.")] = None,
-    airm_url: Annotated[str | None, typer.Option(help="AIRM's API. Its token is read from AIRM_TOKEN.")] = None,
+    airm_url: Annotated[
+        str | None, typer.Option(help="AIRM's API, in place of airm.url. AIRM_TOKEN may hold a token.")
+    ] = None,
     wait: Annotated[
         int, typer.Option(metavar="SECONDS", min=0, help="Check again until nothing fails, for this long.")
     ] = 0,
-    timeout: Annotated[int, typer.Option(metavar="SECONDS", min=1, help="How long each check may take.")] = 60,
+    timeout: Annotated[
+        int, typer.Option(metavar="SECONDS", min=1, help="How long each check, and each read before them, may take.")
+    ] = 60,
     fail_on_drift: Annotated[
         bool, typer.Option("--fail-on-drift", help="Exit with 1 on drift too, which is a warning.")
     ] = False,
+    strict: options.Strict = False,
     probe: options.Probe = False,
     smoke_test: Annotated[
         bool, typer.Option("--smoke-test", help="Hold one GPU with a pod until the metrics name it.")
@@ -57,31 +62,38 @@ def verify(
         os.environ.get("AIRM_TOKEN", "").strip(),
         probe,
         smoke_test,
+        strict,
     )
     read = (
-        (lambda: checklist.read(Api(context), None, settings))
+        (lambda: checklist.read(Api(context, seconds=timeout), None, settings))
         if context
         else live.reader(project, options.chosen_stack(project, stack), settings)
     )
     with Live(console=Console(stderr=True), transient=True) as display:
         for attempt in checklist.attempts(read, wait):
-            failing = [row.name for row in attempt.rows if row.level == "stop"]
+            failing = [row.name for row in checklist.failing(attempt.rows, settings)]
             if failing and attempt.seconds_left:
                 display.update(_table(attempt.rows, f"Checking again for up to {attempt.seconds_left:.0f} s"))
                 if not display.console.is_terminal:
                     display.console.print(f"Waiting for {', '.join(failing)}")
         display.update("")
     subject, rows, _ = attempt
+    if fail_on_drift and subject and subject.exported:
+        if context:
+            raise ConfigError([Problem("--fail-on-drift", "needs an export's stack. Pass --stack, not --context")])
+        rows = live.with_drift_of_export(project, options.chosen_stack(project, stack), subject, rows)
     if as_json:
         typer.echo(reports.as_json(rows))
     else:
         Console().print(_table(rows))
+        unseen = ", ".join(row.name for row in rows if row.unconfirmed)
+        typer.echo(f"Verdict: {checklist.verdict(rows)}." + (f" Could not check: {unseen}." if unseen else ""))
     if junit:
         junit.write_bytes(reports.as_junit(rows))
     if bundle:
         reports.write_bundle(bundle, rows, subject)
     drifted = any(result.code == "drift" for row in rows for result in row.findings)
-    raise typer.Exit(not checklist.connected(rows) or (fail_on_drift and drifted))
+    raise typer.Exit(bool(checklist.failing(rows, settings)) or (fail_on_drift and drifted))
 
 
 def _table(rows: list[checklist.Row], caption: str | None = None) -> Table:

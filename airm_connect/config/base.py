@@ -11,6 +11,7 @@ class Model(BaseModel):
 
     model_config = ConfigDict(
         frozen=True,
+        defer_build=True,  # A run uses few of the models on their own.
         extra="forbid",
         alias_generator=to_camel,
         validate_by_name=True,
@@ -21,7 +22,8 @@ class Model(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _blank_is_unset(cls, data: Any) -> Any:
-        """Pulumi hands over a key with nothing after it as an empty string."""
+        """Pulumi hands over a key with nothing after it as an empty string. An unknown one stays, to be refused."""
         if not isinstance(data, dict):
             return data
-        return {key: value for key, value in data.items() if value is not None and value != ""}
+        known = {spelling for name, field in cls.model_fields.items() for spelling in (name, field.alias)}
+        return {key: value for key, value in data.items() if key not in known or value not in (None, "")}

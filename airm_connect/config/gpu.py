@@ -1,19 +1,17 @@
 """The `gpu` key."""
 
-import re
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
 from airm_connect.config import fields, gpus
 from airm_connect.config.base import Model
-from airm_connect.config.fields import ANY_CASE, LISTED, ONCE_EACH, Text, matching
+from airm_connect.config.fields import ANY_CASE, LISTED, ONCE_EACH, LabelKey, Text, matching
+from airm_connect.config.tolerations import AnyToleration
 
 _IMAGE = r"[a-z0-9]+([._-][a-z0-9]+)*(:[0-9]+)?(/[a-z0-9]+([._-][a-z0-9]+)*)+"
-_TAINT_TEXT = r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?"
-_LABEL_KEY = rf"([a-z0-9.-]+/)?{_TAINT_TEXT}"
 
-_Effect = Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
+_SERVICE_TYPE = fields.any_case_of("ClusterIP", "NodePort")
 Count = Annotated[int, Field(ge=1, le=1024)]
 Repository = Annotated[str, matching(_IMAGE, "must be a repository without a tag, such as registry.example.com/amdgpu")]
 Image = Annotated[
@@ -22,7 +20,6 @@ Image = Annotated[
         rf"{_IMAGE}(:[a-z0-9._-]+|(:[a-z0-9._-]+)?@sha256:[a-f0-9]{{64}})", "must be an image with a tag or a digest"
     ),
 ]
-LabelKey = Annotated[str, matching(_LABEL_KEY, "must be a Kubernetes label key, such as example.com/team")]
 MetricName = Annotated[
     str,
     matching(r"(?!__)[A-Za-z_]\w*", "must be letters, digits and _, and start with a letter"),
@@ -117,57 +114,29 @@ class Exporter(Model):
     """Up to 9 labels with fixed values."""
     pod_labels: Annotated[dict[MetricName, LabelKey], ONCE_EACH] = Field(default_factory=dict)
     """Up to 18 labels, each taken from the pod label that it names."""
+    image: Image | None = None
+    """The default is AMD's, at the operator's version."""
+    service_type: Annotated[Literal["ClusterIP", "NodePort"], _SERVICE_TYPE] = "ClusterIP"
+    """With `NodePort`, each GPU node serves its metrics, with no login, to whoever reaches it."""
 
 
-class Toleration(Model):
-    key: LabelKey | None = None
-    """The taint's key. Without one, every taint that has the effect."""
-    value: Annotated[str, matching(_TAINT_TEXT, "must be a taint's value")] | None = None
-    """The taint's value. Without one, any."""
-    effect: Annotated[_Effect, fields.any_case_of(*get_args(_Effect))] | None = None
-    """The taint's effect. Without one, any."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _as_people_write_it(cls, data: Any) -> Any:
-        """As `kubectl taint` takes it, or as a pod spec has it."""
-        if isinstance(data, str) and (
-            parts := re.fullmatch(r"(?P<key>[^=:]*)(=(?P<value>[^:]*))?(:(?P<effect>.*))?", data.strip())
-        ):
-            data = parts.groupdict()
-        if not isinstance(data, dict):
-            return data
-        data = {
-            key: str(value).lower() if isinstance(value, bool) else value
-            for key, value in data.items()
-            if value not in (None, "")
-        }
-        operator = str(data.pop("operator", "")).lower()
-        if operator not in ("", "equal" if "value" in data else "exists"):
-            raise ValueError("takes the operator Equal with a value, or Exists without one")
-        return data
-
+class Toleration(AnyToleration):
     @model_validator(mode="after")
     def _never_the_partitioning_taint(self) -> Self:
-        if self.value and not self.key:
-            raise ValueError("has a value but no key. Add the key")
         if self.covers(gpus.PARTITIONING_TAINT):
             raise ValueError(
                 "would cover amd-dcm, the taint that clears a node for partitioning. Name your taint's key"
             )
         return self
 
-    def covers(self, taint: dict[str, str]) -> bool:
-        return all(wanted == taint.get(name) for name, wanted in self.model_dump(exclude_none=True).items())
 
+class _NodeSettings(Model):
+    """What may differ from pool to pool."""
 
-class Gpu(Model):
     nodes: Annotated[tuple[Annotated[Literal["physical", "virtual"], ANY_CASE], ...], LISTED, Field(min_length=1)] = (
         "physical",
     )
     """`physical` (the default), `virtual` for the virtual functions of cloud VMs, or both."""
-    distribution: Annotated[gpus.Distribution, ANY_CASE] | None = None
-    """Sets the kubelet's directory and, on GKE, a priority quota. The default is what preflight detects."""
     kubelet_root: Annotated[str, matching(r"(/[\w.@+-]+)+/?", "must be an absolute path")] | None = None
     """The kubelet's `--root-dir`, where it is not the distribution's usual one."""
     tolerations: Annotated[tuple[Toleration, ...], LISTED] = ()
@@ -176,10 +145,33 @@ class Gpu(Model):
     """Run AMD's test runner, which tests a GPU that turns unhealthy."""
     driver: Driver = Driver()
     device_plugin: DevicePlugin = DevicePlugin()
-    partitions: dict[Annotated[str, matching(_TAINT_TEXT, "must be usable as a label's value")], PartitionProfile] = (
-        Field(default_factory=dict)
-    )
+    partitions: dict[
+        Annotated[str, matching(fields.LABEL_VALUE, "must be usable as a label's value")], PartitionProfile
+    ] = Field(default_factory=dict)
     exporter: Exporter = Exporter()
+
+
+class Pool(_NodeSettings):
+    selector: dict[LabelKey, fields.LabelValue] = Field(default_factory=dict)
+    """The labels of the pool's nodes. Beside it, any key of `gpu` that differs there, except `distribution`."""
+
+
+PoolName = Annotated[
+    str,
+    matching(
+        r"(?!(.*-)?vf$)[a-z0-9]([a-z0-9-]{0,18}[a-z0-9])?",
+        "must be up to 20 lower-case letters, digits or -, and not end in vf",
+    ),
+    ANY_CASE,
+]
+
+
+class Gpu(_NodeSettings):
+    distribution: Annotated[gpus.Distribution, ANY_CASE] | None = None
+    """Sets the kubelet's directory and, on GKE, a priority quota. The default is what preflight detects."""
+    pools: Annotated[dict[PoolName, Pool], ONCE_EACH] = Field(default_factory=dict)
+    """Groups of nodes with a DeviceConfig each. One must be called `default`, and keeps the DeviceConfig
+    `gpu-operator`."""
 
 
 DEFAULT_GPU = Gpu()

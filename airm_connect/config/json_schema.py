@@ -10,9 +10,9 @@ from pydantic.fields import FieldInfo
 
 from airm_connect.config import schema
 from airm_connect.config.base import Model
-from airm_connect.config.gpu import Toleration
 from airm_connect.config.models import StackConfig
 from airm_connect.config.stackfile import NAMESPACE
+from airm_connect.config.tolerations import AnyToleration
 from airm_connect.kube.manifests import Json, present
 
 
@@ -20,7 +20,7 @@ def _model(model: type[Model]) -> Json:
     keys = schema.keys(model)
     required = [key for key, field in keys.items() if field.is_required()]
     properties = {key: _field(field) for key, field in keys.items()}
-    if model is Toleration:  # It also takes a pod spec's form.
+    if issubclass(model, AnyToleration):  # It also takes a pod spec's form.
         properties["operator"] = {}
     return {"properties": properties, "additionalProperties": False} | present(required=required)
 

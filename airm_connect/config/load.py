@@ -3,15 +3,16 @@
 import difflib
 import json
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from pydantic import SecretStr, ValidationError
 from pydantic_core import ErrorDetails
 
-from airm_connect.config import rules, schema, stackfile
+from airm_connect.config import fields, rules, schema, stackfile
 from airm_connect.config.models import StackConfig
+from airm_connect.config.profiles import Layers
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.kube.manifests import Json, secrets_in
 
@@ -19,39 +20,94 @@ _KEYS = schema.keys(StackConfig)
 # Keys that make sense only together: when one is bad, the rules have nothing true to say of the others.
 _COMPANIONS = {
     "metrics": {"metricsPassword", "metricsToken", "metricsClientKey"},
+    "airm": {"airmClientSecret", "airmPassword"},
+    "rabbitmqHost": {"rabbitmqTls"},
     "chartMirror": {"chartMirrorUsername", "chartMirrorPassword"},
     "imageMirror": {"imageMirrorUsername", "imageMirrorPassword"},
 }
 
 
+_MADE_BY_HAND = (
+    "awsAccessKeyId",
+    "awsSecretAccessKey",
+    "imageMirrorPassword",
+    "metricsClientKey",
+    "metricsPassword",
+    "rabbitmqPassword",
+    "rabbitmqUsername",
+)
+
+
 def from_files(project: Path, stack: str) -> StackConfig:
     """The config as the files give it, with no backend and no passphrase: secrets stay encrypted."""
+    typed = as_typed(project, stack)
+    if typed.environments:
+        raise ConfigError([Problem("environment", "may set keys that only Pulumi can read. Use `from_pulumi`")])
+    return of_layers(_layers(project, stack, typed, typed.values), typed.problems)
+
+
+def as_typed(project: Path, stack: str) -> stackfile.StackFile:
     path = stackfile.path_of(project, stack)
     if not path.is_file():
         raise ConfigError([Problem(path.name, f"is not in {path.parent}. Check --stack and --cwd")])
-    typed = stackfile.read(project, stack)
-    return validate(typed.values, typed.problems)
+    return stackfile.read(project, stack)
 
 
 def from_pulumi(project: Path, stack: str, values: Mapping[str, str], secret: Collection[str]) -> StackConfig:
     """The config as Pulumi resolved it, checked against the files for what YAML changed on the way."""
     resolved = {key: SecretStr(value) if key in secret else value for key, value in values.items()}
-    return validate(resolved, stackfile.read(project, stack).problems)
+    typed = stackfile.read(project, stack)
+    return of_layers(_layers(project, stack, typed, resolved), typed.problems)
+
+
+def without_secrets(project: Path, stack: str, typed: stackfile.StackFile, *, made_by_hand: bool) -> StackConfig:
+    """With `made_by_hand`, as for an export, a secret that is required counts as set."""
+    try:
+        return of_layers(_layers(project, stack, typed, typed.values), typed.problems)
+    except ConfigError as error:
+        lacking = [each.key for each in error.problems if made_by_hand and each.key in _MADE_BY_HAND]
+    assumed = {f"{stackfile.NAMESPACE}:{key}": fields.Encrypted() for key in lacking}
+    return of_layers(_layers(project, stack, typed, assumed | typed.values), typed.problems)
+
+
+@contextmanager
+def naming_files(project: Path, stack: str) -> Iterator[None]:
+    """For the problems that only a chart or a mirror reveals: adds the file that set each value."""
+    try:
+        yield
+    except ConfigError as error:
+        with suppress(ConfigError):  # The file itself may be what is wrong.
+            typed = stackfile.read(project, stack)
+            error = ConfigError(map(_layers(project, stack, typed, typed.values).located, error.problems))
+        raise error from None
+
+
+def _layers(project: Path, stack: str, typed: stackfile.StackFile, values: Mapping[str, Any]) -> Layers:
+    return layered(values, typed.inherited, stackfile.path_of(project, stack).name)
 
 
 def validate(raw: Mapping[str, Any], known_problems: Collection[Problem] = ()) -> StackConfig:
+    return of_layers(layered(raw), known_problems)
+
+
+def layered(raw: Mapping[str, Any], inherited: Collection[str] = (), stack_file: str = "") -> Layers:
     values = {key: _decoded(key, value) for key, value in _ours(raw)}
-    problems = [*known_problems, *_nested_secrets(values)]
-    explained = tuple(problem.key for problem in problems)
+    return Layers.of(values, [key for key, _ in _ours(dict.fromkeys(inherited))], stack_file)
+
+
+def of_layers(layers: Layers, known_problems: Collection[Problem] = ()) -> StackConfig:
+    values = {key: _decoded(key, value) for key, value in layers.values.items()}
+    problems = list(_nested_secrets(values))
+    explained = {problem.key for problem in (*known_problems, *problems)}
     config = None
     try:
         config = StackConfig.model_validate(values, by_name=False)
     except ValidationError as error:
         problems += [found for found in map(_explain, error.errors()) if found.key not in explained]
-    failed = {problem.key for problem in problems}
+    failed = explained | {problem.key for problem in problems}
     problems += [found for found in rules.problems(config or _valid_part(values, failed)) if found.key not in failed]
-    if problems or config is None:
-        raise ConfigError(problems)
+    if known_problems or problems or config is None:
+        raise ConfigError([*known_problems, *map(layers.located, problems)])
     return config
 
 
@@ -61,7 +117,7 @@ def _ours(raw: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
         namespace, _, name = key.partition(":")
         if namespace == stackfile.NAMESPACE:
             yield name, value
-        elif namespace.lower() == "kubernetes" or name in _KEYS:
+        elif namespace.lower().replace("_", "-") in ("kubernetes", stackfile.NAMESPACE) or name in _KEYS:
             yield key, value
 
 
@@ -69,10 +125,13 @@ def _decoded(key: str, value: object) -> object:
     """Pulumi passes a map or a list as JSON, and any single value as text."""
     if isinstance(value, bool):
         return json.dumps(value)
-    if isinstance(value, str) and value.startswith(("{", "[")) and key != "kubernetes:kubeconfig":
-        with suppress(ValueError):
-            return json.loads(value)
-    return value
+    try:
+        if isinstance(value, str) and value.startswith(("{", "[")) and key != "kubernetes:kubeconfig":
+            with suppress(json.JSONDecodeError):
+                return fields.from_json(value)
+        return fields.shallow(value)
+    except ValueError as error:
+        raise ConfigError([Problem(key, str(error))]) from None
 
 
 def _nested_secrets(values: Json) -> Iterator[Problem]:
@@ -91,7 +150,7 @@ def _explain(error: ErrorDetails) -> Problem:
     key = ".".join(str(step) for step in error["loc"] if step != "[key]")
     match error["type"]:
         case "missing":
-            message = f"is required. Run `pulumi config set {'--path ' * ('.' in key)}{key} VALUE`"
+            message = f"is required. Run `pulumi config set {'--path ' if '.' in key else ''}{key} VALUE`"
         case "extra_forbidden":
             message = f"is not a known key. {_suggestion(key)}"
         case "value_error":
@@ -111,6 +170,8 @@ def _suggestion(key: str) -> str:
     namespace, _, name = key.rpartition(":")
     if namespace and name in _KEYS:
         return f"Did you mean {stackfile.NAMESPACE}:{name}?"
+    if "." in namespace:
+        return "Put a space after its colon"
     by_spelling = {path.lower(): path for path in sorted(known)}
     same_name = [path for path in sorted(known) if path.lower().endswith((f".{key.lower()}", f":{key.lower()}"))]
     similar = [by_spelling[path] for path in difflib.get_close_matches(key.lower(), by_spelling, n=1)]
@@ -126,10 +187,12 @@ def _valid_part(values: Json, failed: Collection[str]) -> StackConfig:
     for key, companions in _COMPANIONS.items():
         if key in bad or bad & companions:
             valid = {name: value for name, value in valid.items() if name != key and name not in companions}
-    if bad & {"components", "secretStore"}:
+    if bad & {"components", "secretStore", "airm", *_COMPANIONS["airm"]}:
         # Which credentials the agent needs, and the operator's version, are then unknown.
         valid = {
-            key: value for key, value in valid.items() if key != "gpu" and not key.startswith(("aws", "secretStore"))
+            key: value
+            for key, value in valid.items()
+            if key != "gpu" and not key.startswith(("airm", "aws", "secretStore"))
         }
         valid["components"] = {"agent": {"mode": "external"}}
     return StackConfig.model_validate(placeholders | {key: value for key, value in valid.items() if value})

@@ -52,6 +52,8 @@ class Metrics(Model):
     """The labels by which the site's Prometheus picks its PodMonitors."""
     namespace: fields.Namespace = "airm-metrics"
     """Where the forwarder and the built-in store run."""
+    idle_preemption: bool = False
+    """Give Kaiwo this cluster's GPU use, so that projects can have their idle workloads pre-empted."""
     built_in: BuiltInStore = BuiltInStore()
 
     @property
@@ -60,7 +62,7 @@ class Metrics(Model):
 
     @property
     def needs_namespace(self) -> bool:
-        return self.runs_forwarder or self.store == "built-in"
+        return self.runs_forwarder or self.store == "built-in" or self.idle_preemption
 
     @property
     def user(self) -> str | None:

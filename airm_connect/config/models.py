@@ -1,11 +1,12 @@
 """The stack config."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import create_model
+from pydantic import Field, create_model
 from pydantic.alias_generators import to_snake
 
 from airm_connect.config import fields
+from airm_connect.config.airm import Airm, AirmSecrets, BrokerTls
 from airm_connect.config.base import Model
 from airm_connect.config.gpu import DEFAULT_GPU, Gpu
 from airm_connect.config.metrics import Metrics, MetricsSecrets
@@ -25,6 +26,11 @@ else:
     _ByPart = create_model("ByPart", __base__=Model, **{to_snake(key): (PartSettings, DEFAULTS) for key in PARTS})
 
 
+def qualified(organization: str | None, stack: str) -> str:
+    """A stack's name as Pulumi needs it."""
+    return f"{organization}/{stack}" if organization and "/" not in stack else stack
+
+
 class Components(_ByPart):
     """A field for each part."""
 
@@ -33,20 +39,22 @@ class Components(_ByPart):
         return settings
 
 
-class StackConfig(MetricsSecrets, AwsKeys, Site):
+class StackConfig(AirmSecrets, MetricsSecrets, AwsKeys, Site):
     cluster_name: fields.ClusterName
     """What AIRM calls the cluster; it feeds the agent and the exporter. Unique across AIRM, ignoring case."""
     rabbitmq_host: fields.Broker
-    """AIRM's broker, as pods reach it: `host`, `host:port` or `amqp://host:port`."""
+    """AIRM's broker, as pods reach it: `host`, `host:port` or, with TLS, `amqps://host:port`."""
     rabbitmq_port: fields.Port | None = None
-    """The broker's port, if `rabbitmqHost` names none. The default is 5672."""
+    """The broker's port, if `rabbitmqHost` names none. The default is 5672, or 5671 with TLS."""
     rabbitmq_preflight: bool = True
-    """Try the credentials on the broker before an `up`, from the machine that runs it. AMQP is unencrypted."""
+    """Try the credentials on the broker before an `up`, from the machine that runs it."""
+    rabbitmq_tls: BrokerTls = BrokerTls()
     rabbitmq_username: fields.ClusterId | None = None
-    """The `cluster-id` from AIRM's "Connect a cluster". Required unless `secretStore` supplies it,
-    or the agent is `external`."""
+    """The `cluster-id` from AIRM's "Connect a cluster". Required unless `airm.register` or `secretStore`
+    supplies it, or the agent is `external`."""
     rabbitmq_password: fields.ClusterSecret | None = None
     """The `cluster-secret` from the same dialog, as a secret. Required whenever `rabbitmqUsername` is."""
+    airm: Airm = Airm()
     secret_store: SecretStore | None = None
     metrics: Metrics = Metrics()
     gpu: Gpu = DEFAULT_GPU
@@ -54,7 +62,18 @@ class StackConfig(MetricsSecrets, AwsKeys, Site):
     components: Components = Components()
     accept: Annotated[tuple[fields.Consent, ...], fields.LISTED] = ()
     """The tokens of the losses that you agree to, as preflight prints them. An unused one is ignored."""
+    organization: (
+        Annotated[str, fields.matching(r"\w[\w.-]*", "must be an organisation's name, with no slash")] | None
+    ) = None
+    """The stack's organisation in Pulumi Cloud, for our commands. The default is Pulumi's default one."""
+    profiles: dict[str, Any] = Field(default_factory=dict)
+    """Only in Pulumi.yaml: named sets of keys, for stacks to extend."""
+    extends: Annotated[tuple[fields.Text, ...], fields.LISTED] = ()
+    """The profiles that the stack builds on. They merge deeply, in order, under its own keys."""
+
+    def qualified(self, stack: str) -> str:
+        return qualified(self.organization, stack)
 
     @property
     def broker(self) -> fields.Address:
-        return fields.Address(self.rabbitmq_host.host, self.rabbitmq_host.port or self.rabbitmq_port or AMQP_PORT)
+        return self.rabbitmq_host.with_port(self.rabbitmq_port)

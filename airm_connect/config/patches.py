@@ -14,8 +14,8 @@ _NEEDS = {"add": "value", "replace": "value", "test": "value", "copy": "from", "
 def _body(value: object) -> dict[str, Any] | list[dict[str, Any]]:
     if isinstance(value, str):
         try:
-            value = json.loads(value)
-        except (ValueError, RecursionError):
+            value = fields.from_json(value)
+        except json.JSONDecodeError:
             raise ValueError("is text, but not JSON. Write it as YAML, with no | or quotes before it") from None
     if isinstance(value, dict) and value:
         return value

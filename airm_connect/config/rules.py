@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from airm_connect.config.models import StackConfig
 from airm_connect.errors import Problem
+from airm_connect.kube.manifests import dig, leaves
 from airm_connect.parts.registry import EVERY_PART, PARTS
 
 
@@ -13,6 +14,10 @@ def problems(config: StackConfig) -> Iterator[Problem]:
         yield from part.config_problems(config)
     for part in PARTS.values():
         yield from part.settings_problems(config.components.of(part))
+        for path, value in leaves(part.when_doubled) if config.policy.high_availability else ():
+            if value is True and dig(config.components.of(part).values, *path) is False:
+                message = "must stay on with policy.highAvailability, or both replicas would act. Remove it"
+                yield Problem(f"components.{part.key}.values.{'.'.join(path)}", message)
 
 
 def _mirror_problems(config: StackConfig) -> Iterator[Problem]:

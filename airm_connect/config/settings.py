@@ -7,6 +7,7 @@ from pydantic import Field
 from airm_connect.config import fields
 from airm_connect.config.base import Model
 from airm_connect.config.patches import Patch
+from airm_connect.config.policy import Policy
 
 AMQP_PORT = 5672
 
@@ -40,7 +41,7 @@ class Inference(Model):
 
 
 class Site(Model):
-    """What every component shares: the cluster, and its way to the outside."""
+    """What every component shares: the cluster, its way to the outside, and its rules."""
 
     context: Annotated[fields.Text, Field(alias="kubernetes:context")]
     """The kubeconfig context of the cluster. The current context is never assumed."""
@@ -72,6 +73,7 @@ class Site(Model):
     """The login to it, which becomes a pull secret for each part."""
     image_mirror_password: fields.Password | None = None
     """Its password, as a secret."""
+    policy: Policy = Policy()
 
     @property
     def has_proxy(self) -> bool:

@@ -29,6 +29,7 @@ class Report:
     stops: list[str]
     """Some of the reasons why `up` would not get that far."""
     pods: dict[str, list[str] | None]
+    exported: bool = False
 
     def of(self, cause: Cause) -> list[Change]:
         return [change for change in self.changes if change.cause == cause]
@@ -78,7 +79,7 @@ def _summary(report: Report) -> str:
         width = max(len(row[0]) for row in rows)
         lines += ["", *(row[0].ljust(width) + "".join(cell.rjust(10) for cell in row[1:]) for row in rows)]
     if report.stops:
-        lines += ["", "`pulumi up` would stop: see Obstacles below."]
+        lines += ["", f"`{'airm-connect export' if report.exported else 'pulumi up'}` would stop: see Obstacles below."]
     if any(not change.by_up for change in report.changes):
         lines += ["", f"`pulumi up` leaves some drift. To undo it: airm-connect repair --stack {report.stack}"]
     return "\n".join(lines)
@@ -111,7 +112,7 @@ def _sections(report: Report) -> Iterator[tuple[str, str]]:
 
 
 def _lines(change: Change) -> Iterator[str]:
-    yield f"{_SIGNS[change.action]} {change.label}" + " (`up` leaves this)" * (not change.by_up)
+    yield f"{_SIGNS[change.action]} {change.label}" + ("" if change.by_up else " (`up` leaves this)")
     yield from (f"    {line}" for field in change.fields for line in field_lines(field))
 
 

@@ -7,7 +7,7 @@ from airm_connect.parts.registry import EVERY_PART, PARTS
 
 
 def _implied(need: Need) -> set[Need]:
-    """What is certain to be there once `need` is. A bundle of CRDs waits for no other part."""
+    """What is certain to be there once `need` is. A bundle of CRDs waits for no controller."""
     part = PARTS[need.part]
     if need.stage == "crds" and part.crds:
         return set()

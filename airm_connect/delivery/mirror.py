@@ -16,7 +16,7 @@ _CARRY_IN = """\
 What else to carry in. Download each for the platform and Python version that will run `pulumi up`.
 
 1. The Pulumi CLI, 3.125 or later: https://www.pulumi.com/docs/install/versions/
-2. Helm 3, 3.8 or later: https://github.com/helm/helm/releases
+2. Helm, 3.8 or later: https://github.com/helm/helm/releases
 3. Pulumi's plugins:
 {plugins}
 4. The wheels. In the project's folder:

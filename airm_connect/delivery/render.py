@@ -20,12 +20,15 @@ def objects(config: StackConfig, staging: Staging) -> Iterator[Json]:
 
 def of(plan: Plan, skip: tuple[steps.Step, ...] = ()) -> Iterator[Json]:
     """In an order that could be applied, with secrets masked."""
-    homes = [step for step in plan.steps if isinstance(step, steps.Namespace)]
-    # Parts that share a namespace get the most permissive of their levels.
-    by_level = sorted(homes, key=lambda step: get_args(PodSecurity).index(step.pod_security))
-    namespaces = {step.namespace: step for step in by_level}
-    for step in (*namespaces.values(), *(step for step in plan.steps if step not in (*homes, *skip))):
+    for step in (step for step in in_order(plan) if isinstance(step, steps.Namespace) or step not in skip):
         for obj in plan_objects.of(step, plan.project):
             if isinstance(step, steps.Object):
                 obj = annotations.applied(obj, step.handling, step.install.settings.timeout_seconds)
             yield obj if obj["kind"] == CRD else masked(obj)
+
+
+def in_order(plan: Plan) -> list[steps.Step]:
+    """Each namespace comes first and once. Parts that share one get the most permissive of their levels."""
+    homes = [step for step in plan.steps if isinstance(step, steps.Namespace)]
+    by_level = sorted(homes, key=lambda step: get_args(PodSecurity).index(step.pod_security))
+    return [*{step.namespace: step for step in by_level}.values(), *(step for step in plan.steps if step not in homes)]

@@ -12,6 +12,8 @@ class Kind(NamedTuple):
     level: Level
     meaning: str
     fix: str
+    unconfirms: bool = False
+    """The check was configured and could not be made."""
 
 
 KINDS = {
@@ -22,6 +24,7 @@ KINDS = {
         "stop", "A check timed out, or a read that it needs failed.", "Run it again, with a longer --timeout."
     ),
     "part-missing": Kind("stop", "No controller of a required part runs.", "Run `pulumi up`."),
+    "release-failed": Kind("stop", "Helm's last install or upgrade of a part did not finish.", "Run `pulumi up`."),
     "api-missing": Kind("stop", "A CRD is gone, so whatever watches it exits every few minutes.", "Run `pulumi up`."),
     "image-pull": Kind("stop", "A node cannot pull an image.", "Check imageMirror, its login and the node's proxy."),
     "pod-down": Kind(
@@ -39,10 +42,24 @@ KINDS = {
         "KaiwoQueueConfig kaiwo is missing or failed, so AIRM's projects fail.",
         "See Kaiwo's log, and restart it.",
     ),
+    "idle-source": Kind(
+        "warn",
+        "A project asks that its idle workloads be pre-empted, and Kaiwo has no source of GPU use.",
+        "Set metrics.idlePreemption to true.",
+    ),
     "device-config": Kind(
         "stop",
         "There is no DeviceConfig, or the operator refuses it.",
         "Run `pulumi up` if it is gone, or `airm-connect repair` if it was edited. Otherwise correct what it reports.",
+    ),
+    "node-assigned": Kind(
+        "stop",
+        "The operator still counts a node to another DeviceConfig, and so refuses this one whole.",
+        "Make sure that the node matches one pool only. Then restart the operator: `kubectl rollout restart deployment "
+        "-n kube-amd-gpu -l app.kubernetes.io/name=gpu-operator-charts`, in its own namespace if that differs.",
+    ),
+    "no-pool": Kind(
+        "stop", "No DeviceConfig selects a GPU node.", "Label it for one of gpu.pools, or add its kind to gpu.nodes."
     ),
     "no-gpu-nodes": Kind(
         "warn", "No node is labelled as having an AMD GPU.", "Scale the pool up, or check NFD and gpu.tolerations."
@@ -51,6 +68,11 @@ KINDS = {
         "stop",
         "A node offers fewer GPUs than its labels predict.",
         "Check its device plugin's pod and log, and its driver.",
+    ),
+    "gpu-labels": Kind(
+        "stop",
+        "A node lacks amd.com/gpu.* labels that AIRM, Kaiwo and AIM Engine read.",
+        "Check the node labeller's pod, and that the DeviceConfig turns it on.",
     ),
     "gpu-naming": Kind(
         "warn", "A node offers GPUs under a name that AIRM does not count.", "Use resourceNamingStrategy single."
@@ -77,12 +99,20 @@ KINDS = {
         "Set gpu.distribution or gpu.kubeletRoot, and restart the exporter.",
     ),
     "store-unreachable": Kind(
-        "warn", "The store does not answer this machine.", "Pass --query-url, or try from the cluster with --probe."
+        "warn",
+        "The store does not answer this machine.",
+        "Pass --query-url, or try from the cluster with --probe.",
+        True,
     ),
     "store-refuses": Kind(
         "stop",
         "The store answers, but not with a query's result.",
         "Check metrics.queryUrl, the tenant and the credentials.",
+    ),
+    "quota-metrics": Kind(
+        "warn",
+        "The store lacks AIRM's own quota metrics, so its quota charts are empty.",
+        "Have AIRM's administrator scrape port 9009 of its API into this store.",
     ),
     "samples-stale": Kind("stop", "The store has no fresh samples from a node.", "See the forwarder's log."),
     "samples-doubled": Kind(
@@ -93,9 +123,18 @@ KINDS = {
         "Something on the way changes names or labels that AIRM queries.",
         "Have the forwarder honour labels, and add no prefix or suffix.",
     ),
-    "broker-unreachable": Kind("warn", "RabbitMQ does not answer this machine.", "Try from the cluster with --probe."),
+    "broker-unreachable": Kind(
+        "warn", "RabbitMQ does not answer this machine.", "Try from the cluster with --probe.", True
+    ),
+    "broker-certificate": Kind(
+        "stop",
+        "The broker's certificate is not trusted, or is for another name.",
+        "Set rabbitmqTls.ca and rabbitmqTls.serverName.",
+    ),
     "broker-password": Kind(
-        "stop", "RabbitMQ refuses the cluster id or its secret.", 'Set both again from AIRM\'s "Connect a cluster".'
+        "stop",
+        "RabbitMQ refuses the cluster id or its secret.",
+        "Restore the secret, or have the broker's administrator set another. AIRM's dialog would make a new cluster.",
     ),
     "broker-vhost": Kind(
         "stop",
@@ -106,6 +145,10 @@ KINDS = {
         "stop",
         "The agent logs that it cannot publish or consume.",
         "Read its log, and restart it once the broker is right.",
+    ),
+    "agent-command": Kind("warn", "The agent could not carry out a command of AIRM's.", "Read its log."),
+    "log-short": Kind(
+        "warn", "The agent's log has just been rotated, and holds no heartbeat yet.", "Run it again in a minute.", True
     ),
     "heartbeat": Kind(
         "stop",
@@ -131,12 +174,25 @@ KINDS = {
         "See them with `airm-connect diff`. `pulumi up` would make them.",
     ),
     "airm-unreachable": Kind(
-        "warn", "AIRM's API does not answer this machine, or refuses the token.", "Check --airm-url and AIRM_TOKEN."
+        "warn",
+        "AIRM's API does not answer this machine, or refuses the token.",
+        "Do as the evidence says. --airm-url and AIRM_TOKEN override the stack's keys.",
+        True,
     ),
     "airm-status": Kind(
         "stop",
-        "AIRM does not know the cluster, or does not call it healthy.",
-        "Check that no other cluster has this name, in any letter case.",
+        "AIRM has had no heartbeat in five minutes.",
+        "Check that the agent's broker is this AIRM's, and the nodes' clocks.",
+    ),
+    "airm-unknown": Kind(
+        "stop",
+        "AIRM has no record with the agent's cluster id.",
+        "Check AIRM's URL. If the record was deleted, register again.",
+    ),
+    "airm-name-taken": Kind(
+        "stop",
+        "Another record holds the cluster's name, so AIRM drops its heartbeats.",
+        "Choose another clusterName, or delete the other record in AIRM.",
     ),
     "airm-metrics": Kind(
         "stop", "AIRM finds no GPU metrics for the cluster.", "Have its administrator check PROMETHEUS_URL."
@@ -159,7 +215,8 @@ def skipped(reason: str, follows: tuple[str, ...] = ()) -> Finding:
 
 def markdown() -> str:
     rows = "".join(
-        f"| `{code}` | {STATUS[kind.level]} | {kind.meaning} | {kind.fix} |\n" for code, kind in KINDS.items()
+        f"| `{code}` | {'unconfirmed' if kind.unconfirms else STATUS[kind.level]} | {kind.meaning} | {kind.fix} |\n"
+        for code, kind in KINDS.items()
     )
     return (
         "# Troubleshooting\n\n<!-- Generated by `python -m airm_connect.findings.catalogue`. -->\n\n"

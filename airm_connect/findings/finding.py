@@ -40,10 +40,15 @@ def obstacle(subject: str, message: str, fix: str, *, stands: bool) -> Finding:
     return Finding("warn" if stands else "stop", subject, message, fix)
 
 
+FORBIDDEN = "forbidden"
+
+
 def forbidden(subject: str, unchecked: str, cause: Exception, *, may_install: bool) -> Finding:
     """For a denied read that guards a run. A login that may not install gets no further than a preview anyway."""
     message = f"Not checked: {unchecked} ({cause})."
-    return Finding("stop" if may_install else "warn", subject, message, "Allow these credentials that read.")
+    return Finding("stop" if may_install else "warn", subject, message, "Allow these credentials that read.").tied(
+        FORBIDDEN
+    )
 
 
 def few(names: Collection[str], limit: int = 3) -> str:

@@ -1,57 +1,68 @@
-"""The Kubernetes API as plain JSON, through the official client's kubeconfig and authentication."""
+"""The Kubernetes API as plain JSON. Every request is safe to repeat, and is repeated while its fault may pass."""
 
+import itertools
 import json
-import urllib.request
+import random
+import re
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from http import HTTPStatus
 from typing import TYPE_CHECKING, Any, Self
+from urllib.parse import urlencode
 
 import urllib3
-from kubernetes import client
 
 from airm_connect.config.fields import reveal
 from airm_connect.errors import ConnectError, Unreachable
-from airm_connect.kube import kubeconfigs
-from airm_connect.kube.manifests import Json
+from airm_connect.kube import discovery
+from airm_connect.kube.manifests import Json, dig
+from airm_connect.kube.transport import Transport
 
 if TYPE_CHECKING:  # The models take a fifth of a second to import, and the providers need none.
     from airm_connect.config.settings import Site
 
 FIELD_MANAGER = "airm-connect"
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+REQUEST_SECONDS = 180
 
 _JSON = "application/json"
 _METADATA = f"{_JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 _METADATA_LIST = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
-_TIMEOUTS = (5, 90)
+_ATTEMPTS = 10
+_ATTEMPTS_AT_FIRST = 4
+"""While the server has never answered, a wrong address is the likelier cause."""
+_LASTING = re.compile("webhook|error trying to reach service|dial tcp")
+"""A 5xx that tells of a pod, and not of the API server."""
+_MISCONFIGURED = re.compile("CERTIFICATE_VERIFY_FAILED|Tunnel connection failed: 4|authentication (failed|methods)")
 
 
 class ApiError(ConnectError):
-    def __init__(self, status: int, message: str, reason: str = "") -> None:
+    def __init__(self, status: int, message: str, reason: str = "", *, passing: bool = False) -> None:
         super().__init__(message)
         self.status = status
         self.reason = reason or message
         """The server's own words."""
         self.forbidden = status == HTTPStatus.FORBIDDEN
+        self.passing = passing
+        """It says nothing of the object, only that the server was in trouble."""
+        self.repeated = False
+
+
+class _Passing(Exception):
+    def __init__(self, error: ConnectError, retry_after: str = "") -> None:
+        self.error, self.pause = error, float(retry_after) if retry_after.isdigit() else 0
 
 
 class Api:
-    def __init__(self, context: str, kubeconfig: str | None = None) -> None:
-        self.context = context
-        # urllib3 repeats only idempotent requests.
-        retries = urllib3.Retry(2, backoff_factor=0.3, status_forcelist=(429, 503, 504), raise_on_status=False)
-        configuration = client.Configuration()
-        configuration.retries = retries
-        configuration.connection_pool_maxsize = 64
-        # As in kubectl and Pulumi, HTTP_PROXY alone is not for an HTTPS server.
-        configuration.proxy = urllib.request.getproxies().get("https")
-        self._client = kubeconfigs.connect(configuration, context, kubeconfig)
-        self.server: str = configuration.host
+    def __init__(self, context: str, kubeconfig: str | None = None, seconds: float = REQUEST_SECONDS) -> None:
+        """`seconds` is the most that one request may take, with all its repeats."""
+        self.context, self._seconds, self._answered = context, seconds, False
+        self._transport = Transport(context, kubeconfig)
+        self.server = self._transport.server
 
     @classmethod
-    def of(cls, site: "Site") -> Self:
-        return cls(site.context, reveal(site.kubeconfig or ""))
+    def of(cls, site: "Site", seconds: float = REQUEST_SECONDS) -> Self:
+        return cls(site.context, reveal(site.kubeconfig or ""), seconds)
 
     def get(self, path: str, accept: str = _JSON, **query: str) -> Json | None:
         """None if there is no such object, or no such kind."""
@@ -71,16 +82,23 @@ class Api:
     ) -> list[Json]:
         """Every object of a collection; none if the kind is not served."""
         items: list[Json] = []
-        query["limit"] = "500"
-        while page := self.get(path, _METADATA_LIST if metadata_only else _JSON, **query):
+        query["limit"] = "250" if slim else "500"
+        accept = _METADATA_LIST if metadata_only else _JSON
+        page = self.get(path, accept, **query)
+        while page:
             items += map(slim or dict, page["items"] or ())
-            if not (token := page["metadata"].get("continue")):
-                break
-            query["continue"] = token
+            token = page["metadata"].get("continue")
+            del page  # Before the next is read, since one can take a hundred megabytes.
+            page = token and self.request("GET", path, accept=accept, query=query | {"continue": token})
         return items
 
     def create(self, path: str, obj: Json) -> Json:
-        return self.request("POST", path, obj, query={"fieldManager": FIELD_MANAGER})
+        try:
+            return self.request("POST", path, obj, query={"fieldManager": FIELD_MANAGER})
+        except ApiError as error:
+            if error.status == HTTPStatus.CONFLICT and error.repeated:  # An earlier try made it, and lost its reply.
+                return self.request("GET", f"{path}/{obj['metadata']['name']}")
+            raise
 
     def patch(self, path: str, changes: Json) -> Json:
         query = {"fieldManager": FIELD_MANAGER}
@@ -99,8 +117,11 @@ class Api:
                 raise
 
     def watch(self, path: str, since: str, *, metadata_only: bool = False) -> Iterator[Json]:
-        query = {"watch": "true", "resourceVersion": since}
-        response = self._send("GET", path, None, {"Accept": _METADATA if metadata_only else _JSON}, query, None)
+        query = urlencode({"watch": "true", "resourceVersion": since})
+        headers = {"Accept": _METADATA if metadata_only else _JSON}
+        response = self._transport.send("GET", f"{path}?{query}", None, headers, None)
+        if response.status != HTTPStatus.OK:
+            raise ApiError(response.status, f"WATCH {path}: {response.reason}")
         return map(json.loads, response)
 
     def request(
@@ -114,52 +135,83 @@ class Api:
         query: dict[str, str] | None = None,
     ) -> Json:
         headers = {"Accept": accept, "Content-Type": content_type}
-        with self._answering():
-            answer: Json = json.loads(self._send(method, path, body, headers, query or {}, _TIMEOUTS).data)
+        answer: Json = self._persisting(method, path, query or {}, body, headers, json.loads, self._seconds)
         return answer
 
     def text(self, path: str, **query: str) -> str:
         """A log, or a page that a pod serves."""
-        with self._answering():
-            return str(self._send("GET", path, None, {"Accept": "*/*"}, query, (5, 10)).data.decode(errors="replace"))
+        page = self._persisting("GET", path, query, None, {"Accept": "*/*"}, bytes, min(self._seconds, 30))
+        return str(page.decode(errors="replace"))
 
     def touch(self, path: str, accept: str) -> None:
         """Have the server build a document, without downloading it."""
-        with self._answering():
-            self._send("GET", path, None, {"Accept": accept, "Range": "bytes=0-0"}, {}, _TIMEOUTS).close()
+        self._persisting("GET", path, {}, None, {"Accept": accept, "Range": "bytes=0-0"}, bytes, self._seconds)
 
-    @contextmanager
-    def _answering(self) -> Iterator[None]:
-        try:
-            yield
-        except (urllib3.exceptions.HTTPError, OSError, ValueError) as error:
-            cause = getattr(error, "reason", error)
-            raise Unreachable(f"Context {self.context} does not answer at {self.server}: {cause}") from None
-
-    def _send(
+    def _persisting(
         self,
         method: str,
         path: str,
+        query: Json,
         body: object,
         headers: Json,
-        query: Json,
-        timeouts: tuple[int, int] | None,
+        read: Callable[[bytes], Any],
+        seconds: float,
     ) -> Any:
-        method, url, headers, _, _ = self._client.param_serialize(
+        deadline, target = time.monotonic() + seconds, f"{path}?{urlencode(query)}".rstrip("?")
+        for attempt in itertools.count(1):
+            patience = max(min(seconds / 3, deadline - time.monotonic()), 0.1)  # So that a stalled try is not the last.
+            try:
+                return self._once(method, target, body, headers, read, patience)
+            except ApiError as error:
+                error.repeated = attempt > 1
+                raise
+            except _Passing as fault:
+                pause = fault.pause or min(0.05 * 2**attempt, 2) * random.uniform(0.8, 1.2)
+                if (
+                    attempt >= (_ATTEMPTS if self._answered else _ATTEMPTS_AT_FIRST)
+                    or time.monotonic() + pause > deadline
+                ):
+                    raise fault.error from None
+            time.sleep(pause)
+        return None
+
+    def _once(
+        self, method: str, target: str, body: object, headers: Json, read: Callable[[bytes], Any], seconds: float
+    ) -> Any:
+        try:
+            response = self._transport.send(method, target, body, headers, seconds)
+            self._answered, content = True, response.data
+            if response.status < HTTPStatus.MULTIPLE_CHOICES:
+                return read(content)
+            status = json.loads(content) if response.headers.get("Content-Type", "").startswith(_JSON) else None
+        except (urllib3.exceptions.HTTPError, OSError, ValueError) as error:
+            cause = "the reply is not the API server's" if isinstance(error, json.JSONDecodeError) else error
+            silence = Unreachable(f"Context {self.context} does not answer at {self.server}: {cause}")
+            raise (silence if _MISCONFIGURED.search(str(error)) else _Passing(silence)) from None
+        raise self._fault(
             method,
-            path,
-            query_params=list(query.items()),
-            header_params=headers,
-            auth_settings=["BearerToken"],
+            target.partition("?")[0],
+            response,
+            dig(status, "message") if dig(status, "kind") == "Status" else None,
         )
-        response = self._client.call_api(method, url, headers, body, _request_timeout=timeouts).response
-        if response.status == HTTPStatus.UNAUTHORIZED:
-            raise Unreachable(f"The cluster of context {self.context} refused its credentials. Log in again")
-        if response.status >= HTTPStatus.BAD_REQUEST:
-            is_json = response.headers.get("Content-Type", "").startswith(_JSON)
-            reason = json.loads(response.data).get("message") if is_json else response.reason
-            raise ApiError(response.status, f"{method} {path}: {reason}", reason)
-        return response
+
+    def _fault(self, method: str, path: str, response: urllib3.BaseHTTPResponse, message: str | None) -> Exception:
+        """`message` is from a Status, which only the API server sends. It marks its other answers with an audit id."""
+        code, reason = response.status, message or response.reason or ""
+        own = message or "Audit-Id" in response.headers or (code == HTTPStatus.NOT_FOUND and self._lacks_kind(path))
+        troubled = code >= HTTPStatus.INTERNAL_SERVER_ERROR and (
+            not own or bool(message and not _LASTING.search(message))
+        )
+        if not own and code == HTTPStatus.NOT_FOUND:
+            return _Passing(Unreachable(f"{method} {path}: a gateway before {self.server} answers 404"))
+        passing = troubled or code in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+        error = ApiError(code, f"{method} {path}: {reason}", reason, passing=passing)
+        return _Passing(error, response.headers.get("Retry-After", "")) if passing else error
+
+    def _lacks_kind(self, path: str) -> bool:
+        """For a gateway that drops the API server's headers."""
+        named = re.match(r"/apis/([^/]+)/([^/]+)(?:/namespaces/[^/]+)?/([^/]+)", path)
+        return bool(named and named.groups() not in {each[:3] for each in discovery.served(self)})
 
 
 def cluster_uid(api: Api) -> str:

@@ -4,9 +4,8 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any, NamedTuple
-
-from kubernetes.utils.quantity import parse_quantity
 
 from airm_connect.kube import documents
 from airm_connect.kube.manifests import Json
@@ -22,6 +21,12 @@ _DROPPED_WHEN_ZERO = re.compile(
     "host(Network|PID|IPC|Port)|readOnly|stdin(Once)?|tty|paused|publishNotReadyAddresses|insecureSkipTLSVerify"
     "|globalDefault|nodePort|(initialDelay|minReady)Seconds"
 )
+
+
+_SUFFIXES = {
+    **{suffix: Decimal(1000) ** power for power, suffix in enumerate(("n", "u", "m", "", *"kMGTPE"), -3)},
+    **{f"{prefix}i": Decimal(1024) ** power for power, prefix in enumerate("KMGTPE", 1)},
+}
 
 
 class Item(NamedTuple):
@@ -132,9 +137,14 @@ def _stored_alike(live: Any, wanted: Any, path: Path) -> bool:
     if live is None:
         return wanted == "" or (wanted == 0 and bool(_DROPPED_WHEN_ZERO.fullmatch(str(path[-1]))))
     if {"requests", "limits", "hard", "sizeLimit", "divisor"} & set(path[-2:]):
-        with suppress(ValueError, TypeError, ArithmeticError):
-            return bool(parse_quantity(wanted) == parse_quantity(live))
+        with suppress(KeyError, ArithmeticError):
+            return _amount(wanted) == _amount(live)
     return False
+
+
+def _amount(quantity: object) -> Decimal:
+    number = str(quantity).rstrip("numkKMGTPEi")
+    return Decimal(number) * _SUFFIXES[str(quantity).removeprefix(number)]
 
 
 def pruned(value: Any, earlier: Any, wanted: Any, path: Path = ()) -> Any:

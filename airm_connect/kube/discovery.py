@@ -1,13 +1,22 @@
 """The resources that a cluster serves."""
 
-from typing import NamedTuple
+import re
+from typing import TYPE_CHECKING, NamedTuple
 
-from airm_connect.kube.api import Api
 from airm_connect.kube.manifests import Json
 
+if TYPE_CHECKING:
+    from airm_connect.kube.api import Api
 # Kubernetes 1.29 has only the beta.
 _AGGREGATED = ",".join(
     f"application/json;g=apidiscovery.k8s.io;v={version};as=APIGroupDiscoveryList" for version in ("v2", "v2beta1")
+)
+
+
+# For when there is no cluster to ask.
+_CLUSTER_WIDE = re.compile(
+    r"Cluster\w+|\w+Class|\w+WebhookConfiguration|\w+AdmissionPolicy(Binding)?|APIService|CSIDriver|FlowSchema"
+    r"|CustomResourceDefinition|Namespace|PersistentVolume|PriorityLevelConfiguration"
 )
 
 
@@ -33,7 +42,7 @@ def resource_of(obj: Json, resources: list[Resource]) -> Resource | None:
     group, _, version = obj["apiVersion"].rpartition("/")
     kind = obj["kind"]
     if not group:  # Every cluster serves these, so `served` leaves them out.
-        return Resource("", version, f"{kind.lower()}s", kind, kind != "Namespace")
+        return Resource("", version, f"{kind.lower()}s", kind, not _CLUSTER_WIDE.fullmatch(kind))
     return next((each for each in resources if (each.group, each.version, each.kind) == (group, version, kind)), None)
 
 
@@ -46,7 +55,8 @@ def any_version_of(obj: Json, resources: list[Resource]) -> Resource | None:
 def placed(obj: Json, namespace: str, resources: list[Resource]) -> Json:
     """In the namespace where Helm puts it. Charts leave that out, and give one to cluster-wide objects."""
     metadata = {key: value for key, value in obj["metadata"].items() if key != "namespace"}
-    if (resource := any_version_of(obj, resources)) is None or resource.namespaced:
+    resource = any_version_of(obj, resources)
+    if resource.namespaced if resource else not _CLUSTER_WIDE.fullmatch(obj["kind"]):
         metadata["namespace"] = obj["metadata"].get("namespace") or namespace
     return obj | {"metadata": metadata}
 
@@ -62,7 +72,7 @@ def defined_by(crd: Json) -> list[Resource]:
     ]
 
 
-def served(api: Api) -> list[Resource]:
+def served(api: "Api") -> list[Resource]:
     """Outside the core group, each group's preferred version first."""
     return [
         Resource(

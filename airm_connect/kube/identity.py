@@ -7,7 +7,7 @@ linger to wave the next mistake through.
 import os
 
 from airm_connect.errors import ConnectError
-from airm_connect.kube.marks import Mark
+from airm_connect.kube.marks import EXPORT, Mark
 
 REBIND = "AIRM_REBIND"
 RECLAIM = "AIRM_RECLAIM"
@@ -25,16 +25,42 @@ def reclaiming(uid: str) -> bool:
     return os.environ.get(RECLAIM, "").strip() == uid
 
 
-def require_same_cluster(context: str, remembered_uid: str, uid: str) -> None:
-    if uid != remembered_uid:
-        raise WrongCluster(
-            f"Context {context} points at cluster {uid}, but this stack belongs to cluster {remembered_uid}. "
-            f"Point it back. If the cluster was rebuilt, run `{REBIND}={uid} pulumi up --refresh`."
+def require_same_cluster(context: str, remembered_uid: str, uid: str, *, refreshing: bool = False) -> None:
+    if uid == remembered_uid:
+        return
+    message = (
+        f"Context {context} points at cluster {uid}, but this stack belongs to cluster {remembered_uid}. "
+        f"Point it back. If the cluster was rebuilt, run `{REBIND}={uid} pulumi up --refresh`."
+    )
+    if refreshing:  # Pulumi refreshes every resource at once, so others may have been dropped before this is heard.
+        message += (
+            " If this refresh skipped its preview, it has dropped resources from the state: point the context back, "
+            f"and run `{RECLAIM}={remembered_uid} pulumi up`."
         )
+    raise WrongCluster(message)
+
+
+def require_no_export(mark: Mark | None) -> None:
+    """No variable gets past this, since Flux or Argo CD would undo whatever a run did."""
+    if mark and mark.owner == EXPORT:
+        raise WrongCluster(
+            f"This cluster is managed from Git, by the export of stack {mark.stack}. Change it with "
+            "`airm-connect export`, or remove that export first, as docs/gitops.md describes."
+        )
+
+
+def require_exportable(claim: Mark | None, stack: str) -> None:
+    if claim and claim.owner != EXPORT:
+        raise WrongCluster(
+            f"Stack {claim.stack} has connected this cluster with Pulumi. To manage it from Git, destroy that first."
+        )
+    if claim and claim.stack != stack:
+        raise WrongCluster(f"This cluster has the export of stack {claim.stack}. Use that stack, or another context.")
 
 
 def require_claim(claim: Mark | None, token: str | None, uid: str) -> None:
     """`token` is the stack's, if it has made a claim."""
+    require_no_export(claim)
     if (claim.owner if claim else None) == token:
         return
     reclaim = f"`{RECLAIM}={uid} pulumi up`"

@@ -9,12 +9,17 @@ POD_SECURITY_LABEL = "pod-security.kubernetes.io/enforce"
 MANAGED_BY = {"app.kubernetes.io/managed-by": "airm-connect"}
 
 
-def namespace_object(name: str, pod_security: PodSecurity) -> Json:
+def namespace_object(name: str, pod_security: PodSecurity, metadata: Json | None = None) -> Json:
     labels = MANAGED_BY | {POD_SECURITY_LABEL: pod_security}
-    return merge(manifest("v1", "Namespace", name), {"metadata": {"labels": labels}})
+    return merge(manifest("v1", "Namespace", name), {"metadata": merge(metadata or {}, {"labels": labels})})
 
 
-def needs_raising(live: Json, level: PodSecurity) -> bool:
-    """Someone else's namespace stays as it is. Ours gets the most that any of its parts needs."""
+def update(live: Json, wanted: Json) -> Json | None:
+    """None for someone else's namespace, which stays as it is. Ours keeps the highest level that a part needs."""
     labels, levels = live["metadata"].get("labels", {}), get_args(PodSecurity)
-    return MANAGED_BY.items() <= labels.items() and labels.get(POD_SECURITY_LABEL) in levels[: levels.index(level)]
+    if not MANAGED_BY.items() <= labels.items():
+        return None
+    entries = dict(wanted["metadata"]["labels"])
+    if labels.get(POD_SECURITY_LABEL) not in levels[: levels.index(entries[POD_SECURITY_LABEL])]:
+        del entries[POD_SECURITY_LABEL]
+    return wanted | {"metadata": wanted["metadata"] | {"labels": entries}}

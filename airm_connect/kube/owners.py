@@ -8,20 +8,30 @@ from typing import Any, Literal, NamedTuple
 from airm_connect.kube.api import FIELD_MANAGER
 from airm_connect.kube.manifests import Json, merge
 
+EXPORTED = "airm-connect/export"
+"""The annotation on each object of an export. It names the part's release, as if Helm had installed that."""
+
 
 class Owner(NamedTuple):
-    tool: Literal["Argo CD", "Flux", "OLM", "Helm", "plain manifests"]
+    tool: Literal["Argo CD", "Flux", "OLM", "Helm", "an export", "plain manifests"]
     name: str = ""
     """Its application, or its release as namespace/name."""
 
     def __str__(self) -> str:
         return f"{self.tool} ({self.name})" if self.name else self.tool
 
+    def is_release(self, release: str) -> bool:
+        return self.tool in ("Helm", "an export") and self.name == release
+
 
 def owner_of(obj: Json) -> Owner:
     """The label managed-by=Helm means nothing: Argo CD renders it too."""
     metadata = obj["metadata"]
     annotations, labels = metadata.get("annotations") or {}, metadata.get("labels") or {}
+    release = annotations.get("meta.helm.sh/release-name")
+    helm = release and Owner("Helm", f"{annotations.get('meta.helm.sh/release-namespace')}/{release}")
+    if EXPORTED in annotations:  # A CRD outlives its export, and Helm may have taken it over since.
+        return helm or Owner("an export", annotations[EXPORTED])
     if "argocd.argoproj.io/tracking-id" in annotations or "argocd-controller" in _managers(obj):
         return Owner("Argo CD", annotations.get("argocd.argoproj.io/tracking-id", "").partition(":")[0])
     for controller in ("helm", "kustomize"):
@@ -32,9 +42,7 @@ def owner_of(obj: Json) -> Owner:
         return Owner("OLM", package.partition("/")[2])
     if "olm.owner" in labels or labels.get("olm.managed") == "true":
         return Owner("OLM", labels.get("olm.owner", ""))
-    if release := annotations.get("meta.helm.sh/release-name"):
-        return Owner("Helm", f"{annotations.get('meta.helm.sh/release-namespace')}/{release}")
-    return Owner("plain manifests")
+    return helm or Owner("plain manifests")
 
 
 def applied_by_us(obj: Json) -> bool:
@@ -44,6 +52,14 @@ def applied_by_us(obj: Json) -> bool:
 
 def applied_by_pulumi(obj: Json) -> bool:
     return any(manager.startswith("pulumi-kubernetes") for manager in _managers(obj))
+
+
+def is_exported(obj: Json) -> bool:
+    return owner_of(obj).tool == "an export"
+
+
+def applied_by_a_stack(obj: Json) -> bool:
+    return applied_by_pulumi(obj) or is_exported(obj)
 
 
 def set_with_kubectl(live: Json) -> Json:

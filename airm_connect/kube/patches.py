@@ -30,6 +30,9 @@ class Patch:
             patched = _merged(patched, self.body)
         for number, operation in enumerate(self.body if isinstance(self.body, list) else ()):
             try:
+                if operation["op"] == "prepend":  # Ours alone. RFC 6902 cannot add to a list that may be missing.
+                    rest = jsonpointer.resolve_pointer(patched, operation["path"], None) or []
+                    operation = operation | {"op": "add", "value": [operation["value"], *rest]}
                 patched = jsonpatch.apply_patch(patched, [_copy(operation)], in_place=True)
             except (jsonpatch.JsonPatchException, jsonpointer.JsonPointerException, TypeError):
                 # Not the library's message, which quotes the object and so perhaps a secret.

@@ -13,7 +13,9 @@ MASK = "[secret]"
 _SECRET_NAME = re.compile(
     r"(?i)(pass(word|wd|phrase)|token|(api|access|secret|private)[-_]?key|credentials?(-digest)?|(^|_|client)secret)$"
 )
-_LOGIN = re.compile(r"(?<=://)[^/\s]*:[^/\s]*(?=@)|^[^\s/:@]+:[^\s/@]+(?=@[\w.-]+(:\d+)?/?$)")
+_LOGIN = re.compile(
+    r"(?<=://)[^/\s]*:[^/\s]*(?=@)|(?:(?<=http://)|(?<=https://))[^/\s]+(?=@)|^[^\s/:@]+:[^\s/@]+(?=@[\w.-]+(:\d+)?/?$)"
+)
 _SECRET_FLAG = re.compile(r"(?i)^--?[\w.-]*(password|token|api-?key)=.|PRIVATE KEY-----")
 
 
@@ -32,8 +34,8 @@ class Redactor:
         match data:
             case {"kind": "Secret"}:
                 return data | {key: MASK for key in ("data", "stringData") if data.get(key)}
-            case {"name": str(variable), "value": value}:
-                return data | {"value": self.value(value, variable)}
+            case {"name": str(variable), "value": _}:
+                return {key: self.value(each, variable if key == "value" else key) for key, each in data.items()}
             case dict():
                 return {key: self.value(value, key) for key, value in data.items()}
             case list():

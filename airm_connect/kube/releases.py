@@ -3,9 +3,10 @@
 import base64
 import gzip
 import json
+from http import HTTPStatus
 from typing import NamedTuple
 
-from airm_connect.kube.api import Api
+from airm_connect.kube.api import Api, ApiError
 from airm_connect.kube.manifests import Json
 
 _WAS = "airm-connect/was"
@@ -25,6 +26,14 @@ class Release(NamedTuple):
     @property
     def path(self) -> str:
         return f"/api/v1/namespaces/{self.namespace}/secrets/sh.helm.release.v1.{self.name}.v{self.revision}"
+
+
+class Deleted(ApiError):
+    """A release was listed and its record has gone since, so what was concluded from the list no longer holds."""
+
+    def __init__(self, release: Release) -> None:
+        message = f"Helm's record of {release.id} was deleted while the cluster was being read. Run the command again"
+        super().__init__(HTTPStatus.NOT_FOUND, message)
 
 
 def latest(api: Api, namespace: str | None = None) -> dict[str, Release]:
@@ -54,15 +63,17 @@ def ever_deployed(api: Api, release: Release) -> bool:
 
 def record(api: Api, release: Release) -> Json:
     """Its `config` holds the release's values, which may be secret."""
-    stored = api.request("GET", release.path)["data"]["release"]
-    decoded: Json = json.loads(gzip.decompress(base64.b64decode(base64.b64decode(stored))))
+    if not (secret := api.get(release.path)):
+        raise Deleted(release)
+    decoded: Json = json.loads(gzip.decompress(base64.b64decode(base64.b64decode(secret["data"]["release"]))))
     return decoded
 
 
 def forget(api: Api, release: str) -> None:
     """Helm no longer knows the release, given as namespace/name, and its objects stay."""
     namespace, _, name = release.partition("/")
-    for each in records(api, namespace, name):
+    # The newest last, so that a run that is cut off here still finds the right manifest.
+    for each in sorted(records(api, namespace, name), key=lambda each: int(each["metadata"]["labels"]["version"])):
         api.delete(f"/api/v1/namespaces/{namespace}/secrets/{each['metadata']['name']}")
 
 

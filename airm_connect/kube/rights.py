@@ -15,7 +15,7 @@ class Right(NamedTuple):
     resource: str
 
     def __str__(self) -> str:
-        return f"{self.verb} {self.resource}" + f".{self.group}" * bool(self.group)
+        return f"{self.verb} {self.resource}.{self.group}".removesuffix(".")
 
     def granted(self, api: Api) -> bool:
         resource, _, subresource = self.resource.partition("/")

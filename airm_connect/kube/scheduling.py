@@ -13,7 +13,8 @@ def obstacle(pod: Json, node: Json) -> str:
     terms = dig(pod, "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms")
     if terms and not any(_meets(term, labels) for term in terms):
         return "labels that its node affinity does not match"
-    for taint in (*(dig(node, "spec", "taints") or ()), *[_CORDON] * bool(dig(node, "spec", "unschedulable"))):
+    cordon = [_CORDON] if dig(node, "spec", "unschedulable") else []
+    for taint in (*(dig(node, "spec", "taints") or ()), *cordon):
         # Kubernetes sets its other taints while a node is unwell, which passes.
         lasts = not taint["key"].startswith("node.kubernetes.io/") or taint["key"] == _CORDON["key"]
         if lasts and taint["effect"] != "PreferNoSchedule" and not _tolerated(taint, pod.get("tolerations") or []):

@@ -3,13 +3,12 @@
 import base64
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from airm_connect import airm
-from airm_connect.kube import discovery, evidence, marks, releases, workloads
+from airm_connect.kube import discovery, evidence, marks, releases, slim, workloads
 from airm_connect.kube.api import CRDS, Api, ApiError
 from airm_connect.kube.installed import Installed
 from airm_connect.kube.manifests import Json, dig
@@ -37,8 +36,10 @@ _WHERE_ALLOWED = {
     "role_bindings": f"{_RBAC}/rolebindings",
     "leases": "/apis/coordination.k8s.io/v1/leases",
     "storage_classes": "/apis/storage.k8s.io/v1/storageclasses",
+    "network_policies": "/apis/networking.k8s.io/v1/networkpolicies",
 }
 
+_SLIM = {"nodes": slim.node, "endpoint_slices": slim.endpoint_slice}
 LISTED = (*_COLLECTIONS.values(), *_WHERE_ALLOWED.values(), CRDS, "/api/v1/secrets")
 """The path of every collection that a view lists."""
 
@@ -72,6 +73,7 @@ class View:
     storage_classes: list[Json] = field(default_factory=list)
     unread: tuple[str, ...] = ()
     """The resources that the caller may not list. They are empty here, which proves nothing."""
+    network_policies: list[Json] = field(default_factory=list)
 
     @property
     def uid(self) -> str:
@@ -84,6 +86,9 @@ class View:
         return any(
             (each.group, each.plural) == (group, plural) and version in ("*", each.version) for each in self.served
         )
+
+    def serves_any(self, api_version: str) -> bool:
+        return any(f"{each.group}/{each.version}" == api_version for each in self.served)
 
     def controllers(self, signature: Signature) -> list[Json]:
         return evidence.controllers(signature, self.deployments, self._status_writers, self.leases)
@@ -125,14 +130,23 @@ class View:
 
     def may_find(self, path: str) -> Json | None:
         """For advice, which is not worth a permission."""
-        with suppress(ApiError):
+        try:
             return self.get(path)
-        return None
+        except ApiError as error:
+            if not error.forbidden:
+                raise
+            return None
 
     def find(self, obj: Json) -> Json | None:
         """The cluster's copy of an object."""
         resource = discovery.resource_of(obj, self.served)
         return self.get(resource.path_of(obj)) if resource else None
+
+    def listed(self, resource: discovery.Resource) -> list[Json] | None:
+        """Every object of a kind, if the view has them."""
+        paths = {path: name for name, path in (_COLLECTIONS | _WHERE_ALLOWED).items() if name != "leases"}
+        name = paths.get(resource.path())
+        return getattr(self, name) if name and name.replace("_", "") not in self.unread else None
 
     def fetch(self, plural: str, namespace: str, name: str) -> Json | None:
         """One object of the core group."""
@@ -156,7 +170,7 @@ def read(api: Api) -> View:
     # Alone and first, so that a cluster that does not answer costs one timeout.
     version = api.request("GET", "/version")["gitVersion"]
     with ThreadPoolExecutor(16) as pool:
-        collections = {name: pool.submit(api.items, path) for name, path in _COLLECTIONS.items()}
+        collections = {name: pool.submit(api.items, path, slim=_SLIM.get(name)) for name, path in _COLLECTIONS.items()}
         optional = {name: pool.submit(_where_allowed, api, path) for name, path in _WHERE_ALLOWED.items()}
         crds = pool.submit(api.items, CRDS, metadata_only=True)
         served, marked = pool.submit(discovery.served, api), pool.submit(marks.read, api)

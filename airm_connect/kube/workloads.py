@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from airm_connect.kube.api import Api
 from airm_connect.kube.manifests import Json, dig, name_of
+
+if TYPE_CHECKING:  # The post-renderer needs no client, and starts for every release.
+    from airm_connect.kube.api import Api
 
 
 def pod_path(pod: Json) -> str:
@@ -17,6 +20,15 @@ def template(obj: Json) -> Json | None:
         return None
     found: Json | None = dig(obj, "spec", "template") or dig(obj, "spec", "jobTemplate", "spec", "template")
     return found
+
+
+def pod_annotations(workload: Json | None) -> Json:
+    return dig(workload, "spec", "template", "metadata", "annotations") or {}
+
+
+def annotating_pods(annotations: Json) -> Json:
+    """A patch for a workload, which restarts its pods if it changes one."""
+    return {"spec": {"template": {"metadata": {"annotations": annotations}}}}
 
 
 def is_transient(obj: Json) -> bool:
@@ -44,16 +56,21 @@ def variables(workload: Json) -> dict[str, Json]:
     return {entry["name"]: entry for container in containers(workload) for entry in container.get("env") or ()}
 
 
+def is_gpu(resource: str) -> bool:
+    """Whole, or a partition. AMD's Network Operator offers amd.com/nic."""
+    return bool(re.fullmatch(r"amd\.com/(gpu\w*|[a-z]px_nps\d+)", resource))
+
+
 def asks_for_gpu(pod: Json) -> bool:
     limits = (item for each in pod["spec"]["containers"] for item in (dig(each, "resources", "limits") or {}).items())
-    return any(name.startswith("amd.com/") and count != "0" for name, count in limits)
+    return any(is_gpu(name) and count != "0" for name, count in limits)
 
 
 def is_available(deployment: Json) -> bool:
     return bool(dig(deployment, "status", "availableReplicas"))
 
 
-def why_stuck(api: Api, namespace: str, release: str) -> Iterator[str]:
+def why_stuck(api: "Api", namespace: str, release: str) -> Iterator[str]:
     """Each pod of a release that is not ready, and each that could not be created."""
     pods = api.items(f"/api/v1/namespaces/{namespace}/pods")
     # Kaiwo's scheduler runs outside its release's namespace.

@@ -2,6 +2,7 @@
 
 from airm_connect.charts.sources import Manifest
 from airm_connect.kube.signature import Signature
+from airm_connect.parts.kit import flows
 from airm_connect.parts.kit.part import Part
 
 _MANIFEST = Manifest(
@@ -25,4 +26,6 @@ PART = Part(
         never_reconciles=("clusterqueues.kueue.x-k8s.io",),  # Kueue writes the status of the workloads that it admits.
     ),
     serves="kaiwo",
+    flows=(flows.webhook(9443),),
+    doubles=("*",),
 )

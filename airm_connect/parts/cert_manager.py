@@ -6,13 +6,17 @@ from dataclasses import replace
 from airm_connect.charts.images import Mirror
 from airm_connect.charts.sources import Chart
 from airm_connect.config.settings import PartSettings, Site
-from airm_connect.kube.manifests import Json, merge, present
+from airm_connect.kube.manifests import Json, manifest, merge, present
+from airm_connect.kube.rights import Right, to
 from airm_connect.kube.signature import Signature, in_group
 from airm_connect.kube.view import View
-from airm_connect.parts.kit import image_mirror, proxy
+from airm_connect.parts.kit import flows, image_mirror, proxy
 from airm_connect.parts.kit.context import Context
+from airm_connect.parts.kit.flows import Flow
 from airm_connect.parts.kit.install import Install, namespace_of
 from airm_connect.parts.kit.part import Part
+
+_CHECK = "airm-connect-check"
 
 
 class CertManager(Part):
@@ -22,12 +26,23 @@ class CertManager(Part):
     def build(self, settings: PartSettings, site: Site) -> Install:
         keys = ("volumes", "volumeMounts")
         values, trust = proxy.controller_values(site, self.name, namespace_of(self, settings), keys)
-        return Install(self, settings, {"crds": {"enabled": True, "keep": True}} | values, before=trust.objects)
+        spec = {"secretName": _CHECK, "dnsNames": ["example.com"], "issuerRef": {"name": _CHECK}}
+        return Install(
+            self,
+            settings,
+            {"crds": {"enabled": True, "keep": True}} | values,
+            before=trust.objects,
+            # The chart's install hook makes the same check, but from a pod that has to start first.
+            hooks=("upgrade",),
+            admits=manifest("cert-manager.io/v1", "Certificate", _CHECK, namespace_of(self, settings), spec=spec),
+        )
 
     def mirrored(self, install: Install, mirror: Mirror, site: Site) -> Install:
-        hook = image_mirror.image_value(mirror, "quay.io/jetstack/cert-manager-startupapicheck")
-        values = present(startupapicheck=hook, **{"global": image_mirror.pull_secrets_value(mirror)})
+        values = present(**{"global": image_mirror.pull_secrets_value(mirror)})
         return replace(install, our_values=merge(install.our_values, values))
+
+    def rights(self, purpose: str) -> set[Right]:
+        return to("create", "cert-manager.io", "certificates") if purpose == "up" else set()
 
     def calls_out(self, view: View) -> Iterable[Json]:
         return view.controllers(self.signature)[:1]
@@ -57,4 +72,8 @@ PART = CertManager(
         webhooks=r"webhook\.cert-manager\.io",
     ),
     without_it="would stop renewing",
+    flows=(flows.webhook(10250, "https"), Flow("out", "ACME servers and DNS providers", (80, 443), proxied=True)),
+    doubles=("*",),
+    without_hooks="What needs its webhook comes in a later step, which waits for it.",
+    makes="the Secrets and ACME solver pods that cert-manager makes",
 )

@@ -12,8 +12,9 @@ from airm_connect.kube import versions
 from airm_connect.kube.manifests import Json
 from airm_connect.kube.signature import Signature, in_group
 from airm_connect.kube.view import View
-from airm_connect.parts.kit import proxy
+from airm_connect.parts.kit import flows, proxy
 from airm_connect.parts.kit.context import Context, Situation
+from airm_connect.parts.kit.flows import Flow
 from airm_connect.parts.kit.install import Install, namespace_of
 from airm_connect.parts.kit.part import Part
 
@@ -23,15 +24,21 @@ if TYPE_CHECKING:
 
 class ExternalSecrets(Part):
     def install(self, context: Context) -> Install:
-        return self.build(context.settings(self), context.config)
+        store = context.config.secret_store
+        ports = flows.port_of(store.vault.server) if store and store.vault else ()
+        return self.build(context.settings(self), context.config, ports)
 
-    def build(self, settings: PartSettings, site: Site) -> Install:
+    def build(self, settings: PartSettings, site: Site, more_ports: tuple[int, ...] = ()) -> Install:
         # The charts name oci.external-secrets.io, which the project has retired.
         image = {"image": {"repository": "ghcr.io/external-secrets/external-secrets"}}
         values = {"crds": {"annotations": KEEP}, **image, "webhook": image, "certController": image}
         keys = ("extraVolumes", "extraVolumeMounts")
         proxied, trust = proxy.controller_values(site, self.name, namespace_of(self, settings), keys)
-        return Install(self, settings, values | proxied, before=trust.objects)
+        # 80 is for a cloud's identity endpoint, and 8200 is Vault's usual port.
+        stores = Flow(
+            "out", "Secret managers", (80, 443, 8200, *more_ports), proxied=True, key="secretStore.vault.server"
+        )
+        return Install(self, settings, values | proxied, before=trust.objects, flows=(stores,))
 
     def observe(self, situation: Situation) -> Json:
         served = (api for api in APIS if situation.view.serves(f"{api}/externalsecrets"))
@@ -75,4 +82,7 @@ PART = ExternalSecrets(
         webhooks=r"validate\.\w+\.external-secrets\.io",
     ),
     without_it="would stop syncing",
+    flows=(flows.webhook(10250, "webhook"),),
+    doubles=("*external-secrets", "*-webhook"),  # The chart gives its cert-controller no leader election.
+    when_doubled={"leaderElect": True},
 )

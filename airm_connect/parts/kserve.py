@@ -10,7 +10,7 @@ from airm_connect.kube import versions
 from airm_connect.kube.manifests import Json, dig, merge, present
 from airm_connect.kube.signature import Signature, in_group
 from airm_connect.kube.view import View
-from airm_connect.parts.kit import advice
+from airm_connect.parts.kit import advice, flows
 from airm_connect.parts.kit.context import Context, Situation
 from airm_connect.parts.kit.install import Install
 from airm_connect.parts.kit.part import Need, Part
@@ -110,4 +110,6 @@ PART = KServe(
         webhooks=r"inferenceservice\.kserve-webhook-server\..*",
     ),
     serves="aimEngine",
+    flows=(flows.webhook(9443),),
+    doubles=("kserve-controller-manager",),
 )

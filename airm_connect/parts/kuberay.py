@@ -2,6 +2,7 @@
 
 from airm_connect.charts.sources import Chart
 from airm_connect.kube.signature import Signature, in_group
+from airm_connect.parts.kit.flows import Flow
 from airm_connect.parts.kit.part import Part
 
 _CHART = Chart("https://ray-project.github.io/kuberay-helm/", "kuberay-operator")
@@ -24,4 +25,7 @@ PART = Part(
         lease="ray-operator-leader",
     ),
     serves="kaiwo",
+    flows=(Flow("out", "Ray clusters' dashboards and Serve proxies", (8265, 8000)),),
+    doubles=("*",),
+    when_doubled={"leaderElectionEnabled": True},
 )

@@ -36,7 +36,7 @@ class Change(NamedTuple):
 def of(forecast: Forecast, redactor: Redactor) -> list[Change]:
     """Needs the state."""
     found = side_by_side(lambda step: list(_of_step(forecast, step, redactor)), forecast.plan.steps)
-    changes = [*(change for each in found for change in each), *_left_behind(forecast)]
+    changes = [*(change for each in found for change in each), *_left_behind(forecast), *_pruned(forecast)]
     # Parts may share a namespace.
     return list({(each.cause, each.label, str(each.fields)): each for each in changes}.values())
 
@@ -75,7 +75,8 @@ def _of_object(
     if drift:
         # Helm compares a custom resource only with its own record, and so never sees an edit.
         unseen = isinstance(step, steps.Release) and forecast.view.is_custom(obj)
-        yield change("drift", drift, by_up=rewritten and (not unseen or _is_someone_elses_revision(forecast, step)))
+        undone = rewritten and (not unseen or _is_someone_elses_revision(forecast, step))
+        yield change("drift", drift, by_up=undone or forecast.exported)
 
 
 def _drift(forecast: Forecast, step: steps.Step, outcome: Outcome, applied: Json | None) -> list[Difference]:
@@ -134,6 +135,16 @@ def _left_behind(forecast: Forecast) -> Iterator[Change]:
         if label not in planned and not written.retained and forecast.server.find(written.body):
             part = next(each for each in EVERY_PART if each.component_type == written.component and not each.serves)
             yield Change(part, "pending", "delete", label)
+
+
+def _pruned(forecast: Forecast) -> Iterator[Change]:
+    """The same for an export, whose charts' objects are its own too."""
+    if forecast.state and forecast.state.removable:
+        planned = {label_of(obj) for step in forecast.plan.steps for obj in forecast.objects(step)}
+        parts = {part.key: part for part in EVERY_PART}
+        for key, obj in forecast.state.removable:
+            if label_of(obj) not in planned and forecast.server.find(obj):
+                yield Change(parts[key], "pending", "delete", label_of(obj))
 
 
 def pods(view: View, changes: Iterable[Change]) -> dict[str, list[str] | None]:

@@ -6,11 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
+from airm_connect.airm import records
 from airm_connect.charts import contents
 from airm_connect.kube import differences, discovery, workloads
 from airm_connect.kube.api import ApiError
 from airm_connect.kube.comparison import as_applied
-from airm_connect.kube.manifests import CRD, Json, dig, label_of, revealed, secrets_in
+from airm_connect.kube.manifests import CRD, Json, dig, label_of, manifest, masked, revealed, secrets_in
 from airm_connect.kube.view import View
 from airm_connect.parts.kit.decision import Decision
 from airm_connect.parts.kit.install import Generated
@@ -65,14 +66,15 @@ def _look_for(view: View, wanted: Iterable[Json], crds: Iterable[str] = ()) -> L
         else:
             missing.append(label_of(obj))
     for (resource, namespace), group in collections.items():
-        # A cluster may have thousands of roles, and most collections have one object of ours.
+        # Most collections have one object of ours.
         query = {"fieldSelector": f"metadata.name={group[0]['metadata']['name']}"} if len(group) == 1 else {}
         try:
-            listed = view.items(resource.path(namespace=namespace), metadata_only=True, **query)
+            if (listed := view.listed(resource)) is None:
+                listed = view.items(resource.path(namespace=namespace), metadata_only=True, **query)
         except ApiError:
             unread.add(resource.plural)
             continue
-        names = {each["metadata"]["name"] for each in listed}
+        names = {each["metadata"]["name"] for each in listed if each["metadata"].get("namespace") == namespace}
         missing += (label_of(obj) for obj in group if obj["metadata"]["name"] not in names)
     return Lapse(tuple(missing), tuple(sorted(unread)))
 
@@ -139,6 +141,8 @@ def _lapse(step: steps.Step, plan: Plan, record: Record, view: View, releases: M
             text = contents.bundle_text(plan.project / step.file, install.namespace)
             outlines = contents.crd_outlines(text, install.skipped_crd_groups)
             return _look_for(view, (), (crd["metadata"]["name"] for crd in outlines))
+        case steps.Registration():
+            return _look_for(view, [manifest("v1", "Secret", records.SECRET, install.namespace)])
         case steps.Restart():
             return _look_for(view, [step.body])
     return _look_for(view, objects.of(step, plan.project))
@@ -154,6 +158,17 @@ def _signs_of_change(step: steps.Step, record: Record, view: View) -> Iterator[b
         yield not set(applied) <= {None, step.file.name}
     if isinstance(step, steps.Release) and (release := view.helm.get(install.release)):
         yield bool(differences.between(view.installed(release).values, revealed(install.values)))
-    if isinstance(step, steps.Object) and step.body["kind"] == "Secret" and (live := view.find(step.body)):
-        known = not any(isinstance(each, Generated) for each in secrets_in(step.body))
-        yield known and not as_applied(revealed(step.body)).get("data", {}).items() <= live.get("data", {}).items()
+    if isinstance(step, steps.Object | steps.Restart):
+        secrets = secrets_in(step.body)
+        if secrets and not any(isinstance(each, Generated) for each in secrets) and (live := view.find(step.body)):
+            held = set(_texts(live))
+            public = set(_texts(as_applied(masked(step.body))))
+            yield not set(_texts(as_applied(revealed(step.body)))) <= held | public
+
+
+def _texts(data: object) -> Iterator[str]:
+    if isinstance(data, dict | list):
+        for each in data.values() if isinstance(data, dict) else data:
+            yield from _texts(each)
+    elif isinstance(data, str):
+        yield data

@@ -43,6 +43,7 @@ class Forecast:
     due: Due
     state: State | None = None
     """A Pulumi program is not given its state, so preflight does without."""
+    exported: bool = False
     _outcomes: dict[steps.Step, list[Outcome]] = field(default_factory=dict)
     _crds: dict[steps.Step, list[CrdPair]] = field(default_factory=dict)
 
@@ -76,6 +77,10 @@ class Forecast:
         release = self.view.helm.get(step.install.release) if isinstance(step, steps.Release) else None
         return self.view.installed(release) if release else None
 
+    def upgrades(self, step: steps.Step) -> bool:
+        exported = self.exported and isinstance(step, steps.Release) and step.install.mark in self.view.marked
+        return self.due.runs(step) and bool(exported or self.installed(step))
+
     def objects(self, step: steps.Step) -> list[Json]:
         """A release that is not due keeps what it has, and is not rendered."""
         if step not in self.due and (installed := self.installed(step)):
@@ -84,7 +89,7 @@ class Forecast:
 
     def hooks(self, step: steps.Step) -> list[Json]:
         phase = "upgrade" if self.installed(step) and not self.adopts(step) else "install"
-        return self._placed(step, self.wanted[step].hooks(phase)) if self.due.runs(step) else []
+        return self._placed(step, self.wanted[step].hooks(phase)) if self.due.runs(step) and not self.exported else []
 
     def _placed(self, step: steps.Step, objects: list[Json]) -> list[Json]:
         if not isinstance(step, steps.Release):
@@ -94,6 +99,8 @@ class Forecast:
 
     def applied(self, step: steps.Step) -> dict[str, Json]:
         """What the stack last applied, by label. An adoption is an install to Helm, and so removes nothing."""
+        if self.exported:  # Nothing keeps the earlier objects of a step that has changed.
+            return {} if step in self.due.changed else {label_of(obj): obj for obj in self.objects(step)}
         if isinstance(step, steps.Release):
             installed = None if self.adopts(step) else self.installed(step)
             return {label_of(obj): obj for obj in installed.objects} if installed else {}
@@ -101,7 +108,7 @@ class Forecast:
 
     def rewrites(self, step: steps.Step, obj: Json) -> bool:
         """Whether `up` applies the object again, which also undoes any edit."""
-        if isinstance(step, steps.Release | steps.Namespace) or not self.state:
+        if isinstance(step, steps.Release | steps.Namespace) or self.exported or not self.state:
             return self.due.runs(step)
         applied = self.applied(step).get(label_of(obj))
         return not applied or bool(differences.between(comparable(as_applied(applied)), comparable(as_applied(obj))))
@@ -118,8 +125,9 @@ class Forecast:
         live, earlier = self.server.find(obj), [applied] if applied else []
         if isinstance(step, steps.Restart) and not live:
             return None
-        if isinstance(step, steps.Namespace) and live and not namespaces.needs_raising(live, step.pod_security):
-            return None
+        if isinstance(step, steps.Namespace) and live:
+            update = namespaces.update(live, obj)
+            return self.server.compare(update, live) if update and differences.overlaid(live, update) != live else None
         if isinstance(step, steps.Object | steps.Manifest) and live and self.rewrites(step, obj):
             earlier.append(owners.set_with_kubectl(live))
         if isinstance(step, steps.Object | steps.Manifest | steps.Restart) and live and not self.state:
@@ -143,11 +151,11 @@ class Forecast:
     def rewritten_crds(self, step: steps.Step) -> list[CrdPair]:
         """Those that exist and are the step's to write."""
         if step not in self._crds:
-            decision, release = self.decisions.get(step.install.part.key), owners.Owner("Helm", step.install.release)
+            decision = self.decisions.get(step.install.part.key)
             ours = {
                 crd["metadata"]["name"]
                 for crd in self.view.crds
-                if owners.applied_by_us(crd) or owners.owner_of(crd) == release
+                if owners.applied_by_us(crd) or owners.owner_of(crd).is_release(step.install.release)
             }.union(decision.leftover_crds if decision else ())
             wanted = [crd for crd in self.wanted[step].crds if crd["metadata"]["name"] in ours]
             found = side_by_side(lambda crd: self.view.get(f"{CRDS}/{crd['metadata']['name']}"), wanted)

@@ -15,7 +15,19 @@ from airm_connect.kube.manifests import Json, digest, label_of
 from airm_connect.parts.kit.install import Handling, Install
 from airm_connect.parts.kit.part import Need, Part
 from airm_connect.parts.registry import PARTS
-from airm_connect.plan.steps import Bundle, Manifest, Mark, Namespace, Object, Password, Release, Restart, Step
+from airm_connect.plan.steps import (
+    Bundle,
+    Manifest,
+    Mark,
+    Namespace,
+    Object,
+    Password,
+    Registration,
+    Release,
+    Restart,
+    Step,
+    Webhook,
+)
 
 Steps = tuple[Step, ...]
 
@@ -32,7 +44,7 @@ class Plan:
     def of(cls, installs: Sequence[Install], staging: Staging) -> Self:
         """`installs` holds each part after those that it needs."""
         builder = _Builder(staging, staging.stage_all(installs))
-        for install in sorted(installs, key=lambda install: not _starts_at_once(install)):
+        for install in installs:
             builder.add(install)
         return cls(staging.project, tuple(builder.steps), builder.provides)
 
@@ -52,24 +64,26 @@ class Plan:
 
 def _content(step: Step, project: Path) -> object:
     install = step.install
+    labels = [install.metadata] if install.metadata else []
     match step:
         case Namespace():
-            return step.namespace, step.pod_security
+            return step.namespace, step.pod_security, *labels
         case Bundle():
-            return lock.digest((project / step.file).read_bytes()), install.namespace, install.skipped_crd_groups
+            return (
+                lock.digest((project / step.file).read_bytes()),
+                install.namespace,
+                install.skipped_crd_groups,
+                *labels,
+            )
         case Release():
             return step.file.name, install.namespace, install.values, step.post_renderer
         case Manifest():
             return lock.digest((project / step.file).read_bytes()), install.digest
+        case Registration():
+            return step.record.cluster_name, install.namespace
         case Object() | Restart():
             return step.body
     return None
-
-
-def _starts_at_once(install: Install) -> bool:
-    """Bundles go after the marks of such parts, which let the first releases begin: Pulumi gives dynamic providers
-    four threads, and the bundles would hold all of those for many seconds."""
-    return bool(install.mark) and not (install.bundle or install.part.needs)
 
 
 @dataclass
@@ -89,9 +103,13 @@ class _Builder:
         homes = self._add(Namespace(install, stem, (), namespace, level) for stem, namespace, level in install.homes)
         ready = (*filter(None, [bundle]), *homes, *self._objects(install, install.before, homes))
         ready += self._prerequisites(part)
+        if install.record:  # Late, so that a run that fails elsewhere makes no record.
+            ready += self._add([Registration(install, "registration", ready, install.record)])
         for obj in install.chain:
             ready += self._objects(install, [obj], ready, gated=True)
         running = self._controller(install, ready)
+        if install.admits:
+            running += self._add([Webhook(install, part.name, running, install.admits)])
         running += self._objects(install, install.after, running, schema_from=bundle)
         running += self._objects(install, install.last, running)
         running += self._objects(install, install.kept, running, kept=True)
@@ -113,10 +131,12 @@ class _Builder:
         )
 
     def _bundle(self, install: Install) -> Bundle | None:
+        """Bundles go one at a time. Side by side they hold up the first releases, as Pulumi gives our providers four
+        threads, and on two cores runs eight operations in all."""
         if not install.bundle:
             return None
-        first = tuple(step for step in self.steps if isinstance(step, Mark) and _starts_at_once(step.install))
-        self.steps.append(bundle := Bundle(install, install.part.name, first, self.files[install.bundle]))
+        ahead = tuple(step for step in self.steps if isinstance(step, Bundle))[-1:]
+        self.steps.append(bundle := Bundle(install, install.part.name, ahead, self.files[install.bundle]))
         return bundle
 
     def _controller(self, install: Install, ready: Steps) -> Steps:
@@ -160,4 +180,4 @@ def _stem(obj: Json) -> str:
     """A part may have a pull secret of one name in its own namespace and in kube-system."""
     metadata = obj["metadata"]
     twin = obj.get("type") == "kubernetes.io/dockerconfigjson" and metadata["namespace"] == "kube-system"
-    return str(metadata["name"].removeprefix("airm-")) + "-kube-system" * twin
+    return str(metadata["name"].removeprefix("airm-")) + ("-kube-system" if twin else "")

@@ -1,17 +1,20 @@
 """Every part's install for a stack, and the passes that apply to all of them."""
 
+from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from airm_connect.config.settings import Site
-from airm_connect.kube import patches
-from airm_connect.kube.manifests import Json
-from airm_connect.parts.kit import image_mirror
+from airm_connect.kube import patches, workloads
+from airm_connect.kube.manifests import Json, digest, map_secrets, merge, secrets_in
+from airm_connect.parts.kit import image_mirror, policy
 from airm_connect.parts.kit.context import Context
 from airm_connect.parts.kit.decision import as_configured
 from airm_connect.parts.kit.install import Install
 from airm_connect.parts.kit.record import Facts
 from airm_connect.parts.registry import EVERY_PART, PARTS
+from airm_connect.plan import network
 
 if TYPE_CHECKING:
     from airm_connect.config.models import StackConfig
@@ -24,24 +27,49 @@ def on_empty_cluster(config: "StackConfig") -> Context:
 
 
 def of(context: Context) -> tuple[Install, ...]:
-    return finished(context.config, *(part.install(context) for part in EVERY_PART))
+    wanted = (part.install(context) for part in EVERY_PART)
+    installs = finished(context.config, *wanted, api_ports=context.facts.api_ports)
+    return tuple(map(_without_secrets, installs)) if context.facts.exported else installs
 
 
-def finished(site: Site, *installs: Install) -> tuple[Install, ...]:
-    """Those that are not left out, after every pass."""
-    return tuple(_mirrored(_patched(install), site) for install in installs if not install.left_out)
+def finished(site: Site, *installs: Install, api_ports: Collection[int] = ()) -> tuple[Install, ...]:
+    """Those that are not left out, after every pass. The post-renderer makes the same passes over a chart's objects.
+
+    The mirror follows the patches, to move their images too. The policy is last, to reach what the others add.
+    """
+    patched = (each.mapped(partial(patches.apply, patches=each.patches)) for each in installs if not each.left_out)
+    return tuple(_governed(_mirrored(install, site), site, api_ports) for install in patched)
 
 
-def _patched(install: Install) -> Install:
-    """Before the mirror, which then moves a patch's images too. The post-renderer patches a chart's objects."""
+def _without_secrets(install: Install) -> Install:
+    """The digest of a secret, which restarts a pod, becomes that of whatever else the part's Secrets hold."""
+    secrets = [obj for obj in install.objects if obj["kind"] == "Secret"]
+    supplied, stand_in = tuple(filter(secrets_in, secrets)), digest(secrets)
 
-    def each(objects: tuple[Json, ...]) -> tuple[Json, ...]:
-        return tuple(patches.apply(obj, install.patches) for obj in objects)
+    def public(obj: Json) -> Json:
+        annotations = workloads.pod_annotations(obj)
+        if not secrets_in(annotations):
+            return obj
+        return merge(obj, workloads.annotating_pods(map_secrets(annotations, lambda _: stand_in)))
 
-    before, chain, after, last, kept = map(
-        each, (install.before, install.chain, install.after, install.last, install.kept)
+    before, chain = (tuple(obj for obj in each if obj not in supplied) for each in (install.before, install.chain))
+    restarts = install.restarts and public(install.restarts)
+    return replace(install, before=before, chain=chain, restarts=restarts, supplied=supplied, password="").mapped(
+        public
     )
-    return replace(install, before=before, chain=chain, after=after, last=last, kept=kept)
+
+
+def _governed(install: Install, site: Site, api_ports: Collection[int]) -> Install:
+    if not site.policy.is_set:
+        return install
+    part = install.part
+    rules = policy.rules_for(site.policy, part.name, part.doubles)
+    if site.policy.network_policies:
+        policies = network.policies(install, network.table(install, site, api_ports))
+        install = replace(install, before=(*install.before, *policies))
+    if site.policy.high_availability:
+        install = replace(install, our_values=merge(install.our_values, part.when_doubled))
+    return part.governed(replace(install.mapped(rules.to_object), rules=rules), rules)
 
 
 def _mirrored(install: Install, site: Site) -> Install:

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from airm_connect.charts import contents
 from airm_connect.kube.manifests import Json, merge
-from airm_connect.kube.namespaces import namespace_object
 from airm_connect.plan.steps import Bundle, Manifest, Namespace, Object, Release, Step
 
 
@@ -14,20 +13,21 @@ def of(step: Step, project: Path) -> Iterator[Json]:
     install = step.install
     match step:
         case Namespace():
-            yield namespace_object(step.namespace, step.pod_security)
+            yield step.body
         case Bundle():
-            yield from contents.crds(project / step.file, install.namespace, install.skipped_crd_groups)
+            crds = contents.crds(project / step.file, install.namespace, install.skipped_crd_groups)
+            yield from map(install.labelled, crds)
         case Manifest():
             yield from contents.controller(project / step.file, install)
         case Release():
             for obj in contents.controller(project / step.file, install):
-                yield _with_restart(obj, install.restarts)
+                yield with_restart(obj, install.restarts)
             yield from contents.hooks(project / step.file, install)
         case Object():
             yield step.body
 
 
-def _with_restart(obj: Json, fields: Json | None) -> Json:
+def with_restart(obj: Json, fields: Json | None) -> Json:
     if fields and (obj["kind"], obj["metadata"]["name"]) == (fields["kind"], fields["metadata"]["name"]):
-        return merge(obj, {"spec": fields["spec"]})
+        return merge(obj, fields)
     return obj

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from airm_connect.kube.manifests import Json
-from airm_connect.kube.namespaces import PodSecurity
-from airm_connect.parts.kit.install import Handling, Install
+from airm_connect.kube.namespaces import PodSecurity, namespace_object
+from airm_connect.parts.kit.install import AirmRecord, Handling, Install
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,10 +28,21 @@ class Namespace(Step):
     namespace: str
     pod_security: PodSecurity
 
+    @property
+    def body(self) -> Json:
+        return namespace_object(self.namespace, self.pod_security, self.install.metadata)
+
 
 @dataclass(frozen=True, eq=False)
 class Password(Step):
     """Generated once, for the part's `Generated` secrets."""
+
+
+@dataclass(frozen=True, eq=False)
+class Registration(Step):
+    """The cluster's record in AIRM, and the Secret with its credentials."""
+
+    record: AirmRecord
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,5 +91,12 @@ class Object(Step):
 @dataclass(frozen=True, eq=False)
 class Restart(Step):
     """Fields that we set on a Deployment of the release."""
+
+    body: Json
+
+
+@dataclass(frozen=True, eq=False)
+class Webhook(Step):
+    """Waits until the release's webhook answers for this object."""
 
     body: Json

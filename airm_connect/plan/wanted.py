@@ -1,6 +1,5 @@
 """What a step holds for one cluster: rendered for its version and APIs, and with the secrets filled in."""
 
-import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,8 +10,7 @@ from pydantic import SecretStr
 from airm_connect.charts import contents, helm
 from airm_connect.errors import ConnectError
 from airm_connect.kube import manifests
-from airm_connect.kube.manifests import Json, dig, map_secrets
-from airm_connect.kube.namespaces import namespace_object
+from airm_connect.kube.manifests import Json, map_secrets
 from airm_connect.kube.view import View
 from airm_connect.parts.kit.install import Generated
 from airm_connect.plan import steps
@@ -32,25 +30,26 @@ class Wanted:
         step = self.step
         match step:
             case steps.Namespace():
-                return [namespace_object(step.namespace, step.pod_security)]
+                return [step.body]
             case steps.Object() | steps.Restart():
                 return [map_secrets(step.body, self._revealed)]
             case steps.Manifest():
                 return contents.controller(self.project / step.file, step.install)
-        return contents.post_processed([obj for obj in self._rendered if not _phases(obj)], step.install)
+        return contents.post_processed([obj for obj in self._rendered if not contents.phases(obj)], step.install)
 
     def hooks(self, phase: str) -> list[Json]:
         """Those of an `install` or of an `upgrade`."""
-        return [obj for obj in self._rendered if re.search(phase, _phases(obj))]
+        return [obj for obj in self._rendered if phase in self.step.install.hooks and phase in contents.phases(obj)]
 
     @cached_property
     def crds(self) -> list[Json]:
         """In outline."""
-        return contents.crd_outlines(self._text, self.step.install.skipped_crd_groups)
+        install = self.step.install
+        return list(map(install.labelled, contents.crd_outlines(self.text(), install.skipped_crd_groups)))
 
     def whole_crds(self, names: Collection[str]) -> list[Json]:
         """These take seconds to parse."""
-        return [crd for crd in contents.crds_in(self._text, mentioning=names) if crd["metadata"]["name"] in names]
+        return [crd for crd in contents.crds_in(self.text(), mentioning=names) if crd["metadata"]["name"] in names]
 
     def render(self, values: Json) -> str:
         """A release's chart with these values."""
@@ -63,10 +62,13 @@ class Wanted:
 
     @cached_property
     def _rendered(self) -> list[Json]:
-        return manifests.parse_all_but_crds(self._text) if isinstance(self.step, steps.Release) else []
+        if not isinstance(self.step, steps.Release):
+            return []
+        lacking = {api for api in contents.asked_apis(self.project / self.step.file) if not self.view.serves_any(api)}
+        return [obj for obj in manifests.parse_all_but_crds(self.text()) if not contents.presumes(obj, lacking)]
 
-    @cached_property
-    def _text(self) -> str:
+    def text(self) -> str:
+        """Helm runs once for it. Not a cached property, which before Python 3.12 would hold up every other step's."""
         install = self.step.install
         if isinstance(self.step, steps.Bundle):
             return contents.bundle_text(self.project / self.step.file, install.namespace)
@@ -82,7 +84,3 @@ class Wanted:
     def _revealed(self, secret: SecretStr) -> str:
         generated = isinstance(secret, Generated) and self.password and secret.given(self.password)
         return generated or secret.get_secret_value()
-
-
-def _phases(obj: Json) -> str:
-    return dig(obj, "metadata", "annotations", "helm.sh/hook") or ""

@@ -10,6 +10,7 @@ from airm_connect.findings.finding import Finding, few, obstacle
 from airm_connect.kube import marks, waiting, workloads
 from airm_connect.kube.comparison import Answer, Outcome, Server
 from airm_connect.kube.manifests import Json, dig, label_of, manifest, merge
+from airm_connect.kube.namespaces import POD_SECURITY_LABEL
 from airm_connect.kube.redaction import Redactor
 from airm_connect.parts.kit.part import Part
 from airm_connect.plan import steps
@@ -41,7 +42,12 @@ class Trial:
 def trials(forecast: Forecast) -> list[Trial]:
     server = forecast.server
     homes = (step for step in forecast.due_steps if isinstance(step, steps.Namespace))
-    relabelled = {step.namespace for step in homes if any(each.live for each in forecast.outcomes(step))}
+    relabelled = {
+        step.namespace
+        for step in homes
+        for outcome in forecast.outcomes(step)
+        if any(POD_SECURITY_LABEL in each.path for each in outcome.differences)
+    }
 
     def tried(step: steps.Step, outcome: Outcome) -> Trial:
         trial, namespace = _tried(server, step, outcome), outcome.wanted["metadata"].get("namespace")
@@ -91,16 +97,18 @@ def findings(tried: Iterable[Trial], redactor: Redactor) -> Iterator[Finding]:
     for (part, stands), refused in refusals.items():
         more = f" It refuses {len(refused) - 3} more." if len(refused) > 3 else ""
         message = "The API server refuses " + "; and ".join(each.rstrip(".") for each in refused[:3]) + f".{more}"
-        adapt = f", or change it with components.{part.key}.values or .patches" * part.from_upstream
-        yield obstacle(part.title, redactor.text(message), f"Have the cluster's policy allow it{adapt}.", stands=stands)
+        keys = f"`policy`, components.{part.key}.values or .patches" if part.from_upstream else "`policy`"
+        fix = f"Have the cluster's policy allow it, or meet it with the key {keys}."
+        yield obstacle(part.title, redactor.text(message), fix, stands=stands)
 
 
-def of_marks(forecast: Forecast) -> Iterator[Finding]:
+def of_marks(forecast: Forecast, metadata: Json) -> Iterator[Finding]:
     """The first thing that a run writes."""
     installs = (step.install for step in forecast.due_steps)
     if forecast.view.marked and all(each.mark in ("", *forecast.view.marked) for each in installs):
         return
     obj = manifest("v1", "ConfigMap", marks.NAME, marks.NAMESPACE, data={"dry-run": "{}"})
+    obj = merge(obj, {"metadata": metadata})
     if refusal := forecast.server.compare(obj, forecast.server.find(obj)).answer.refusal:
         message = f"The API server refuses {label_of(obj)}, which records what this stack owns: {refusal.rstrip('.')}."
         yield Finding("stop", "Cluster", message, "Have the cluster's policy allow that one object.")

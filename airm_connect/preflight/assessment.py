@@ -1,7 +1,7 @@
 """What preflight hands to the rest of the run."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from pydantic.alias_generators import to_snake
@@ -79,5 +79,5 @@ class Planned:
 
     def plan(self, staging: Staging) -> Plan:
         if (place := (staging.project, staging.stack)) not in self._plans:
-            self._plans[place] = Plan.of(self.installs, staging)
+            self._plans[place] = Plan.of(self.installs, replace(staging, folder=self.context.facts.chart_folder))
         return self._plans[place]

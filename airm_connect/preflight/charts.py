@@ -13,7 +13,7 @@ from airm_connect.kube.owners import Owner, applied_by_pulumi, owner_of
 from airm_connect.kube.view import View
 from airm_connect.parts.kit.install import Install
 from airm_connect.plan import steps
-from airm_connect.plan.forecast import Forecast
+from airm_connect.plan.forecast import Forecast, side_by_side
 from airm_connect.plan.graph import Plan
 from airm_connect.preflight import crds
 
@@ -47,11 +47,15 @@ def _findings(install: Install, chart: Path, kubernetes: str) -> Iterator[Findin
 
 
 def against_cluster(forecast: Forecast) -> Iterator[Finding]:
-    for step in forecast.due_steps:
-        install, pairs = step.install, forecast.rewritten_crds(step)
+    side_by_side(lambda step: forecast.wanted[step].text(), forecast.due_steps)  # Renders every chart.
+    rewritten = side_by_side(forecast.rewritten_crds, forecast.due_steps)
+    for step, pairs in zip(forecast.due_steps, rewritten, strict=True):
+        install = step.install
         yield from crds.stored_versions(install.part, install.version, _running(install, forecast.view), pairs)
         if isinstance(step, steps.Release | steps.Manifest):
             yield from _name_clashes(install, forecast.objects(step), forecast.view, adopts=forecast.adopts(step))
+        if forecast.upgrades(step):
+            yield from install.part.before_upgrade(forecast.view, install)
     yield from _unserved_kinds(forecast)
 
 
@@ -63,7 +67,7 @@ def _running(install: Install, view: View) -> str:
 
 def _name_clashes(install: Install, objects: list[Json], view: View, *, adopts: bool) -> Iterator[Finding]:
     """Kaiwo calls its role plain `manager-role`, as other kubebuilder projects may."""
-    ours = {Owner("Helm", install.release)}
+    ours = {Owner("Helm", install.release), Owner("an export", install.release)}
     if adopts and not isinstance(install.controller, Chart):
         ours.add(Owner("plain manifests"))
     existing = {"ClusterRole": view.cluster_roles, "ClusterRoleBinding": view.cluster_role_bindings}

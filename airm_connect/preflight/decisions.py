@@ -10,7 +10,7 @@ from airm_connect.config.settings import PartSettings
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import evidence, releases, versions, webhooks, workloads
 from airm_connect.kube.manifests import Json, dig, name_of
-from airm_connect.kube.owners import Owner, applied_by_us, owner_of
+from airm_connect.kube.owners import Owner, applied_by_us, is_exported, owner_of
 from airm_connect.kube.releases import Release
 from airm_connect.kube.signature import Signature
 from airm_connect.kube.view import View
@@ -67,6 +67,8 @@ class Decider:
     reclaiming: bool = False
     revision: int | None = None
     """In which the last run left its release."""
+    exported: bool = False
+    """The stack is applied from Git, and so has no Helm release."""
     findings: list[Finding] = field(default_factory=list)
 
     def decide(self) -> Decision:
@@ -89,9 +91,11 @@ class Decider:
     @cached_property
     def site_subcharts(self) -> tuple[str, ...]:
         """Where the site and our release both run one, ours stays: removing NFD would strip the nodes' labels."""
-        ours = Owner("Helm", f"{namespace_of(self.part, self.settings)}/{self.part.name}")
+        release = f"{namespace_of(self.part, self.settings)}/{self.part.name}"
         owners = {name: set(map(owner_of, self.view.controllers(each))) for name, each in self.part.subcharts.items()}
-        return tuple(name for name, found in owners.items() if found and ours not in found)
+        return tuple(
+            name for name, found in owners.items() if found and not any(each.is_release(release) for each in found)
+        )
 
     @property
     def _wanted(self) -> Decision:
@@ -107,7 +111,7 @@ class Decider:
         """The part's controllers or, for a part that has none, its CRDs unless we left them."""
         if self.part.controller:
             return self.view.controllers(self.part.signature)
-        return [crd for crd in self.view.crds_of(self.part.signature) if not applied_by_us(crd)]
+        return [crd for crd in self.view.crds_of(self.part.signature) if not (applied_by_us(crd) or is_exported(crd))]
 
     def _ok(self, message: str) -> None:
         self.findings.append(Finding("ok", self.part.title, message))
@@ -125,7 +129,7 @@ class Decider:
         trusted = self.stored.version and self._release and self._release.revision == self.revision
         installed = (self._found().version if self._evidence and not trusted else "") or self.stored.version
         retained = self.stored.retain and (mark is None or mark.retain)
-        abandoned = self.settings.mode == "external" and not retained and self._unfinished(namespace)
+        abandoned = self.settings.mode == "external" and not (retained or self.exported) and self._unfinished(namespace)
         decision, findings = _keep(self.part, self.settings, installed, namespace, may_leave=retained or abandoned)
         self.findings += findings
         if abandoned:
@@ -135,11 +139,12 @@ class Decider:
         if not decision.ours:
             return self._external()
         before = self.stored.version or decision.version
-        self._ok(
-            f"This stack's, at {before}" + f", and going to {decision.version}" * (before != decision.version) + "."
-        )
+        going = "" if before == decision.version else f", and going to {decision.version}"
+        self._ok(f"This stack's, at {before}{going}.")
         if unavailable := self._unavailable():
             self._warn(f"It has no available pod in {unavailable}.", "See `kubectl describe pods` there.")
+        if self.exported:
+            return self._with_crds(decision)
         unsettled = self.reclaiming or mark is None or not mark.settled
         release = self._release
         if isinstance(self.part.controller, Chart) and not release:
@@ -314,7 +319,7 @@ class Decider:
         )
         for crd in self.view.crds_of(*signatures):
             owner = owner_of(crd)
-            if owner == our_release or applied_by_us(crd):
+            if owner == our_release or applied_by_us(crd) or (self.exported and is_exported(crd)):
                 continue
             if owner.tool in ("Argo CD", "Flux", "OLM") or owner.name in self.view.helm.keys() - {*self._crd_releases}:
                 managers.add(str(owner))

@@ -40,7 +40,7 @@ def _of_step(forecast: Forecast, step: steps.Step, redactor: Redactor) -> Iterat
     for outcome in forecast.outcomes(step) if takes_over(forecast, step) else ():
         if outcome.live and (lost := fields(forecast, step, outcome)):
             # A token must hold from a read-only preview to `up`, so it rests on no dry run.
-            earlier = [owners.set_with_kubectl(outcome.live)] * (not isinstance(step, steps.Release))
+            earlier = [] if isinstance(step, steps.Release) else [owners.set_with_kubectl(outcome.live)]
             local = forecast.server.compare(outcome.wanted, outcome.live, earlier, "local")
             change = digest([redactor.difference(local.wanted, each) for each in fields(forecast, step, local)])
             what = f"{label_of(outcome.wanted)} ({few([each.field for each in lost], 5)})"
@@ -57,7 +57,7 @@ def fields(forecast: Forecast, step: steps.Step, outcome: Outcome) -> list[Diffe
         # A checksum only restarts pods when something else changes.
         settings = (each for each in lost if "checksum" not in str(each.path[-1]))
         return [each for each in settings if not _is_post_rendered(forecast, step, outcome.wanted, each)]
-    if not owners.applied_by_pulumi(live):
+    if not owners.applied_by_a_stack(live):
         return lost
     # An edit of a field that the stack sets is drift. Only what someone has added is the site's.
     added = owners.set_with_kubectl(live)

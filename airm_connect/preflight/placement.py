@@ -23,9 +23,9 @@ def findings(tried: Iterable[Trial], view: View) -> Iterator[Finding]:
             homeless[trial.step.install.part, cause, trial.starts_pods].append(label_of(trial.outcome.wanted))
     scales = bool(homeless) and _has_autoscaler(view)
     for (part, cause, starts), labels in homeless.items():
-        message = f"No node could run {few(labels)}: {cause}." + " An autoscaler may add one." * scales
-        adapt = f", or give those pods what they lack in components.{part.key}.values or .patches" * part.from_upstream
-        yield obstacle(part.title, message, f"Add a node without that{adapt}.", stands=scales or not starts)
+        message = f"No node could run {few(labels)}: {cause}." + (" An autoscaler may add one." if scales else "")
+        fix = "Add a node without that, or say where controllers run in policy.nodeSelector and policy.tolerations."
+        yield obstacle(part.title, message, fix, stands=scales or not starts)
 
 
 def _has_autoscaler(view: View) -> bool:

@@ -1,6 +1,7 @@
 """Decides on every part and runs every check. Each `previous` here holds the last run's outputs."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,9 +17,11 @@ from airm_connect.kube import view as cluster_view
 from airm_connect.kube.api import Api, ApiError
 from airm_connect.kube.manifests import Json, secrets_in
 from airm_connect.kube.redaction import Redactor
+from airm_connect.kube.releases import Deleted
 from airm_connect.kube.view import View
 from airm_connect.parts.kit import probes
 from airm_connect.parts.kit.context import Situation
+from airm_connect.parts.kit.policy import metadata as policy_metadata
 from airm_connect.parts.kit.record import Facts, Record, State
 from airm_connect.parts.registry import EVERY_PART, PARTS
 from airm_connect.plan import due
@@ -32,6 +35,7 @@ from airm_connect.preflight import (
     losses,
     permissions,
     placement,
+    policy,
     removal,
     repair,
     surroundings,
@@ -53,19 +57,31 @@ class Survey(NamedTuple):
 
     def forecast(self, config: StackConfig, view: View, staging: Staging, state: State | None = None) -> Forecast:
         decided, plan = self.assessment.decisions, self.assessment.applied_to(config).plan(staging)
-        return Forecast(plan, decided, view, Due.of(plan, decided, self.record, view, self.releases), state)
+        return Forecast(
+            plan,
+            decided,
+            view,
+            Due.of(plan, decided, self.record, view, self.releases),
+            state,
+            self.record.facts.exported,
+        )
 
 
 def run(config: StackConfig, previous: Json, staging: Staging, *, previewing: bool) -> Assessment:
     """Only a preview may go on without the cluster."""
     try:
-        assessment = _with_cluster(config, previous, cluster_view.read(Api.of(config)), staging, previewing=previewing)
+        assessment = _from_cluster(config, previous, staging, previewing=previewing)
     except (Unreachable, ApiError) as error:
         assessment = _from_memory(config, previous, f"{error}.", previewing=previewing)
         if not assessment.stops:
             planned = assessment.applied_to(config)
             found = assessment.findings + charts.findings(planned.plan(staging), "")
             assessment = replace(assessment, findings=found, planned=planned)
+    return completed(config, assessment)
+
+
+def completed(config: StackConfig, assessment: Assessment) -> Assessment:
+    """With what takes no cluster."""
     findings = [
         *assessment.findings,
         *(Finding("warn", key, f"It {message}.") for key, message in rules.warnings(config)),
@@ -74,7 +90,7 @@ def run(config: StackConfig, previous: Json, staging: Staging, *, previewing: bo
     return replace(assessment, findings=sorted(findings, key=lambda finding: finding.code != upgrades.ONE_WAY))
 
 
-def _with_cluster(config: StackConfig, previous: Json, view: View, staging: Staging, *, previewing: bool) -> Assessment:
+def with_cluster(config: StackConfig, previous: Json, view: View, staging: Staging, *, previewing: bool) -> Assessment:
     """Each stage relies on the one before it. A loss holds none up, so that one `accept` can cover them all."""
     found = survey(config, previous, view, staging.stack, previewing=previewing)
     assessment, findings = found.assessment, found.findings
@@ -84,12 +100,12 @@ def _with_cluster(config: StackConfig, previous: Json, view: View, staging: Stag
         forecast = found.forecast(config, view, staging)
         again = frozenset(step.key for step in forecast.due.again)
         assessment = replace(assessment, missing=forecast.due.missing, again=again)
-        findings += repair.findings(forecast.due)
         try:
-            findings += permissions.for_steps(forecast, previewing=previewing)
+            if not forecast.exported:  # Flux and Argo CD have rights of their own, and repair by themselves.
+                findings += (*repair.findings(forecast.due), *permissions.for_steps(forecast, previewing=previewing))
             findings += () if _stopped(findings) else charts.against_cluster(forecast)
             if not _stopped(findings):
-                more, deferred = _of_changes(forecast, found.record, redactor_of(config, forecast))
+                more, deferred = _of_changes(forecast, found.record, config)
                 findings, assessment = findings + more, replace(assessment, deferred=deferred)
         except ApiError as error:
             if not error.forbidden:
@@ -97,7 +113,9 @@ def _with_cluster(config: StackConfig, previous: Json, view: View, staging: Stag
             findings.append(
                 forbidden("Changes", "what this run does to the cluster's objects", error, may_install=not view.denied)
             )
-    return replace(assessment, findings=consent.settle(findings, config.accept, view.uid, staging.stack))
+    return replace(
+        assessment, findings=consent.settle(findings, config.accept, view.uid, config.qualified(staging.stack))
+    )
 
 
 def _stopped(findings: Iterable[Finding | Harm]) -> bool:
@@ -105,19 +123,20 @@ def _stopped(findings: Iterable[Finding | Harm]) -> bool:
 
 
 def _of_changes(
-    forecast: Forecast, record: Record, redactor: Redactor
+    forecast: Forecast, record: Record, config: StackConfig
 ) -> tuple[list[Finding | Harm], admission.Deferred]:
-    tried = admission.trials(forecast)
+    tried, redactor = admission.trials(forecast), redactor_of(config, forecast)
     findings: list[Finding | Harm] = [
         *upgrades.findings(forecast, record),
         *losses.findings(forecast, redactor),
         *values.findings(forecast),
+        *policy.hooks(forecast),
         *placement.findings(tried, forecast.view),
     ]
     if not forecast.server.dry_runs:
         return findings, {}
     findings += (
-        *admission.of_marks(forecast),
+        *admission.of_marks(forecast, policy_metadata(config.policy)),
         *admission.findings(tried, redactor),
         *admission.not_yet(tried, redactor),
     )
@@ -152,7 +171,8 @@ def survey(config: StackConfig, previous: Json, view: View, stack_name: str, *, 
 
 def _record(previous: Json, view: View) -> Record:
     record = Record.model_validate(previous)
-    return Record() if identity.rebinding(view.uid) and record.cluster_uid != view.uid else record
+    rebound = identity.rebinding(view.uid) and record.cluster_uid != view.uid and not record.facts.exported
+    return Record() if rebound else record
 
 
 def _decide(
@@ -166,13 +186,19 @@ def _decide(
     reclaiming = identity.reclaiming(view.uid)
     deciders = {
         key: decisions.Decider(
-            part, config.components.of(part), view, record.part(key), reclaiming, record.revisions.get(key)
+            part,
+            config.components.of(part),
+            view,
+            record.part(key),
+            reclaiming,
+            record.revisions.get(key),
+            record.facts.exported,
         )
         for key, part in PARTS.items()
     }
     decided = {key: decider.decide() for key, decider in deciders.items()}
     subcharts = tuple(name for key, each in deciders.items() if decided[key].ours for name in each.site_subcharts)
-    facts = _facts(Situation(config, decided, record.facts, view), subcharts)
+    facts = _facts(Situation(config, decided, record.facts, view, previous=record), subcharts, stack_name)
     findings: list[Finding | Harm] = [
         *health.kubernetes(view),
         *permissions.read_only(view, previewing=previewing),
@@ -181,7 +207,9 @@ def _decide(
     ]
     planned = Assessment(decided, facts).applied_to(config)
     try:
-        situation = Situation(planned.context.config, decided, facts, view, planned.installs, restoring)
+        situation = Situation(
+            planned.context.config, decided, facts, view, planned.installs, restoring, record, previewing
+        )
     except ConfigError as error:  # Settings that do not suit the version that was found.
         findings += (Finding("stop", key, f"{message}.") for key, message in error.problems)
     else:
@@ -192,18 +220,29 @@ def _decide(
 def _require_our_cluster(config: StackConfig, record: Record, view: View, stack_name: str) -> None:
     identity.require_same_cluster(config.context, record.cluster_uid or view.uid, view.uid)
     claim = view.marked.get(marks.CLAIM)
+    if record.facts.exported:
+        identity.require_exportable(claim, stack_name.rpartition("/")[2])
+        return
+    identity.require_no_export(claim)
     # After a first run that failed, only the state knows the token, and the Claim resource checks it.
     maybe_ours = record.claim is None and claim and claim.stack.rpartition("/")[2] == stack_name.rpartition("/")[2]
     if not (maybe_ours or identity.reclaiming(view.uid)):
-        identity.require_claim(claim, record.claim or None, view.uid)
+        standing = claim if record.claim else marks.standing_claim(view.marked, stack_name)
+        identity.require_claim(standing, record.claim or None, view.uid)
 
 
-def _facts(so_far: Situation, site_subcharts: tuple[str, ...]) -> Facts:
+def _facts(so_far: Situation, site_subcharts: tuple[str, ...], stack_name: str) -> Facts:
     view, recalled = so_far.view, so_far.facts
+    # Release 0.2.0 recorded no folder, but until the next run its claim has the name from before a rename.
+    claim = view.marked.get(marks.CLAIM)
+    first_name = claim.stack if claim and claim.owner == so_far.previous.claim else stack_name
     return Facts(
+        exported=recalled.exported,
+        chart_folder=recalled.chart_folder or first_name.rpartition("/")[2],
         site_subcharts=site_subcharts,
         distribution=surroundings.distribution(view) or recalled.distribution,
         direct_hosts=surroundings.direct_hosts(view, recalled.direct_hosts) if so_far.config.has_proxy else (),
+        api_ports=surroundings.api_ports(view) if so_far.config.policy.network_policies else (),
         **{name: value for part in EVERY_PART for name, value in part.observe(so_far).items()},
     )
 
@@ -216,10 +255,21 @@ def _cluster_findings(situation: Situation) -> Iterator[Finding | Harm]:
     yield from terminating.findings(view, written)
     yield from health.dead_webhooks(view, written, {mark.namespace for mark in view.marked.values()})
     yield from health.api_services(view)
+    yield from policy.findings(situation)
     for install in new:
         yield from takeover.findings(install, view)
     for part in EVERY_PART:
         yield from part.preflight(situation)
+
+
+def _from_cluster(config: StackConfig, previous: Json, staging: Staging, *, previewing: bool) -> Assessment:
+    def assess() -> Assessment:
+        return with_cluster(config, previous, cluster_view.read(Api.of(config)), staging, previewing=previewing)
+
+    for _ in PARTS:  # While namespaces terminate, each part's release can go under another read.
+        with suppress(Deleted):
+            return assess()
+    return assess()
 
 
 def _from_memory(config: StackConfig, previous: Json, cause: str, *, previewing: bool) -> Assessment:
@@ -254,6 +304,7 @@ def before_destroy(config: StackConfig, previous: Json) -> list[Finding]:
     try:
         identity.require_same_cluster(config.context, record.cluster_uid or view.uid, view.uid)
         findings += removal.findings(view, record)
+        findings += (each for part in EVERY_PART for each in part.before_destroy_elsewhere(config, record))
         identity.require_claim(view.marked.get(marks.CLAIM), record.claim or None, view.uid)
     except identity.WrongCluster as error:
         findings.insert(0, Finding("stop", "Cluster", str(error)))
@@ -264,4 +315,5 @@ def probe(config: StackConfig) -> Iterator[Finding]:
     """The one check that writes to the cluster: a short-lived pod for each address that a part must reach."""
     for address in (address for part in reversed(EVERY_PART) for address in part.destinations(config)):
         found = probes.probe(Api.of(config), config, "default", address, 60)
-        yield found._replace(subject="Probe", message=f"{'It ' * (found.level == 'ok')}{found.message}.")
+        message = f"It {found.message}." if found.level == "ok" else f"{found.message}."
+        yield found._replace(subject="Probe", message=message)

@@ -4,7 +4,7 @@ import ipaddress
 import re
 from collections.abc import Iterator
 
-from airm_connect.kube.manifests import dig
+from airm_connect.kube.manifests import Json, dig, name_of
 from airm_connect.kube.view import View
 
 _IN_VERSION = {"+k3s": "k3s", "+rke2": "rke2", "+k0s": "k0s", "-gke.": "gke"}
@@ -27,10 +27,17 @@ def direct_hosts(view: View, remembered: tuple[str, ...]) -> tuple[str, ...]:
     if service := view.fetch("services", "default", "kubernetes"):
         found.update(service["spec"]["clusterIPs"])
     if not remembered:  # Managed control planes move, and pods use the Service's address.
-        for each in view.endpoint_slices:
-            if (each["metadata"]["namespace"], each["metadata"]["name"]) == ("default", "kubernetes"):
-                found.update(address for endpoint in each["endpoints"] for address in endpoint["addresses"])
+        for each in _api_servers(view):
+            found.update(address for endpoint in each["endpoints"] for address in endpoint["addresses"])
     return tuple(sorted(found))
+
+
+def api_ports(view: View) -> tuple[int, ...]:
+    return tuple(sorted({port["port"] for each in _api_servers(view) for port in each.get("ports") or ()}))
+
+
+def _api_servers(view: View) -> list[Json]:
+    return [each for each in view.endpoint_slices if name_of(each) == "default/kubernetes"]
 
 
 def _ranges_and_domains(view: View) -> Iterator[str]:

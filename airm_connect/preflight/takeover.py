@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from airm_connect.findings.finding import Finding
 from airm_connect.kube.manifests import Json, name_of
-from airm_connect.kube.owners import applied_by_pulumi, owner_of
+from airm_connect.kube.owners import applied_by_a_stack, owner_of
 from airm_connect.kube.view import View
 from airm_connect.parts.kit.install import Install
 
@@ -14,7 +14,7 @@ def findings(install: Install, view: View) -> Iterator[Finding]:
     key, title = f"components.{install.part.key}", install.part.title
     for obj in install.objects:
         live = _live(obj, view)
-        if not live or applied_by_pulumi(live):
+        if not live or applied_by_a_stack(live):
             continue
         owner = owner_of(live)
         if owner.tool != "plain manifests" or not install.settings.adopt:

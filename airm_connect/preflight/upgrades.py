@@ -41,7 +41,7 @@ def _announcement(forecast: Forecast, install: Install, before: str) -> Finding:
         if _storage(wanted) not in _known(live)
     }
     sentences = (
-        f"{direction} from {before} to {install.version}" + ", with no way back" * bool(unreadable) + ".",
+        f"{direction} from {before} to {install.version}{', with no way back' if unreadable else ''}.",
         f"This run restarts {few(restarting, 10) or 'nothing'}.",
         _going(forecast.view, pairs),
     )

@@ -1,5 +1,6 @@
 """A project's stack files as they were at a git revision."""
 
+import shutil
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,13 @@ from airm_connect.errors import ConfigError, Problem
 def _git(project: Path, *arguments: str) -> bytes | None:
     done = subprocess.run(["git", *arguments], cwd=project, capture_output=True)
     return None if done.returncode else done.stdout
+
+
+def path_in_repository(folder: Path) -> str:
+    """Empty outside one. The folder need not exist yet."""
+    existing = next(each for each in (folder, *folder.parents) if each.is_dir())
+    root = shutil.which("git") and _git(existing, "rev-parse", "--show-toplevel")
+    return folder.relative_to(root.decode().strip()).as_posix() if root else ""
 
 
 def commit(project: Path, revision: str) -> str:

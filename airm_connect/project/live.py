@@ -4,25 +4,31 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from pydantic import SecretStr
+
 from airm_connect.charts.staging import Staging
+from airm_connect.config import load
 from airm_connect.config.models import StackConfig
 from airm_connect.delivery.diff import Report
 from airm_connect.errors import ConnectError
 from airm_connect.findings import consent
 from airm_connect.kube import identity, marks
 from airm_connect.kube import view as cluster_view
-from airm_connect.kube.api import Api
+from airm_connect.kube.api import REQUEST_SECONDS, Api, ApiError
 from airm_connect.parts.kit.record import State
 from airm_connect.parts.kit.subject import Options, Subject
 from airm_connect.plan import changes
 from airm_connect.preflight import run as preflight
 from airm_connect.preflight import upgrades
-from airm_connect.project import stacks, state
-from airm_connect.verify import checklist, repair
+from airm_connect.project import export, stacks, state
+from airm_connect.verify import checklist, drift, repair
+from airm_connect.verify.checklist import Row
 
 
-def _stack(project: Path, stack: str) -> tuple[StackConfig, State]:
-    """Side by side, since each `pulumi` takes a second to derive the key of the secrets."""
+def _stack(project: Path, stack: str, seconds: float = REQUEST_SECONDS) -> tuple[StackConfig, State]:
+    if exported := export.applied(project, stack, seconds):
+        return exported
+    # Side by side, since each `pulumi` takes a second to derive the key of the secrets.
     with ThreadPoolExecutor() as pool:
         config, stored = pool.submit(stacks.config, project, stack), pool.submit(state.read, project, stack)
     return config.result(), stored.result()
@@ -30,20 +36,39 @@ def _stack(project: Path, stack: str) -> tuple[StackConfig, State]:
 
 def reader(project: Path, stack: str, options: Options) -> Callable[[], Subject]:
     """Reads the stack's cluster afresh at each call."""
-    config, stored = _stack(project, stack)
+    config, stored = _stack(project, stack, options.timeout)
     planned, cluster = preflight.remembered(config, stored.outputs).applied_to(config), stored.record.cluster_uid
+    with load.naming_files(project, stack):  # Here, as any error in `read` counts as the cluster's.
+        installs = planned.installs
+
+    resolved = planned.context.config
+    if generated := stored.outputs.get("metricsStorePassword"):
+        resolved = resolved.model_copy(update={"metrics_password": resolved.metrics_password or SecretStr(generated)})
 
     def read() -> Subject:
-        subject = checklist.read(Api.of(config), planned.context.config, options, planned.installs, stored)
+        subject = checklist.read(Api.of(config, options.timeout), resolved, options, installs, stored)
         identity.require_same_cluster(config.context, cluster or subject.view.uid, subject.view.uid)
         return subject
 
     return read
 
 
-def diff(project: Path, stack: str) -> Report:
-    config, stored = _stack(project, stack)
-    view = cluster_view.read(Api.of(config))
+def diff(project: Path, stack: str, seconds: float = REQUEST_SECONDS) -> Report:
+    try:
+        with load.naming_files(project, stack):
+            return _diff(project, stack, seconds)
+    except ApiError as error:
+        if not error.forbidden:
+            raise
+        raise ConnectError(
+            f"{error}.\n`airm-connect rbac --for verify` prints a role that may read all that is compared. "
+            "Print and apply it again after you add a part or change a version."
+        ) from None
+
+
+def _diff(project: Path, stack: str, seconds: float) -> Report:
+    config, stored = _stack(project, stack, seconds)
+    view = cluster_view.read(Api.of(config, seconds))
     survey = preflight.survey(config, stored.outputs, view, stack, previewing=True)
     stops = [each for each in consent.settle(survey.findings, config.accept, view.uid, stack) if each.level == "stop"]
     if not survey.assessment.decisions:
@@ -63,7 +88,19 @@ def diff(project: Path, stack: str) -> Report:
             *(redactor.text(each.answer.refusal) for each in outcomes if each.answer.refusal and each.writes),
         ],
         pods=changes.pods(view, found),
+        exported=forecast.exported,
     )
+
+
+def with_drift_of_export(project: Path, stack: str, subject: Subject, rows: list[Row]) -> list[Row]:
+    """An export stores none of its objects in the cluster's record, so this has to render its charts."""
+    try:
+        found = diff(project, stack, subject.options.timeout).of("drift")
+    except ConnectError as error:
+        first, *others = rows
+        unchecked = drift.unchecked_export(subject.redacted(str(error)), first.name)
+        return [Row(first.name, [*first.findings, unchecked]), *others]
+    return [Row(row.name, [*row.findings, *drift.of_export(found, row.name)]) for row in rows]
 
 
 def damage(project: Path, stack: str) -> repair.Damage:

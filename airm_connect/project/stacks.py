@@ -7,36 +7,81 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
-from airm_connect.config import load, stackfile
-from airm_connect.config.fields import reveal
+from airm_connect.config import load, models, stackfile
+from airm_connect.config.fields import Encrypted, readable, reveal
 from airm_connect.config.models import StackConfig
-from airm_connect.errors import ConnectError
+from airm_connect.errors import ConnectError, Unreachable
 from airm_connect.kube import kubeconfigs
 from airm_connect.kube.manifests import Json, dig
 
 
 def config(project: Path, stack: str) -> StackConfig:
-    stackfile.read(project, stack)  # Refuses a file that Pulumi would choke on.
+    """For a command that goes on to the stack's cluster."""
+    environments = stackfile.read(project, stack).environments  # It also refuses a file that Pulumi would choke on.
     entries = _json(project, stack, "config", "--show-secrets")
     values = {key: entry.get("value", "") for key, entry in entries.items()}
     loaded = load.from_pulumi(project, stack, values, [key for key, entry in entries.items() if entry["secret"]])
-    if not loaded.kubeconfig:
+    loaded = _seen_from(project, loaded)
+    try:
+        if environments:
+            kubeconfigs.load(loaded.context, readable(loaded.kubeconfig))
+    except Unreachable as error:
+        fix = f"If an ESC environment gives that, run this command as `pulumi env run {environments[-1]} -- COMMAND`"
+        raise Unreachable(f"{error}. {fix}") from None
+    return loaded
+
+
+def without_secrets(project: Path, stack: str, *, made_by_hand: bool = False) -> StackConfig:
+    """From the files alone, unless the stack has an ESC environment."""
+    typed = load.as_typed(project, stack)
+    if typed.environments:
+        try:
+            entries = _json(project, stack, "config", "--open")
+        except ConnectError as error:
+            raise ConnectError(
+                f"The stack's `environment` may set keys that only Pulumi can read, and {error}"
+            ) from None
+        typed.values = {key: Encrypted() if each["secret"] else each.get("value", "") for key, each in entries.items()}
+    return _seen_from(project, load.without_secrets(project, stack, typed, made_by_hand=made_by_hand))
+
+
+def _seen_from(project: Path, loaded: StackConfig) -> StackConfig:
+    if not (loaded.kubeconfig and readable(loaded.kubeconfig)):
         return loaded
     found = kubeconfigs.seen_from(project, reveal(loaded.kubeconfig))
     return loaded.model_copy(update={"kubeconfig": type(loaded.kubeconfig)(found)})
+
+
+def qualified(project: Path, stack: str) -> str:
+    """With its organisation, if its file names one. Pulumi would look in the default one."""
+    typed = stackfile.read(project, stack)
+    organization = load.layered(typed.values, typed.inherited).values.get("organization")
+    return models.qualified(str(organization or "").strip(), stack)
 
 
 def outputs(project: Path, stack: str) -> Json:
     return _json(project, stack, "stack", "output")
 
 
+def resources(project: Path, stack: str, *flags: str) -> list[Json]:
+    """Those in its state."""
+    exported = json.loads(pulumi(project, "stack", "export", *flags, "--stack", qualified(project, stack)))
+    return [each for each in dig(exported, "deployment", "resources") or () if not each.get("delete")]
+
+
+def outputs_in(resources: list[Json]) -> Json:
+    return next((each.get("outputs") for each in resources if each["type"] == "pulumi:pulumi:Stack"), None) or {}
+
+
 def last_run(project: Path, stack: str) -> Json:
     """The outputs, with the claim that the state holds. Outputs appear only once a run has succeeded."""
     previous = outputs(project, stack)
-    if "claim" in previous:
-        return previous
-    state = json.loads(pulumi(project, "stack", "export", "--stack", stack))
-    return previous | claim_in(dig(state, "deployment", "resources") or [])
+    return previous if "claim" in previous else previous | claim_in(resources(project, stack))
+
+
+def last_operation(project: Path, stack: str) -> Json | None:
+    history = pulumi(project, "stack", "history", "--json", "--page-size=1", "--stack", qualified(project, stack))
+    return next(iter(json.loads(history) or ()), None)
 
 
 def claim_in(resources: list[Json]) -> Json:
@@ -72,5 +117,5 @@ class _Failed(ConnectError):
 
 
 def _json(project: Path, stack: str, *arguments: str) -> Json:
-    answer: Json = json.loads(pulumi(project, *arguments, "--json", "--stack", stack))
+    answer: Json = json.loads(pulumi(project, *arguments, "--json", "--stack", qualified(project, stack)))
     return answer

@@ -14,9 +14,7 @@ _SECRET = "4dabf18193072939515e22adb298388d"
 
 def read(project: Path, stack: str) -> State:
     """With its secrets decrypted."""
-    exported = json.loads(stacks.pulumi(project, "stack", "export", "--show-secrets", "--stack", stack))
-    resources = [_plain(each) for each in dig(exported, "deployment", "resources") or () if not each.get("delete")]
-    outputs = next((each.get("outputs") for each in resources if each["type"] == "pulumi:pulumi:Stack"), None) or {}
+    resources = list(map(_plain, stacks.resources(project, stack, "--show-secrets")))
     written = tuple(
         Written(
             each["inputs"], _component(each["urn"]), dig(each, "outputs", "__fieldManager"), "retainOnDelete" in each
@@ -24,7 +22,7 @@ def read(project: Path, stack: str) -> State:
         for each in resources
         if each["type"].startswith("kubernetes:") and dig(each, "inputs", "kind")
     )
-    return State(stacks.claim_in(resources) | outputs, written)
+    return State(stacks.claim_in(resources) | stacks.outputs_in(resources), written)
 
 
 def _component(urn: str) -> str:

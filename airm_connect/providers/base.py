@@ -38,6 +38,13 @@ class ClusterProvider(dynamic.ResourceProvider):
         return dynamic.DiffResult(changes=changed or bool(news.get("resume")))
 
 
+class RepeatableProvider(ClusterProvider):
+    """One whose update is the same work as its creation."""
+
+    def update(self, _id: str, olds: Json, news: Json) -> dynamic.UpdateResult:
+        return dynamic.UpdateResult(self.create(news).outs)
+
+
 def same_cluster(inputs: Bound) -> Api:
     api = inputs.api()
     identity.require_same_cluster(api.context, inputs.cluster_uid, cluster_uid(api))
@@ -49,5 +56,5 @@ def read_unless_rebound(id_: str, props: Json) -> dynamic.ReadResult:
     inputs = Bound.of(props)
     uid = cluster_uid(inputs.api())
     if not identity.rebinding(uid):
-        identity.require_same_cluster(inputs.context, inputs.cluster_uid, uid)
+        identity.require_same_cluster(inputs.context, inputs.cluster_uid, uid, refreshing=True)
     return dynamic.ReadResult(id_, props) if uid == inputs.cluster_uid else GONE

@@ -7,7 +7,7 @@ from pulumi import dynamic
 
 from airm_connect.errors import Unreachable
 from airm_connect.kube import identity, marks
-from airm_connect.kube.api import Api, ApiError, cluster_uid
+from airm_connect.kube.api import ApiError, cluster_uid
 from airm_connect.kube.manifests import Json
 from airm_connect.providers.base import ClusterProvider, read_unless_rebound, same_cluster
 from airm_connect.providers.inputs import ClaimInputs
@@ -17,15 +17,14 @@ class ClaimProvider(ClusterProvider):
     def check(self, olds: Json, news: Json) -> dynamic.CheckResult:
         if not olds:
             with suppress(Unreachable, ApiError):  # A preview may go on; `create` cannot.
-                _require_unclaimed(ClaimInputs.of(news).api())
+                _require_unclaimed(ClaimInputs.of(news))
         return dynamic.CheckResult(news, [])
 
     def create(self, props: Json) -> dynamic.CreateResult:
         inputs = ClaimInputs.of(props)
-        api, token = inputs.api(), uuid.uuid4().hex
-        _require_unclaimed(api)
-        marks.write(api, marks.CLAIM, marks.Mark(inputs.stack, token))
-        return dynamic.CreateResult(token, props | {"token": token, "clusterUid": cluster_uid(api)})
+        uid, token = _require_unclaimed(inputs), uuid.uuid4().hex
+        marks.write(inputs.api(), marks.CLAIM, marks.Mark(inputs.stack, token, settled=False), inputs.metadata)
+        return dynamic.CreateResult(token, props | {"token": token, "clusterUid": uid})
 
     def diff(self, token: str, olds: Json, news: Json) -> dynamic.DiffResult:
         inputs = ClaimInputs.of(olds | news)
@@ -38,7 +37,7 @@ class ClaimProvider(ClusterProvider):
 
     def update(self, token: str, olds: Json, news: Json) -> dynamic.UpdateResult:
         inputs = ClaimInputs.of(olds | news)
-        marks.write(same_cluster(inputs), marks.CLAIM, marks.Mark(inputs.stack, token))
+        marks.write(same_cluster(inputs), marks.CLAIM, marks.Mark(inputs.stack, token), inputs.metadata)
         return dynamic.UpdateResult(news | {"token": token, "clusterUid": inputs.cluster_uid})
 
     def read(self, token: str, props: Json) -> dynamic.ReadResult:
@@ -52,10 +51,14 @@ class ClaimProvider(ClusterProvider):
         if len(found) == 1:
             api.delete(marks.PATH)
         else:
-            marks.write(api, marks.CLAIM, None)
+            marks.write(api, marks.CLAIM, None, ClaimInputs.of(props).metadata)
 
 
-def _require_unclaimed(api: Api) -> None:
-    uid = cluster_uid(api)
+def _require_unclaimed(inputs: ClaimInputs) -> str:
+    """Returns the cluster's UID."""
+    api = inputs.api()
+    uid, claim = cluster_uid(api), marks.standing_claim(marks.read(api), inputs.stack)
+    identity.require_no_export(claim)
     if not identity.reclaiming(uid):
-        identity.require_claim(marks.read(api).get(marks.CLAIM), None, uid)
+        identity.require_claim(claim, None, uid)
+    return uid

@@ -12,27 +12,17 @@ from airm_connect.charts import contents
 from airm_connect.errors import ConnectError
 from airm_connect.kube import discovery, releases, waiting
 from airm_connect.kube.api import CRDS, Api
-from airm_connect.kube.manifests import Json, merge
+from airm_connect.kube.manifests import Json, merge, served_versions
 from airm_connect.kube.owners import applied_by_us
-from airm_connect.providers.base import GONE, ClusterProvider
+from airm_connect.kube.policy import Rules
+from airm_connect.providers.base import GONE, RepeatableProvider
 from airm_connect.providers.inputs import BundleInputs
 
 
-class CrdBundleProvider(ClusterProvider):
+class CrdBundleProvider(RepeatableProvider):
     not_compared = ("timeoutSeconds", "leftoverCrds", "crdReleases")
 
     def create(self, props: Json) -> dynamic.CreateResult:
-        return dynamic.CreateResult(BundleInputs.of(props).part, self._apply(props))
-
-    def update(self, _id: str, olds: Json, news: Json) -> dynamic.UpdateResult:
-        return dynamic.UpdateResult(self._apply(news))
-
-    def read(self, id_: str, props: Json) -> dynamic.ReadResult:
-        api = BundleInputs.of(props).api()
-        complete = all(api.metadata(f"{CRDS}/{name}") for name in props["names"])
-        return dynamic.ReadResult(id_, props) if complete else GONE
-
-    def _apply(self, props: Json) -> Json:
         inputs = BundleInputs.of(props)
         api = inputs.api()
         bundle = contents.crds(Path(inputs.file), inputs.namespace, inputs.skipped_groups)
@@ -43,16 +33,21 @@ class CrdBundleProvider(ClusterProvider):
         for name, crd in zip(names, bundle, strict=True):
             live = api.metadata(f"{CRDS}/{name}")
             if live is None or applied_by_us({"metadata": live}) or name in inputs.leftover_crds:
-                api.apply(f"{CRDS}/{name}", merge(crd, source))
+                api.apply(f"{CRDS}/{name}", merge(Rules(inputs.metadata).labelled(crd), source))
         for release in inputs.crd_releases:  # Or a later `helm uninstall` would delete the CRDs.
             releases.forget(api, release)
         _wait_until_served(api, bundle, inputs.timeout_seconds)
-        return props | {"names": sorted(names)}
+        return dynamic.CreateResult(inputs.part, props | {"names": sorted(names)})
+
+    def read(self, id_: str, props: Json) -> dynamic.ReadResult:
+        api = BundleInputs.of(props).api()
+        complete = all(api.metadata(f"{CRDS}/{name}") for name in props["names"])
+        return dynamic.ReadResult(id_, props) if complete else GONE
 
 
 def _wait_until_served(api: Api, bundle: list[Json], seconds: float) -> None:
     """Discovery lists a CRD once it is established. Reading the CRD itself would cost megabytes at each look."""
-    pending = {crd["metadata"]["name"] for crd in bundle if any(each["served"] for each in crd["spec"]["versions"])}
+    pending = {crd["metadata"]["name"] for crd in bundle if served_versions(crd)}
     for _ in waiting.polls(seconds):
         pending -= {f"{each.plural}.{each.group}" for each in discovery.served(api)}
         if not pending:

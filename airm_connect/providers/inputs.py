@@ -5,6 +5,7 @@ from typing import Self
 from pydantic import BaseModel
 from pydantic.alias_generators import to_camel
 
+from airm_connect.airm.login import Login
 from airm_connect.kube.api import Api
 from airm_connect.kube.manifests import Json
 from airm_connect.kube.namespaces import PodSecurity
@@ -26,30 +27,64 @@ class Connection(BaseModel, frozen=True, alias_generator=to_camel, validate_by_n
         return Api(self.context, self.kubeconfig)
 
 
+class Labelled(Connection, frozen=True):
+    metadata: Json = {}
+    """The policy's labels and annotations."""
+
+
 class Bound(Connection, frozen=True):
     cluster_uid: str = ""
     """Of the cluster in which the resource was created."""
 
 
-class ClaimInputs(Bound, frozen=True):
+class ClaimInputs(Bound, Labelled, frozen=True):
     stack: str
 
 
-class SealInputs(Bound, frozen=True):
+class SealInputs(Bound, Labelled, frozen=True):
     owner: str
     parts: Json = {}
     facts: Json = {}
     """These two only make it update whenever the outputs do."""
+    deregisters: str = ""
+    """The id of the record in AIRM that a destroy deletes."""
+    login: Login | None = None
     resume: bool = False
 
 
-class NamespaceInputs(Connection, frozen=True):
+class RegistrationInputs(Bound, Labelled, frozen=True):
+    login: Login
+    namespace: str
+    cluster_name: str
+    kube_api_url: str = ""
+    deregister: bool = False
+    resume: bool = False
+
+
+class HeartbeatInputs(Connection, frozen=True):
+    login: Login
+    namespace: str
+    cluster_id: str
+    cluster_name: str
+    agent: str
+    """A digest of the agent's settings, so that a change to them is waited for too."""
+    timeout_seconds: int
+
+
+class WebhookInputs(Connection, frozen=True):
+    body: Json
+    revision: int | None = None
+    """Of the release, so that each new one is waited for."""
+    timeout_seconds: int
+
+
+class NamespaceInputs(Labelled, frozen=True):
     name: str
     pod_security: PodSecurity
     resume: bool = False
 
 
-class BundleInputs(Connection, frozen=True):
+class BundleInputs(Labelled, frozen=True):
     part: str
     file: str
     digest: str

@@ -4,9 +4,10 @@ from http import HTTPStatus
 
 from pulumi import dynamic
 
+from airm_connect.kube import namespaces
 from airm_connect.kube.api import ApiError
-from airm_connect.kube.manifests import Json
-from airm_connect.kube.namespaces import POD_SECURITY_LABEL, namespace_object, needs_raising
+from airm_connect.kube.manifests import Json, merge
+from airm_connect.kube.namespaces import namespace_object
 from airm_connect.providers.base import GONE, ClusterProvider
 from airm_connect.providers.inputs import NamespaceInputs
 
@@ -16,24 +17,27 @@ _PATH = "/api/v1/namespaces"
 class NamespaceProvider(ClusterProvider):
     def create(self, props: Json) -> dynamic.CreateResult:
         inputs = NamespaceInputs.of(props)
-        self._ensure(inputs)
+        self._ensure(inputs, {})
         return dynamic.CreateResult(inputs.name, props)
 
     def update(self, _id: str, olds: Json, news: Json) -> dynamic.UpdateResult:
-        self._ensure(NamespaceInputs.of(news))
+        self._ensure(NamespaceInputs.of(news), NamespaceInputs.of(olds).metadata)
         return dynamic.UpdateResult(news)
 
     def read(self, id_: str, props: Json) -> dynamic.ReadResult:
         inputs = NamespaceInputs.of(props)
         return dynamic.ReadResult(id_, props) if inputs.api().get(f"{_PATH}/{inputs.name}") else GONE
 
-    def _ensure(self, inputs: NamespaceInputs) -> None:
-        api, name, level = inputs.api(), inputs.name, inputs.pod_security
-        try:
-            api.create(_PATH, namespace_object(name, level))
-            return
-        except ApiError as error:
-            if error.status != HTTPStatus.CONFLICT:
-                raise
-        if needs_raising(api.request("GET", f"{_PATH}/{name}"), level):
-            api.patch(f"{_PATH}/{name}", {"metadata": {"labels": {POD_SECURITY_LABEL: level}}})
+    def _ensure(self, inputs: NamespaceInputs, earlier: Json) -> None:
+        api, path = inputs.api(), f"{_PATH}/{inputs.name}"
+        wanted = namespace_object(inputs.name, inputs.pod_security, inputs.metadata)
+        if not api.metadata(path):  # First, since admission may refuse to create even one that exists.
+            try:
+                api.create(_PATH, wanted)
+                return
+            except ApiError as error:
+                if error.status != HTTPStatus.CONFLICT:
+                    raise
+        if update := namespaces.update(api.request("GET", path), wanted):
+            removed = {section: dict.fromkeys(entries) for section, entries in earlier.items()}
+            api.patch(path, {"metadata": merge(removed, update["metadata"])})

@@ -5,14 +5,9 @@ GPU Operator's delete every DeviceConfig and the NFD and KMM CRDs. This also rem
 killed run left out of the state, and leaves alone one that another stack has taken over.
 """
 
-import tempfile
-from pathlib import Path
-
 from pulumi import dynamic
 
-from airm_connect.charts import helm
-from airm_connect.config.fields import is_kubeconfig_content
-from airm_connect.kube import marks, releases
+from airm_connect.kube import marks, releases, uninstall
 from airm_connect.kube.api import CRDS, Api, cluster_uid
 from airm_connect.kube.manifests import Json
 from airm_connect.providers.base import ClusterProvider, read_unless_rebound, same_cluster
@@ -46,7 +41,7 @@ class OwnershipProvider(ClusterProvider):
             # Imported here, since no other operation needs the parts and they are slow to load.
             from airm_connect.parts.registry import PARTS
 
-            _uninstall(inputs)
+            uninstall.release(api, inputs.namespace, inputs.release, inputs.timeout_seconds)
             PARTS[inputs.part].after_uninstall(api, inputs.namespace, inputs.timeout_seconds)
         marks.write(api, inputs.part, None)
 
@@ -76,17 +71,3 @@ def _predates(mark: marks.Mark, api: Api, inputs: OwnershipInputs) -> bool:
     marked_at = marks.written_at(api, inputs.part)
     records = releases.records(api, inputs.namespace, inputs.release)
     return any(record["metadata"]["creationTimestamp"] < marked_at for record in records)
-
-
-def _uninstall(inputs: OwnershipInputs) -> None:
-    seconds = inputs.timeout_seconds
-    flags: list[str | Path] = ["--namespace", inputs.namespace, "--kube-context", inputs.context]
-    with tempfile.NamedTemporaryFile("w") as inline:
-        if kubeconfig := inputs.kubeconfig:
-            if is_kubeconfig_content(kubeconfig):
-                print(kubeconfig, file=inline, flush=True)
-                kubeconfig = inline.name
-            flags += ["--kubeconfig", Path(kubeconfig).expanduser()]
-        if inputs.release in helm.run("list", "--all", "--short", *flags).split():
-            waiting = ("--wait", "--timeout", f"{seconds}s")
-            helm.run("uninstall", inputs.release, "--no-hooks", *waiting, *flags, timeout=seconds + 60)

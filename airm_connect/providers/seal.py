@@ -8,21 +8,22 @@ from dataclasses import replace
 
 from pulumi import dynamic
 
+from airm_connect.airm import records
+from airm_connect.airm.client import Client
+from airm_connect.airm.login import AirmError
+from airm_connect.errors import ConnectError
 from airm_connect.kube import identity, marks
 from airm_connect.kube.api import Api
 from airm_connect.kube.manifests import Json
-from airm_connect.providers.base import ClusterProvider, read_unless_rebound, same_cluster
+from airm_connect.providers.base import RepeatableProvider, read_unless_rebound, same_cluster
 from airm_connect.providers.inputs import SealInputs
 
 
-class SealProvider(ClusterProvider):
+class SealProvider(RepeatableProvider):
     def create(self, props: Json) -> dynamic.CreateResult:
         inputs = SealInputs.of(props)
-        _settle(inputs.api(), inputs.owner, settled=True)
+        _settle(inputs.api(), inputs, settled=True)
         return dynamic.CreateResult("seal", props)
-
-    def update(self, _id: str, olds: Json, news: Json) -> dynamic.UpdateResult:
-        return dynamic.UpdateResult(self.create(news).outs)
 
     def read(self, id_: str, props: Json) -> dynamic.ReadResult:
         return read_unless_rebound(id_, props)
@@ -31,10 +32,21 @@ class SealProvider(ClusterProvider):
         inputs = SealInputs.of(props)
         api = same_cluster(inputs)
         identity.require_claim(marks.read(api).get(marks.CLAIM), inputs.owner, inputs.cluster_uid)
-        _settle(api, inputs.owner, settled=False)
+        if inputs.deregisters and inputs.login:
+            _require_no_projects(Client(inputs.login), inputs.deregisters)
+        _settle(api, inputs, settled=False)
 
 
-def _settle(api: Api, owner: str, *, settled: bool) -> None:
+def _require_no_projects(client: Client, cluster_id: str) -> None:
+    try:
+        obstacle = records.has_projects(client, cluster_id)
+    except AirmError as error:
+        obstacle = f"{error}. To keep the record in AIRM instead, set airm.deregister to false and run `pulumi up`"
+    if obstacle:
+        raise ConnectError(f"Nothing was removed. {obstacle}.")
+
+
+def _settle(api: Api, inputs: SealInputs, *, settled: bool) -> None:
     for key, mark in marks.read(api).items():
-        if key != marks.CLAIM and mark.owner == owner and mark.settled != settled:
-            marks.write(api, key, replace(mark, settled=settled))
+        if mark.owner == inputs.owner and mark.settled != settled:
+            marks.write(api, key, replace(mark, settled=settled), inputs.metadata if key == marks.CLAIM else None)

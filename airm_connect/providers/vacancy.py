@@ -36,6 +36,7 @@ class VacancyProvider(ClusterProvider):
 def require_vacant(inputs: PartInputs, objects: Sequence[Json] = ()) -> None:
     api = inputs.api()
     uid, mark = cluster_uid(api), marks.read(api).get(inputs.part)
+    identity.require_no_export(mark)
     if identity.reclaiming(uid) or (mark and mark.stack == inputs.stack):
         return
     leave = 'Leave it out of this program, or give it `mode="external"`.'

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import sys
 import uuid
 from pathlib import Path
 
@@ -14,11 +15,14 @@ from airm_connect.kube import manifests
 from airm_connect.kube.manifests import Json
 from airm_connect.parts.registry import PARTS
 from airm_connect.project import stacks
-from airm_connect.sandbox import rabbitmq, standins, tools
+from airm_connect.sandbox import processes, rabbitmq, standins, tools
+from airm_connect.sandbox.airm import api, server
 from airm_connect.sandbox.control_plane import CONTEXT, Sandbox
+from airm_connect.sandbox.pki import Authority
 
 STACK = "sandbox"
 _PASSWORD = "sandbox"
+_MODEL_CACHE = manifests.manifest("storage.k8s.io/v1", "StorageClass", "models", provisioner="sandbox.airm-connect/nfs")
 _SANDBOX = Sandbox(tools.CACHE / "sandbox")
 
 
@@ -45,8 +49,8 @@ def chart_settings(mirror: Path) -> Json:
     return {"airm-connect:chartMirror": str(mirror.resolve()), "airm-connect:components": versions}
 
 
-def up(project: Path, *, published: bool, nodes: int = 2) -> str:
-    """Returns a line on which charts the stack installs."""
+def up(project: Path, *, published: bool, nodes: int = 2, register: bool = True) -> str:
+    """Returns a line on which charts the stack installs. Without `register` there is no AIRM, only its broker."""
     file = project / f"Pulumi.{STACK}.yaml"
     if _SANDBOX.is_running() and file.exists():
         return f"The sandbox is already running, with the charts that {file.name} names."
@@ -58,23 +62,44 @@ def up(project: Path, *, published: bool, nodes: int = 2) -> str:
     else:
         charts = chart_settings(standins.build(_SANDBOX.folder / "charts"))
         note = "Installing STAND-IN charts. For the real ones, pass --published or set AIRM_CHARTS to a mirror."
-    cluster_id, secret = str(uuid.uuid4()), secrets.token_hex(32)
-    local = {
-        "kubernetes:context": CONTEXT,
-        "airm-connect:clusterName": "gpu-dev",
-        "airm-connect:rabbitmqHost": f"127.0.0.1:{rabbitmq.start(_SANDBOX.folder / 'broker', cluster_id, secret)}",
-        "airm-connect:metrics": {"store": "built-in", "queryUrl": _SANDBOX.proxy, "scrapeIntervalSeconds": 5},
+    keys, hidden = _airm() if register else _broker_alone()
+    _SANDBOX.api().create("/apis/storage.k8s.io/v1/storageclasses", _MODEL_CACHE)
+    keys |= {
+        "clusterName": "gpu-dev",
+        "metrics": {"store": "built-in", "queryUrl": _SANDBOX.proxy, "scrapeIntervalSeconds": 5},
+        "inference": {"storageClass": _MODEL_CACHE["metadata"]["name"]},
     }
+    local = {"kubernetes:context": CONTEXT} | {f"airm-connect:{key}": value for key, value in keys.items()}
     file.write_text(manifests.dump({"config": local | charts}))
     try:
         _pulumi(project, "stack", "select", "--create")
-        _pulumi(project, "config", "set", "--secret", "rabbitmqUsername", stdin=cluster_id)
-        _pulumi(project, "config", "set", "--secret", "rabbitmqPassword", stdin=secret)
-        _pulumi(project, "config", "set", "--secret", "metricsPassword", stdin=_PASSWORD)
+        for key, value in (hidden | {"metricsPassword": _PASSWORD}).items():
+            _pulumi(project, "config", "set", "--secret", key, stdin=value)
     except BaseException:
         file.unlink()
         raise
     return note
+
+
+def _airm() -> tuple[Json, dict[str, str]]:
+    """The stack's plain and secret keys."""
+    folder, port = _SANDBOX.folder / "broker", processes.free_port()
+    broker = rabbitmq.start_managed(folder, Authority(_SANDBOX.folder).issue("broker"))
+    store = {"PROMETHEUS_URL": _SANDBOX.proxy.replace("://", f"://{BUILT_IN_USER}:{_PASSWORD}@")}
+    processes.start(folder, "airm", sys.executable, "-m", server.__name__, *map(str, (port, *broker)), env=store)
+    processes.wait_for(lambda: processes.listens("127.0.0.1", port), f"AIRM. Its log is in {folder}")
+    airm = {
+        "url": f"http://127.0.0.1:{port}",
+        "tokenUrl": f"http://127.0.0.1:{port}{server.TOKEN_PATH}",
+        "register": True,
+    }
+    return {"rabbitmqHost": f"127.0.0.1:{broker.port}", "airm": airm}, {"airmClientSecret": api.CLIENT_SECRET}
+
+
+def _broker_alone() -> tuple[Json, dict[str, str]]:
+    cluster_id, secret = str(uuid.uuid4()), secrets.token_hex(32)
+    port = rabbitmq.start(_SANDBOX.folder / "broker", cluster_id, secret)
+    return {"rabbitmqHost": f"127.0.0.1:{port}"}, {"rabbitmqUsername": cluster_id, "rabbitmqPassword": secret}
 
 
 def query(promql: str, sandbox: Sandbox = _SANDBOX, password: str = _PASSWORD) -> list[Json]:

@@ -13,10 +13,17 @@ import psutil
 from airm_connect.errors import ConnectError
 from airm_connect.kube import waiting
 
+_given_ports: set[int] = set()
+
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
+    """Never the same one twice, which the kernel would offer while its server has yet to start."""
+    while True:
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            port: int = listener.getsockname()[1]
+        if port not in _given_ports:
+            _given_ports.add(port)
+            return port
 
 
 def listens(host: str, port: int) -> bool:

@@ -3,18 +3,40 @@
 import json
 import os
 from pathlib import Path
+from typing import NamedTuple
 
+import requests
+
+from airm_connect.kube.manifests import Json
 from airm_connect.sandbox import processes, tools
 
 COMMON_VHOST = "vh_airm_common"
+COMMON_QUEUE = "airm_common"
+ADMINISTRATOR = ("airm", "sandbox")
 
 
-def start(folder: Path, cluster_id: str, password: str, port: int | None = None) -> int:
-    """Returns its port. `processes.stop(folder)` ends it."""
-    folder.mkdir(exist_ok=True)
-    port, mapper, peers = port or processes.free_port(), processes.free_port(), processes.free_port()
+class Broker(NamedTuple):
+    """One whose users come and go through its management API, as AIRM's do."""
+
+    port: int
+    management_port: int
+    tls_port: int
+
+    def add(self, cluster_id: str, secret: str) -> None:
+        self._manage("POST", "definitions", _definitions(cluster_id, secret))
+
+    def remove(self, cluster_id: str) -> None:
+        self._manage("DELETE", f"users/{cluster_id}")
+        self._manage("DELETE", f"vhosts/vh_{cluster_id}")
+
+    def _manage(self, method: str, path: str, body: Json | None = None) -> None:
+        url = f"http://127.0.0.1:{self.management_port}/api/{path}"
+        requests.request(method, url, json=body, auth=ADMINISTRATOR, timeout=30).raise_for_status()
+
+
+def _definitions(cluster_id: str, password: str) -> Json:
     own = f"vh_{cluster_id}"
-    definitions = {
+    return {
         "users": [{"name": cluster_id, "password": password, "tags": ["management"]}],
         "vhosts": [{"name": COMMON_VHOST}, {"name": own}],
         "permissions": [
@@ -22,11 +44,44 @@ def start(folder: Path, cluster_id: str, password: str, port: int | None = None)
             {"user": cluster_id, "vhost": own, "configure": ".*", "write": "^$", "read": ".*"},
         ],
     }
+
+
+def start(folder: Path, cluster_id: str, password: str, port: int | None = None) -> int:
+    """With one cluster's login. Returns its port. `processes.stop(folder)` ends it."""
+    port = port or processes.free_port()
+    _run(folder, port, _definitions(cluster_id, password))
+    return port
+
+
+def start_managed(folder: Path, certificate: Path) -> Broker:
+    """With no cluster yet. `certificate` holds a key too."""
+    broker, (user, password) = Broker(*(processes.free_port() for _ in range(3))), ADMINISTRATOR
+    definitions = {
+        "users": [{"name": user, "password": password, "tags": ["administrator"]}],
+        "vhosts": [{"name": COMMON_VHOST}],
+        "permissions": [{"user": user, "vhost": COMMON_VHOST, "configure": ".*", "write": ".*", "read": ".*"}],
+        "queues": [
+            {"name": COMMON_QUEUE, "vhost": COMMON_VHOST, "durable": True, "auto_delete": False, "arguments": {}}
+        ],
+    }
+    settings = (
+        f"management.tcp.ip = 127.0.0.1\nmanagement.tcp.port = {broker.management_port}\n"
+        f"listeners.ssl.1 = 127.0.0.1:{broker.tls_port}\nssl_options.verify = verify_none\n"
+        f"ssl_options.certfile = {certificate}\nssl_options.keyfile = {certificate}\n"
+    )
+    _run(folder, broker.port, definitions, settings, "rabbitmq_management")
+    processes.wait_for(lambda: all(processes.listens("127.0.0.1", each) for each in broker), f"RabbitMQ, in {folder}")
+    return broker
+
+
+def _run(folder: Path, port: int, definitions: Json, settings: str = "", plugins: str = "") -> None:
+    folder.mkdir(exist_ok=True)
+    mapper, peers = processes.free_port(), processes.free_port()
     (folder / "definitions.json").write_text(json.dumps(definitions))
-    (folder / "plugins").write_text("[].")
+    (folder / "plugins").write_text(f"[{plugins}].")
     (folder / "rabbitmq.conf").write_text(
         f"listeners.tcp.1 = 127.0.0.1:{port}\ndistribution.listener.interface = 127.0.0.1\n"
-        f"load_definitions = {folder}/definitions.json\n"
+        f"load_definitions = {folder}/definitions.json\n{settings}"
     )
     variables = {
         "PATH": f"{tools.rabbitmq() / 'bin'}:{os.environ['PATH']}",
@@ -45,4 +100,3 @@ def start(folder: Path, cluster_id: str, password: str, port: int | None = None)
     processes.wait_for(lambda: processes.listens("127.0.0.1", mapper), "Erlang's port mapper")
     processes.start(folder, "server", "rabbitmq-server", env=variables)
     processes.wait_for(lambda: processes.listens("127.0.0.1", port), f"RabbitMQ. Its log is in {folder}")
-    return port

@@ -3,6 +3,7 @@
 #   crds:      group -> Kind, or "Kind Cluster". The first of `served` is the storage version.
 #   workloads: `webhook` gives the Service in front of it, `certificate` has cert-manager issue its Secret, and `role`
 #              gives it a service account with every verb on those resources.
+#              A `hook` is a Job.
 #   other versions: beside the qualified ones, for the tests of upgrades.
 
 cert-manager:
@@ -33,7 +34,6 @@ cert-manager:
       hook: post-install
       repository: .Values.startupapicheck.image.repository
       image: quay.io/jetstack/cert-manager-startupapicheck:VERSION
-
 external-secrets:
   values:
     crds: {annotations: {}}
@@ -160,6 +160,7 @@ kaiwo-operator-chart:
     gpuPreemption:
       enabled: true
       metricsEndpoint: http://lgtm-stack.otel-lgtm-stack.svc.cluster.local:9090/federate?match[]=gpu_gfx_activity
+      pollingInterval: 5s
   workloads:
     - &kaiwo
       name: kaiwo-kaiwo-operator-chart-controller-manager
@@ -174,8 +175,10 @@ kaiwo-operator-chart:
           apps: deployments replicasets statefulsets
           batch: jobs
           config.kaiwo.silogen.ai: kaiwoconfigs
+          coordination.k8s.io: leases
           kaiwo.silogen.ai: >-
-            gpuworkloads kaiwojobs kaiwojobs/status kaiwoservices kaiwoservices/status kaiwoqueueconfigs
+            gpuworkloads gpuworkloads/status gpuworkloads/finalizers
+            kaiwojobs kaiwojobs/status kaiwoservices kaiwoservices/status kaiwoqueueconfigs
             kaiwoqueueconfigs/status kaiwoqueueconfigs/finalizers
           kueue.x-k8s.io: clusterqueues localqueues resourceflavors topologies workloadpriorityclasses workloads
           ray.io: rayclusters rayjobs rayservices
@@ -185,6 +188,7 @@ kaiwo-operator-chart:
       env:
         - {name: GPU_PREEMPTION_ENABLED, value: <<.Values.gpuPreemption.enabled | toString>>}
         - {name: GPU_PREEMPTION_METRICS_ENDPOINT, value: <<.Values.gpuPreemption.metricsEndpoint>>}
+        - {name: GPU_PREEMPTION_POLLING_INTERVAL, value: <<.Values.gpuPreemption.pollingInterval>>}
     - {name: kaiwo-scheduler, namespace: kube-system, image: "registry.k8s.io/kube-scheduler:v1.32.0"}
 
 gateway-api:

@@ -4,13 +4,24 @@ import asyncio
 import hashlib
 import importlib.metadata
 import os
+import platform
+import shlex
 import shutil
 import subprocess
 import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TextIO
 
 from filelock import FileLock
+
+from airm_connect import tls, web
+from airm_connect.charts import archives
+from airm_connect.charts.staging import write
 
 CACHE = Path(os.environ.get("AIRM_CACHE") or Path.home() / ".cache" / "airm-connect")
 BIN = CACHE / "bin"
@@ -25,6 +36,25 @@ _BASE = {
     "pulumi-sdk-python=3.125": ["pulumi-language-python", "pulumi-resource-pulumi-python"],
     "actionlint=1.7": ["actionlint"],
 }
+
+
+@contextmanager
+def _step(name: str, doing: str, is_done: Callable[[], bool]) -> Iterator[TextIO | None]:
+    """Yields the step's log, or None if it is done. Each has a lock of its own, so a build holds up nothing else."""
+    log = CACHE / "logs" / f"{name}.log"
+    log.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(log.with_suffix(".lock")):
+        if is_done():
+            yield None
+            return
+        print(f"{doing}... ", end="", flush=True)
+        started = time.monotonic()
+        try:
+            with log.open("w") as file:
+                yield file
+        except subprocess.CalledProcessError:
+            sys.exit(f"failed.\n{log.read_text()[-2000:]}\nThe whole log is {log}")
+        print(f"{time.monotonic() - started:.0f} s")
 
 
 @dataclass(frozen=True)
@@ -44,25 +74,15 @@ class GoProgram:
     def build(self) -> Path:
         sources = b"".join(file.read_bytes() for file in sorted(self.module.iterdir()))
         path = CACHE / "built" / f"{self.name}-{hashlib.sha256(sources).hexdigest()[:12]}"
-        if not path.exists():
-            print(f"Building {self.name} from source, once (about {self.minutes} minutes on two cores)...")
-            go = shutil.which("go") or _conda({"go-nocgo=1.26": []}) / "bin" / "go"
-            flags = [
-                "-trimpath",
-                "-buildvcs=false",
-                "-gcflags=all=-dwarf=false",
-                f"-ldflags=-s {self.ldflags}",
-                f"-tags={self.tags}",
-            ]
-            partial = path.with_suffix(".partial")
-            environment = os.environ | {"CGO_ENABLED": "0", "GOGC": "400"}
-            subprocess.run(
-                [go, "build", *flags, "-o", partial, self.package],
-                cwd=self.module,
-                env=environment,
-                check=True,
-            )
-            partial.rename(path)
+        go = shutil.which("go") or (not path.exists() and _conda({"go-nocgo=1.26": []}) / "bin" / "go")
+        doing = f"Building {self.name}, once (about {self.minutes} minutes on two cores)"
+        with _step(self.name, doing, path.exists) as log:
+            if log:
+                flags = ["-trimpath", "-buildvcs=false", "-gcflags=all=-dwarf=false", f"-ldflags=-s {self.ldflags}"]
+                partial, environment = path.with_suffix(".partial"), os.environ | {"CGO_ENABLED": "0", "GOGC": "400"}
+                command = [str(go), "build", *flags, f"-tags={self.tags}", "-o", str(partial), self.package]
+                subprocess.run(command, cwd=self.module, env=environment, stdout=log, stderr=log, check=True)
+                partial.rename(path)
         return path
 
 
@@ -77,6 +97,7 @@ NEWEST_PULUMI = GoProgram(
     "-X github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=v3.277.0",
 )
 KAIWO = GoProgram("kaiwo", 7, "github.com/silogen/kaiwo/cmd/operator")
+FLUX = GoProgram("flux", 3, "github.com/fluxcd/kustomize-controller")
 
 
 def _link(name: str, target: Path) -> None:
@@ -86,43 +107,43 @@ def _link(name: str, target: Path) -> None:
         (BIN / name).symlink_to(target)
 
 
-def _conda(packages: dict[str, list[str]]) -> Path:
+def _conda(packages: dict[str, list[str]], suffix: str = "") -> Path:
+    """`suffix` is for the programs' names, where the tests need a second version."""
     prefix = CACHE / "conda" / hashlib.sha256(" ".join(packages).encode()).hexdigest()[:12]
-    if not (prefix / "complete").exists():
-        import rattler
+    names = ", ".join(packages) if len(packages) == 1 else "Kubernetes, Helm and Pulumi"
+    with _step(prefix.name, f"Installing {names} from conda-forge", (prefix / "complete").exists) as log:
+        if log:
+            import rattler
 
-        print(f"Installing from conda-forge: {', '.join(packages)}...")
-        solving = rattler.solve(["conda-forge"], list(packages), virtual_packages=rattler.VirtualPackage.detect())
-        asyncio.run(rattler.install(asyncio.run(solving), prefix, CACHE / "conda" / "packages", show_progress=False))
-        (prefix / "complete").touch()
-    for programs in packages.values():
-        for program in programs:
-            _link(program, prefix / "bin" / program)
+            solving = rattler.solve(["conda-forge"], list(packages), virtual_packages=rattler.VirtualPackage.detect())
+            asyncio.run(
+                rattler.install(asyncio.run(solving), prefix, CACHE / "conda" / "packages", show_progress=False)
+            )
+            (prefix / "complete").touch()
+        for program in (program for programs in packages.values() for program in programs):
+            _link(program + suffix, prefix / "bin" / program)
     return prefix
 
 
 def _debian(packages: dict[str, str]) -> None:
-    """Programs that conda-forge lacks, by package. They are unpacked, not installed, so this needs no root."""
+    """Programs that conda-forge lacks, by their packages. They are unpacked, not installed, so this needs no root."""
     missing = {package: program for package, program in packages.items() if not shutil.which(program)}
-    if not missing:
-        return
-    if not shutil.which("apt-get"):
+    if missing and not shutil.which("apt-get"):
         sys.exit(f"The tests need {', '.join(missing.values())} on PATH.")
-    print(f"Unpacking from Debian: {', '.join(missing)}...")
     folder = CACHE / "debian"
     (folder / "lists" / "partial").mkdir(parents=True, exist_ok=True)
-    apt = [
-        "apt-get",
-        "-qq",
-        f"-oDir::State::Lists={folder / 'lists'}",
-        f"-oDir::Cache={folder}",
-        "-oAPT::Sandbox::User=root",
-    ]
-    subprocess.run([*apt, "update"], check=True)
-    subprocess.run([*apt, "download", *missing], cwd=folder, check=True)
-    for package, program in missing.items():
-        subprocess.run(["dpkg-deb", "--extract", max(folder.glob(f"{package}_*.deb")), folder], check=True)
-        _link(program, folder / "usr" / "bin" / program)
+    apt = ["apt-get", f"-oDir::State::Lists={folder / 'lists'}", f"-oDir::Cache={folder}", "-oAPT::Sandbox::User=root"]
+    with _step("debian", f"Unpacking {', '.join(missing.values())} from Debian", lambda: not missing) as log:
+        for arguments in (["update"], ["download", *" ".join(missing).split()]) if log else ():
+            subprocess.run([*apt, *arguments], cwd=folder, stdout=log, stderr=log, check=True)
+        for names, program in missing.items():
+            for package in names.split():
+                subprocess.run(["dpkg-deb", "--extract", max(folder.glob(f"{package}_*.deb")), folder], check=True)
+            libraries = shlex.quote(":".join(map(str, folder.glob("usr/lib/*-linux-gnu"))))
+            executable = shlex.quote(str(next(folder.glob(f"usr/*bin/{program}"))))
+            write(
+                BIN / program, f'#!/bin/sh\nLD_LIBRARY_PATH={libraries} exec {executable} "$@"\n'.encode(), mode=0o755
+            )
 
 
 def rabbitmq() -> Path:
@@ -137,31 +158,58 @@ def _provider() -> None:
         return
     install = [str(BIN / "pulumi"), "plugin", "install", "resource", "kubernetes", version]
     if os.environ.get("AIRM_BUILD_TOOLS") or subprocess.run(install, capture_output=True).returncode:
-        _link("pulumi-resource-kubernetes", PROVIDER.build())
-        subprocess.run([*install, "--file", BIN / "pulumi-resource-kubernetes"], check=True)
-        (BIN / "pulumi-resource-kubernetes").unlink()  # Pulumi warns of a provider on PATH.
+        with tempfile.TemporaryDirectory() as folder:  # It must have this name, and must not be on PATH.
+            (file := Path(folder, "pulumi-resource-kubernetes")).symlink_to(PROVIDER.build())
+            subprocess.run([*install, "--file", file], capture_output=True, check=True)
+
+
+def published_prometheus(releases: str = "https://github.com/prometheus/prometheus/releases/download") -> Path | None:
+    """The version in our image, or None if it is out of reach. Debian's build cannot discover pods."""
+    version, machine = "3.14.0", {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine())
+    name = f"prometheus-{version}.linux-{machine}"
+    if not (path := CACHE / "built" / name).exists():
+        try:
+            session = web.session(tls.context())
+            sums, archive = (
+                session.get(f"{releases}/v{version}/{each}", timeout=10)
+                for each in ("sha256sums.txt", f"{name}.tar.gz")
+            )
+        except OSError:
+            return None
+        if f"{hashlib.sha256(archive.content).hexdigest()}  {name}.tar.gz" not in sums.text:
+            return None
+        write(path, archives.read(archive.content, "prometheus"), mode=0o755)
+    return path
 
 
 def get(purpose: str) -> None:
     """For `base`, what installs in seconds; for `demo` and `test`, what has to be built too."""
-    CACHE.mkdir(parents=True, exist_ok=True)
-    with FileLock(CACHE / "lock"):
-        _conda(_BASE)
-        if purpose != "base":
-            _provider()
-            rabbitmq()
-            _link("prometheus", PROMETHEUS.build())
-        if purpose == "test":
-            _debian(
-                {
-                    "docker-registry": "docker-registry",
-                    "tinyproxy-bin": "tinyproxy",
-                    "victoria-metrics": "victoria-metrics",
-                }
+    _conda(_BASE)
+    if purpose != "base":
+        _provider()
+        rabbitmq()
+        if not (BIN / "prometheus").exists() or os.environ.get("AIRM_BUILD_TOOLS"):
+            _link(
+                "prometheus", (not os.environ.get("AIRM_BUILD_TOOLS") and published_prometheus()) or PROMETHEUS.build()
             )
-            _link("otelcol", COLLECTOR.build())
-            _link("pulumi-newest", NEWEST_PULUMI.build())
-            _link("kaiwo-operator", KAIWO.build())
+    if purpose == "test":
+        _debian(
+            {
+                "docker-registry": "docker-registry",
+                "haproxy liblua5.3-0 libopentracing-c-wrapper0 libopentracing1": "haproxy",
+                "microsocks": "microsocks",
+                "prometheus": "promtool",
+                "tinyproxy-bin": "tinyproxy",
+                "victoria-metrics": "victoria-metrics",
+            }
+        )
+        _conda({"kubernetes-helm=4.2": ["helm"]}, "-newest")
+        for version, suffix in (("3.10", "-too-old"), ("3.11", "-oldest"), ("3.14", "-newest")):
+            _conda({f"python={version}": ["python3"]}, suffix)
+        _link("otelcol", COLLECTOR.build())
+        _link("pulumi-newest", NEWEST_PULUMI.build())
+        _link("kaiwo-operator", KAIWO.build())
+        _link("kustomize-controller", FLUX.build())
 
 
 if __name__ == "__main__":

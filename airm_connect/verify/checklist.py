@@ -6,19 +6,22 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, get_args
+from typing import Literal, NamedTuple, get_args
 
 from airm_connect.config.models import StackConfig
 from airm_connect.errors import ConnectError
-from airm_connect.findings.catalogue import fault, skipped
+from airm_connect.findings import gitops
+from airm_connect.findings.catalogue import KINDS, fault, skipped
 from airm_connect.findings.finding import Finding, Level
-from airm_connect.kube import view, waiting
+from airm_connect.kube import slim, view, waiting
 from airm_connect.kube.api import Api
 from airm_connect.parts.kit.install import Install
 from airm_connect.parts.kit.record import State
-from airm_connect.parts.kit.subject import Check, Options, Subject, slim_pod
+from airm_connect.parts.kit.subject import Check, Options, Subject
 from airm_connect.parts.registry import EVERY_PART, PARTS
 from airm_connect.verify import drift, parts
+
+Verdict = Literal["connected", "unconfirmed", "not connected"]
 
 
 def _rows() -> dict[str, list[Check]]:
@@ -45,6 +48,10 @@ class Row:
     def level(self) -> Level:
         return max((finding.level for finding in self.findings), key=get_args(Level).index, default="skip")
 
+    @property
+    def unconfirmed(self) -> bool:
+        return any(each.code in KINDS and KINDS[each.code].unconfirms for each in self.findings)
+
 
 class Attempt(NamedTuple):
     subject: Subject | None
@@ -59,11 +66,20 @@ def read(
     installs: tuple[Install, ...] = (),
     state: State | None = None,
 ) -> Subject:
-    return Subject(api, view.read(api), api.items("/api/v1/pods", slim=slim_pod), config, options, installs, state)
+    return Subject(api, view.read(api), api.items("/api/v1/pods", slim=slim.pod), config, options, installs, state)
 
 
-def connected(rows: list[Row]) -> bool:
-    return all(row.level != "stop" for row in rows)
+def verdict(rows: list[Row]) -> Verdict:
+    if any(row.level == "stop" for row in rows):
+        return "not connected"
+    return "unconfirmed" if any(row.unconfirmed for row in rows) else "connected"
+
+
+def failing(rows: list[Row], options: Options) -> list[Row]:
+    """Runners often cannot reach the store, so a check that was not made fails only where a flag asked for it."""
+    asked = {"store": options.query_url, "airm": options.airm_url}
+    levels = ("stop", "warn") if options.strict else ("stop",)
+    return [row for row in rows if row.level in levels or (row.unconfirmed and asked.get(row.name))]
 
 
 def attempts(read: Callable[[], Subject], seconds: float) -> Iterator[Attempt]:
@@ -75,7 +91,7 @@ def attempts(read: Callable[[], Subject], seconds: float) -> Iterator[Attempt]:
         except ConnectError as error:
             attempt = Attempt(None, _unreadable(error), left)
         yield attempt
-        if connected(attempt.rows):
+        if attempt.subject and not failing(attempt.rows, attempt.subject.options):
             return
 
 
@@ -92,13 +108,15 @@ def run(subject: Subject) -> list[Row]:
 
     def root(finding: Finding, seen: tuple[Finding, ...]) -> str:
         for row, other in failing:
-            if other not in seen and {row, other.code, f"{row}/{other.code}"} & set(finding.follows):
+            visited = any(other is each for each in seen)  # Two rows can find the very same thing.
+            if not visited and {row, other.code, f"{row}/{other.code}"} & set(finding.follows):
                 return root(other, (*seen, other)) or f"{row}/{other.code}"
         return ""
 
     def placed(row: str, finding: Finding) -> Finding:
         cause, evidence = root(finding, (finding,)), subject.redacted(finding.message)
-        shown = Finding("skip", row, evidence) if cause else Finding(finding.level, row, evidence, finding.fix)
+        fix = gitops.reworded(finding.fix) if subject.exported else finding.fix
+        shown = Finding("skip", row, evidence) if cause else Finding(finding.level, row, evidence, fix)
         return shown.tied(finding.code, caused_by=cause)
 
     return [Row(row, _without_vacuous_passes([placed(row, each) for each in found])) for row, found in observed.items()]

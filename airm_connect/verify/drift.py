@@ -14,6 +14,7 @@ from airm_connect.kube.view import View
 from airm_connect.parts.kit.part import Part
 from airm_connect.parts.kit.record import State
 from airm_connect.parts.kit.subject import Subject
+from airm_connect.plan.changes import Change
 from airm_connect.plan.forecast import side_by_side
 
 
@@ -80,6 +81,17 @@ def check(subject: Subject, part: Part) -> Iterator[Finding]:
             yield fault("drift", f"{few(edited)}. {_by('airm-connect repair')}")
     if not (state and release):
         yield from _of_someone_elses(view, part, release)
+
+
+def of_export(changes: Iterable[Change], row: str) -> Iterator[Finding]:
+    if labels := {each.label for each in changes if each.part.row == row}:
+        fix = "Have Flux or Argo CD apply the export again. `airm-connect diff` shows the fields."
+        yield Finding("warn", row, f"Not as exported: {few(labels)}", fix).tied("drift")
+
+
+def unchecked_export(cause: str, row: str) -> Finding:
+    fix = "`airm-connect diff` makes the same comparison. If that works, run this again with a longer --timeout."
+    return Finding("stop", row, f"No part was compared with the export: {cause}", fix).tied("check-incomplete")
 
 
 def _by(command: str) -> str:

@@ -19,11 +19,21 @@ def deployments_of(subject: Subject, part: Part) -> list[Json]:
 
 def check(subject: Subject, part: Part) -> Iterator[Finding]:
     controllers = subject.view.controllers(part.signature)
+    mark = subject.view.marked.get(part.key)
+    release = subject.view.helm.get(f"{mark.namespace}/{part.name}") if mark else None
+    if release and release.status != "deployed":
+        # A pod that cannot start is the likelier cause.
+        causes = (f"{part.row}/{code}" for code in ("image-pull", "pod-down"))
+        yield fault("release-failed", f"Helm calls {release.id} {release.status}", tuple(causes))
     if part.controller and not controllers:
         absent = f"{part.title} is not installed"
         if subject.view.unread:
             absent += f", or runs under a name that only a list of {', '.join(subject.view.unread)} would show"
-        yield fault("part-missing", absent) if part.required(subject.config) else skipped(absent)
+        yield (
+            fault("part-missing", absent, (f"{part.row}/release-failed",))
+            if mark or part.required(subject.config)
+            else skipped(absent)
+        )
         return
     if missing := [api for api in part.signature.apis if not subject.view.serves(api)]:
         yield fault("api-missing", f"{part.title}: {', '.join(missing)} is not served")

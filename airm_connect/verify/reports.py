@@ -2,7 +2,8 @@
 
 import json
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -14,7 +15,7 @@ from airm_connect.kube.manifests import Json, name_of
 from airm_connect.parts.kit.subject import Subject
 from airm_connect.parts.registry import EVERY_PART
 from airm_connect.verify import parts
-from airm_connect.verify.checklist import Row, connected
+from airm_connect.verify.checklist import Row, verdict
 
 
 def line(finding: Finding) -> str:
@@ -31,20 +32,22 @@ def as_json(rows: list[Row]) -> str:
     listed = [
         {"name": row.name, "status": STATUS[row.level], "results": list(map(result, row.findings))} for row in rows
     ]
-    return json.dumps({"connected": connected(rows), "rows": listed}, indent=2)
+    return json.dumps({"connected": verdict(rows) == "connected", "verdict": verdict(rows), "rows": listed}, indent=2)
 
 
 def as_junit(rows: list[Row]) -> bytes:
-    statuses = [STATUS[row.level] for row in rows]
+    # JUnit has no warning, and a check that was not made must not show as passed.
+    statuses = ["skip" if row.unconfirmed and row.level != "stop" else STATUS[row.level] for row in rows]
     totals = {"tests": len(rows), "failures": statuses.count("fail"), "skipped": statuses.count("skip")}
     suite = ElementTree.Element(
         "testsuite", {name: str(count) for name, count in totals.items()}, name="airm-connect verify"
     )
-    for row in rows:
+    ElementTree.SubElement(ElementTree.SubElement(suite, "properties"), "property", name="verdict", value=verdict(rows))
+    for row, status in zip(rows, statuses, strict=True):
         case = ElementTree.SubElement(suite, "testcase", classname="airm-connect", name=row.name)
         # A log line may hold control characters, which XML cannot.
         lines = ["".join(filter(str.isprintable, f"{line(each)} {each.fix}".strip())) for each in row.findings]
-        tag = {"fail": "failure", "skip": "skipped"}.get(STATUS[row.level], "system-out")
+        tag = {"fail": "failure", "skip": "skipped"}.get(status, "system-out")
         ElementTree.SubElement(case, tag).text = "\n".join(lines)
     return bytes(ElementTree.tostring(suite, encoding="utf-8", xml_declaration=True))
 
@@ -66,20 +69,25 @@ def _evidence(subject: Subject) -> Iterator[tuple[str, str]]:
         json.dumps({"kubernetes": subject.view.version, "images": images, "helm": releases}, indent=2),
     )
     for namespace in sorted({each["metadata"]["namespace"] for each in deployments}):
-        events = subject.api.items(f"/api/v1/namespaces/{namespace}/events")
-        lines = (
-            f"{each.get('lastTimestamp')} {each['involvedObject'].get('name')}: {each.get('message')}\n"
-            for each in events
-        )
-        yield f"events/{namespace}.txt", "".join(lines)
+        yield f"events/{namespace}.txt", _or_why_not(partial(_events, subject, namespace))
     for pod in [
         *(pod for each in deployments for pod in subject.pods_of(each)),
         *(pod for part in EVERY_PART for pod in part.sample_pods(subject)),
     ]:
-        restarted = any(each["restartCount"] for each in pod["status"].get("containerStatuses", ()))
-        for suffix, query in (("", {}), (".previous", {"previous": "true"}))[: 1 + restarted]:
-            try:
-                text = subject.log(pod, **query)
-            except ConnectError as error:
-                text = str(error)
-            yield f"logs/{name_of(pod)}{suffix}.log", text
+        yield f"logs/{name_of(pod)}.log", _or_why_not(partial(subject.log, pod))
+        if any(each["restartCount"] for each in pod["status"].get("containerStatuses", ())):
+            yield f"logs/{name_of(pod)}.previous.log", _or_why_not(partial(subject.log, pod, previous="true"))
+
+
+def _events(subject: Subject, namespace: str) -> str:
+    events = subject.api.items(f"/api/v1/namespaces/{namespace}/events")
+    return "".join(
+        f"{each.get('lastTimestamp')} {each['involvedObject'].get('name')}: {each.get('message')}\n" for each in events
+    )
+
+
+def _or_why_not(read: Callable[[], str]) -> str:
+    try:
+        return read()
+    except ConnectError as error:
+        return f"Could not be read: {error}"

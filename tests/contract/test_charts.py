@@ -5,6 +5,7 @@ from pydantic import SecretStr
 from airm_connect.kube import manifests
 from tests.contract.upstream import assert_fits, charts, needs_upstream, rendered
 from tests.support import CERTIFICATE, install, one, require_tools
+from tests.unit.test_policy import POLICY
 
 pytestmark = needs_upstream
 
@@ -20,15 +21,18 @@ def our_install(chart):
         imageMirrorUsername="me",
         imageMirrorPassword=SecretStr("pw"),
         gpu={"tolerations": "a"},
+        policy=POLICY | {"networkPolicies": True},
     )
 
 
 def unknown_keys(values, defaults, prefix=""):
-    """An empty map in the defaults takes any key."""
+    """An empty map in the defaults takes any key, and so does a map of labels or annotations."""
     for key, value in values.items():
+        if key == "podAnnotations":  # cert-manager has it in its schema, with no default.
+            continue
         if key not in defaults:
             yield prefix + key
-        elif isinstance(value, dict) and defaults[key]:
+        elif isinstance(value, dict) and defaults[key] and not key.lower().endswith(("nodeselector", "annotations")):
             yield from unknown_keys(value, defaults[key], f"{prefix}{key}.")
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import yaml
 
 from airm_connect.charts import contents
-from airm_connect.kube import manifests
-from airm_connect.kube.manifests import dig, manifest, merge
+from airm_connect.kube import manifests, waiting
+from airm_connect.kube.manifests import CRD, dig, manifest, merge, served_versions
 from airm_connect.parts.registry import PARTS
 from tests.support import CLUSTER_ID, PASSWORD, ROOT
 
@@ -83,8 +83,9 @@ class Project:
     def follow(self, subject, *flags, lines=slice(None)):
         """Run the commands that preflight prints for its first stop on this subject."""
         found = json.loads(self.cli("preflight", "--json", *flags, status=1).stdout)["findings"]
-        commands = next(each["change"] for each in found if (each["level"], each["subject"]) == ("stop", subject))
-        assert commands
+        stops = (each["change"] for each in found if (each["level"], each["subject"]) == ("stop", subject))
+        commands = next(stops, "")
+        assert commands, found
         self.run("bash", "-ec", "\n".join(commands.splitlines()[lines]), env={"PULUMI_STACK": self.stack})
 
     def diff(self, status=1, **options):
@@ -158,7 +159,7 @@ class Project:
             input=stdin,
             capture_output=True,
             text=True,
-            timeout=900,
+            timeout=420,
         )
         if command[0] not in ("kubectl", "helm"):
             self.transcript += done.stdout + done.stderr
@@ -202,8 +203,18 @@ class Project:
         return found if named else found["items"]
 
     def apply(self, *objects, manager="kubectl", **options):
+        """Ends when the kinds of any CRDs among them can be used."""
         flags = ("--server-side", "--force-conflicts", f"--field-manager={manager}")
-        return self.run("kubectl", "apply", *flags, "-f", "-", stdin=manifests.dump_all(objects), **options).stderr
+        done = self.run("kubectl", "apply", *flags, "-f", "-", stdin=manifests.dump_all(objects), **options)
+        crds = {obj["metadata"]["name"] for obj in objects if obj["kind"] == CRD and served_versions(obj)}
+        if crds and not done.returncode:
+            # `kubectl wait` fails on a CRD that is too new to have conditions.
+            eventually(lambda: crds <= self.served(), "the CRDs to be served")
+        return done.stderr
+
+    def served(self):
+        """As `plural.group`. With an API service down, kubectl lists the others and fails."""
+        return set(self.kubectl("api-resources", "--output=name", status=...).split())
 
     def releases(self):
         listed = json.loads(self.run("helm", "list", "--all", "--all-namespaces", "--output", "json").stdout)
@@ -215,10 +226,8 @@ def short(urn):
     return f"{types.rpartition(':')[2]} {name}"
 
 
-def eventually(condition, what="a condition", seconds=120):
-    from airm_connect.sandbox.processes import wait_for
-
-    wait_for(condition, what, seconds)
+def eventually(condition, what="a condition", seconds=120, pause=0.1):
+    assert waiting.until(condition, seconds, pause), f"Waited {seconds} s for {what}."
 
 
 def chart_of(mirror, part, source=None):

@@ -13,18 +13,19 @@ from tests.engine.harness import PROJECT_FILES
 from tests.support import ROOT, require_tools
 
 
-def new_user(request, folder, pulumi):
+def new_user(request, folder, pulumi, helm="helm", python3="python3-oldest"):
     """An environment with only the tools that the README asks for, and the wheels of `./dev test` for an index."""
-    require_tools(request, "git", "pipx")
+    require_tools(request, "git", "pipx", helm, python3)
     if "AIRM_WHEELS" not in os.environ:
         pytest.skip("needs AIRM_WHEELS: run ./dev test")
     (folder / "bin").mkdir()
-    for name in ("git", "helm", "pipx", "pulumi-language-python", "pulumi-resource-pulumi-python", "sh"):
+    for name in ("git", "pipx", "pulumi-language-python", "pulumi-resource-pulumi-python", "sh"):
         (folder / "bin" / name).symlink_to(shutil.which(name))
-    (folder / "bin" / "pulumi").symlink_to(shutil.which(pulumi))
-    (folder / "bin" / "python3").symlink_to(os.path.realpath(sys.executable))
+    for name, program in {"pulumi": pulumi, "helm": helm, "python3": python3}.items():
+        (folder / "bin" / name).symlink_to(os.path.realpath(shutil.which(program)))
     return {
         "PATH": str(folder / "bin"),
+        "PIPX_DEFAULT_PYTHON": os.path.realpath(shutil.which(python3.replace("too-old", "newest"))),
         "PIPX_HOME": str(folder / "pipx"),
         "PIPX_BIN_DIR": str(folder / "bin"),
         "PIPX_MAN_DIR": str(folder / "man"),

@@ -23,7 +23,7 @@ def serving(folder, name, port, *command, env=None):
         processes.stop(folder, name)
 
 
-def registry(folder, port, certificate):
+def registry(folder, port, certificate, *, public=False):
     (folder / "htpasswd").write_text(_REGISTRY_LOGIN)
     config = {
         "version": 0.1,
@@ -31,12 +31,15 @@ def registry(folder, port, certificate):
         "http": {"addr": f"127.0.0.1:{port}", "tls": {"certificate": str(certificate), "key": str(certificate)}},
         "auth": {"htpasswd": {"realm": "mirror", "path": str(folder / "htpasswd")}},
     }
+    if public:
+        del config["auth"]
     (folder / "registry.yaml").write_text(manifests.dump(config))
     return serving(folder, "registry", port, "docker-registry", "serve", folder / "registry.yaml")
 
 
-def proxy(folder, port):
-    (folder / "proxy.conf").write_text(f'Port {port}\nListen 127.0.0.1\nTimeout 60\nLogFile "{folder}/requests.log"\n')
+def proxy(folder, port, more=""):
+    config = f'Port {port}\nListen 127.0.0.1\nTimeout 60\nLogFile "{folder}/requests.log"\n{more}\n'
+    (folder / "proxy.conf").write_text(config)
     return serving(folder, "proxy", port, "tinyproxy", "-d", "-c", folder / "proxy.conf")
 
 

@@ -104,7 +104,10 @@ def test_a_controller_that_no_node_would_run_stops_the_run_until_it_tolerates_th
     project.configure(metrics={"forwarder": "none"})
     project.kubectl("taint", "nodes", "--all", "CriticalAddonsOnly=true:NoSchedule")
     assert has(
-        project.findings(status=1), "stop KubeRay: No node could run", "CriticalAddonsOnly=true:NoSchedule", ".patches"
+        project.findings(status=1),
+        "stop KubeRay: No node could run",
+        "CriticalAddonsOnly=true:NoSchedule",
+        "policy.tolerations",
     )
     pod = {"spec": {"template": {"spec": {"tolerations": [{"key": "CriticalAddonsOnly", "operator": "Exists"}]}}}}
     project.configure(components={"kuberay": {"patches": [{"target": {"kind": "deployment"}, "patch": pod}]}})

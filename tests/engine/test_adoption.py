@@ -87,7 +87,7 @@ def connect_by_hand(project, mirror):
     for key in ("appwrapper", "gatewayApi"):
         project.kubectl("apply", "--server-side", "-f", crds(key))
     project.kubectl("scale", "deployment/appwrapper-controller-manager", "--replicas=2", "-n", "appwrapper-system")
-    project.run("helm", "install", "kserve-crd", crds("kserve"), "-n", "kserve-system", "--create-namespace")
+    project.run("helm", "install", "kserve-crd", crds("kserve"), "-n", "kserve-system", "--create-namespace", "--wait")
     unset = {"cpu": "", "memory": ""}
     resources = {"resources": {"limits": unset, "requests": unset}}
     install("kserve", {"kserve": {"controller": {"deploymentMode": "Standard"}, "inferenceservice": resources}})

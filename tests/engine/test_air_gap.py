@@ -65,7 +65,6 @@ def test_mirror_and_up_through_a_proxy(request, project, mirror, tmp_path):
         listed = set((carried / "images.txt").read_text().split())
         assert {
             "docker.io/rocm/device-metrics-exporter:v1.4.1",
-            "quay.io/jetstack/cert-manager-startupapicheck:v1.18.2",
         } <= listed
 
         # The commands that copy the images, with a skopeo that only reports.
@@ -157,7 +156,7 @@ def test_with_an_image_mirror_no_image_is_public_or_latest(request, mirror, tmp_
     ] == []
     assert chart_checks.findings(Plan.of(installs(stack), staging), "1.34") == []
 
-    reset = {"values": {"startupapicheck": {"image": {"repository": "quay.io/elsewhere/check"}}}}
-    stack = config(chartMirror=str(mirror), imageMirror="images.example.com", components={"certManager": reset})
-    [finding] = chart_checks.findings(Plan.of(installs(stack)[:1], staging), "1.34")
+    reset = {"values": {"controllerManager": {"manager": {"image": {"repository": "quay.io/elsewhere/check"}}}}}
+    stack = config(chartMirror=str(mirror), imageMirror="images.example.com", components={"gpuOperator": reset})
+    [finding] = chart_checks.findings(Plan.of(installs(stack)[:3], staging), "1.34")
     assert "quay.io/elsewhere/check" in finding.message

@@ -1,4 +1,4 @@
-"""The README's route: from a wheel on the oldest Pulumi CLI that we test, and from a git URL on the newest."""
+"""The README's route: from a wheel with the oldest Pulumi, Helm and Python, and from a git URL with the newest."""
 
 import base64
 import json
@@ -23,9 +23,13 @@ def readme_commands():
     return [shlex.split(line, comments=True) for line in block.splitlines()]
 
 
-@pytest.fixture(scope="module", params=[("wheel", "pulumi"), ("git", "pulumi-newest")], ids="-".join)
+# The second machine installs with the newest Python, and has one first on PATH that is too old.
+MACHINES = [("wheel", "pulumi", "helm", "python3-oldest"), ("git", "pulumi-newest", "helm-newest", "python3-too-old")]
+
+
+@pytest.fixture(scope="module", params=MACHINES, ids=["oldest", "newest"])
 def connected(request, new_sandbox, mirror, tmp_path_factory):
-    (route, pulumi), folder = request.param, tmp_path_factory.mktemp("readme")
+    (route, pulumi, *tools), folder = request.param, tmp_path_factory.mktemp("readme")
     (folder / "empty").touch()
     (folder / "proxy").write_text(f"http://me:{PROXY_PASSWORD}@proxy:3128\n")
     install, _mkdir, init, up = readme_commands()
@@ -33,13 +37,15 @@ def connected(request, new_sandbox, mirror, tmp_path_factory):
         project = Project(folder / "project", sandbox, empty=True)
         project.program, project.command = pulumi, folder / "bin" / "airm-connect"
         project.env["KUBECONFIG"] = f"{folder / 'empty'}:{folder / 'missing'}:{sandbox.kubeconfig}"
-        users = installing.new_user(request, folder, pulumi)
+        users = installing.new_user(request, folder, pulumi, *tools)
         project.run(*install[:-1], installing.publish(folder, route, users), env=users)
 
         flags = ["--stack=prod", *installing.mirror_flags(mirror), f"--secret=httpsProxy={folder / 'proxy'}"]
-        answers = ["1", "gpu-prod", "rabbitmq.airm.example.com", "https://metrics.example.com/api/v1/write"]
+        answers = ["1", "gpu-prod", "rabbitmq.airm.example.com", "https://metrics.example.com/api/v1/write", ""]
         with installing.terminal(project, *init, *flags, env=users) as person:
-            for question, answer in zip(("context,", "name in AIRM", "RabbitMQ", "remote-write"), answers, strict=True):
+            for question, answer in zip(
+                ("context,", "name in AIRM", "RabbitMQ", "remote-write", "to register"), answers, strict=True
+            ):
                 person.expect(question)
                 person.sendline(answer)
             person.expect("They stay hidden")
@@ -55,6 +61,8 @@ def connected(request, new_sandbox, mirror, tmp_path_factory):
 def test_the_project_runs_the_package_and_no_checkout(connected):
     where = "import airm_connect.components as components; print(components.__file__)"
     assert connected.run("venv/bin/python", "-c", where).stdout.startswith(str(connected.folder / "venv"))
+    version = connected.run("venv/bin/python", "--version").stdout
+    assert version.startswith("Python 3.14." if connected.program == "pulumi-newest" else "Python 3.11.")
     pin = (connected.folder / "requirements.txt").read_text().splitlines()[-1]
     assert re.fullmatch(r"\./airm_connect-.*\.whl|airm-connect @ git\+file://.*@[0-9a-f]{40}", pin)
     [licence] = connected.folder.glob("venv/lib/*/site-packages/airm_connect-*/licenses/LICENSE")
@@ -97,6 +105,11 @@ def test_every_release_is_deployed_at_the_first_try(connected):
         }.items()
     }
     assert all(each["status"].get("availableReplicas") for each in connected.get("deployments", "-A"))
+
+
+def test_no_pod_is_waited_for_twice(connected):
+    assert len(connected.get("replicasets", "-n", "airm")) == len(connected.get("deployments", "-n", "airm"))
+    assert "startupapicheck" not in connected.kubectl("get", "events", "-n", "cert-manager")
 
 
 def test_both_nodes_offer_their_gpus_and_run_an_exporter(connected):

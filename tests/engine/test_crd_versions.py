@@ -69,7 +69,6 @@ def test_objects_in_a_version_that_goes_are_stored_again_by_the_printed_steps(pr
             {"name": name, "served": True, "storage": name == storage, "schema": anything} for name in ("v1beta9", "v1")
         ]
         project.apply(crd)
-        project.kubectl("wait", "crd", "--all", "--for=condition=Established")
         project.apply(manifest("ray.io/v1", "RayJob", f"in-{storage}", "default", spec={}))
     project.follow("KubeRay")
     project.up()

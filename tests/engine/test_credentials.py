@@ -36,6 +36,7 @@ def test_rotation_and_switching_to_a_secret_manager_and_back(project, tmp_path):
     assert project.changes() == {
         "update Secret airm-rabbitmq-common-vhost-user",
         "update DeploymentPatch airm-agent-restart",
+        "update Seal airm",  # It records that the agent has needed a restart.
     }
     project.up()
     assert (password(), project.uids("secrets", "-n", "airm"), project.releases()) == (ROTATED, secrets, releases)

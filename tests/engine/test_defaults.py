@@ -88,17 +88,19 @@ def test_what_up_created_is_what_render_prints(connected):
         "namespaces", "-l", "app.kubernetes.io/managed-by"
     )
     for name, release in connected.releases().items():
-        for what in ("manifest", "hooks"):
-            created += manifests.parse(connected.run("helm", "get", what, name, "-n", release["namespace"]).stdout)
+        record = json.loads(connected.run("helm", "status", name, "-n", release["namespace"], "-o", "json").stdout)
+        created += manifests.parse(record["manifest"])
+        for hook in record.get("hooks") or ():
+            if hook["last_run"]["phase"] or "upgrade" in " ".join(hook["events"]):
+                created += manifests.parse(hook["manifest"])
     state = json.loads(connected.pulumi("stack", "export", "--show-secrets"))["deployment"]["resources"]
     ours = [each["inputs"] for each in state if each["type"].startswith("kubernetes:") and "kind" in each["inputs"]]
     created += [secret_in_the_cluster(connected, obj) if obj["kind"] == "Secret" else obj for obj in ours]
-    never_run = ("pre-delete", "post-delete", "test")
-    made = by_name(obj for obj in created if dig(obj, "metadata", "annotations", "helm.sh/hook") not in never_run)
-    # Its release made it, and we patched it.
+    made = by_name(created)
+    # Its release made it, and we noted on it what goes on its pods from the first change on.
     agent = ("Deployment", "agent-agent")
-    made[agent] = manifests.merge(next(obj for obj in created if by_name([obj]).keys() == {agent}), made[agent])
-
+    noted = manifests.nested("spec.template.metadata.annotations", made[agent]["metadata"]["annotations"])
+    made[agent] = manifests.merge(next(obj for obj in created if by_name([obj]).keys() == {agent}), made[agent] | noted)
     printed = by_name(manifests.parse(connected.cli("render").stdout))
     assert printed.keys() == made.keys()
     assert "airm-connect/credentials-digest" in printed[agent]["spec"]["template"]["metadata"]["annotations"]

@@ -225,6 +225,18 @@ def test_an_upgrade_is_announced_first_and_is_no_drift(project):
     assert (crd["fields"][0]["field"], crd["fields"][0]["to"]) == ("versions", ["v1"])
     project.up()
     project.diff(status=0)
+    # A new version can bring a new kind, so the role is printed again.
+    project.kubectl("apply", "-f", "-", stdin=project.cli("rbac", "--for=verify").stdout)
+    project.diff(status=0, env=project.reader)
+
+
+def test_a_role_that_lacks_a_kind_is_told_how_to_get_it(project):
+    role = project.cli("rbac", "--for=verify").stdout
+    project.kubectl("apply", "-f", "-", stdin=role.replace("- serviceaccounts\n", "- others\n"))
+    refusal = project.cli("diff", status=1, env=project.reader).stderr
+    project.kubectl("apply", "-f", "-", stdin=role)
+    assert has([refusal], 'cannot get resource "serviceaccounts"', "`airm-connect rbac --for verify`")
+    project.diff(status=0, env=project.reader)
 
 
 def test_every_random_edit_is_found_by_both_logins_and_undone(project):
@@ -236,6 +248,7 @@ def test_every_random_edit_is_found_by_both_logins_and_undone(project):
         installed += [(release["namespace"], obj) for obj in manifests.parse_all_but_crds(text)]
     state = (each.get("inputs", {}) for each in json.loads(project.export())["deployment"]["resources"])
     installed += [("default", obj) for obj in state if obj.get("kind") not in (None, "Secret", "Deployment")]
+    installed.sort(key=lambda each: manifests.label_of(each[1]))  # The state's order differs from run to run.
     edited = {}
     for namespace, obj in chance.sample(installed, min(len(installed), 120)):
         body = {key: value for key, value in obj.items() if key not in ("apiVersion", "kind", "metadata", "status")}

@@ -1,7 +1,12 @@
 """GPU settings and the proxy, on a cluster with tainted physical and virtual nodes."""
 
+import json
+
+import yaml
+
 from airm_connect.kube.manifests import manifest
 from tests.engine.harness import eventually, has
+from tests.support import ROOT
 
 CORE_DNS = ".:53 {\n    kubernetes corp.internal in-addr.arpa {\n    }\n}\n"
 
@@ -92,3 +97,58 @@ def test_physical_and_virtual_nodes_behind_a_proxy(project):
     project.follow("GPU driver", lines=slice(1, None))
     assert "Accepted: The operator will stop managing the driver" in project.up()
     assert "proxy-hunter2" not in project.export() + project.transcript
+
+
+def test_two_pools_from_a_profile_and_a_node_that_moves(project):
+    def faults(row):
+        rows = json.loads(project.cli("verify", "--json", status=...).stdout)["rows"]
+        return {
+            each["code"]: each["fix"]
+            for one in rows
+            if one["name"] in row
+            for each in one["results"]
+            if each["status"] == "fail"
+        }
+
+    def pools(version):
+        driver = {"source": "build", "version": "6.4.1", "repository": "registry.example.com/amdgpu"}
+        trial = {"selector": {"pool": "trial"}, "driver": {"version": version}}
+        profile = {"gpu": {"driver": driver, "pools": {"default": {"selector": {"pool": "main"}}, "trial": trial}}}
+        settings = yaml.safe_load((ROOT / "Pulumi.yaml").read_text())
+        settings["config"]["profiles"] = {"value": {"fleet": profile}}
+        (project.folder / "Pulumi.yaml").write_text(yaml.safe_dump(settings))
+
+    project.only("certManager", "gpuOperator")
+    project.kubectl("label", "node", "gpu-1", "pool=main")
+    project.kubectl("label", "node", "gpu-2", "pool=trial")
+    pools("30.20.1")
+    project.configure(extends=["fleet"])
+    project.up()
+    eventually(lambda: faults(("gpu-operator", "exporter")) == {})
+    assert [each["spec"]["driver"]["version"] for each in project.get("deviceconfigs", "-A")] == ["6.4.1", "30.20.1"]
+
+    project.run("bash", "-ec", "git init -q && git add Pulumi* && git -c user.name=a -c user.email=a@b commit -qm a")
+    pools("30.20.2")
+    assert "+    version: 30.20.2" in project.cli("render", "--diff", "HEAD").stdout.replace('"', "")
+    assert project.run(project.command, "fleet", "matrix", "--since", "HEAD").stdout == '["prod"]\n'
+    pools("30.20.1")
+
+    project.kubectl("label", "node", "gpu-2", "pool-")
+    assert has(project.findings(), "warn GPU pools: No pool matches gpu-2")
+    assert faults(("gpu-operator",)).keys() == {"no-pool"}
+    project.kubectl("label", "node", "gpu-2", "pool=main")
+    eventually(lambda: faults(("gpu-operator",)).keys() == {"node-assigned"})
+    project.run("bash", "-ec", faults(("gpu-operator",))["node-assigned"].split("`")[1])
+    eventually(lambda: faults(("gpu-operator", "exporter")) == {})
+
+    project.pulumi("config", "rm", "extends")
+    project.configure(
+        gpu={"driver": {"source": "build", "version": "6.4.1", "repository": "registry.example.com/amdgpu"}}
+    )
+    assert has(
+        project.findings(status=1), "stop GPU pools", "gpu-operator-trial (deleted", "gpu-operator (a new selector"
+    )
+    project.follow("GPU pools")
+    uid = project.uids("deviceconfigs", "-A")["DeviceConfig", "gpu-operator"]
+    project.up()
+    assert project.uids("deviceconfigs", "-A") == {("DeviceConfig", "gpu-operator"): uid}

@@ -86,3 +86,23 @@ def test_a_kubeconfig_in_the_stack_needs_none_on_the_machine_and_stays_secret(pr
     assert yaml.safe_load(content)["users"][0]["user"]["token"] not in project.export() + project.transcript
     project.destroy(env={"KUBECONFIG": "missing"})
     assert project.releases() == {}
+
+
+def test_the_way_back_from_a_refresh_of_the_wrong_cluster(connected, new_sandbox):
+    running, urns = connected.uids("deployments,deviceconfigs", "-A"), connected.export().count('"urn"')
+    with new_sandbox() as other:
+        output = connected.refresh(env={"KUBECONFIG": str(other.kubeconfig)}, status=None)
+    reclaim, _ = way_past(output.partition("skipped its preview")[2])
+    connected.up(env=reclaim)
+    assert connected.uids("deployments,deviceconfigs", "-A") == running
+    assert connected.export().count('"urn"') == urns
+    assert connected.changes() == set()
+
+
+def test_a_renamed_stack_upgrades_no_release(connected):
+    releases = connected.releases()
+    connected.pulumi("stack", "rename", "renamed")
+    connected.stack = "renamed"
+    connected.up()
+    assert connected.releases() == releases
+    assert connected.changes() == set()

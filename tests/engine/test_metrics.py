@@ -88,6 +88,7 @@ def assert_airm_sees_the_cluster(query, project):
         series["metric"]["hostname"]: series["value"][1] for series in query("count by (hostname) (gpu_used_vram)")
     }
     assert by_node == {"gpu-1": "8", "gpu-2": "8"}
+    assert value(f'sum(up{OF_CLUSTER} and up{{job="amd-gpu-exporter"}})') == ["2"]
     [busy] = query('count by (project_id, workload_id, hostname, pod) (gpu_gfx_activity{workload_id!=""})')
     node = project.get("pod", "train")["spec"]["nodeName"]
     assert busy["metric"] == {"project_id": "project-1", "workload_id": "workload-1", "hostname": node, "pod": "train"}

@@ -18,7 +18,6 @@ def test_a_queue_survives_a_refused_up_and_the_real_kaiwo_deletes_it_after_an_ac
     require_tools(request, "kaiwo-operator")
     project.only("kueue", "kuberay", "appwrapper", "kaiwo")
     project.apply(*crds_of(mirror, PARTS["kueue"]))
-    project.kubectl("wait", "crd", "--all", "--for=condition=Established")
     project.apply(
         manifest("kueue.x-k8s.io/v1beta1", "ClusterQueue", "research", spec={}),
         manifest("kueue.x-k8s.io/v1beta1", "ResourceFlavor", "mi300x", spec={}),

@@ -68,7 +68,7 @@ def test_what_counts_as_a_change(olds, news, changes):
 def test_a_claim_keeps_a_second_stack_out_until_it_is_given_up(api, props):
     provider = ClaimProvider()
     made = provider.create(props(stack="o/p/prod"))
-    assert marks.read(api)["claim"] == marks.Mark("o/p/prod", made.id)
+    assert marks.read(api)["claim"] == marks.Mark("o/p/prod", made.id, settled=False)
     with pytest.raises(WrongCluster, match="o/p/prod has connected"):
         provider.create(props(stack="o/p/other"))
     with pytest.raises(WrongCluster, match="belongs to cluster elsewhere"):
@@ -77,6 +77,15 @@ def test_a_claim_keeps_a_second_stack_out_until_it_is_given_up(api, props):
     assert "claim" in marks.read(api)
     provider.delete(made.id, made.outs)
     assert api.get(marks.PATH) is None
+
+
+def test_a_claim_whose_token_was_lost_is_taken_again_until_a_part_or_a_seal_rests_on_it(api, props, part):
+    ClaimProvider().create(props(stack="o/p/prod"))
+    token = ClaimProvider().create(props(stack="o/p/prod")).id
+    assert marks.read(api)["claim"].owner == token
+    SealProvider().create(props(owner=token, clusterUid=cluster_uid(api)))
+    with pytest.raises(WrongCluster, match="o/p/prod has connected"):
+        ClaimProvider().create(props(stack="o/p/prod"))
 
 
 def test_a_seal_settles_the_stacks_marks_and_unsettles_them_before_a_destroy(api, props, part):

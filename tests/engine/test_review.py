@@ -44,11 +44,13 @@ def test_an_unchanged_stack_shows_nothing(project):
     assert "is no commit" in project.cli("render", "--diff=nowhere", status=2).stderr
 
 
-def test_a_renamed_cluster_shows_the_agent_and_the_exporter(project):
+def test_a_renamed_cluster_shows_the_agent_the_exporter_and_the_forwarder(project):
     project.configure(clusterName="renamed")
     names, text = changed(project)
     assert {name.replace("airm/", "") for name in names} == {
         "changed ConfigMap kube-amd-gpu/gpu-config",
+        "changed ConfigMap airm-metrics/airm-metrics-forwarder",
+        "changed Deployment airm-metrics/airm-metrics-forwarder",
         "changed Deployment agent-agent",
     }
     assert re.search(r"(?m)^-.*value: gpu-prod\n\+.*value: renamed$", text)

@@ -4,10 +4,8 @@ import base64
 import json
 import re
 import shlex
-import threading
 import zipfile
 from contextlib import ExitStack, contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 from unittest import mock
 from xml.etree import ElementTree
@@ -18,10 +16,11 @@ import yaml
 from airm_connect.airm import broker
 from airm_connect.config.fields import Address
 from airm_connect.findings.catalogue import KINDS
-from airm_connect.kube.manifests import manifest, merge
+from airm_connect.kube.manifests import dig, manifest, merge
 from airm_connect.parts.kit.subject import Options
 from airm_connect.project import live
 from airm_connect.verify import checklist
+from tests import small_airm
 from tests.engine.harness import Project, eventually, has
 from tests.support import CLUSTER_ID, PASSWORD, require_tools
 from tests.unit.test_findings import WITHOUT_A_CLUSTER
@@ -31,43 +30,35 @@ GPU_CONFIG = ("configmap", "gpu-config", "-n", "kube-amd-gpu")
 DEVICE_CONFIG = ("deviceconfig", "gpu-operator", "-n", "kube-amd-gpu")
 
 
-class Airm(BaseHTTPRequestHandler):
-    """The three routes of AIRM's API that `verify` reads. No AIRM runs here, so its faults are planted in this."""
-
-    state = {"status": "healthy", "name": "gpu-prod", "gpu_devices": [{"gpu_id": "0"}]}  # noqa: RUF012
-
-    def do_GET(self):
-        body = {
-            "": self.state | {"last_heartbeat_at": None, "available_resources": {"gpu_count": 16}},
-            "/nodes": {"data": [{"id": "n", "name": "gpu-1", "gpu_count": 8}]},
-            "/nodes/n/gpu-devices": self.state,
-        }.get(self.path.removeprefix(f"/v1/clusters/{CLUSTER_ID}"))
-        self.send_response(401 if self.headers["Authorization"] != "Bearer airm-hunter2" else 200 if body else 404)
-        self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture(scope="module")
 def project(request, new_sandbox, mirror, tmp_path_factory):
     require_tools(request, "prometheus", "kaiwo-operator")
     from airm_connect.sandbox import rabbitmq
+    from airm_connect.sandbox.pki import Authority
 
     with (
         new_sandbox() as sandbox,
-        ThreadingHTTPServer(("127.0.0.1", 0), Airm) as airm,
+        ExitStack() as servers,
         pytest.MonkeyPatch.context() as patch,
     ):
-        threading.Thread(target=airm.serve_forever, daemon=True).start()
         project = Project(tmp_path_factory.mktemp("verify") / "project", sandbox).init(mirror)
-        project.broker_port = rabbitmq.start(sandbox.folder / "broker", CLUSTER_ID, PASSWORD)
+        managed = rabbitmq.start_managed(sandbox.folder / "broker", Authority(sandbox.folder).issue("broker"))
+        managed.add(CLUSTER_ID, PASSWORD)
+        store = sandbox.proxy.replace("://", "://airm:store-hunter2@")
+        project.broker_port = managed.port
+        project.airm = servers.enter_context(small_airm.serving(managed, store=store, token_seconds=3600))
+        small_airm.add(project.airm, CLUSTER_ID)
         project.pulumi("config", "set", "--secret", "metricsPassword", stdin="store-hunter2")
         project.configure(
             rabbitmqHost=f"127.0.0.1:{project.broker_port}",
             httpsProxy="proxy.example.com:3128",
-            metrics={"store": "built-in", "remoteWriteUrl": "", "queryUrl": sandbox.proxy, "scrapeIntervalSeconds": 1},
+            metrics={
+                "store": "built-in",
+                "remoteWriteUrl": "",
+                "queryUrl": sandbox.proxy,
+                "scrapeIntervalSeconds": 1,
+                "idlePreemption": True,
+            },
         )
         project.up()
         container = {"name": "main", "image": "train", "resources": {"limits": {"amd.com/gpu": 1}}}
@@ -78,12 +69,10 @@ def project(request, new_sandbox, mirror, tmp_path_factory):
         # In this process, so that a look takes a second and not five.
         for name, value in project.env.items():
             patch.setenv(name, value)
-        project.airm_url = f"http://127.0.0.1:{airm.server_port}"
-        options = Options(airm_url=project.airm_url, airm_token="airm-hunter2")
+        options = Options(airm_url=project.airm.url, airm_token=small_airm.token(project.airm))
         read = live.reader(project.folder, project.stack, options)
         project.verify = lambda: checklist.run(read())
         yield project
-        airm.shutdown()
 
 
 def settle(project, expected=(), evidence=""):
@@ -231,7 +220,10 @@ def node(annotation, value):
 
 
 def in_airm(**state):
-    return lambda _: mock.patch.dict(Airm.state, state)
+    return lambda project: mock.patch.multiple(project.airm, **state)
+
+
+UNHEARD = {CLUSTER_ID: {"id": CLUSTER_ID, "name": None, "last_heartbeat_at": None}}
 
 
 class Fault(NamedTuple):
@@ -417,8 +409,8 @@ FAULTS = [
         True,
     ),
     Fault("the store stopped", stopped("airm-metrics-store", "airm-metrics", "statefulset"), "store/pod-down"),
-    Fault("AIRM has heard nothing", in_airm(status="verifying"), "airm/airm-status"),
-    Fault("AIRM reads another store", in_airm(gpu_devices=[]), "airm/airm-metrics"),
+    Fault("AIRM has heard nothing", in_airm(clusters=UNHEARD, receive=lambda *_: None), "airm/airm-status"),
+    Fault("AIRM reads another store", in_airm(store="http://127.0.0.1:1"), "airm/airm-metrics"),
 ]
 
 
@@ -433,13 +425,19 @@ def test_every_row_and_every_finding_has_a_test():
         "probe",
         "broker-unreachable",
         "broker-vhost",
+        "airm-unknown",  # These two are in tests/unit/test_airm.py.
+        "airm-name-taken",
+        "broker-certificate",  # In test_registration.py.
+        "no-pool",  # These two are in test_gpu_nodes.py.
+        "node-assigned",
     }
     assert {cause.partition("/")[2] for cause in planted} | in_this_file | WITHOUT_A_CLUSTER.keys() == KINDS.keys()
 
 
 def test_a_healthy_cluster_raises_no_alarm(project, tmp_path):
-    flags = ("--wait=90", "--probe", "--smoke-test", "--airm-url", project.airm_url, "--junit", tmp_path / "junit.xml")
-    report = json.loads(project.cli("verify", "--json", *flags, env={"AIRM_TOKEN": "airm-hunter2"}).stdout)
+    checks = ("--wait=90", "--strict", "--probe", "--smoke-test", "--airm-url", project.airm.url)
+    token = {"AIRM_TOKEN": small_airm.token(project.airm)}
+    report = json.loads(project.cli("verify", *checks, "--json", "--junit", tmp_path / "junit.xml", env=token).stdout)
     assert {row["name"]: row["status"] for row in report["rows"]} == dict.fromkeys(checklist.ROWS, "pass"), report
     evidence = [result["evidence"] for row in report["rows"] for result in row["results"]]
     assert has(evidence, "the smoke test's pod showed")
@@ -450,6 +448,52 @@ def test_a_healthy_cluster_raises_no_alarm(project, tmp_path):
             project.get("pods", "-A", "-l", "app.kubernetes.io/managed-by=airm-connect,!app.kubernetes.io/name") == []
         )
     )
+
+
+def test_a_check_that_cannot_be_made_fails_only_when_asked_for(project):
+    def verdict(*flags, status):
+        report = json.loads(
+            project.cli("verify", "--json", *flags, status=status, env={"AIRM_TOKEN": "expired"}).stdout
+        )
+        return report["verdict"], report["connected"]
+
+    assert verdict("--airm-url", project.airm.url, status=1) == ("unconfirmed", False)
+    clean = project.stack_file.read_text()
+    project.configure(metrics={"queryUrl": "http://127.0.0.1:1"})
+    try:
+        assert verdict(status=0) == verdict("--strict", status=1) == ("unconfirmed", False)
+        status = project.run(project.command, "fleet", "status", "--verify", "--json").stdout
+        assert json.loads(status)["stacks"][0]["health"] == "unconfirmed"
+    finally:
+        project.stack_file.write_text(clean)
+
+
+def test_the_real_kaiwo_sees_the_gpu_use_of_pods_on_two_nodes(project):
+    def seen():
+        tracked = (
+            pod
+            for each in project.get("gpuworkloads", "-n", "team")
+            for pod in dig(each, "status", "trackedPods") or ()
+        )
+        return {pod["podName"]: gpu["utilization"] for pod in tracked for gpu in pod.get("gpuMetrics", ())}
+
+    asking = {"metadata": {"annotations": {"kaiwo.silogen.ai/gpu-preemption.enabled": "true"}}}
+    project.apply(merge(manifest("v1", "Namespace", "team"), asking))
+    eventually(lambda: project.get("serviceaccount", "default", "-n", "team"))
+    container = {
+        "name": "main",
+        "image": "train",
+        "resources": {"limits": {"amd.com/gpu": 1}, "requests": {"amd.com/gpu": 1}},
+    }
+    project.apply(
+        *(
+            manifest("v1", "Pod", name, "team", spec={"containers": [container], "nodeName": name})
+            for name in ("gpu-1", "gpu-2")
+        )
+    )
+    eventually(lambda: seen() == {"gpu-1": 50, "gpu-2": 50})
+    settle(project)
+    project.kubectl("delete", "pods", "--all", "-n", "team")
 
 
 def test_with_no_stack_what_cannot_be_known_is_skipped(project):

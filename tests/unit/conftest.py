@@ -15,8 +15,9 @@ class Declared:
     requests: dict = field(default_factory=dict)
 
     def waits_for(self, name):
+        """A bundle waits for the one before it only to take turns, so that edge is not followed."""
         direct = self.edges[name]
-        return direct.union(*map(self.waits_for, direct))
+        return direct.union(*(self.waits_for(each) for each in direct if not each.startswith("CrdBundle ")))
 
 
 class _Echo(mocks.Mocks):

@@ -5,6 +5,7 @@ from typer.testing import CliRunner
 
 from airm_connect.cli import app
 from airm_connect.delivery import graph
+from airm_connect.errors import ConfigError
 from tests.support import ROOT
 
 
@@ -37,6 +38,11 @@ def test_the_shell_completes_commands_stacks_and_contexts(tmp_path, monkeypatch,
         "KUBECONFIG": "a:missing:b",
     }
     assert CliRunner().invoke(app, env=shell, prog_name="airm-connect").output.split() == offered
+
+
+def test_a_strict_status_that_would_check_nothing_is_refused():
+    with pytest.raises(ConfigError, match="--strict: goes with --verify"):
+        CliRunner().invoke(app, ["fleet", "status", "--strict"], catch_exceptions=False)
 
 
 def test_the_readmes_graph_is_current():

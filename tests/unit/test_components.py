@@ -80,7 +80,7 @@ def test_the_plan_is_made_once_a_run(declare, monkeypatch):
     monkeypatch.setattr("airm_connect.kube.api.Api.of", lambda _: None)
     monkeypatch.setattr("airm_connect.kube.view.read", lambda _: view())
     monkeypatch.setattr("airm_connect.plan.due.Due.of", lambda *_: Due())
-    monkeypatch.setattr("airm_connect.preflight.admission.of_marks", lambda _: [])
+    monkeypatch.setattr("airm_connect.preflight.admission.of_marks", lambda *_: [])
 
     def program():
         settings = config(chartMirror="charts")
@@ -141,11 +141,11 @@ def test_declaring_components_out_of_order_is_an_error(declare):
         declare(program)
 
 
-def test_the_bundles_leave_the_providers_threads_to_the_first_releases(connect):
+def test_the_bundles_take_turns_and_wait_for_no_controller(connect):
     declared = connect()
-    first = {f"Ownership airm-{name}" for name in ("cert-manager", "external-secrets", "kueue")}
-    assert declared.waits_for("CrdBundle airm-kaiwo") >= first
-    assert upstream(declared, "CrdBundle airm-kaiwo") == set()
+    names = ("amd-gpu-operator", "kuberay-operator", "appwrapper", "kaiwo", "gateway-api", "kserve", "aim-engine")
+    ahead = [upstream(declared, f"CrdBundle airm-{name}") for name in names]
+    assert ahead == [set(), *({f"CrdBundle {name}"} for name in names[:-1])]
 
 
 def test_appwrapper_waits_as_long_as_its_stack_says(connect):

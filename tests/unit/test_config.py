@@ -52,7 +52,6 @@ def test_a_broker_as_people_type_it(typed, broker):
 @pytest.mark.parametrize(
     ("typed", "cause"),
     [
-        ("amqps://broker", "no TLS"),
         ("https://broker", "not a web address"),
         ("amqp://me:hunter2@broker", "credentials"),
         ("broker/vh_airm_common", "vhosts"),

@@ -191,3 +191,10 @@ def test_without_the_state_what_pulumi_has_set_is_what_its_next_update_removes()
         ("spec.ports[1]", None),
         ("spec.ports[2]", {"name": "http", "port": 2}),
     ]
+
+
+@pytest.mark.parametrize(
+    "data", [{"name": "a", "value": "b", "password": "hunter2"}, {"url": "https://hunter2@git.example"}]
+)
+def test_a_credential_is_masked_wherever_it_stands(data):
+    assert "hunter2" not in str(Redactor(()).value(data))

@@ -1,5 +1,6 @@
 """The findings of `verify` that need no cluster: each from its own check, beside a state that is fine."""
 
+import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -10,11 +11,13 @@ from airm_connect.kube.manifests import manifest, merge
 from airm_connect.parts.agent import connection, control_plane
 from airm_connect.parts.forwarder import store
 from airm_connect.parts.gpu_operator import capacity, exporter
+from airm_connect.parts.kaiwo import preemption
 from airm_connect.parts.kit import symptoms
 from airm_connect.parts.kit.subject import Options, Subject
 from airm_connect.verify import checklist, parts
+from tests.engine.harness import has
 from tests.support import CLUSTER_ID, config
-from tests.unit.views import Objects, deployment, gpu_node, view
+from tests.unit.views import Objects, deployment, gpu_node, installed, view
 
 LABELS = 'gpu_id="0",gpu_uuid="u",kube_cluster_name="gpu-dev",project_id="",workload_id=""'
 SERVED = "".join(f"{name}{{{LABELS}}} 1\n" for name in ("gpu_gfx_activity", "gpu_total_vram", "gpu_used_vram"))
@@ -30,7 +33,7 @@ def subject(*, text="", pods=(), options=None, objects=None, **fields):
     """`text` is what every pod logs and serves."""
     api = Objects(objects or {})
     api.text = lambda *_, **__: text
-    return Subject(api, view(**fields), list(pods), config(), options or Options())
+    return Subject(api, view(objects, **fields), list(pods), config(), options or Options())
 
 
 def pod(status=None, **labels):
@@ -110,17 +113,63 @@ def store_unreachable(bad):
 
 def airm_unreachable(bad):
     with pytest.MonkeyPatch.context() as patch:
-        answering(
-            patch, bad, '{"status": "healthy", "name": "gpu-dev", "data": [], "available_resources": {"gpu_count": 0}}'
-        )
+        answering(patch, bad, '{"id": "a", "status": "healthy", "name": "gpu-dev", "data": []}')
         options = Options(airm_url="http://127.0.0.1:1", airm_token="token")
         return list(control_plane.check(subject(options=options, deployments=[AGENT])))
+
+
+def agent_command(bad):
+    log = f"{ago(100)} {'handler failed' if bad else 'consuming'}\n{ago(1)} heartbeat sent successfully\n"
+    return connection.log(subject(text=log, pods=[pod()], deployments=[AGENT]))
+
+
+def log_short(bad):
+    return connection.log(
+        subject(text=f"{ago(10 if bad else 200)} message published\n", pods=[pod()], deployments=[AGENT])
+    )
+
+
+def gpu_labels(bad):
+    labels = {"amd.com/gpu.device-id": "74a1", "beta.amd.com/gpu.product-name": "a"} | (
+        {} if bad else {"amd.com/gpu.vram": "192G"}
+    )
+    return capacity.check(subject(nodes=[merge(gpu_node(), {"metadata": {"labels": labels}})]))
+
+
+def idle_source(bad):
+    env = {
+        "GPU_PREEMPTION_ENABLED": "true",
+        "GPU_PREEMPTION_METRICS_ENDPOINT": "http://store.it.svc.cluster.local:9090/federate",
+    }
+    asking = {"metadata": {"name": "team", "annotations": {"kaiwo.silogen.ai/gpu-preemption.threshold": "5"}}}
+    services = {} if bad else {"/api/v1/namespaces/it/services/store": {"kind": "Service"}}
+    checked = subject(objects=services, namespaces=[asking], deployments=[deployment("kaiwo-operator:v0.2.1", env=env)])
+    return preemption.check(checked, checklist.PARTS["kaiwo"].signature)
+
+
+def quota_metrics(bad):
+    project = {"metadata": {"name": "team", "labels": {"airm.silogen.ai/project-id": "p"}}}
+    with pytest.MonkeyPatch.context() as patch:
+        answering(patch, False, json.dumps({"data": {"result": [] if bad else [{"metric": {}, "value": [0, "1"]}]}}))
+        return list(store.answers(subject(options=Options(query_url="http://127.0.0.1:1"), namespaces=[project])))
+
+
+def release_failed(bad):
+    fields = installed(externalSecrets="external-secrets/external-secrets")
+    helm = {key: each._replace(status="failed" if bad else "deployed") for key, each in fields["helm"].items()}
+    return parts.check(subject(**fields | {"helm": helm}), checklist.PARTS["externalSecrets"])
 
 
 WITHOUT_A_CLUSTER = {
     check.__name__.replace("_", "-"): check
     for check in (
+        agent_command,
         agent_log,
+        gpu_labels,
+        idle_source,
+        log_short,
+        quota_metrics,
+        release_failed,
         airm_unreachable,
         certificate,
         check_incomplete,
@@ -142,3 +191,46 @@ def test_a_finding_appears_only_with_its_fault(code, bad):
 def test_a_part_is_not_called_missing_without_saying_what_could_not_be_listed():
     [finding] = parts.check(subject(unread=("leases",)), checklist.PARTS["kaiwo"])
     assert finding.message == "Kaiwo is not installed, or runs under a name that only a list of leases would show"
+
+
+def test_a_network_card_is_no_gpu():
+    counted = {"metadata": {"labels": {"beta.amd.com/gpu.device-id.74a1": "8"}}}
+    node = merge(gpu_node(), counted | {"status": {"allocatable": {"amd.com/gpu": "6", "amd.com/nic": "8"}}})
+    assert has(map(str, capacity.check(subject(nodes=[node]))), "gpu-1 offers 6 of 8")
+    assert not subject(nodes=[{"metadata": {"name": "a"}, "status": {"capacity": {"amd.com/nic": "1"}}}]).gpu_nodes
+
+
+@pytest.mark.parametrize(
+    "status",
+    [{}, {"conditions": [{"type": "Error", "status": "True", "reason": "NoMatchingNodes", "message": "none"}]}],
+)
+def test_a_pool_that_is_scaled_to_zero_is_no_failure(status):
+    idle = merge(manifest("amd.com/v1alpha1", "DeviceConfig", "it", status=status), {"metadata": {"generation": 1}})
+    assert [each.code for each in capacity.check(subject(device_configs=[idle]))] == ["no-gpu-nodes"]
+    assert "device-config" in [each.code for each in capacity.check(subject(device_configs=[idle], nodes=[gpu_node()]))]
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_a_pod_on_a_second_partition_is_found_in_another_series(named):
+    holder = merge(pod(), {"spec": {"containers": [{"resources": {"limits": {"amd.com/gpu": "1"}}}]}})
+    second = f'gpu_used_vram{{{LABELS},gpu_partition_id="1",namespace="theirs",pod="{"it" * named}"}} 1\n'
+    pods = [pod(**{"app.kubernetes.io/name": "metrics-exporter"}), holder]
+    found = exporter.served(subject(text=SERVED + second, pods=pods, nodes=[gpu_node()]))
+    assert ("attribution" in [each.code for each in found]) is not named
+
+
+def test_a_busy_agents_heartbeat_is_found():
+    lines = [f"{ago(90)} heartbeat sent successfully", *[f"{ago(80)} message published"] * 5000]
+    checked = subject(pods=[pod()], deployments=[AGENT])
+    checked.api.text = lambda _, tailLines=0, **__: "\n".join(lines[-int(tailLines) :])
+    assert [each.code for each in connection.log(checked)] == ["pass"]
+
+
+def test_a_crashed_agents_previous_log_is_read():
+    waiting = {"state": {"waiting": {"reason": "CrashLoopBackOff"}}}
+    crashed = pod({"conditions": [{"type": "Ready", "status": "False"}], "containerStatuses": [waiting]})
+    checked = subject(pods=[crashed], deployments=[AGENT])
+    checked.api.text = lambda _, previous="", **__: "publisher connect failed: dial tcp" * bool(previous)
+    assert [each.message for each in connection.log(checked)] == [
+        "before it crashed: publisher connect failed: dial tcp"
+    ]

@@ -31,7 +31,6 @@ def embedded(content):
 def kubeconfig(tmp_path, monkeypatch):
     (tmp_path / "temporary").mkdir()
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "temporary"))
-    monkeypatch.setattr("urllib.request.getproxies", dict)
     authority = Authority.create(tmp_path)
     pair = authority.issue("localhost")
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=authority.certificate)
@@ -69,5 +68,5 @@ def test_an_embedded_key_logs_in_and_stays_in_no_file(kubeconfig, tmp_path):
 def test_the_server_is_verified_unless_the_kubeconfig_says_not_to(kubeconfig, wrong):
     with pytest.raises(Unreachable, match="CERTIFICATE_VERIFY_FAILED"):
         Api("it", kubeconfig(**wrong)).get("/version")
-    with pytest.warns(match="Unverified"):
-        assert Api("it", kubeconfig(**wrong, **{"insecure-skip-tls-verify": True})).get("/version") == {}
+    insecure = {"insecure-skip-tls-verify": True, "certificate-authority-data": ""}
+    assert Api("it", kubeconfig(**wrong | insecure)).get("/version") == {}

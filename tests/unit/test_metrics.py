@@ -9,8 +9,10 @@ from pydantic import SecretStr
 
 from airm_connect.config import rules
 from airm_connect.errors import ConfigError
+from airm_connect.kube.api import ApiError
 from airm_connect.kube.discovery import Resource
 from airm_connect.kube.manifests import manifest, masked
+from airm_connect.parts import forwarder
 from airm_connect.parts.forwarder import scrapers
 from components import ClusterConnection
 from tests.engine.harness import has
@@ -63,7 +65,7 @@ def test_each_stores_paths_and_tenant(settings, write, query, headers):
         (URL | {"store": "mimir"}, "unless its tenancy is off"),
         (URL | {"queryUrl": "http://s/api/v1/query"}, "should end before /api/v1"),
         (URL | {"tenant": "a"}, "the header X-Scope-OrgID, for which AIRM has no setting"),
-        ({"store": "built-in"}, "credentials, for which AIRM has no setting"),
+        ({"remoteWriteUrl": "https://m/api/v1/push", "tenant": "a"}, "X-Scope-OrgID, for which AIRM has no setting"),
         (URL | {"forwarder": "none"}, "your own scraper"),
     ],
 )
@@ -174,6 +176,13 @@ def test_another_scraper_is_warned_of(kind, namespace, spec, warned):
     assert has(findings, f"{kind} {namespace}/theirs", "counts each GPU twice") is warned
 
 
+def test_scrapers_that_cannot_be_listed_are_not_taken_for_absent():
+    resource = Resource("example.com", "v1", "podmonitors", "PodMonitor")
+    cluster = view({resource.path(): ApiError(403, "forbidden")}, served=[resource])
+    findings = map(str, scrapers.findings(config().metrics, exporters(config()), cluster))
+    assert has(findings, "Not checked: whether any PodMonitor", "Allow listing podmonitors")
+
+
 def test_the_built_in_store_gets_a_generated_password_unless_the_stack_gives_one(declare):
     """Under mocks only: pulumi-random's provider cannot be built here."""
 
@@ -210,3 +219,9 @@ def test_the_sandbox_changes_only_paths_the_api_address_and_the_proxy(forwarder)
         "kubeconfig_file: /k",
         "proxy_url: http://p",
     }
+
+
+def test_a_password_needs_no_proxy_before_the_store():
+    settings = config(metrics={"store": "built-in"})
+    notes = forwarder.PART.outputs(settings)["forAirmAdministrator"]["notes"]
+    assert (list(rules.warnings(settings)), has(notes, "proxy"), has(notes, "USER:PASSWORD@")) == ([], False, True)

@@ -21,10 +21,10 @@ from tests.support import CLUSTER_ID, config
 from tests.unit.views import ARGO, decide, deployment, serving, view
 
 
-def test_an_empty_cluster_gets_everything_and_two_warnings():
+def test_an_empty_cluster_gets_everything_and_one_warning():
     plan, findings = decide(view())
     assert [key for key, decision in plan.decisions.items() if decision.ours and not decision.resume] == [*PARTS]
-    assert [line.split(":")[0] for line in findings if not line.startswith("ok")] == ["warn GPU nodes", "warn Models"]
+    assert [line.split(":")[0] for line in findings if not line.startswith("ok")] == ["skip GPU nodes", "warn Models"]
 
 
 @pytest.mark.parametrize(

@@ -89,6 +89,7 @@ def test_aliases_and_merges_work(read):
 
 
 BOMB = "a0: &a0 []\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1},' * 9}]\n" for n in range(1, 30))
+CHAIN = "  other:a0: &a0 []\n" + "".join(f"  other:a{n}: &a{n} [*a{n - 1}]\n" for n in range(1, 600))
 
 
 @pytest.mark.parametrize(
@@ -101,6 +102,18 @@ BOMB = "a0: &a0 []\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1},' * 9}]\n" for n in 
         (CLEAN + "  airm-connect:clusterName: other\n", "a second time at line 9"),
         (CLEAN + "  clusterName: other\n", "clusterName twice"),
         (CLEAN + "airm-connect:httpProxy: proxy\n", "outside `config:`"),
+        (CLEAN + "components:\n  kueue: {mode: external}\n", "components is outside `config:`"),
+        (CLEAN + "gpu: {testRunner: true}\n", "gpu is outside `config:`"),
+        (CLEAN + "  metrics:\nstore: mimir\n", "store is outside `config:`"),
+        (CLEAN.replace("config:", "Config:"), "Write it as `config:`"),
+        (CLEAN.replace("  ", "\xa0\xa0"), "no-break space"),
+        (CLEAN.replace("Name: ", "Name:\xa0"), "no-break space"),
+        (CLEAN + "  gpu:\n    testRunner:\xa0true\n", "line 10 has a no-break space"),
+        (CLEAN + "  components: {kueue: {mode:external}}\n", "line 9 has a colon with no space"),
+        (CLEAN + "  policy: {labels: {team:ml}}\n", "line 9 has a colon with no space"),
+        (CLEAN + CHAIN + "  gpu: *a599\n", "nests deeper than 50"),
+        (CLEAN + f"  gpu: '{'[' * 600}{']' * 600}'\n", "gpu: nests deeper than 50"),
+        (CLEAN + f"  gpu: '{'[' * 60000}'\n", "gpu: nests deeper than 50"),
         (CLEAN + '  x: "hunter2\n', "not valid YAML at line"),
         (CLEAN.replace("  ", "\t"), "indent with spaces"),
         ((CLEAN + "# café").encode("latin-1"), "UTF-8"),
@@ -112,3 +125,19 @@ def test_a_file_that_is_refused_whole(read, content, cause):
     with pytest.raises(ConfigError, match=cause) as refusal:
         read(content)
     assert "hunter2" not in str(refusal.value)
+
+
+def test_a_helm_value_called_secure_is_no_secret(read):
+    config = read(CLEAN + "  components: {kueue: {values: {metrics: {secure: false}}}}\n")
+    assert config.components.kueue.values == {"metrics": {"secure": False}}
+
+
+def test_an_anchor_may_stand_outside_the_config(read):
+    assert read("gpu: &gpu {testRunner: true}\n" + CLEAN + "  gpu: *gpu\n").gpu.test_runner
+
+
+@pytest.mark.parametrize(("key", "cause"), [("mode:external", "space after its colon"), ("adapt", "not a known key")])
+def test_an_unknown_key_without_a_value_is_refused(read, key, cause):
+    """As `pulumi config set` saves `{mode:external}`."""
+    with pytest.raises(ConfigError, match=cause):
+        read(CLEAN + f"  components:\n    kueue:\n      {key}: null\n")

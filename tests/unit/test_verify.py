@@ -1,12 +1,19 @@
+import json
 import threading
+from dataclasses import replace
 
 import pytest
 
+from airm_connect.config import load
+from airm_connect.errors import ConfigError
 from airm_connect.findings import catalogue
 from airm_connect.findings.catalogue import fault, passed
+from airm_connect.parts.forwarder import store
 from airm_connect.parts.gpu_operator import capacity
+from airm_connect.parts.kit.record import State
 from airm_connect.parts.kit.subject import Options, Subject
-from airm_connect.verify import checklist
+from airm_connect.project import live
+from airm_connect.verify import checklist, reports
 from tests.support import PASSWORD, ROOT, config
 from tests.unit.views import view
 
@@ -25,6 +32,7 @@ def test_a_chain_of_consequences_points_to_its_root_and_a_warning_explains_nothi
         "b": [fault("certificate", "next", ("a",)), passed("fine")],
         "c": [fault("heartbeat", "last", ("b/certificate",)), fault("restarts", "own")],
         "d": [fault("proxy", "independent", ("restarts",))],
+        "e": [fault("pod-down", "root", ("a",))],
     }
     monkeypatch.setattr(checklist, "ROWS", {name: (lambda _, found=found: found,) for name, found in rows.items()})
     results = {
@@ -36,6 +44,7 @@ def test_a_chain_of_consequences_points_to_its_root_and_a_warning_explains_nothi
         "b": ("skip", ["a/pod-down"]),
         "c": ("warn", ["a/pod-down", ""]),
         "d": ("fail", [""]),
+        "e": ("skip", ["a/pod-down"]),
     }
 
 
@@ -74,3 +83,50 @@ def test_what_a_nodes_labels_predict(product, partition, strategy, expected):
     }
     device_config = {"spec": {"devicePlugin": {"devicePluginArguments": {"resource_naming_strategy": strategy}}}}
     assert capacity.predicted(subject(device_configs=[device_config]), labels) == expected
+
+
+@pytest.mark.parametrize(
+    ("code", "options", "verdict", "fails"),
+    [
+        ("store-unreachable", {}, "unconfirmed", False),
+        ("store-unreachable", {"airm_url": "u"}, "unconfirmed", False),
+        ("store-unreachable", {"query_url": "u"}, "unconfirmed", True),
+        ("store-unreachable", {"strict": True}, "unconfirmed", True),
+        ("quota-metrics", {"query_url": "u"}, "connected", False),
+        ("quota-metrics", {"strict": True}, "connected", True),
+        ("store-refuses", {}, "not connected", True),
+    ],
+)
+def test_the_verdict_in_every_report(code, options, verdict, fails):
+    rows = [checklist.Row("store", [fault(code, "")])]
+    report = json.loads(reports.as_json(rows))
+    assert (report["verdict"], report["connected"]) == (verdict, verdict == "connected")
+    assert (b"<skipped" in reports.as_junit(rows)) is (verdict == "unconfirmed")
+    assert bool(checklist.failing(rows, Options(**options))) is fails
+
+
+def test_a_generated_password_opens_the_built_in_store(monkeypatch):
+    stack = config(metrics={"store": "built-in"}), State({"metricsStorePassword": "generated"}, ())
+    monkeypatch.setattr(live, "_stack", lambda *_: stack)
+    monkeypatch.setattr(live.Api, "of", lambda *_: None)
+    monkeypatch.setattr(checklist, "read", lambda _, given, *__: replace(subject(), config=given))
+    assert store._session(live.reader(None, "", Options())()).auth == (b"airm", b"generated")
+
+
+def test_a_key_that_the_reused_operator_cannot_take_is_not_blamed_on_the_cluster(monkeypatch, tmp_path):
+    profile = {"components": {"gpuOperator": {"version": "v1.5.1"}}, "gpu": {"devicePlugin": {"standalone": "health"}}}
+    own = {"kubernetes:context": "dev", "clusterName": "gpu-dev", "rabbitmqHost": "broker", "extends": "eu"}
+    secrets = {key: {"secure": "x"} for key in ("rabbitmqUsername", "rabbitmqPassword")}
+    (tmp_path / "Pulumi.yaml").write_text(
+        json.dumps({"name": "airm-connect", "config": {"profiles": {"value": {"eu": profile}}}})
+    )
+    (tmp_path / "Pulumi.t.yaml").write_text(json.dumps({"config": own | secrets}))
+    outputs = {"parts": {"gpuOperator": {"owner": "Helm", "version": "v1.4.1"}}, "facts": {"deviceConfigOnly": True}}
+    monkeypatch.setattr(live, "_stack", lambda *_: (load.from_files(tmp_path, "t"), State(outputs, ())))
+    with pytest.raises(ConfigError, match=r"gpu.devicePlugin.standalone: .*owner upgrade it.*profile eu"):
+        live.reader(tmp_path, "t", Options())
+
+
+@pytest.mark.parametrize("scheme", ["https", "amqps", "socks5", "oci"])
+def test_evidence_masks_a_login_that_is_only_a_token(scheme):
+    assert subject().redacted(f"dial {scheme}://token@host") == f"dial {scheme}://[secret]@host"

@@ -2,7 +2,7 @@
 
 import ipaddress
 import re
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, Self
 from urllib.parse import SplitResult, urlsplit
 
 from pydantic import (
@@ -43,6 +43,18 @@ class Address(NamedTuple):
     host: str
     port: int | None = None
 
+    @property
+    def tls(self) -> bool:
+        return isinstance(self, TlsAddress)
+
+    def with_port(self, default: int | None = None) -> Self:
+        """A broker's."""
+        return type(self)(self.host, self.port or default or (5671 if self.tls else 5672))
+
+
+class TlsAddress(Address):
+    """A type and not a third field, since programs unpack an address."""
+
 
 def _broker(value: object) -> Address:
     if isinstance(value, Address):
@@ -51,9 +63,7 @@ def _broker(value: object) -> Address:
     if re.fullmatch(r"[0-9a-fA-F]*(:[0-9a-fA-F]*){2,}", typed):
         typed = f"[{typed}]"
     url = _split_url(typed if "://" in typed else f"amqp://{typed}")
-    if url.scheme == "amqps":
-        raise ValueError("asks for amqps://, but the agent has no TLS. Give the broker's plain AMQP address")
-    if url.scheme != "amqp":
+    if url.scheme not in ("amqp", "amqps"):
         raise ValueError("must be the broker's AMQP address, not a web address. Write host or host:port")
     if "@" in url.netloc:
         raise ValueError("holds credentials. Move them to rabbitmqUsername and rabbitmqPassword")
@@ -61,7 +71,7 @@ def _broker(value: object) -> Address:
         raise ValueError("has a path, but the agent picks its own vhosts. Write host or host:port")
     host = str(url.hostname)
     # The agent pastes the host into a URL.
-    return Address(f"[{host}]" if ":" in host else host, url.port)
+    return (TlsAddress if url.scheme == "amqps" else Address)(f"[{host}]" if ":" in host else host, url.port)
 
 
 def _http_url(value: str) -> str:

@@ -1,5 +1,6 @@
 """Text, names, choices and lists, and the pieces that the other types are made of."""
 
+import json
 import re
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -29,6 +30,11 @@ def reveal(value: str | SecretStr) -> str:
     return value.get_secret_value() if isinstance(value, SecretStr) else value
 
 
+def readable(value: str | SecretStr | None) -> str:
+    """Empty for what is not set, and for a secret that is still encrypted."""
+    return "" if isinstance(value, Encrypted) else reveal(value or "")
+
+
 def checked(name: str, kind: Any, value: object) -> Any:
     """Hold a component's argument to the rule of its config key."""
     try:
@@ -36,6 +42,28 @@ def checked(name: str, kind: Any, value: object) -> Any:
     except ValidationError as error:
         message = error.errors()[0]["msg"].removeprefix("Value error, ")
         raise ConfigError([Problem(name, message)]) from None
+
+
+MAX_DEPTH = 50
+_TOO_DEEP = f"nests deeper than {MAX_DEPTH} levels. Flatten it"
+
+
+def shallow(value: Any) -> Any:
+    """The value, unless it nests too deeply for the functions that walk it."""
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        containers = (each for each in level if isinstance(each, dict | list))
+        level = [item for each in containers for item in (each.values() if isinstance(each, dict) else each)]
+    if level:
+        raise ValueError(_TOO_DEEP)
+    return value
+
+
+def from_json(typed: str) -> Any:
+    try:
+        return shallow(json.loads(typed))
+    except RecursionError:
+        raise ValueError(_TOO_DEEP) from None
 
 
 def text(value: object) -> str:
@@ -134,6 +162,15 @@ def _helm_values(values: dict[str, Any]) -> dict[str, Any]:
 Text = Annotated[str, plain(one_line)]
 ObjectName = Annotated[
     str, matching(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?", "must be lower-case letters, digits, - or .")
+]
+LABEL_VALUE = r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?"
+LabelKey = Annotated[
+    str, matching(rf"([a-z0-9.-]{{1,253}}/)?{LABEL_VALUE}", "must be a Kubernetes label key, such as example.com/team")
+]
+AS_TYPED = BeforeValidator(lambda value: json.dumps(value) if isinstance(value, bool) else value)
+"""For text that YAML may have read as true or false."""
+LabelValue = Annotated[
+    str, matching(f"({LABEL_VALUE})?", "must be up to 63 letters, digits, -, _ or ., as a label's value"), AS_TYPED
 ]
 Port = Annotated[int, Field(ge=1, le=65535)]
 Version = Annotated[str, plain(_version)]

@@ -11,8 +11,11 @@ from typing import TYPE_CHECKING, NamedTuple
 from pydantic import SecretStr
 
 from airm_connect import airm
+from airm_connect.airm import records
+from airm_connect.airm.login import Login
 from airm_connect.charts import contents
 from airm_connect.charts.sources import Chart
+from airm_connect.config.airm import NO_TLS_SETTINGS, BrokerTls
 from airm_connect.config.fields import Address, reveal
 from airm_connect.config.settings import AMQP_PORT, PartSettings
 from airm_connect.errors import ConfigError, Problem
@@ -24,15 +27,28 @@ from airm_connect.kube.rights import Right
 from airm_connect.kube.signature import Signature
 from airm_connect.kube.view import View
 from airm_connect.parts import external_secrets
-from airm_connect.parts.agent import connection, control_plane, finalizers, identity, remote_secret, rules, secret_store
+from airm_connect.parts.agent import (
+    connection,
+    control_plane,
+    finalizers,
+    identity,
+    registration,
+    remote_secret,
+    restart,
+    rules,
+    secret_store,
+    tunnel,
+)
 from airm_connect.parts.agent.secret_store import FromStore
-from airm_connect.parts.kit import probes
+from airm_connect.parts.kit import flows, probes
 from airm_connect.parts.kit.context import Context, Situation
 from airm_connect.parts.kit.decision import Decision
-from airm_connect.parts.kit.install import Install, namespace_of
+from airm_connect.parts.kit.flows import Flow
+from airm_connect.parts.kit.install import AirmRecord, Install, namespace_of
 from airm_connect.parts.kit.part import Need, Part
+from airm_connect.parts.kit.policy import PART_LABEL
 from airm_connect.parts.kit.reading import Reading
-from airm_connect.parts.kit.record import Record
+from airm_connect.parts.kit.record import Facts, Record
 from airm_connect.parts.kit.subject import Check, Subject
 
 if TYPE_CHECKING:
@@ -45,6 +61,9 @@ class Direct(NamedTuple):
     username: object
     password: object
     digest: object
+
+
+_SECRETS = {Direct: airm.RABBITMQ_SECRET, FromStore: secret_store.SECRET, AirmRecord: records.SECRET}
 
 
 def digest_of(*credentials: str) -> str:
@@ -65,6 +84,11 @@ class Agent(Part):
             message = "no longer serves AIMService v1alpha1, which the agent watches. Use 0.2.7 or earlier"
             yield Problem("components.aimEngine.version", message)
 
+    def export_problems(self, config: StackConfig) -> Iterator[Problem]:
+        if config.airm.registers:
+            fix = 'Remove it, and use AIRM\'s "Connect a cluster" dialog'
+            yield Problem("airm.register", f"needs Pulumi's state, to keep a secret that AIRM shows once. {fix}")
+
     def config_warnings(self, config: StackConfig) -> Iterable[Problem]:
         return rules.warnings(config)
 
@@ -72,29 +96,62 @@ class Agent(Part):
         config = context.config
         username, password = (reveal(each or "") for each in (config.rabbitmq_username, config.rabbitmq_password))
         direct = Direct(SecretStr(username), SecretStr(password), SecretStr(digest_of(username, password)))
-        credentials = FromStore.of(config, context.facts.secrets_api) or direct
-        return self.build(context.settings(self), config.cluster_name, config.broker, credentials, context.decisions)
+        credentials: Direct | FromStore | AirmRecord = FromStore.of(config, context.facts.secrets_api) or direct
+        if config.airm.registers:
+            login = Login.of(config.airm, config)
+            credentials = AirmRecord(login, config.cluster_name, config.airm.kube_api_url or "", config.airm.deregister)
+        settings = context.settings(self)
+        install = self.build(
+            settings, config.cluster_name, config.broker, credentials, context.decisions, config.rabbitmq_tls
+        )
+        return (
+            replace(install, restarts=restart.noted(install.restarts or {}))
+            if context.facts.agent_as_installed
+            else install
+        )
+
+    def observe(self, situation: Situation) -> Json:
+        if situation.facts.exported or not situation.decisions[self.key].ours:
+            return {}
+        wanted = self.install(replace(situation, facts=Facts())).restarts or {}
+        return {"agent_as_installed": restart.is_spared(situation.view, wanted)}
 
     def build(
         self,
         settings: PartSettings,
         cluster_name: str,
         broker: Address,
-        credentials: Direct | FromStore,
+        credentials: Direct | FromStore | AirmRecord,
         decisions: Mapping[str, Decision],
+        tls: BrokerTls = NO_TLS_SETTINGS,
     ) -> Install:
-        namespace, direct = namespace_of(self, settings), isinstance(credentials, Direct)
-        secret = airm.RABBITMQ_SECRET if direct else secret_store.SECRET
-        rabbitmq = {"host": broker.host, "port": broker.port or AMQP_PORT, "userSecretName": secret}
+        namespace, broker = namespace_of(self, settings), broker.with_port()
+        if problems := list(rules.of_tls(broker, tls)):
+            raise ConfigError(problems)
+        secret = _SECRETS[type(credentials)]
+        host, port = tunnel.ENTRANCE if broker.tls else broker
+        rabbitmq = {"host": host, "port": port, "userSecretName": secret}
         install = Install(
             self,
             settings,
             {"airm": {"agent": {"clusterName": cluster_name, "rabbitmq": rabbitmq}}},
-            restarts=_restart(namespace, credentials, decisions.get(external_secrets.PART.key)),
+            restarts=restart.fields(
+                namespace,
+                credentials.digest if isinstance(credentials, Direct) else digest_of(),
+                decisions.get(external_secrets.PART.key),
+            ),
+            flows=_flows(namespace, broker),
         )
+        if broker.tls:
+            files = tunnel.config_map(broker, tls, namespace)
+            install = replace(install, before=(files,), our_patches=(tunnel.sidecar(broker, tls, files),))
+        if isinstance(credentials, AirmRecord):
+            return replace(install, record=credentials)
         if isinstance(credentials, Direct):
             data = {"username": credentials.username, "password": credentials.password}
-            return replace(install, before=(manifest("v1", "Secret", secret, namespace, stringData=data),))
+            return replace(
+                install, before=(manifest("v1", "Secret", secret, namespace, stringData=data), *install.before)
+            )
         chain = secret_store.objects(credentials.store, credentials.keys, namespace, credentials.api_version)
         return replace(
             install, chain=tuple(chain), handling={label_of(obj): secret_store.handling(obj) for obj in chain}
@@ -109,12 +166,17 @@ class Agent(Part):
             raise ConfigError([Problem("components.agent.version", message)])
 
     def outputs(self, config: StackConfig) -> Json:
-        broker = f"{config.broker.host}:{config.broker.port}"
+        broker = identity.spelt(config.broker)
         return {"forAirmAdministrator": {"clusterName": config.cluster_name, "broker": broker}}
 
     def preflight(self, situation: Situation) -> Iterator[Finding]:
         config, decision = situation.config, situation.decisions[self.key]
         yield from identity.findings(config, situation.view, decision)
+        if config.airm.url and decision.ours:
+            yield from registration.findings(situation, decision.namespace)
+        elif config.airm.registers and decision.reused:
+            message = "The agent is someone else's, so airm.register has no effect."
+            yield Finding("warn", self.title, message, "Remove the key.")
         if config.secret_store and decision.ours:
             ours = situation.decisions[external_secrets.PART.key].ours
             yield from remote_secret.in_cluster(
@@ -139,6 +201,9 @@ class Agent(Part):
     def read(self, view: View, namespace: str) -> Reading:
         return identity.read(view)
 
+    def before_destroy_elsewhere(self, config: StackConfig, previous: Record) -> Iterable[Finding]:
+        return registration.before_destroy(config, previous)
+
     def after_uninstall(self, api: Api, namespace: str, seconds: float) -> None:
         finalizers.clear(api, namespace, seconds)
 
@@ -152,24 +217,22 @@ class Agent(Part):
         return controllers + [each for each in view.deployments if workloads.containers(each)[0]["image"] in images]
 
     def crash_causes(self) -> tuple[str, ...]:
-        return connection.BROKER_FAULTS
+        return (*connection.BROKER_FAULTS, "agent-log")
 
     def checks(self) -> Mapping[str, Iterable[Check]]:
         def probe(subject: Subject) -> Iterable[Finding]:
-            return probes.probe_from(subject, connection.address(subject))
+            return probes.probe_from(subject, self, connection.address(subject))
 
         return {self.row: [connection.login, connection.log, probe], "airm": [control_plane.check]}
 
 
-def _restart(namespace: str, credentials: Direct | FromStore, secrets_operator: Decision | None) -> Json:
-    """The agent reads its credentials and looks for ESO's API once, and its chart takes no pod annotation."""
-    annotations = {
-        "airm-connect/credentials-digest": credentials.digest if isinstance(credentials, Direct) else digest_of()
-    }
-    if secrets_operator:
-        annotations["airm-connect/external-secrets"] = secrets_operator.version or "unknown"
-    spec = {"template": {"metadata": {"annotations": annotations}}}
-    return manifest("apps/v1", "Deployment", airm.AGENT_DEPLOYMENT, namespace, spec=spec)
+def _flows(namespace: str, broker: Address) -> tuple[Flow, ...]:
+    own = (namespace, {PART_LABEL: PART.name})
+    return (
+        Flow("out", "AIRM's broker", (broker.port or AMQP_PORT,), key="rabbitmqHost"),
+        Flow("out", "The agent, from its heartbeat CronJob", (8000, "http"), selects=own),
+        Flow("in", "Its heartbeat CronJob", (8000, "http"), selects=own),
+    )
 
 
 PART = Agent(
@@ -198,4 +261,12 @@ PART = Agent(
         webhooks=r".*\.airm\.silogen\.ai",
     ),
     component="ClusterAgent",
+    secret_keys={
+        "username": "the cluster-id from AIRM",
+        "password": "the cluster-secret from AIRM",
+        "accessKeyID": "the id of the AWS key",
+        "secretAccessKey": "the AWS key",
+    },
+    flows=(flows.webhook(9443, "webhook"),),
+    doubles=("*-webhook",),  # The agent elects no leader, and two would share AIRM's commands between them.
 )

@@ -2,63 +2,76 @@
 
 import re
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
+from contextlib import suppress
+from datetime import timedelta
 
 from airm_connect.airm import broker
 from airm_connect.config.fields import Address
-from airm_connect.config.settings import AMQP_PORT
 from airm_connect.findings.catalogue import fault, passed
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import workloads
+from airm_connect.kube.api import ApiError
+from airm_connect.kube.manifests import Json
+from airm_connect.parts.agent import tunnel
+from airm_connect.parts.kit import symptoms
 from airm_connect.parts.kit.subject import Subject
 
-BROKER_FAULTS = ("broker-password", "broker-vhost", "agent/probe")
+BROKER_FAULTS = ("broker-password", "broker-vhost", "broker-certificate", "agent/probe")
 _HEALTHY_FOR = timedelta(minutes=5)
 _ERRORS = re.compile(r"publisher connect failed|queue declare failed|consumer error|(failed to|could not) publish")
 
 
 def address(subject: Subject) -> Address | None:
     """The running agent's or, before there is one, the stack's."""
-    if host := subject.agent_variable("RABBITMQ_HOST"):
-        port = subject.agent_variable("RABBITMQ_PORT") or ""
-        return Address(host, int(port) if port.isdigit() else AMQP_PORT)
+    if subject.agent:
+        return tunnel.destination(subject.view, subject.agent)[0]
     return subject.config.broker if subject.config else None
 
 
 def login(subject: Subject) -> Iterator[Finding]:
     """With what the cluster holds, which is what the agent will use at its next start."""
-    user, password, where = (
-        subject.agent_variable("RABBITMQ_USER"),
-        subject.agent_variable("RABBITMQ_PASSWORD"),
-        address(subject),
-    )
+    user, password = subject.agent_variable("RABBITMQ_USER"), subject.agent_variable("RABBITMQ_PASSWORD")
     if subject.config and subject.agent and subject.cluster_name != subject.config.cluster_name:
         yield fault(
             "name-mismatch", f"the agent says {subject.cluster_name}, and the stack {subject.config.cluster_name}"
         )
-    if user and password and where:
-        yield broker.login(where, user, password)
+    if subject.agent and user and password:
+        where, tls = tunnel.destination(subject.view, subject.agent)
+        yield broker.login(where, user, password, tls)
     elif subject.agent:
         yield fault("broker-password", "the agent's Secret is missing, or lacks a key")
 
 
 def log(subject: Subject) -> Iterator[Finding]:
-    pods = (
-        [pod for pod in subject.pods_of(subject.agent) if not workloads.pod_obstacle(pod["status"])]
-        if subject.agent
-        else []
-    )
-    if not pods:
-        return
-    now = datetime.now(UTC)
-    stamped = (line.partition(" ") for line in subject.log(pods[0], timestamps="true").splitlines())
-    lines = [(now - datetime.fromisoformat(moment), text) for moment, _, text in stamped]
+    pods = list(subject.pods_of(subject.agent)) if subject.agent else []
+    for pod in pods:
+        if "CrashLoop" in (workloads.pod_obstacle(pod["status"]) or ""):
+            yield from _last_words(subject, pod)
+    if running := [pod for pod in pods if not workloads.pod_obstacle(pod["status"])]:
+        # By time, since a busy agent logs thousands of lines between two heartbeats.
+        recent = subject.log(running[0], timestamps="true", sinceSeconds=str(_HEALTHY_FOR.seconds + 60))
+        stamped = (line.partition(" ") for line in recent.splitlines())
+        yield from _of_lines([(symptoms.age(moment), text) for moment, _, text in stamped])
+
+
+def _last_words(subject: Subject, pod: Json) -> Iterator[Finding]:
+    with suppress(ApiError):  # The kubelet may have dropped that log, and the pod fails the row anyway.
+        if errors := list(filter(_ERRORS.search, subject.log(pod, previous="true").splitlines())):
+            yield fault("agent-log", f"before it crashed: {errors[-1][:300]}", BROKER_FAULTS)
+
+
+def _of_lines(lines: list[tuple[timedelta, str]]) -> Iterator[Finding]:
+    """Each with its age, the oldest first."""
     # A consumer that fails does so every five seconds, so an error of a minute ago is over.
     if errors := [text for age, text in lines if age < timedelta(seconds=30) and _ERRORS.search(text)]:
         yield fault("agent-log", errors[-1][:300], BROKER_FAULTS)
+    if failed := [text for _, text in lines if "handler failed" in text]:
+        yield fault("agent-command", failed[-1][:300])
     last = min((age for age, text in lines if "heartbeat sent successfully" in text), default=None)
-    if last is None or last > _HEALTHY_FOR:
+    if last is not None and last <= _HEALTHY_FOR:
+        yield passed(f"heartbeat {max(last.total_seconds(), 0):.0f} s ago")
+    elif last is None and lines and lines[0][0] < timedelta(minutes=1) and not errors:
+        yield fault("log-short", f"it reaches back {lines[0][0].total_seconds():.0f} s")
+    else:
         evidence = "its log shows none" if last is None else f"the last was {last.total_seconds():.0f} s ago"
         yield fault("heartbeat", evidence, (*BROKER_FAULTS, "agent-log"))
-    else:
-        yield passed(f"heartbeat {max(last.total_seconds(), 0):.0f} s ago")

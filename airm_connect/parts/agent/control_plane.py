@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 from http import HTTPStatus
-from urllib.parse import quote
 
-import requests
-
+from airm_connect.airm.client import Client
+from airm_connect.airm.login import AirmError, Login
 from airm_connect.findings.catalogue import fault, passed, skipped
 from airm_connect.findings.finding import Finding
 from airm_connect.kube.manifests import Json
@@ -13,47 +12,47 @@ from airm_connect.parts.kit.subject import Subject
 
 
 def check(subject: Subject) -> Iterator[Finding]:
-    url, token = subject.options.airm_url, subject.options.airm_token
-    if not (url and token):
-        yield skipped("pass --airm-url, with a token in AIRM_TOKEN")
+    config = subject.config
+    if not (url := subject.options.airm_url or (config.airm.url if config else None)):
+        yield skipped("set airm.url, or pass --airm-url with a token in AIRM_TOKEN")
         return
     if not (cluster_id := subject.agent_variable("RABBITMQ_USER")):
         yield skipped("there is no agent to take the cluster id from", ("agent",))
         return
-
-    def get(path: str) -> Json:
-        root = f"{url.rstrip('/').removesuffix('/v1')}/v1/clusters/{quote(cluster_id.strip())}"
-        response = requests.get(root + path, headers={"Authorization": f"Bearer {token}"}, timeout=(5, 30))
-        response.raise_for_status()
-        return dict(response.json())
-
+    login = Login.of(config.airm.model_copy(update={"url": url}), config) if config else Login(url=url)
     try:
-        cluster = get("")
-        if cluster["status"] != "healthy":
-            yield fault(
-                "airm-status", f"it is {cluster['status']}; last heartbeat {cluster['last_heartbeat_at']}", ("agent",)
-            )
-        elif cluster["name"] != subject.cluster_name:
-            yield fault(
-                "name-mismatch",
-                f"AIRM says {cluster['name']}, and the agent {subject.cluster_name}",
-                ("agent/name-mismatch",),
-            )
-        elif nodes := [node for node in get("/nodes")["data"] if node["gpu_count"]]:
-            if not get(f"/nodes/{nodes[0]['id']}/gpu-devices")["gpu_devices"]:
-                yield fault("airm-metrics", f"none for {nodes[0]['name']}", ("exporter", "forwarding", "store"))
+        yield from _record(subject, Client(login, subject.options.airm_token), cluster_id.strip())
+    except AirmError as error:
+        yield fault("airm-unreachable", str(error))
+
+
+def _record(subject: Subject, client: Client, cluster_id: str) -> Iterator[Finding]:
+    record, name = client.cluster(cluster_id), subject.cluster_name or ""
+    if not record:
+        yield fault("airm-unknown", f"it has no cluster {cluster_id}")
+    elif not record.is_called(name) and (holders := [each.id for each in client.clusters() if each.is_called(name)]):
+        yield fault("airm-name-taken", f"cluster {holders[0]} is called {name}")
+    elif record.status != "healthy":
+        yield fault(
+            "airm-status", f"it is {record.status}; last heartbeat: {record.last_heartbeat_at or 'none'}", ("agent",)
+        )
+    elif record.name != name:
+        yield fault("name-mismatch", f"AIRM says {record.name}, and the agent {name}", ("agent/name-mismatch",))
+    else:
+        nodes = [node for node in client.listed(f"/clusters/{cluster_id}/nodes") if node["gpu_count"]]
+        # AIRM remembers a node for a while after it has gone.
+        if present := [node for node in nodes if node["name"] in subject.gpu_nodes]:
+            yield from _metrics(client, cluster_id, present[0])
         elif subject.gpu_nodes:
             yield fault("airm-metrics", "it counts no GPU", ("gpu-operator",))
-        yield passed(f"{cluster['name']} is healthy, with {cluster['available_resources']['gpu_count']} GPUs")
-    except requests.HTTPError as error:
-        status = error.response.status_code
-        code = (
-            "airm-status"
-            if status == HTTPStatus.NOT_FOUND
-            else "airm-metrics"
-            if status == HTTPStatus.INTERNAL_SERVER_ERROR
-            else "airm-unreachable"
-        )
-        yield fault(code, f"{error.response.url} answers {status}", ("store",) * (code == "airm-metrics"))
-    except (requests.RequestException, KeyError, TypeError) as error:
-        yield fault("airm-unreachable", f"{url} gave no usable answer ({type(error).__name__})")
+        yield passed(f"{name} is healthy, with {sum(node['gpu_count'] for node in nodes)} GPUs")
+
+
+def _metrics(client: Client, cluster_id: str, node: Json) -> Iterator[Finding]:
+    try:
+        if not client.listed(f"/clusters/{cluster_id}/nodes/{node['id']}/gpu-devices", "gpu_devices"):
+            yield fault("airm-metrics", f"none for {node['name']}", ("exporter", "forwarding", "store"))
+    except AirmError as error:
+        if error.status != HTTPStatus.INTERNAL_SERVER_ERROR:
+            raise
+        yield fault("airm-metrics", "its query of the store fails", ("store",))

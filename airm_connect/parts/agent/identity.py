@@ -9,13 +9,14 @@ from pydantic import SecretStr
 
 from airm_connect import airm
 from airm_connect.airm import broker
-from airm_connect.config.fields import reveal
+from airm_connect.config.fields import Address, readable
 from airm_connect.config.settings import AMQP_PORT
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import workloads
 from airm_connect.kube.manifests import Json, dig, name_of, present
 from airm_connect.kube.owners import owner_of
 from airm_connect.kube.view import View
+from airm_connect.parts.agent import tunnel
 from airm_connect.parts.kit.decision import EXTERNAL, Decision
 from airm_connect.parts.kit.reading import Reading
 
@@ -24,6 +25,10 @@ if TYPE_CHECKING:
 
 
 _SUBJECT = "AIRM agent"
+_ANOTHER_ID = "another cluster id"
+_WHILE_THE_NAME_IS_HELD = (
+    " AIRM drops a new id's heartbeats while the old record holds the name, so delete that record there first."
+)
 
 
 def renamed(old: str | None, new: str) -> Iterator[Finding]:
@@ -47,7 +52,7 @@ def findings(config: StackConfig, view: View, decision: Decision) -> Iterator[Fi
                     "warn",
                     _SUBJECT,
                     f"So far it has {' and '.join(differences)}.",
-                    "`pulumi up` reconnects it.",
+                    "`pulumi up` reconnects it." + (_WHILE_THE_NAME_IS_HELD if _ANOTHER_ID in differences else ""),
                 )
             continue
         if name != config.cluster_name:
@@ -64,12 +69,16 @@ def findings(config: StackConfig, view: View, decision: Decision) -> Iterator[Fi
 
 
 def _differences(config: StackConfig, view: View, agent: Json) -> Iterator[str]:
-    address = f"{view.variable(agent, 'RABBITMQ_HOST')}:{view.variable(agent, 'RABBITMQ_PORT') or AMQP_PORT}"
-    if address.lower() != f"{config.broker.host}:{config.broker.port}":
+    address = spelt(tunnel.destination(view, agent)[0])
+    if address.lower() != spelt(config.broker):
         yield f"the broker {address}"
     cluster_id = view.variable(agent, "RABBITMQ_USER")
-    if cluster_id and config.rabbitmq_username and cluster_id != reveal(config.rabbitmq_username):
-        yield "another cluster id"
+    if cluster_id and readable(config.rabbitmq_username) not in ("", cluster_id):
+        yield _ANOTHER_ID
+
+
+def spelt(address: Address) -> str:
+    return f"{'amqps://' if address.tls else ''}{address.host}:{address.port}"
 
 
 def read(view: View) -> Reading:
@@ -95,8 +104,9 @@ def read(view: View) -> Reading:
 
 
 def login(config: StackConfig) -> Iterator[Finding]:
-    user, password = config.rabbitmq_username, config.rabbitmq_password
+    user, password = readable(config.rabbitmq_username), readable(config.rabbitmq_password)
     if not (user and password and config.rabbitmq_preflight):
         return
-    outcome = broker.login(config.broker, reveal(user), reveal(password))
-    yield outcome._replace(subject="RabbitMQ", message=f"{'This machine ' * (outcome.level == 'ok')}{outcome.message}.")
+    outcome = broker.login(config.broker, user, password, config.rabbitmq_tls)
+    message = f"This machine {outcome.message}." if outcome.level == "ok" else f"{outcome.message}."
+    yield outcome._replace(subject="RabbitMQ", message=message)

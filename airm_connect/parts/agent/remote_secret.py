@@ -43,10 +43,11 @@ def in_aws(store: SecretStore, aws: Aws, keys: AwsKeys) -> Iterator[Finding]:
         session = botocore.session.get_session()
         # Asking EC2's metadata address would stall every run elsewhere.
         session.get_component("credential_provider").remove("iam-role")
-        if keys.aws_access_key_id and keys.aws_secret_access_key and not aws.role_arn:
-            session.set_credentials(fields.reveal(keys.aws_access_key_id), fields.reveal(keys.aws_secret_access_key))
+        key_id, key = fields.readable(keys.aws_access_key_id), fields.readable(keys.aws_secret_access_key)
+        if key_id and key and not aws.role_arn:
+            session.set_credentials(key_id, key)
         if session.get_credentials() is None:
-            yield Finding("ok", _SUBJECT, f"Not checked: there are no AWS credentials here to read {where}.")
+            yield Finding("skip", _SUBJECT, f"Not checked: there are no AWS credentials here to read {where}.")
             return
         config = Config(connect_timeout=5, read_timeout=10, retries={"max_attempts": 1})
         client: Any = session.create_client("secretsmanager", aws.region, config=config)

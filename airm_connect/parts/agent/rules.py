@@ -5,8 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 from airm_connect.config import fields, secret_store
+from airm_connect.config.airm import NO_TLS_SETTINGS, BrokerTls
 from airm_connect.errors import Problem
 
 if TYPE_CHECKING:
@@ -16,20 +18,52 @@ if TYPE_CHECKING:
 def problems(config: StackConfig) -> Iterator[Problem]:
     if config.rabbitmq_port and config.broker.port != config.rabbitmq_port:
         yield Problem("rabbitmqPort", "differs from the port in rabbitmqHost. Keep one of the two")
+    source = "secretStore" if config.secret_store else "airm.register" if config.airm.registers else ""
     for key, value in (("rabbitmqUsername", config.rabbitmq_username), ("rabbitmqPassword", config.rabbitmq_password)):
-        if config.secret_store and value:
-            yield Problem(key, f"comes from secretStore. Run `pulumi config rm {key}`, or remove secretStore")
-        elif not (config.secret_store or value or config.components.agent.mode == "external"):
-            yield Problem(key, f"is required. Run `pulumi config set --secret {key}`, and paste it from AIRM")
+        if source and value:
+            yield Problem(key, f"comes from {source}. Run `pulumi config rm {key}`, or remove {source}")
+        elif not (source or value or config.components.agent.mode == "external"):
+            fix = f"Run `pulumi config set --secret {key}` and paste it from AIRM, or set airm.register"
+            yield Problem(key, f"is required. {fix}")
     yield from secret_store.problems(config.secret_store, config)
+    yield from of_tls(config.broker, config.rabbitmq_tls)
+    yield from _of_airm(config)
+
+
+def of_tls(broker: fields.Address, tls: BrokerTls) -> Iterator[Problem]:
+    if not broker.tls and tls != NO_TLS_SETTINGS:
+        yield Problem("rabbitmqTls", "has no effect. Start rabbitmqHost with amqps://, or remove it")
+    elif broker.tls and not tls.server_name and re.fullmatch(r"[\d.]+|\[.*", broker.host):
+        yield Problem("rabbitmqTls.serverName", "is required with an IP address. Set it to a name in the certificate")
+
+
+def _of_airm(config: StackConfig) -> Iterator[Problem]:
+    airm, has_login = config.airm, config.airm_client_secret or config.airm_password
+    if not airm.url and (airm.model_dump(exclude_defaults=True) or has_login):
+        yield Problem("airm.url", "is required with the other keys for AIRM's API. Set it")
+    elif has_login and not airm.token_endpoint:
+        yield Problem(
+            "airm.tokenUrl", "is required unless airm.url starts with airmapi. Set it to Keycloak's token endpoint"
+        )
+    if config.airm_password and not airm.username:
+        yield Problem("airm.username", "is the other half of the login. Set it")
+    if airm.registers and config.secret_store:
+        yield Problem("airm.register", "gives the agent its credentials, and so does secretStore. Keep one")
+    for key, value in (("deregister", airm.deregister), ("kubeApiUrl", airm.kube_api_url)):
+        if value and not airm.registers:
+            yield Problem(f"airm.{key}", "has no effect. Set airm.register, or remove it")
+    if airm.deregister and config.components.agent.retain:
+        yield Problem("airm.deregister", "would cut off the agent that components.agent.retain keeps. Keep one")
 
 
 def warnings(config: StackConfig) -> Iterator[Problem]:
     if config.cluster_name.lower() == "demo-cluster":
         yield Problem("clusterName", "is what AIRM's own cluster is called by default, and a name must be unique")
-    if fields.is_loopback(config.broker.host):
+    for key, url in (("airm.url", config.airm.url), ("airm.tokenUrl", config.airm.token_url)):
+        if url and url.startswith("http:") and not fields.is_loopback(urlsplit(url).hostname or ""):
+            yield Problem(key, "is plain HTTP, so the login to AIRM crosses the network in clear")
+    # The sandbox's pods share this machine's loopback.
+    if fields.is_loopback(config.broker.host) and config.context != "sandbox":
         yield Problem("rabbitmqHost", "is a loopback address, which inside a pod is the pod itself")
-    password = config.rabbitmq_password
-    readable = password and not isinstance(password, fields.Encrypted)
-    if password and readable and not re.fullmatch(r"[0-9a-f]{64}", password.get_secret_value()):
+    if not re.fullmatch(r"([0-9a-f]{64})?", fields.readable(config.rabbitmq_password)):
         yield Problem("rabbitmqPassword", "is not the 64 hex digits that AIRM issues: check that all of it was copied")

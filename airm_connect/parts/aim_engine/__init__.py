@@ -11,7 +11,9 @@ from airm_connect.kube.manifests import Json, dig
 from airm_connect.kube.signature import Signature, in_group
 from airm_connect.kube.view import View
 from airm_connect.parts.aim_engine import models, values
+from airm_connect.parts.kit import flows
 from airm_connect.parts.kit.context import Context, Situation
+from airm_connect.parts.kit.flows import Flow
 from airm_connect.parts.kit.install import Install
 from airm_connect.parts.kit.part import Need, Part
 
@@ -40,6 +42,15 @@ class AimEngine(Part):
             kept=kept,
             pod_security="privileged",  # The detector needs the host.
             post_render=True,
+            flows=(
+                Flow(
+                    "out",
+                    "Registries of model images",
+                    (443, *flows.port_of(site.image_mirror)),
+                    proxied=True,
+                    key="imageMirror",
+                ),
+            ),
         )
 
     def observe(self, situation: Situation) -> Json:
@@ -89,4 +100,6 @@ PART = AimEngine(
         reconciles=in_group("aim.eai.amd.com", "aimservices aimmodels"),
         lease="3be10d2f.eai.amd.com",
     ),
+    doubles=("*-controller-manager",),
+    makes="AIM Engine's discovery Jobs and model servers",
 )

@@ -4,7 +4,7 @@ from airm_connect.config.gpu import Gpu
 from airm_connect.config.settings import Inference, Site
 from airm_connect.kube.manifests import Json, manifest, merge, present, secrets_in
 from airm_connect.kube.namespaces import MANAGED_BY
-from airm_connect.parts.gpu_operator import device_config
+from airm_connect.parts.gpu_operator import pools
 from airm_connect.parts.kit import pods, proxy
 
 AIRM_LABELS = "airm.silogen.ai/*"
@@ -24,7 +24,7 @@ def of(site: Site, gpu: Gpu) -> Json:
         "clusterRuntimeConfig": {"enable": False},  # See `runtime_config`.
         "scaleFromZero": {"gatewayMetricsCollector": {"enable": False}},  # It needs the OpenTelemetry Operator.
         "acceleratorDetector": {
-            "gpu": {"tolerations": tolerations + device_config.tolerations(gpu)},
+            "gpu": {"tolerations": tolerations + pools.tolerations(gpu)},
             "cpu": {"enable": False},  # It is for models that run on CPUs, and never turns ready on a GPU node.
         },
     }

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from pydantic import SecretStr
 
+from airm_connect import airm
 from airm_connect.config.fields import Address
 from airm_connect.config.metrics import Metrics, MetricsSecrets
 from airm_connect.config.settings import PartSettings, Site
+from airm_connect.config.stores import BUILT_IN_USER, PROMETHEUS_PORT
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.findings.finding import Finding
 from airm_connect.kube.manifests import Json, label_of, map_secrets, secrets_in
@@ -20,8 +22,10 @@ from airm_connect.kube.rights import Right, to
 from airm_connect.kube.view import View
 from airm_connect.parts import gpu_operator
 from airm_connect.parts.forwarder import (
+    alerts,
     alloy,
     built_in,
+    gpu_use,
     opentelemetry,
     pod_monitor,
     prometheus,
@@ -32,8 +36,9 @@ from airm_connect.parts.forwarder import (
     workload,
 )
 from airm_connect.parts.forwarder.pipeline import Exporters, Pipeline, Program
-from airm_connect.parts.kit import probes
+from airm_connect.parts.kit import flows, probes
 from airm_connect.parts.kit.context import Context, Situation
+from airm_connect.parts.kit.flows import Flow
 from airm_connect.parts.kit.install import Generated, Handling, Home, Install
 from airm_connect.parts.kit.part import Part
 from airm_connect.parts.kit.subject import Check, Subject
@@ -60,12 +65,17 @@ class Forwarder(Part):
 
     def install(self, context: Context) -> Install:
         config = context.config
-        return self.build(config.metrics, config, config, Exporters(*gpu_operator.PART.exporters(context)))
+        return self.build(
+            config.metrics, config, config, Exporters(*gpu_operator.PART.exporters(context)), config.cluster_name
+        )
 
-    def build(self, metrics: Metrics, secrets: MetricsSecrets, site: Site, exporters: Exporters) -> Install:
+    def build(
+        self, metrics: Metrics, secrets: MetricsSecrets, site: Site, exporters: Exporters, cluster_name: str = ""
+    ) -> Install:
         def given(password: SecretStr | None) -> list[Json]:
             return _objects(
-                Pipeline(metrics, secrets.model_copy(update={"metrics_password": password}), exporters), site
+                Pipeline(metrics, secrets.model_copy(update={"metrics_password": password}), exporters, cluster_name),
+                site,
             )
 
         generates = metrics.store == "built-in" and not secrets.metrics_password
@@ -83,7 +93,8 @@ class Forwarder(Part):
             # The store's Service may wait for a load balancer.
             handling={label_of(obj): Handling("never") for obj in objects if obj["kind"] == "Service"},
             own_homes=tuple(homes),
-            password="metrics-store" * generates,
+            password="metrics-store" if generates else "",
+            flows=tuple(_flows(metrics, exporters)),
         )
 
     def outputs(self, config: StackConfig) -> Json:
@@ -93,7 +104,12 @@ class Forwarder(Part):
         ]
         if needs := rules.query_needs(config.metrics, config):
             notes.append(
-                f"Queries probably need {needs}. AIRM has no setting for that: point it at a proxy that adds them."
+                f"Queries probably need {needs}. AIRM has no setting for that: point it at a proxy that adds that."
+            )
+        if config.metrics.user:
+            notes.append(
+                "Queries need a login. Put it in the URL, as in https://USER:PASSWORD@host, percent-encoded. AIRM logs "
+                "that URL, so prefer a login that can only read."
             )
         if config.metrics.store == "built-in" and not config.metrics.query_url:
             notes.append(
@@ -116,6 +132,9 @@ class Forwarder(Part):
         address = config.metrics.store != "built-in" and _store_address(config)
         return [address] if address else []
 
+    def alerts(self, config: StackConfig) -> Iterable[Json]:
+        return alerts.rules(config.cluster_name, config.metrics)
+
     def deployments(self, view: View) -> list[Json]:
         return store.deployments(view)
 
@@ -125,7 +144,7 @@ class Forwarder(Part):
 
     def checks(self) -> Mapping[str, Iterable[Check]]:
         def probe(subject: Subject) -> Iterable[Finding]:
-            return probes.probe_from(subject, _store_address(subject.config))
+            return probes.probe_from(subject, self, _store_address(subject.config))
 
         return {self.row: [store.forwarder, store.samples, probe], "store": [store.answers]}
 
@@ -136,9 +155,24 @@ def _objects(pipeline: Pipeline, site: Site) -> list[Json]:
     if problems := list(rules.problems(metrics, pipeline.secrets)):
         raise ConfigError(problems)
     found = built_in.objects(metrics, pipeline.secrets) if metrics.store == "built-in" else []
+    if metrics.idle_preemption:
+        found += gpu_use.objects(pipeline)
     if metrics.runs_forwarder:
         found += workload.objects(pipeline, _PROGRAMS[metrics.forwarder](pipeline), site)
     return [*found, pod_monitor.pod_monitor(pipeline)] if metrics.forwarder == "pod-monitor" else found
+
+
+def _flows(metrics: Metrics, exporters: Exporters) -> Iterator[Flow]:
+    if metrics.runs_forwarder or metrics.idle_preemption:
+        yield from flows.basics()
+        ports = tuple(sorted({each.port for each in exporters.sets} or {airm.EXPORTER_PORT}))
+        yield Flow("out", "The exporters", ports, selects=(exporters.namespace, airm.EXPORTER_POD_LABELS))
+    if metrics.idle_preemption:
+        yield Flow("in", "Kaiwo, with `metrics.idlePreemption`", (PROMETHEUS_PORT,))
+    if metrics.runs_forwarder:
+        yield Flow("out", "The store", flows.port_of(metrics.write_url), proxied=True, key="metrics.remoteWriteUrl")
+    if metrics.store == "built-in":
+        yield Flow("in", "AIRM and every forwarder, to the built-in store", (PROMETHEUS_PORT,))
 
 
 def _with_generated_password(build: Callable[[SecretStr], list[Json]]) -> list[Json]:
@@ -173,4 +207,10 @@ PART = Forwarder(
     namespace=None,
     controller=None,
     component="MetricsForwarding",
+    secret_keys={
+        "password": "the store's password",
+        "token": "the store's bearer token",
+        "key": "the client certificate's key, as PEM",
+        "web.yaml": f"basic_auth_users: {{{BUILT_IN_USER}: HASH}}, with the bcrypt hash of the store's password",
+    },
 )

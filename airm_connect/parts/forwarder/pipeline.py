@@ -26,6 +26,7 @@ class Pipeline:
     metrics: Metrics
     secrets: MetricsSecrets
     exporters: Exporters
+    cluster_name: str = ""
 
     @property
     def interval(self) -> str:
@@ -34,17 +35,20 @@ class Pipeline:
     @property
     def target_rules(self) -> list[Json]:
         """Each exporter pod once. Its Service would reach only the scraper's own node."""
-        return [
+        rules = [
             # Discovery yields a target for every port, and one for each container without a port.
             _keep("__meta_kubernetes_pod_container_port_name", airm.EXPORTER_PORT_NAME),
             _keep("__meta_kubernetes_pod_phase", "Running"),
             # By node, not by pod IP: a replaced exporter continues its series and is not counted twice.
             {"source_labels": ["__meta_kubernetes_pod_node_name"], "target_label": "instance"},
         ]
+        if self.cluster_name:  # For `up`, which is the scraper's own series. The exporter names it in the others.
+            rules.append({"target_label": airm.CLUSTER_LABEL.lower(), "replacement": self.cluster_name})
+        return rules
 
     @property
     def sample_rules(self) -> list[Json]:
-        only = [_keep("__name__", "|".join(airm.METRICS))] if self.metrics.send == "airm" else []
+        only = [_keep("__name__", "|".join((*airm.METRICS, "up")))] if self.metrics.send == "airm" else []
         return [*only, {"source_labels": ["instance"], "target_label": "hostname"}]
 
     @property

@@ -76,15 +76,17 @@ def warnings(metrics: Metrics, secrets: MetricsSecrets) -> Iterator[Problem]:
         yield Problem("metrics.tenant", f"is not set, and {metrics.store} drops every write unless its tenancy is off")
     if needs := query_needs(metrics, secrets):
         yield Problem(
-            "metrics.queryUrl", f"probably needs {needs}, for which AIRM has no setting: give it a proxy that adds them"
+            "metrics.queryUrl", f"probably needs {needs}, for which AIRM has no setting: give it a proxy that adds that"
         )
 
 
 def query_needs(metrics: Metrics, secrets: MetricsSecrets) -> str:
-    """What the writes carry, and so the queries probably must."""
+    """What the writes carry, and so the queries probably must. Not a password, which AIRM takes from its URL."""
     needs = [f"the header {header}" for header in metrics.headers]
-    if metrics.user or secrets.metrics_token or metrics.client_certificate:
-        needs.append("credentials")
+    if secrets.metrics_token:
+        needs.append("a bearer token")
+    if metrics.client_certificate:
+        needs.append("a client certificate")
     return " and ".join(needs)
 
 

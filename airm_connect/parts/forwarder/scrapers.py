@@ -1,7 +1,6 @@
 """Whatever else scrapes the exporter. If it feeds AIRM's store too, each GPU counts twice."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 from airm_connect import airm
 from airm_connect.config.metrics import Metrics
@@ -23,31 +22,39 @@ def findings(metrics: Metrics, exporters: Exporters, view: View) -> Iterator[Fin
             "Install Prometheus Operator, or choose another metrics.forwarder.",
         )
     if metrics.runs_forwarder or metrics.forwarder == "pod-monitor":
-        for other in _others(exporters, view):
-            yield Finding(
-                "warn",
-                "Metrics",
-                f"{other} also scrapes the exporter. If that reaches AIRM's store, AIRM counts each GPU twice.",
-                "In that case set metrics.forwarder to none, or stop the other.",
-            )
+        yield from _others(exporters, view)
 
 
-def _others(exporters: Exporters, view: View) -> Iterator[str]:
+def _others(exporters: Exporters, view: View) -> Iterator[Finding]:
     for config in view.device_configs:
         annotated = (
             dig(config, "spec", "metricsExporter", key, "prometheus.io/scrape")
             for key in ("podAnnotations", "serviceAnnotations")
         )
         if "true" in annotated:
-            yield f"Whatever follows the prometheus.io/scrape annotation of DeviceConfig {name_of(config)}"
+            yield _twice(f"Whatever follows the prometheus.io/scrape annotation of DeviceConfig {name_of(config)}")
     for resource in discovery.preferred(view.served):
-        if resource.kind in ("PodMonitor", "ServiceMonitor", "OpenTelemetryCollector"):
-            with suppress(ApiError):  # Only advice, so not worth a permission.
-                for obj in view.items(resource.path()):
-                    if name_of(obj) != f"{exporters.namespace}/{pod_monitor.NAME}" and _scrapes(
-                        resource.kind, obj, exporters
-                    ):
-                        yield f"{resource.kind} {name_of(obj)}"
+        if resource.kind not in ("PodMonitor", "ServiceMonitor", "OpenTelemetryCollector"):
+            continue
+        try:
+            objects = view.items(resource.path())
+        except ApiError:  # Only advice, so not worth a stop.
+            message = f"Not checked: whether any {resource.kind} also scrapes the exporter."
+            yield Finding("skip", "Metrics", message, f"Allow listing {resource.plural}.")
+            continue
+        ours = f"{exporters.namespace}/{pod_monitor.NAME}"
+        for obj in objects:
+            if name_of(obj) != ours and _scrapes(resource.kind, obj, exporters):
+                yield _twice(f"{resource.kind} {name_of(obj)}")
+
+
+def _twice(scraper: str) -> Finding:
+    return Finding(
+        "warn",
+        "Metrics",
+        f"{scraper} also scrapes the exporter. If that reaches AIRM's store, AIRM counts each GPU twice.",
+        "In that case set metrics.forwarder to none, or stop the other.",
+    )
 
 
 def _scrapes(kind: str, obj: Json, exporters: Exporters) -> bool:

@@ -1,25 +1,25 @@
 """The forwarder, and what the store holds of this cluster."""
 
+import base64
 import json
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 
 import requests
+from pydantic import SecretStr
 
-from airm_connect.config.fields import is_placeholder, reveal
+from airm_connect import airm, tls, web
+from airm_connect.config.fields import is_placeholder, readable, reveal
 from airm_connect.config.metrics import Metrics, MetricsSecrets
 from airm_connect.config.stores import BUILT_IN
 from airm_connect.errors import ConnectError
 from airm_connect.findings.catalogue import fault, passed, skipped
 from airm_connect.findings.finding import Finding, few
-from airm_connect.kube.manifests import Json, present
+from airm_connect.kube.manifests import Json, dig, present
 from airm_connect.kube.view import View
 from airm_connect.parts.forwarder.workload import NAME
 from airm_connect.parts.gpu_operator import exporter, scrapes
 from airm_connect.parts.gpu_operator.scrapes import Scrape
-from airm_connect.parts.kit import symptoms
+from airm_connect.parts.kit import idle, symptoms
 from airm_connect.parts.kit.subject import Subject
 
 _FORWARDER_DOWN = ("forwarding/pod-down", "forwarding/image-pull", "forwarding/part-missing")
@@ -35,23 +35,22 @@ def _settings(subject: Subject) -> tuple[Metrics, MetricsSecrets]:
     return (subject.config.metrics, subject.config) if subject.config else (Metrics(), MetricsSecrets())
 
 
-@contextmanager
-def _session(subject: Subject) -> Iterator[requests.Session]:
+def _session(subject: Subject) -> requests.Session:
     """Queries carry what the writes do."""
     metrics, secrets = _settings(subject)
-    with requests.Session() as session, tempfile.TemporaryDirectory() as folder:
-        session.headers.update(
-            metrics.headers | present(Authorization=secrets.metrics_token and f"Bearer {reveal(secrets.metrics_token)}")
-        )
-        if secrets.metrics_password:
-            session.auth = (str(metrics.user).encode(), reveal(secrets.metrics_password).encode())  # type: ignore[assignment]
-        if metrics.ca:
-            session.verify = f"{folder}/ca.pem"
-            Path(session.verify).write_text(metrics.ca)
-        if metrics.client_certificate and secrets.metrics_client_key:
-            session.cert = f"{folder}/client.pem"
-            Path(session.cert).write_text(metrics.client_certificate + reveal(secrets.metrics_client_key))
-        yield session
+    if subject.exported:  # Then only the forwarder's Secret has them.
+        held = dig(subject.view.fetch("secrets", metrics.namespace, NAME), "data") or {}
+        keys = {"metrics_password": "password", "metrics_token": "token", "metrics_client_key": "key"}
+        found = {name: SecretStr(base64.b64decode(held[key]).decode()) for name, key in keys.items() if key in held}
+        secrets = MetricsSecrets().model_copy(update=found)
+    key = readable(secrets.metrics_client_key)
+    session = web.session(tls.context(metrics.ca, key and f"{metrics.client_certificate}{key}"))
+    session.headers.update(
+        metrics.headers | present(Authorization=secrets.metrics_token and f"Bearer {reveal(secrets.metrics_token)}")
+    )
+    if secrets.metrics_password:
+        session.auth = (str(metrics.user).encode(), reveal(secrets.metrics_password).encode())  # type: ignore[assignment]
+    return session
 
 
 def counts(subject: Subject, label: str, selection: str) -> dict[str, int]:
@@ -63,9 +62,7 @@ def counts(subject: Subject, label: str, selection: str) -> dict[str, int]:
     try:
         with _session(subject) as session:
             query = {"query": f"count by ({label}) ({selection})"}
-            response = session.get(
-                f"{url.rstrip('/')}/api/v1/query", params=query, timeout=(5, 30), verify=session.verify
-            )
+            response = session.get(f"{url.rstrip('/')}/api/v1/query", params=query, timeout=(5, 30))
     except requests.RequestException as error:
         raise StoreFault(fault("store-unreachable", f"{url}: {type(error).__name__}", down)) from None
     try:
@@ -85,20 +82,28 @@ def answers(subject: Subject) -> Iterator[Finding]:
         yield from symptoms.of(subject, built_in) if built_in else [fault("pod-down", f"{BUILT_IN} is gone")]
     try:
         clusters = counts(subject, "kube_cluster_name", "gpu_gfx_activity")
+        # AIRM serves these for each project, so they are due only where the cluster has one.
+        if _has_project(subject.view) and not counts(subject, "cluster_name", "allocated_gpus"):
+            yield fault("quota-metrics", "it has no allocated_gpus")
     except StoreFault as error:
         yield error.finding
         return
-    yield passed(f"it answers, with GPUs of {len(clusters)} cluster{'s' * (len(clusters) != 1)}")
+    yield passed(f"it answers, with GPUs of {len(clusters)} cluster{'' if len(clusters) == 1 else 's'}")
+
+
+def _has_project(view: View) -> bool:
+    return any(dig(each, "metadata", "labels", airm.POD_LABELS["PROJECT_ID"]) for each in view.namespaces)
 
 
 def deployments(view: View) -> list[Json]:
-    return [each for each in view.deployments if each["metadata"]["name"] == NAME]
+    return [each for each in view.deployments if each["metadata"]["name"] in (NAME, idle.SOURCE)]
 
 
 def forwarder(subject: Subject) -> Iterator[Finding]:
-    running = deployments(subject.view)
-    for deployment in running:
+    running = [each for each in deployments(subject.view) if each["metadata"]["name"] == NAME]
+    for deployment in deployments(subject.view):
         yield from symptoms.of(subject, deployment)
+    for deployment in running:
         yield from symptoms.without_proxy(subject, deployment)
     per_node = any(each["metadata"]["name"].startswith(NAME) for each in subject.view.daemon_sets)
     if _settings(subject)[0].runs_forwarder and not (running or per_node):
@@ -112,7 +117,7 @@ def samples(subject: Subject) -> Iterator[Finding]:
     try:
         yield from _samples(subject, subject.cluster_name)
     except StoreFault as error:
-        yield skipped(error.finding.message, ("store",))
+        yield error.finding.tied(error.finding.code, ("store",))
 
 
 def _samples(subject: Subject, name: str) -> Iterator[Finding]:
@@ -133,7 +138,7 @@ def _samples(subject: Subject, name: str) -> Iterator[Finding]:
     if renamed := next(_renamings(subject, ours, name, set(fresh)), None):
         yield fault("samples-renamed", renamed, ("exporter-config", "name-mismatch", "exporter-metrics"))
     elif stale:
-        at_source = ("exporter", "name-mismatch", "gpu-operator") * stale.isdisjoint(sound)
+        at_source = ("exporter", "name-mismatch", "gpu-operator") if stale.isdisjoint(sound) else ()
         yield fault(
             "samples-stale", f"none in {window} s from {few(stale & sound or stale)}", (*_FORWARDER_DOWN, *at_source)
         )

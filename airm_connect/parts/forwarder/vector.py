@@ -40,7 +40,10 @@ def config(pipeline: Pipeline, exporters: ExporterSet) -> Json:
         "scrape_timeout_secs": min(seconds / 2, 10),
         "proxy": {"enabled": False},
     }
-    transforms: Json = {"relabelled": {"type": "remap", "inputs": ["exporter"], "source": _RELABEL}}
+    label, source = f".tags.{airm.CLUSTER_LABEL.lower()}", _RELABEL
+    if pipeline.cluster_name:
+        source += f"if !exists({label}) {{ {label} = {json.dumps(pipeline.cluster_name)} }}\n"
+    transforms: Json = {"relabelled": {"type": "remap", "inputs": ["exporter"], "source": source}}
     if pipeline.metrics.send == "airm":
         transforms["wanted"] = {
             "type": "filter",

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from airm_connect import airm
 from airm_connect.charts.images import Mirror
 from airm_connect.charts.sources import Chart
 from airm_connect.config.gpu import Gpu
@@ -14,9 +15,10 @@ from airm_connect.config.settings import PartSettings, Site
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.findings.consent import Harm
 from airm_connect.findings.finding import Finding
-from airm_connect.kube import patches, workloads
+from airm_connect.kube import patches, slim, workloads
 from airm_connect.kube.differences import Path
 from airm_connect.kube.manifests import Json, dig, merge, name_of
+from airm_connect.kube.policy import Rules
 from airm_connect.kube.rights import Right, to
 from airm_connect.kube.signature import Signature, in_group
 from airm_connect.kube.view import View
@@ -27,6 +29,8 @@ from airm_connect.parts.gpu_operator import (
     device_config,
     driver,
     exporter,
+    membership,
+    pools,
     reused,
     rules,
     scrapes,
@@ -34,8 +38,11 @@ from airm_connect.parts.gpu_operator import (
     standalone,
     values,
 )
+from airm_connect.parts.gpu_operator.pools import NodePool
 from airm_connect.parts.gpu_operator.subcharts import KMM, NFD
+from airm_connect.parts.kit import flows
 from airm_connect.parts.kit.context import Context, Situation
+from airm_connect.parts.kit.flows import Flow, Pods
 from airm_connect.parts.kit.install import Install, namespace_of, patches_of
 from airm_connect.parts.kit.part import Need, Part
 from airm_connect.parts.kit.reading import Reading
@@ -51,7 +58,7 @@ class GpuOperator(Part):
         return rules.problems(config.gpu, self.version(config.components.of(self).version))
 
     def config_warnings(self, config: StackConfig) -> Iterator[Problem]:
-        if config.proxy_ca and config.gpu.driver.source == "build":
+        if config.proxy_ca and any(pool.gpu.driver.source == "build" for pool in pools.of(config.gpu)):
             yield Problem("proxyCa", "cannot reach the driver build: exempt its hosts from interception, or precompile")
         yield from rules.warnings(config.gpu)
 
@@ -78,6 +85,7 @@ class GpuOperator(Part):
             pod_security="privileged",
             post_render=True,
             objects_only=device_config_only,
+            flows=tuple(_flows(gpu)),
             skipped_crd_groups=values.skipped_crd_groups(merge(ours, settings.values)),
         )
         if not install.left_out and (problems := list(rules.problems(gpu, version, reused=device_config_only))):
@@ -94,6 +102,10 @@ class GpuOperator(Part):
             ),
         )
 
+    def governed(self, install: Install, rules: Rules) -> Install:
+        """Its upgrade hooks take too few values. We apply the CRDs ourselves, and `before_upgrade` is their check."""
+        return replace(install, hooks=("install",))
+
     def exporters(self, context: Context) -> tuple[str, tuple[ExporterSet, ...]]:
         """Their namespace and their pods: someone else's, where those take the place of ours."""
         settings = context.settings(self)
@@ -103,7 +115,9 @@ class GpuOperator(Part):
         return namespace, context.facts.their_exporters or ExporterSet.of(patched)
 
     def outputs(self, config: StackConfig) -> Json:
-        return {"gpuDriver": device_config.driver(config.gpu.driver)}
+        every = pools.of(config.gpu)
+        selectors = {name: selector for pool in every for name, selector in pool.selectors.items()}
+        return {"gpuDriver": device_config.driver(every[0].gpu.driver), "gpuSelectors": selectors}
 
     def observe(self, situation: Situation) -> Json:
         view, decision = situation.view, situation.decisions[self.key]
@@ -127,14 +141,19 @@ class GpuOperator(Part):
         live, installed = existing.get(name_of(install.after[0])), install.mark in view.marked
         yield from claims.rivals(view, install, installed=installed)
         yield from claims.dra_driver(view, installed=installed and bool(live))
-        yield from claims.standalone_labeller(gpu, live)
         yield from claims.without_kmm(view, install, installed=installed and bool(live))
-        yield from driver.obstacles(view, gpu, install.version, dig(live, "spec", "driver") or {})
-        changes = (driver.changes(view, existing.get(name_of(wanted)), wanted) for wanted in install.after)
-        yield from dict.fromkeys(finding for found in changes for finding in found)
+        yield from membership.findings(view, gpu)
+        yield from membership.losses(view, install, situation.previous.gpu_selectors)
+        for pool in pools.of(gpu):
+            yield from dict.fromkeys(_of_pool(pool, view, install))
 
-    def preflight_without_cluster(self, config: StackConfig, previous: Record) -> Iterable[Finding]:
-        return driver.findings(previous.gpu_driver, device_config.driver(config.gpu.driver))
+    def before_upgrade(self, view: View, install: Install) -> Iterable[Finding]:
+        return driver.under_way(view, install)
+
+    def preflight_without_cluster(self, config: StackConfig, previous: Record) -> Iterator[Finding]:
+        wanted = self.outputs(config)
+        yield from driver.findings(previous.gpu_driver, wanted["gpuDriver"])
+        yield from membership.without_cluster(previous.gpu_selectors, wanted["gpuSelectors"])
 
     def rights(self, purpose: str) -> set[Right]:
         return to("list", "resource.k8s.io", "resourceslices")
@@ -149,7 +168,9 @@ class GpuOperator(Part):
         return adoption.completed(live, config.cluster_name)
 
     def dependants(self, view: View, objects: Iterable[str]) -> Iterable[str]:
-        running = view.items("/api/v1/pods", fieldSelector="status.phase!=Succeeded,status.phase!=Failed")
+        running = view.items(
+            "/api/v1/pods", slim=slim.pod, fieldSelector="status.phase!=Succeeded,status.phase!=Failed"
+        )
         return [*objects, *(f"Pod {name_of(pod)}" for pod in running if workloads.asks_for_gpu(pod))]
 
     def finalizers(self, view: View) -> Iterable[tuple[str, Json, frozenset[str]]]:
@@ -171,6 +192,32 @@ class GpuOperator(Part):
                 partial(smoke_test.check, release=self.name),
             ],
         }
+
+
+def _of_pool(pool: NodePool, view: View, install: Install) -> Iterator[Finding | Harm]:
+    existing = {name_of(each): each for each in view.device_configs}
+    wanted = [each for each in install.after if each["metadata"]["name"] in pool.selectors]
+    live = existing.get(name_of(wanted[0]))
+    yield from map(pool.said, claims.standalone_labeller(pool.gpu, live))
+    yield from map(pool.said, driver.obstacles(view, pool, install.version, dig(live, "spec", "driver") or {}))
+    for each in wanted:
+        yield from driver.changes(view, pool, existing.get(name_of(each)), each)
+
+
+def _flows(gpu: Gpu) -> Iterator[Flow]:
+    def labelled(name: str, title: str, key: str) -> Pods:
+        return Pods(name, title, {"matchExpressions": [{"key": key, "operator": "Exists"}]})
+
+    operands = labelled("operands", "The GPU Operator's DaemonSets", "daemonset-name")
+    drivers = labelled("drivers", "KMM's build and worker pods", "kmm.node.kubernetes.io/module.name")
+    yield from (*flows.basics(operands), *flows.basics(drivers))
+    yield Flow(
+        "in", "Scrapers, and the API server for `verify`", (airm.EXPORTER_PORT, airm.EXPORTER_PORT_NAME), operands
+    )
+    addresses = (each for pool in pools.of(gpu) for each in (pool.gpu.driver.repository, pool.gpu.driver.installer_url))
+    ports = (80, 443, *(port for each in addresses for port in flows.port_of(each)))
+    for pods in (None, drivers):  # KMM's controller looks the image up before it has one built.
+        yield Flow("out", "The driver's registry and packages", ports, pods, proxied=True, key="gpu.driver.repository")
 
 
 _CHART = Chart("https://rocm.github.io/gpu-operator", "gpu-operator-charts")
@@ -195,6 +242,12 @@ PART = GpuOperator(
     ),
     subcharts={"node-feature-discovery": NFD, "kmm": KMM},
     templated_crds=("preflightvalidations.kmm.sigs.x-k8s.io",),
+    without_hooks="Its CRDs are a step of their own, and `export` looks for a driver upgrade that is under way. Its "
+    "delete hooks would remove other people's DeviceConfigs, and the CRDs of NFD and KMM.",
     objects_mark="deviceConfig",
     without_it="would lose their operator",
+    flows=(flows.webhook(9443),),
+    doubles=("*-controller-manager", "*-kmm-controller", "*-kmm-webhook-server", "*-node-feature-discovery-master"),
+    when_doubled={"node-feature-discovery": {"master": {"replicaCount": 2}}},  # This turns its leader election on.
+    makes="the GPU Operator's DaemonSets and driver pods",
 )

@@ -47,6 +47,8 @@ def read(view: View, namespace: str) -> Reading:
         "devicePlugin.image": plugin.get("devicePluginImage"),
         "devicePlugin.resourceNamingStrategy": dig(plugin, "devicePluginArguments", "resource_naming_strategy"),
         "devicePlugin.labellerFlags": plugin.get("nodeLabellerArguments"),
+        "exporter.image": dig(spec, "metricsExporter", "image"),
+        "exporter.serviceType": dig(spec, "metricsExporter", "serviceType") == "NodePort" and "NodePort",
         "exporter.fields": exporter.get("Fields"),
         "exporter.labels": [
             each for each in exporter.get("Labels") or () if str(each).upper() not in airm.OPTIONAL_LABELS

@@ -8,10 +8,13 @@ from airm_connect.findings.catalogue import fault, passed
 from airm_connect.findings.finding import Finding, few
 from airm_connect.kube import workloads
 from airm_connect.kube.manifests import Json, dig, name_of
+from airm_connect.parts.gpu_operator import device_config, pools
 from airm_connect.parts.gpu_operator.partitions import allocatable
 from airm_connect.parts.kit.subject import Subject
 
-OPERATOR_DOWN = tuple(f"gpu-operator/{code}" for code in ("part-missing", "api-missing", "device-config"))
+OPERATOR_DOWN = tuple(
+    f"gpu-operator/{code}" for code in ("part-missing", "api-missing", "device-config", "node-assigned", "no-pool")
+)
 
 
 def check(subject: Subject) -> Iterator[Finding]:
@@ -20,22 +23,29 @@ def check(subject: Subject) -> Iterator[Finding]:
     for config in subject.view.device_configs:
         # Its Ready condition means only that a reconcile finished.
         conditions = dig(config, "status", "conditions") or ()
-        if errors := [each["message"] for each in conditions if (each["type"], each["status"]) == ("Error", "True")]:
+        # With no node, v1.5 reports that as an error, and v1.4 with a driver never sets observedGeneration.
+        has_nodes = any(device_config.selecting(node, [config]) for node in subject.view.nodes)
+        raised = (each for each in conditions if (each["type"], each["status"]) == ("Error", "True"))
+        if errors := [each["message"] for each in raised if has_nodes or each.get("reason") != "NoMatchingNodes"]:
+            code = "node-assigned" if "already assigned" in errors[0] else "device-config"
             yield fault(
-                "device-config", f"{name_of(config)}: {errors[0]}", ("exporter-config",) * ("ConfigMap" in errors[0])
+                code, f"{name_of(config)}: {errors[0]}", ("exporter-config",) if "ConfigMap" in errors[0] else ()
             )
-        elif dig(config, "status", "observedGeneration") != config["metadata"]["generation"]:
+        elif has_nodes and dig(config, "status", "observedGeneration") != config["metadata"]["generation"]:
             follows = (*OPERATOR_DOWN[:2], "gpu-operator/pod-down", "gpu-operator/image-pull")
             yield fault("device-config", f"{name_of(config)}: the operator has not acted on its last change", follows)
     if not subject.gpu_nodes:
         yield fault("no-gpu-nodes", f"none of {len(subject.view.nodes)} nodes", ("gpu-operator",))
         return
+    configs = subject.view.device_configs
+    if configs and (
+        outside := [name for name, node in subject.gpu_nodes.items() if not device_config.selecting(node, configs)]
+    ):
+        yield fault("no-pool", few(outside))
     short, renamed, total = [], [], 0
     for name, node in subject.gpu_nodes.items():
         offered = {
-            key: int(count)
-            for key, count in node["status"].get("allocatable", {}).items()
-            if key.startswith("amd.com/")
+            key: int(count) for key, count in node["status"].get("allocatable", {}).items() if workloads.is_gpu(key)
         }
         expected = predicted(subject, node["metadata"].get("labels", {}))
         total += sum(offered.values())
@@ -47,19 +57,32 @@ def check(subject: Subject) -> Iterator[Finding]:
             renamed.append(f"{name} offers {', '.join(key for key, count in offered.items() if count)}")
     if short:
         yield fault("gpus-missing", few(short) + _plugin_obstacle(subject), OPERATOR_DOWN)
+    unlabelled = (
+        f"{name} lacks {lacking}" for name, node in subject.gpu_nodes.items() if (lacking := _lacking_labels(node))
+    )
+    if listed := few(list(unlabelled)):
+        yield fault("gpu-labels", listed, (*OPERATOR_DOWN, "gpus-missing"))
     if renamed:
         yield fault("gpu-naming", few(renamed))
     yield passed(f"{total} GPUs on {len(subject.gpu_nodes)} nodes")
 
 
+def _lacking_labels(node: Json) -> str:
+    labels = node["metadata"].get("labels", {})
+    needed = (f"amd.com/gpu.{name}" for name in ("device-id", "product-name", "vram"))
+    return " and ".join(name for name in needed if name not in labels and f"beta.{name}" not in labels)
+
+
 def predicted(subject: Subject, labels: Json) -> dict[str, int]:
     """Without a partition label the GPUs count as whole, which is the least that they can offer."""
+    node = {"metadata": {"labels": labels}}
     strategies = (
         dig(each, "spec", "devicePlugin", "devicePluginArguments", "resource_naming_strategy")
-        for each in subject.view.device_configs
+        for each in device_config.selecting(node, subject.view.device_configs) or subject.view.device_configs
     )
     strategy = "mixed" if "mixed" in strategies else "single"
-    profiles = subject.config.gpu.partitions if subject.config else {}
+    every = pools.of(subject.config.gpu) if subject.config else []
+    profiles = next((pool.gpu.partitions for pool in every if pool.among([node])), {})
     if profile := profiles.get(labels.get("dcm.amd.com/gpu-config-profile", "")):
         return allocatable(profile.model, profile.groups, strategy)
     count = sum(

@@ -3,18 +3,18 @@
 import re
 from collections.abc import Iterator
 
-from airm_connect import airm
 from airm_connect.config import gpus
 from airm_connect.config.gpu import DEFAULT_GPU, Gpu
 from airm_connect.findings.finding import Finding, obstacle
 from airm_connect.kube import discovery, versions, workloads
 from airm_connect.kube.api import ApiError
 from airm_connect.kube.manifests import Json, dig, name_of
-from airm_connect.kube.owners import Owner, applied_by_pulumi, owner_of
+from airm_connect.kube.owners import applied_by_a_stack, owner_of
 from airm_connect.kube.view import View
-from airm_connect.parts.gpu_operator.device_config import pod_resources_path
+from airm_connect.parts.gpu_operator import membership, pools
+from airm_connect.parts.gpu_operator.device_config import pod_resources_path, selector_of
 from airm_connect.parts.gpu_operator.partitions import allocatable
-from airm_connect.parts.gpu_operator.subcharts import KMM
+from airm_connect.parts.gpu_operator.subcharts import KMM, NFD
 from airm_connect.parts.kit.install import Install
 from airm_connect.parts.kit.nodes import NODE_LABELS, gpu_nodes, taints
 
@@ -25,16 +25,19 @@ def nodes(view: View, gpu: Gpu | None) -> Iterator[Finding]:
     """`gpu` is None where the DeviceConfig is someone else's."""
     found = gpu_nodes(view)
     if not found:
-        yield Finding(
-            "warn",
-            "GPU nodes",
-            "None is known to have an AMD GPU.",
-            "That is expected before NFD first labels them, and while a pool is scaled to zero.",
-        )
+        if view.controllers(NFD):
+            yield Finding(
+                "warn", "GPU nodes", "None has an AMD GPU.", "That is expected while a pool is scaled to zero."
+            )
+        else:
+            yield Finding("skip", "GPU nodes", "Not checked yet: none is known until NFD has labelled the nodes.")
         return
     yield Finding("ok", "GPU nodes", f"{len(found)} found.")
-    if gpu is None:
-        return
+    for pool in pools.of(gpu) if gpu else ():
+        yield from map(pool.said, _left_out(pool.among(found), pool.gpu))
+
+
+def _left_out(found: list[Json], gpu: Gpu) -> Iterator[Finding]:
     for kind, label in NODE_LABELS.items():
         if kind not in gpu.nodes and any(label in node["metadata"].get("labels", {}) for node in found):
             yield Finding(
@@ -62,29 +65,28 @@ def settings(gpu: Gpu, detected: str, *, applied: bool) -> Iterator[Finding]:
         yield Finding("warn", "gpu.distribution", message, f"Remove it: if {path} is wrong, no metric names its pod.")
     else:
         yield Finding("ok", "Kubelet", f"The exporter will use {path} ({gpu.distribution or 'distribution unknown'}).")
-    for name, profile in gpu.partitions.items():
-        offered = allocatable(profile.model, profile.groups, gpu.device_plugin.resource_naming_strategy)
-        yield Finding(
-            "ok",
-            "Partitions",
-            f"{name} gives {', '.join(f'{count} {resource}' for resource, count in offered.items())}.",
-        )
+    for pool in pools.of(gpu):
+        for name, profile in pool.gpu.partitions.items():
+            offered = allocatable(profile.model, profile.groups, pool.gpu.device_plugin.resource_naming_strategy)
+            resources = ", ".join(f"{count} {resource}" for resource, count in offered.items())
+            where = f" in pool {pool.name}" if pool.name else ""
+            yield Finding("ok", "Partitions", f"{name} gives {resources}{where}.")
 
 
 def rivals(view: View, install: Install, *, installed: bool) -> Iterator[Finding]:
     """Against our DeviceConfigs. Once those are `installed`, a stop would only block other changes."""
-    names = set(map(name_of, install.objects))
-    selectors = list(map(_selector, install.after))
+    names = set(map(name_of, (*install.objects, *membership.leaving(view, install))))
+    selectors = list(map(selector_of, install.after))
     others = [
         ("DeviceConfig", each)
         for each in view.device_configs
-        if name_of(each) not in names and any(_overlap(view, _selector(each), own) for own in selectors)
+        if name_of(each) not in names and any(_overlap(view, selector_of(each), own) for own in selectors)
     ] + [
         ("DaemonSet", each)
         for each in view.daemon_sets
         if _is_device_plugin(each)
         and not each["metadata"].get("ownerReferences")
-        and not (name_of(each) in names or (installed and applied_by_pulumi(each)))
+        and not (name_of(each) in names or (installed and applied_by_a_stack(each)))
     ]
     for kind, rival in others:
         yield Finding(
@@ -94,10 +96,6 @@ def rivals(view: View, install: Install, *, installed: bool) -> Iterator[Finding
             f"Run `kubectl delete {kind.lower()} {rival['metadata']['name']} -n {rival['metadata']['namespace']}`, "
             "or set components.gpuOperator.mode to external.",
         )
-
-
-def _selector(device_config: Json) -> Json:
-    return dig(device_config, "spec", "selector") or {airm.GPU_NODE_LABEL: "true"}
 
 
 def _is_device_plugin(daemon_set: Json) -> bool:
@@ -154,9 +152,8 @@ def without_kmm(view: View, install: Install, *, installed: bool) -> Iterator[Fi
     values, key = install.values, "components.gpuOperator"
     if dig(values, "kmm", "enabled") is not False or install.objects_only:
         return
-    ours = Owner("Helm", install.release)
     running = view.controllers(KMM)
-    if any(owner_of(each) != ours for each in running):
+    if not all(owner_of(each).is_release(install.release) for each in running):
         return
     watches = versions.older(install.version, "1.5") or dig(values, "kmm", "watch") is not False
     if any(dig(each, "spec", "driver", "enable") for each in install.after):

@@ -3,19 +3,19 @@
 Every switch is written out: the CRD's defaults differ by version, and by whether a block is present.
 """
 
+from collections.abc import Iterable
+
 from airm_connect import airm
 from airm_connect.config import gpus
 from airm_connect.config.gpu import Driver, Gpu
 from airm_connect.kube import versions
 from airm_connect.kube.differences import Path
-from airm_connect.kube.manifests import Json, manifest, present
+from airm_connect.kube.manifests import Json, dig, manifest, present
 from airm_connect.kube.view import View
-from airm_connect.parts.gpu_operator import images, partitions
-from airm_connect.parts.kit.nodes import NODE_LABELS
+from airm_connect.parts.gpu_operator import images, partitions, pools
+from airm_connect.parts.gpu_operator.pools import NodePool
 from airm_connect.parts.kit.pods import BUSYBOX
 
-# A selector cannot say "or", so each kind of node has a DeviceConfig of its own.
-_NAMES = {"physical": airm.DEVICE_CONFIG, "virtual": f"{airm.DEVICE_CONFIG}-vf"}
 # By block of a DeviceConfig, how the names of its DaemonSets end.
 _OPERANDS = {
     "devicePlugin": ("-device-plugin", "-node-labeller"),
@@ -27,17 +27,18 @@ _OPERANDS = {
 
 def device_configs(gpu: Gpu, namespace: str, version: str) -> list[Json]:
     return [
-        manifest("amd.com/v1alpha1", "DeviceConfig", name, namespace, spec=_spec(gpu, kind, version))
-        for kind, name in _NAMES.items()
-        if kind in gpu.nodes
+        manifest("amd.com/v1alpha1", "DeviceConfig", name, namespace, spec=_spec(pool, selector, version))
+        for pool in pools.of(gpu)
+        for name, selector in pool.selectors.items()
     ]
 
 
-def tolerations(gpu: Gpu) -> list[Json]:
-    return [
-        each.model_dump(exclude_none=True) | {"operator": "Equal" if each.value else "Exists"}
-        for each in gpu.tolerations
-    ]
+def selector_of(device_config: Json) -> Json:
+    return dig(device_config, "spec", "selector") or {airm.GPU_NODE_LABEL: "true"}
+
+
+def selecting(node: Json, configs: Iterable[Json]) -> list[Json]:
+    return [each for each in configs if selector_of(each).items() <= node["metadata"].get("labels", {}).items()]
 
 
 def pod_resources_path(gpu: Gpu) -> str:
@@ -46,19 +47,20 @@ def pod_resources_path(gpu: Gpu) -> str:
     return f"{root.rstrip('/')}/pod-resources"
 
 
-def _spec(gpu: Gpu, kind: str, version: str) -> Json:
-    tolerated = tolerations(gpu)
+def _spec(pool: NodePool, selector: Json, version: str) -> Json:
+    gpu = pool.gpu
+    tolerated = pools.tolerations(gpu)
     spec = {
-        "selector": {NODE_LABELS[kind]: "true"},
+        "selector": selector,
         "driver": driver(gpu.driver) | present(tolerations=gpu.driver.source != "host" and tolerated),
         "commonConfig": {"initContainerImage": BUSYBOX, "utilsContainer": {"image": images.GPU_UTILS}},
         "devicePlugin": _plugin(gpu, version),
         "metricsExporter": {
             "enable": True,
-            "image": images.operand("device-metrics-exporter", version),
-            "serviceType": "ClusterIP",
+            "image": gpu.exporter.image or images.operand("device-metrics-exporter", version),
+            "serviceType": gpu.exporter.service_type,
             "port": airm.EXPORTER_PORT,
-            "config": {"name": airm.EXPORTER_CONFIG},
+            "config": {"name": pool.named(airm.EXPORTER_CONFIG)},
             "podResourceAPISocketPath": pod_resources_path(gpu),
             **present(tolerations=tolerated),
         },
@@ -69,11 +71,11 @@ def _spec(gpu: Gpu, kind: str, version: str) -> Json:
             "image": images.operand("test-runner", version),
             **present(tolerations=tolerated),
         }
-    if gpu.partitions and kind == "physical":
+    if gpu.partitions and airm.GPU_NODE_LABEL in selector:
         spec["configManager"] = {
             "enable": True,
             "image": images.operand("device-config-manager", version),
-            "config": {"name": partitions.CONFIG_MAP},
+            "config": {"name": pool.named(partitions.CONFIG_MAP)},
             **present(configManagerTolerations=tolerated),
         }
     return spec
@@ -91,8 +93,8 @@ def _plugin(gpu: Gpu, version: str) -> Json:
     return plugin | present(
         devicePluginArguments=settings.resource_naming_strategy == "mixed" and {"resource_naming_strategy": "mixed"},
         nodeLabellerArguments=sorted(set(settings.labeller_flags) - set(gpus.LABELLER_ALWAYS)),
-        devicePluginTolerations=tolerations(gpu),
-        nodeLabellerTolerations=tolerations(gpu),
+        devicePluginTolerations=pools.tolerations(gpu),
+        nodeLabellerTolerations=pools.tolerations(gpu),
     )
 
 

@@ -3,12 +3,13 @@
 import shlex
 from collections.abc import Iterator
 
-from airm_connect.config.gpu import Gpu
 from airm_connect.findings.consent import Harm, Loss
-from airm_connect.findings.finding import Finding, obstacle
+from airm_connect.findings.finding import Finding, few, obstacle
 from airm_connect.kube import versions
 from airm_connect.kube.manifests import Json, dig, name_of
 from airm_connect.kube.view import View
+from airm_connect.parts.gpu_operator.pools import NodePool
+from airm_connect.parts.kit.install import Install
 from airm_connect.parts.kit.nodes import gpu_nodes, taints
 
 _SUBJECT = "GPU driver"
@@ -47,36 +48,37 @@ def _warn(message: str) -> Finding:
     return Finding("warn", _SUBJECT, message, "Apply this in a maintenance window.")
 
 
-def changes(view: View, live: Json | None, wanted: Json) -> Iterator[Finding | Harm]:
+def changes(view: View, pool: NodePool, live: Json | None, wanted: Json) -> Iterator[Finding | Harm]:
     """From a DeviceConfig as it is, if it exists, to the one that the stack describes."""
     before, after = dig(live, "spec", "driver") or {}, {"enable": False} | (dig(wanted, "spec", "driver") or {})
     name, namespace = wanted["metadata"]["name"], wanted["metadata"]["namespace"]
     unload = f"`kubectl delete modules.kmm.sigs.x-k8s.io {name} -n {namespace}`, which ends every GPU workload"
     if live and before.get("enable") and not after["enable"]:
         kept = {"source": "build", "version": before.get("version"), "repository": before.get("image")}
-        keys = [f"--plaintext=gpu.driver.{key}={value}" for key, value in kept.items() if value]
+        keys = [pool.worded(f"--plaintext=gpu.driver.{key}=") + str(value) for key, value in kept.items() if value]
         yield Harm(
             "driver",
             _SUBJECT,
-            _UNMANAGED,
-            f"To keep it managed, describe it in gpu.driver, as the first command does. To unload it after the run, "
-            f"use {unload}.",
+            pool.worded(_UNMANAGED),
+            pool.worded("To keep it managed, describe it in gpu.driver, as the first command does. ")
+            + f"To unload it after the run, use {unload}.",
             (Loss(f"DeviceConfig {name_of(live)}", live["metadata"]["uid"], f"{before.get('version')} unmanaged"),),
             shlex.join(["pulumi", "config", "set-all", "--path", *keys]),
         )
         return
-    yield from findings(before, after)
+    yield from map(pool.said, findings(before, after))
     module = f"/apis/kmm.sigs.x-k8s.io/v1beta1/namespaces/{namespace}/modules/{name}"
     if live and not after["enable"] and view.may_find(module):
         message = f"KMM still loads the driver that DeviceConfig {name_of(live)} no longer manages."
-        yield Finding("warn", _SUBJECT, message, f"Describe it in gpu.driver, or unload it with {unload}.")
+        yield pool.said(Finding("warn", _SUBJECT, message, f"Describe it in gpu.driver, or unload it with {unload}."))
 
 
-def obstacles(view: View, gpu: Gpu, operator_version: str, live: Json) -> Iterator[Finding]:
+def obstacles(view: View, pool: NodePool, operator_version: str, live: Json) -> Iterator[Finding]:
     """`live` is the `driver` block that the cluster has so far."""
+    gpu = pool.gpu
     if gpu.driver.source == "host":
         return
-    known, upgrade = gpu_nodes(view), gpu.driver.upgrade
+    known, upgrade = pool.among(gpu_nodes(view)), gpu.driver.upgrade
     # Before NFD has labelled any node, the stack's tolerations are the only sign of a tainted pool.
     tainted = [*taints(known)] if known else [each.key or "of your pool" for each in gpu.tolerations]
     if upgrade.automatic and upgrade.reboot and tainted:
@@ -90,12 +92,31 @@ def obstacles(view: View, gpu: Gpu, operator_version: str, live: Json) -> Iterat
             and live.get("version") == gpu.driver.version,
         )
     supported = _SYSTEMS if versions.older(operator_version, "1.5") else _SYSTEMS + _SYSTEMS_FROM_1_5
-    systems = {dig(node, "status", "nodeInfo", "osImage") for node in known or view.nodes} - {None, ""}
+    systems = {dig(node, "status", "nodeInfo", "osImage") for node in known or pool.among(view.nodes)} - {None, ""}
     if others := sorted(system for system in systems if not any(word in system.lower() for word in supported)):
         yield obstacle(
             _SUBJECT,
             f"GPU Operator {operator_version} can neither build nor load a driver on {', '.join(others)}.",
-            "Install the driver on those nodes yourself, and remove gpu.driver.",
+            "Install the driver on those nodes yourself, and leave only `source: host` in gpu.driver.",
             # While it is unknown which nodes have the GPUs, they may be the supported ones.
             stands=bool(live.get("enable")) or not (known or len(others) == len(systems)),
+        )
+
+
+def under_way(view: View, install: Install) -> Iterator[Finding]:
+    """The chart's own check before an upgrade, whose hook a policy turns off."""
+    blocking = {"Upgrade-Not-Started", "Upgrade-Started", "Upgrade-In-Progress"}
+    blocking |= {"Install-In-Progress"} if versions.older(install.version, "1.5") else set()
+    if busy := [
+        f"{node} ({state['status']})"
+        for each in view.device_configs
+        if each["metadata"]["namespace"] == install.namespace
+        for node, state in (dig(each, "status", "nodeModuleStatus") or {}).items()
+        if state.get("status") in blocking
+    ]:
+        yield Finding(
+            "stop",
+            _SUBJECT,
+            f"The operator is still at work on {few(busy)}, and a change to its release would interrupt that.",
+            f"Wait until `kubectl get deviceconfigs -n {install.namespace} -o yaml` shows those nodes as done.",
         )

@@ -52,7 +52,7 @@ def served(subject: Subject) -> Iterator[Finding]:
     if down := [f"{node} ({why})" for node, why in by_node.items() if isinstance(why, str)]:
         # These explain a missing pod, but not one that is stuck.
         absent = all("no exporter pod" in each for each in down)
-        yield fault("exporter-down", few(down), (*OPERATOR_DOWN, "exporter-config") * absent)
+        yield fault("exporter-down", few(down), (*OPERATOR_DOWN, "exporter-config") if absent else ())
     up = {node: scrape for node, scrape in by_node.items() if isinstance(scrape, Scrape)}
     if wrong := [f"{node} {lack}" for node, scrape in up.items() if (lack := fault_of(scrape, subject.cluster_name))]:
         yield fault("exporter-metrics", few(wrong), (*_MISCONFIGURED, "agent/name-mismatch"))
@@ -80,7 +80,7 @@ def unattributed(pod: Json, scrape: Scrape) -> str | None:
     metadata = pod["metadata"]
     named = [
         each
-        for each in scrape.gpus
+        for each in scrape.holders
         if (each.get("namespace"), each.get("pod")) == (metadata["namespace"], metadata["name"])
     ]
     if not named:
@@ -101,7 +101,7 @@ def _attribution(subject: Subject, by_node: dict[str, Scrape]) -> Iterator[Findi
         pod, lack = lost[0]
         cause = likely_cause(subject, pod["spec"]["nodeName"], lack)
         evidence = few([f"{name_of(each)} {what}" for each, what in lost]) + f". {cause}"
-        yield fault("attribution", evidence, ("exporter-config",) * lack.startswith("has no"))
+        yield fault("attribution", evidence, ("exporter-config",) if lack.startswith("has no") else ())
 
 
 def likely_cause(subject: Subject, node: str, lack: str) -> str:

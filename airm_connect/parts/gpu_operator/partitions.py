@@ -24,14 +24,14 @@ def allocatable(model: str, groups: Sequence[PartitionGroup], strategy: str) -> 
     return {"amd.com/gpu": by_style.total()} if len(by_style) == 1 else {}
 
 
-def config_map(profiles: Mapping[str, PartitionProfile], namespace: str) -> Json:
+def config_map(name: str, profiles: Mapping[str, PartitionProfile], namespace: str) -> Json:
     config = {
-        "gpu-config-profiles": {name: _profile(profile) for name, profile in profiles.items()},
+        "gpu-config-profiles": {key: _profile(profile) for key, profile in profiles.items()},
         # These would keep the GPUs open, if they run on the host.
         "gpuClientSystemdServices": {"names": ["amd-metrics-exporter", "gpuagent"]},
     }
     return manifest(
-        "v1", "ConfigMap", CONFIG_MAP, namespace, data={"config.json": json.dumps(config, indent=2, sort_keys=True)}
+        "v1", "ConfigMap", name, namespace, data={"config.json": json.dumps(config, indent=2, sort_keys=True)}
     )
 
 

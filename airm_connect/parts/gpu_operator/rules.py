@@ -1,17 +1,48 @@
 """Rules and advice across the keys under `gpu`."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+
+from pydantic.alias_generators import to_snake
 
 from airm_connect import airm
 from airm_connect.config import gpus
 from airm_connect.config.gpu import DevicePlugin, Driver, DriverUpgrade, Exporter, Gpu, PartitionProfile
 from airm_connect.errors import Problem
 from airm_connect.kube import versions
+from airm_connect.parts.gpu_operator import pools
+from airm_connect.parts.gpu_operator.pools import NodePool
 
 
 def problems(gpu: Gpu, operator_version: str, *, reused: bool = False) -> Iterator[Problem]:
     """The version of a `reused` operator is not the stack's to set."""
-    before_1_5 = versions.older(operator_version, "1.5")
+    yield from _of_each_pool(gpu, lambda each: _settings(each, versions.older(operator_version, "1.5"), reused))
+    if gpu.pools and pools.DEFAULT not in gpu.pools:
+        message = (
+            f"must keep DeviceConfig {airm.DEVICE_CONFIG}, as deleting it unloads its driver. Call one pool `default`"
+        )
+        yield Problem("gpu.pools", message)
+    for first, second in itertools.permutations(pools.of(gpu), 2):
+        twin = first.labels == second.labels and first.name > second.name
+        if first.labels.items() <= second.labels.items() and {*first.gpu.nodes} & {*second.gpu.nodes} and not twin:
+            yield Problem(
+                f"gpu.pools.{first.name}.selector",
+                f'also matches every node of pool {second.name}, and a selector cannot say "not". '
+                "Give the nodes of each pool their own value of one label, and select by that",
+            )
+
+
+def _of_each_pool(gpu: Gpu, check: Callable[[Gpu], Iterable[Problem]]) -> Iterable[Problem]:
+    """A problem in a block that the pool leaves alone is one of `gpu` itself."""
+
+    def placed(pool: NodePool, problem: Problem) -> Problem:
+        own = pool.name and to_snake(problem.key.split(".")[1]) in gpu.pools[pool.name].model_fields_set
+        return Problem(*map(pool.worded, problem)) if own else problem
+
+    return dict.fromkeys(placed(pool, problem) for pool in pools.of(gpu) for problem in check(pool.gpu))
+
+
+def _settings(gpu: Gpu, before_1_5: bool, reused: bool) -> Iterator[Problem]:
     yield from _driver(gpu.driver)
     yield from _plugin(gpu.device_plugin, before_1_5=before_1_5, reused=reused)
     yield from _exporter(gpu.exporter, before_1_5=before_1_5)
@@ -115,7 +146,11 @@ def _profile(profile: PartitionProfile, strategy: str) -> Iterator[str]:
         yield f"skip must list distinct ids from 0 to {count - 1}, as the profile covers {count} GPUs"
 
 
-def warnings(gpu: Gpu) -> Iterator[Problem]:
+def warnings(gpu: Gpu) -> Iterable[Problem]:
+    return _of_each_pool(gpu, _warnings)
+
+
+def _warnings(gpu: Gpu) -> Iterator[Problem]:
     mixed = gpu.device_plugin.resource_naming_strategy == "mixed"
     if mixed:
         yield Problem(

@@ -1,14 +1,15 @@
 """What each GPU node's exporter serves."""
 
 import re
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from prometheus_client.parser import text_string_to_metric_families
 
 from airm_connect import airm
-from airm_connect.errors import ConnectError
 from airm_connect.kube import workloads
+from airm_connect.kube.api import ApiError
 from airm_connect.kube.manifests import Json
 from airm_connect.parts.kit.subject import Subject, once
 
@@ -17,6 +18,8 @@ class Scrape(NamedTuple):
     names: frozenset[str]
     gpus: list[dict[str, str]]
     """The labels of each GPU's activity series."""
+    holders: list[dict[str, str]]
+    """The labels of a series for each pod that holds a GPU. A second partition has no activity series."""
 
 
 @once
@@ -48,9 +51,18 @@ def scrape(subject: Subject, node: str) -> Scrape | str:
     )
     try:
         text = subject.api.text(f"{workloads.pod_path(pod)}:{port}/proxy/metrics")
-    except ConnectError as error:
+    except ApiError as error:
+        if error.passing or error.forbidden:  # That is the API server's own answer, and says nothing of the exporter.
+            raise
         return str(error).rpartition(": ")[2]
-    # A node serves thousands of lines, and one metric tells the labels.
-    activity = "\n".join(re.findall(r"(?m)^gpu_gfx_activity\{.*", text))
-    samples = (sample for family in text_string_to_metric_families(activity) for sample in family.samples)
-    return Scrape(frozenset(re.findall(r"(?m)^(\w+)[{ ]", text)), [sample.labels for sample in samples])
+    # A node serves thousands of lines, and a few tell the labels.
+    held = re.findall(r'(?m)^(gpu_\w+\{(?=.*?\bpod="([^"]+)")(?=.*?\bnamespace="([^"]+)").*)', text)
+    return Scrape(
+        frozenset(re.findall(r"(?m)^(\w+)[{ ]", text)),
+        _labels(re.findall(r"(?m)^gpu_gfx_activity\{.*", text)),
+        _labels({(pod, namespace): line for line, pod, namespace in held}.values()),
+    )
+
+
+def _labels(lines: Iterable[str]) -> list[dict[str, str]]:
+    return [sample.labels for family in text_string_to_metric_families("\n".join(lines)) for sample in family.samples]

@@ -20,7 +20,7 @@ def check(subject: Subject, release: str) -> Iterator[Finding]:
         key
         for node in subject.gpu_nodes.values()
         for key, count in node["status"]["allocatable"].items()
-        if key.startswith("amd.com/") and count != "0"
+        if workloads.is_gpu(key) and count != "0"
     )
     if not (scrapes.exporters(subject) and (resource := next(offers, None))):
         yield skipped("no GPU or no exporter for the smoke test")

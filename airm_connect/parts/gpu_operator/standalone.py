@@ -1,9 +1,12 @@
 """The device plugin and the labeller as DaemonSets of our own, for what the operator does not let one set."""
 
+from collections.abc import Iterator
+
 from airm_connect.config import gpus
 from airm_connect.config.gpu import Gpu
 from airm_connect.kube.manifests import Json, manifest, present
-from airm_connect.parts.gpu_operator import device_config, images
+from airm_connect.parts.gpu_operator import images, pools
+from airm_connect.parts.gpu_operator.pools import NodePool
 from airm_connect.parts.kit import rbac
 from airm_connect.parts.kit.nodes import NODE_LABELS
 from airm_connect.parts.kit.pods import literal
@@ -12,21 +15,25 @@ PLUGIN = "amdgpu-device-plugin"
 LABELLER = "amdgpu-labeller"
 
 
-def support(gpu: Gpu, namespace: str) -> list[Json]:
-    if not gpu.device_plugin.standalone_labeller:
+def support(pool: NodePool, namespace: str) -> list[Json]:
+    if not pool.gpu.device_plugin.standalone_labeller:
         return []
-    role, binding = rbac.reader(f"airm-connect-{LABELLER}", {"": ["nodes"]}, account=(namespace, LABELLER))
+    name = pool.named(LABELLER)
+    role, binding = rbac.reader(f"airm-connect-{name}", {"": ["nodes"]}, account=(namespace, name))
     role["rules"][0]["verbs"].append("update")
-    return [manifest("v1", "ServiceAccount", LABELLER, namespace), role, binding]
+    return [manifest("v1", "ServiceAccount", name, namespace), role, binding]
 
 
-def daemon_sets(gpu: Gpu, namespace: str) -> list[Json]:
-    wanted = ((_plugin, gpu.device_plugin.standalone != "none"), (_labeller, gpu.device_plugin.standalone_labeller))
-    return [make(gpu, namespace) for make, on in wanted if on]
+def daemon_sets(gpu: Gpu, namespace: str) -> Iterator[Json]:
+    for pool in pools.of(gpu):
+        if pool.gpu.device_plugin.standalone != "none":
+            yield _plugin(pool, namespace)
+        if pool.gpu.device_plugin.standalone_labeller:
+            yield _labeller(pool, namespace)
 
 
-def _plugin(gpu: Gpu, namespace: str) -> Json:
-    settings = gpu.device_plugin
+def _plugin(pool: NodePool, namespace: str) -> Json:
+    settings = pool.gpu.device_plugin
     health = settings.standalone == "health"
     pulse = (10 if health else 0) if settings.pulse is None else settings.pulse
     flags = [f"-pulse={pulse}", f"-resource_naming_strategy={settings.resource_naming_strategy}"]
@@ -44,29 +51,34 @@ def _plugin(gpu: Gpu, namespace: str) -> Json:
     paths = {"device-plugins": f"{gpus.KUBELET_ROOT}/device-plugins", "sys": "/sys"}
     if health:
         paths |= {"kfd": "/dev/kfd", "dri": "/dev/dri", "health": "/var/lib/amd-metrics-exporter"}
-    return _daemon_set(PLUGIN, namespace, gpu, container, paths, {"automountServiceAccountToken": False})
+    return _daemon_set(pool.named(PLUGIN), namespace, pool, container, paths, {"automountServiceAccountToken": False})
 
 
-def _labeller(gpu: Gpu, namespace: str) -> Json:
+def _labeller(pool: NodePool, namespace: str) -> Json:
     container = {
         "image": images.NODE_LABELLER,
         "command": ["./k8s-node-labeller"],
-        "args": [f"-{flag}" for flag in dict.fromkeys((*gpus.LABELLER_ALWAYS, *gpu.device_plugin.labeller_flags))],
+        "args": [f"-{flag}" for flag in dict.fromkeys((*gpus.LABELLER_ALWAYS, *pool.gpu.device_plugin.labeller_flags))],
         "env": [{"name": "DS_NODE_NAME", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}],
     }
     return _daemon_set(
-        LABELLER, namespace, gpu, container, {"sys": "/sys", "dev": "/dev"}, {"serviceAccountName": LABELLER}
+        pool.named(LABELLER),
+        namespace,
+        pool,
+        container,
+        {"sys": "/sys", "dev": "/dev"},
+        {"serviceAccountName": pool.named(LABELLER)},
     )
 
 
 def _daemon_set(
-    name: str, namespace: str, gpu: Gpu, container: Json, host_paths: dict[str, str], account: Json
+    name: str, namespace: str, pool: NodePool, container: Json, host_paths: dict[str, str], account: Json
 ) -> Json:
     labels = {"app.kubernetes.io/name": name}
     any_gpu_node = [
         {"matchExpressions": [{"key": label, "operator": "In", "values": ["true"]}]}
         for kind, label in NODE_LABELS.items()
-        if kind in gpu.nodes
+        if kind in pool.gpu.nodes
     ]
     container = container | {
         "name": name,
@@ -76,13 +88,13 @@ def _daemon_set(
     }
     pod = account | {
         "priorityClassName": "system-node-critical",
-        "nodeSelector": {"kubernetes.io/arch": "amd64"},
+        "nodeSelector": {"kubernetes.io/arch": "amd64", **pool.labels},
         "affinity": {
             "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": any_gpu_node}}
         },
         "containers": [container],
         "volumes": [{"name": volume, "hostPath": {"path": path}} for volume, path in host_paths.items()],
-        **present(tolerations=device_config.tolerations(gpu)),
+        **present(tolerations=pools.tolerations(pool.gpu)),
     }
     spec = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}}
     return manifest("apps/v1", "DaemonSet", name, namespace, spec=spec)

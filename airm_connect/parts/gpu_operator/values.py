@@ -10,7 +10,8 @@ from airm_connect.config.gpu import DEFAULT_GPU, Exporter, Gpu
 from airm_connect.config.settings import Site
 from airm_connect.kube import versions
 from airm_connect.kube.manifests import Json, dig, manifest, present
-from airm_connect.parts.gpu_operator import device_config, partitions, standalone
+from airm_connect.parts.gpu_operator import partitions, pools, standalone
+from airm_connect.parts.gpu_operator.pools import NodePool
 from airm_connect.parts.kit import image_mirror, proxy
 
 # The chart ships each subchart's CRDs whether or not the subchart is on.
@@ -27,10 +28,11 @@ def skipped_crd_groups(values: Json) -> tuple[str, ...]:
 
 def support(gpu: Gpu, namespace: str, cluster_name: str) -> Iterator[Json]:
     """What must be there before the DeviceConfigs."""
-    yield exporter_config_map(namespace, cluster_name, gpu.exporter)
-    yield from standalone.support(gpu, namespace)
-    if gpu.partitions:
-        yield partitions.config_map(gpu.partitions, namespace)
+    for pool in pools.of(gpu):
+        yield exporter_config_map(pool, namespace, cluster_name)
+        yield from standalone.support(pool, namespace)
+        if pool.gpu.partitions:
+            yield partitions.config_map(pool.named(partitions.CONFIG_MAP), pool.gpu.partitions, namespace)
     if gpu.distribution == "gke":
         yield _priority_quota(namespace)
 
@@ -59,8 +61,8 @@ def of(site: Site, gpu: Gpu, version: str) -> Json:
         # On by default, it brings Argo Workflows, whose CRDs may be someone else's.
         values["remediation"] = {"enabled": False, "installCRDs": False}
         nfd_needs.append({"key": "amd-gpu-unhealthy", "operator": "Exists", "effect": "NoSchedule"})
-    if gpu.tolerations:
-        values["node-feature-discovery"] = {"worker": {"tolerations": nfd_needs + device_config.tolerations(gpu)}}
+    if tolerations := pools.tolerations(gpu):
+        values["node-feature-discovery"] = {"worker": {"tolerations": nfd_needs + tolerations}}
     if variables := proxy.environment(site):
         values["global"] = {"proxy": {"env": variables}}
     return values
@@ -78,9 +80,11 @@ def exporter_config(cluster_name: str, extra: Exporter = DEFAULT_GPU.exporter) -
     }
 
 
-def exporter_config_map(namespace: str, cluster_name: str, extra: Exporter) -> Json:
-    data = {"config.json": json.dumps(exporter_config(cluster_name, extra), indent=2, sort_keys=True) + "\n"}
-    return manifest("v1", "ConfigMap", airm.EXPORTER_CONFIG, namespace, data=data)
+def exporter_config_map(pool: NodePool, namespace: str, cluster_name: str) -> Json:
+    data = {
+        "config.json": json.dumps(exporter_config(cluster_name, pool.gpu.exporter), indent=2, sort_keys=True) + "\n"
+    }
+    return manifest("v1", "ConfigMap", pool.named(airm.EXPORTER_CONFIG), namespace, data=data)
 
 
 def _priority_quota(namespace: str) -> Json:

@@ -1,34 +1,57 @@
 """Kaiwo, which runs AIRM's jobs and turns its quotas into Kueue's queues."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
 
 from airm_connect.charts.images import Mirror
 from airm_connect.charts.sources import Chart
+from airm_connect.config.metrics import Metrics
 from airm_connect.config.settings import PartSettings, Site
+from airm_connect.config.stores import PROMETHEUS_PORT
+from airm_connect.errors import Problem
 from airm_connect.findings.catalogue import fault
 from airm_connect.findings.consent import Harm
 from airm_connect.findings.finding import Finding
+from airm_connect.kube import versions
 from airm_connect.kube.manifests import Json, dig
 from airm_connect.kube.signature import Signature, in_group
 from airm_connect.kube.view import View
-from airm_connect.parts.kaiwo import queues
-from airm_connect.parts.kit import image_mirror
+from airm_connect.parts.kaiwo import preemption, queues
+from airm_connect.parts.kit import idle, image_mirror
 from airm_connect.parts.kit.context import Context, Situation
+from airm_connect.parts.kit.flows import Flow
 from airm_connect.parts.kit.install import Install
 from airm_connect.parts.kit.part import Need, Part
 from airm_connect.parts.kit.subject import Check, Subject
+
+if TYPE_CHECKING:
+    from airm_connect.config.models import StackConfig
 
 _SCHEDULER = "kaiwo-scheduler"
 _ITS_OWN = {"KaiwoConfig kaiwo", "KaiwoQueueConfig kaiwo"}
 
 
 class Kaiwo(Part):
-    def install(self, context: Context) -> Install:
-        return self.build(context.settings(self))
+    def config_problems(self, config: StackConfig) -> Iterator[Problem]:
+        if config.metrics.idle_preemption and versions.older(config.components.of(self).version, "0.2.1"):
+            yield Problem("metrics.idlePreemption", "needs Kaiwo v0.2.1. Set components.kaiwo.version to that")
 
-    def build(self, settings: PartSettings) -> Install:
-        values = {"scheduler": {"enabled": True}}
+    def install(self, context: Context) -> Install:
+        return self.build(context.settings(self), context.config.metrics)
+
+    def build(self, settings: PartSettings, metrics: Metrics | None = None) -> Install:
+        values: Json = {"scheduler": {"enabled": True}}
+        if metrics and metrics.idle_preemption:
+            values["gpuPreemption"] = {"enabled": True, "metricsEndpoint": idle.url(metrics)}
+            source = (metrics.namespace, {"app.kubernetes.io/name": idle.SOURCE})
+            flow = Flow(
+                "out", "Its source of GPU use, with `metrics.idlePreemption`", (PROMETHEUS_PORT,), selects=source
+            )
+            return Install(self, settings, values, flows=(flow,))
         if "gpuPreemption" not in settings.values:  # By default it polls a store that only AIRM's own cluster has.
             values["gpuPreemption"] = {"enabled": False}
         return Install(self, settings, values, optional_values=("gpuPreemption.enabled",))
@@ -38,14 +61,16 @@ class Kaiwo(Part):
         secrets = image_mirror.pull_secrets(site, mirror, "kube-system") if install.namespace != "kube-system" else []
         return replace(install, before=(*install.before, *secrets))
 
-    def preflight(self, situation: Situation) -> Iterable[Finding | Harm]:
+    def preflight(self, situation: Situation) -> Iterator[Finding | Harm]:
         view = situation.view
         controllers = view.controllers(self.signature)
         if not (controllers or situation.decisions[self.key].ours):
-            return ()
+            return
+        if situation.config.metrics.idle_preemption and not situation.decisions[self.key].ours:
+            yield from preemption.of_someone_elses(controllers[0], idle.url(situation.config.metrics))
         # An agent that is installed again has replaced the list with AIRM's before.
         connected = "agent" in view.marked and view.marked["agent"].settled
-        return queues.findings(
+        yield from queues.findings(
             view,
             starts_kaiwo=situation.starts(self.key, controllers),
             connects_agent=situation.starts("agent", view.agents()) and not connected,
@@ -58,7 +83,7 @@ class Kaiwo(Part):
         return super().deployments(view) + _schedulers(view)
 
     def checks(self) -> Mapping[str, Iterable[Check]]:
-        return {self.row: [self._schedules_and_queues]}
+        return {self.row: [self._schedules_and_queues, partial(preemption.check, kaiwo=self.signature)]}
 
     def _schedules_and_queues(self, subject: Subject) -> Iterator[Finding]:
         if not subject.view.controllers(self.signature):
@@ -98,4 +123,7 @@ PART = Kaiwo(
         lease="83fc2279.silogen.ai",
     ),
     without_it="would lose their controller, and new pods their scheduler",
+    also_runs_in=("kube-system",),
+    doubles=("*-controller-manager", _SCHEDULER),
+    makes="Kaiwo's queues",
 )

@@ -59,7 +59,8 @@ def findings(view: View, *, starts_kaiwo: bool, connects_agent: bool) -> Iterato
     if not losses:
         return
     saved = [f"{each.plural}.{each.group}" for each in kueue if each.kind in (*_LISTS, "LocalQueue")]
-    saved += ["kaiwoqueueconfigs.kaiwo.silogen.ai"] * bool(config)
+    if config:
+        saved.append("kaiwoqueueconfigs.kaiwo.silogen.ai")
     save = f"kubectl get {','.join(saved)} --all-namespaces --output yaml > saved-queues.yaml"
     message = "AIRM owns every queue of a connected cluster, so Kaiwo will delete or overwrite these"
     fix = "Save them, and give their teams projects and quotas in AIRM, since their LocalQueues will admit no work."

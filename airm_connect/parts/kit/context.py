@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from airm_connect.config.settings import PartSettings
@@ -13,7 +13,7 @@ from airm_connect.kube.view import View
 from airm_connect.parts.kit.decision import Decision
 from airm_connect.parts.kit.install import Install
 from airm_connect.parts.kit.part import Part
-from airm_connect.parts.kit.record import Facts
+from airm_connect.parts.kit.record import Facts, Record
 
 if TYPE_CHECKING:
     from airm_connect.config.models import StackConfig
@@ -35,6 +35,8 @@ class Situation(Context):
     installs: tuple[Install, ...] = ()
     restoring: Collection[str] = ()
     """The parts whose objects this run puts back."""
+    previous: Record = field(default_factory=Record)
+    previewing: bool = False
 
     def install_of(self, part: Part) -> Install | None:
         return next((each for each in self.installs if each.part is part), None)

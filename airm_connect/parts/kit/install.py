@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import asdict, astuple, dataclass, field, replace
 from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
 from pydantic import SecretStr
 
+from airm_connect.airm.login import Login
 from airm_connect.charts.images import Mirror
 from airm_connect.charts.sources import Source
 from airm_connect.config.settings import PartSettings
@@ -15,6 +16,8 @@ from airm_connect.errors import ConfigError
 from airm_connect.kube.manifests import Json, dig, digest, merge, nested, without
 from airm_connect.kube.namespaces import PodSecurity
 from airm_connect.kube.patches import Patch
+from airm_connect.kube.policy import Rules
+from airm_connect.parts.kit.flows import Flow
 
 if TYPE_CHECKING:
     from airm_connect.parts.kit.part import Part
@@ -39,6 +42,15 @@ class Handling(NamedTuple):
     delete_in_background: bool = False
     other_apis: tuple[str, ...] = ()
     """The API versions in which an earlier run may have made the same object."""
+
+
+class AirmRecord(NamedTuple):
+    """What the cluster is registered with."""
+
+    login: Login
+    cluster_name: str
+    kube_api_url: str
+    deregister: bool
 
 
 class Generated(SecretStr):
@@ -82,6 +94,19 @@ class Install:
     """In place of its one namespace."""
     password: str = ""
     """The name of a password to generate, for its `Generated` secrets."""
+    flows: tuple[Flow, ...] = ()
+    """Those that depend on the stack, beside the part's own."""
+    rules: Rules | None = None
+    """The stack's policy."""
+    hooks: tuple[str, ...] = ("install", "upgrade")
+    """The operations in which its chart's hooks run."""
+    admits: Json | None = None
+    """An object that its webhook must answer for, in a dry run, before the part counts as running."""
+    our_patches: tuple[Patch, ...] = ()
+    """Applied before the stack's own."""
+    record: AirmRecord | None = None
+    supplied: tuple[Json, ...] = ()
+    """The Secrets that an export leaves to the site."""
 
     def __post_init__(self) -> None:
         if problems := list(self.part.settings_problems(self.settings)):
@@ -95,7 +120,9 @@ class Install:
     @property
     def mark(self) -> str:
         """Its key among the cluster's ownership marks, if it has one."""
-        return self.part.objects_mark if self.objects_only else self.part.key * self.part.from_upstream
+        if self.objects_only:
+            return self.part.objects_mark
+        return self.part.key if self.part.from_upstream else ""
 
     @property
     def left_out(self) -> bool:
@@ -152,18 +179,33 @@ class Install:
 
     @property
     def patches(self) -> tuple[Patch, ...]:
-        return patches_of(self.part, self.settings)
+        return (*self.our_patches, *patches_of(self.part, self.settings))
 
     @property
     def post_processed(self) -> bool:
         """Whether the publisher's objects go through our post-renderer."""
-        return bool(self.post_render or self.image_mirror or self.patches)
+        return bool(self.post_render or self.image_mirror or self.patches or self.rules)
 
     @property
     def digest(self) -> str:
         """Changes with whatever in the stack changes the part's objects, secrets aside."""
         bodies = [astuple(patch) for patch in self.patches]
-        return digest([self.version, self.namespace, self.values, self.objects, bodies, str(self.image_mirror)])
+        content = [self.version, self.namespace, self.values, self.objects, bodies, str(self.image_mirror)]
+        return digest([*content, asdict(self.rules)] if self.rules else content)
+
+    @property
+    def metadata(self) -> Json:
+        """The policy's labels and annotations, for its namespaces and its bundle of CRDs."""
+        return self.rules.metadata if self.rules else {}
+
+    def labelled(self, obj: Json) -> Json:
+        return self.rules.labelled(obj) if self.rules else obj
+
+    def mapped(self, change: Callable[[Json], Json]) -> Self:
+        """With each of our own objects changed."""
+        groups = (self.before, self.chain, self.after, self.last, self.kept)
+        before, chain, after, last, kept = (tuple(map(change, objects)) for objects in groups)
+        return replace(self, before=before, chain=chain, after=after, last=last, kept=kept)
 
     @property
     def objects(self) -> tuple[Json, ...]:

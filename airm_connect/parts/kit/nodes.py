@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from airm_connect import airm
 from airm_connect.config.gpu import Toleration
+from airm_connect.kube import workloads
 from airm_connect.kube.manifests import Json, dig
 from airm_connect.kube.view import View
 
@@ -17,7 +18,7 @@ def gpu_nodes(view: View) -> list[Json]:
         node
         for node in view.nodes
         if any(dig(node, "metadata", "labels", label) == "true" for label in NODE_LABELS.values())
-        or any(name.startswith("amd.com/") for name in dig(node, "status", "capacity") or ())
+        or any(workloads.is_gpu(name) for name in dig(node, "status", "capacity") or ())
     ]
 
 

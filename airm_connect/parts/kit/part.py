@@ -26,9 +26,11 @@ if TYPE_CHECKING:
     from airm_connect.findings.finding import Finding
     from airm_connect.kube.api import Api
     from airm_connect.kube.differences import Path as FieldPath
+    from airm_connect.kube.policy import Rules
     from airm_connect.kube.rights import Right
     from airm_connect.kube.view import View
     from airm_connect.parts.kit.context import Context, Situation
+    from airm_connect.parts.kit.flows import Flow
     from airm_connect.parts.kit.record import Facts, Record
     from airm_connect.parts.kit.subject import Check, Subject
 
@@ -70,6 +72,20 @@ class Part:
     """The mark for our own objects, where the controller is reused."""
     without_it: str = "would no longer be reconciled"
     """What becomes of users' objects when it is removed."""
+    flows: tuple[Flow, ...] = ()
+    """What its pods need of the network, beyond DNS and the API server."""
+    also_runs_in: tuple[str, ...] = ()
+    """The other namespaces that hold pods of its chart."""
+    doubles: tuple[str, ...] = ()
+    """Patterns for its Deployments that can run twice: they elect a leader, or keep no state. Check its source."""
+    when_doubled: Json = field(default_factory=dict)
+    """The chart values that this takes."""
+    makes: str = ""
+    """What its controller makes, out of the policy's reach."""
+    secret_keys: Mapping[str, str] = field(default_factory=dict)
+    """What each key of its Secrets holds, for whoever makes those beside an export."""
+    without_hooks: str = ""
+    """What an export does in place of its chart's hooks."""
 
     @property
     def from_upstream(self) -> bool:
@@ -126,6 +142,10 @@ class Part:
         """Of the other keys that it reads."""
         return ()
 
+    def export_problems(self, config: StackConfig) -> Iterable[Problem]:
+        """Of the keys that only Pulumi can carry out."""
+        return ()
+
     def config_warnings(self, config: StackConfig) -> Iterable[Problem]:
         return ()
 
@@ -140,6 +160,10 @@ class Part:
 
     def mirrored(self, install: Install, mirror: Mirror, site: Site) -> Install:
         """For the images that a post-renderer never sees, such as a hook's."""
+        return install
+
+    def governed(self, install: Install, rules: Rules) -> Install:
+        """For the hooks, which a post-renderer never sees."""
         return install
 
     def check_chart(self, path: Path, install: Install) -> None:
@@ -157,6 +181,10 @@ class Part:
 
     def preflight(self, situation: Situation) -> Iterable[Finding | Harm]:
         """Whether it is installed, reused or external."""
+        return ()
+
+    def before_upgrade(self, view: View, install: Install) -> Iterable[Finding]:
+        """For a run that upgrades its Helm release, to any version or values."""
         return ()
 
     def preflight_without_cluster(self, config: StackConfig, previous: Record) -> Iterable[Finding]:
@@ -194,6 +222,10 @@ class Part:
     def before_destroy(self, view: View) -> Iterable[Finding]:
         return ()
 
+    def before_destroy_elsewhere(self, config: StackConfig, previous: Record) -> Iterable[Finding]:
+        """Of the services outside the cluster."""
+        return ()
+
     def dependants(self, view: View, objects: Iterable[str]) -> Iterable[str]:
         """What would miss it, given the objects of its kinds that no stack made, each as `Kind name`."""
         return objects
@@ -227,6 +259,10 @@ class Part:
 
     def calls_out(self, view: View) -> Iterable[Json]:
         """The Deployments that need the proxy."""
+        return ()
+
+    def alerts(self, config: StackConfig) -> Iterable[Json]:
+        """Prometheus rules, for the store."""
         return ()
 
     def crash_causes(self) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from airm_connect.kube.manifests import Json
 
 NOBODY = 65534
 BUSYBOX = "docker.io/library/busybox:1.36"
+CONFINED: Json = {"allowPrivilegeEscalation": False, "readOnlyRootFilesystem": True, "capabilities": {"drop": ["ALL"]}}
 
 
 def literal(text: str) -> str:
@@ -24,12 +25,11 @@ def env(variables: Mapping[str, object]) -> list[Json]:
 
 def restricted(container: Json, user: int) -> Json:
     """A pod that Pod Security's `restricted` admits."""
-    confinement = {"allowPrivilegeEscalation": False, "readOnlyRootFilesystem": True, "capabilities": {"drop": ["ALL"]}}
     identity = {"runAsNonRoot": True, "runAsUser": user, "runAsGroup": user, "fsGroup": user}
     return {
         "nodeSelector": {"kubernetes.io/os": "linux"},
         "securityContext": identity | {"seccompProfile": {"type": "RuntimeDefault"}},
-        "containers": [container | {"securityContext": confinement}],
+        "containers": [container | {"securityContext": CONFINED}],
     }
 
 

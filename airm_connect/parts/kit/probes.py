@@ -1,10 +1,9 @@
 """Short-lived pods, the only thing that a check ever writes to the cluster, and only when asked."""
 
+import secrets
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-
-from pydantic import SecretStr
 
 from airm_connect.config.fields import Address
 from airm_connect.config.settings import Site
@@ -12,10 +11,13 @@ from airm_connect.findings.catalogue import fault, passed
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import waiting, workloads
 from airm_connect.kube.api import Api
-from airm_connect.kube.manifests import Json, map_secrets
+from airm_connect.kube.manifests import Json, merge, revealed
 from airm_connect.kube.namespaces import MANAGED_BY
+from airm_connect.kube.policy import Rules
 from airm_connect.parts.kit import pods
 from airm_connect.parts.kit.image_mirror import mirror_for, pull_secrets
+from airm_connect.parts.kit.part import Part
+from airm_connect.parts.kit.policy import rules_for
 from airm_connect.parts.kit.subject import Subject
 
 
@@ -23,19 +25,20 @@ from airm_connect.parts.kit.subject import Subject
 def short_lived_pod(
     api: Api, site: Site | None, user: str, namespace: str, spec: Json, labels: Json
 ) -> Iterator[Callable[[], Json]]:
-    """`user` is the part whose pull secret may be in that namespace. Yields a function that reads the pod."""
+    """`user` is the part whose pull secret and NetworkPolicy may be there. Yields a function that reads the pod."""
     # The deadline ends it even if we are killed.
     spec = spec | {
         "activeDeadlineSeconds": 900,
         "terminationGracePeriodSeconds": 1,
         "automountServiceAccountToken": False,
     }
-    metadata = {"generateName": "airm-connect-check-", "labels": MANAGED_BY | labels}
+    metadata = {"name": f"airm-connect-check-{secrets.token_hex(4)}", "labels": MANAGED_BY | labels}
+    rules = rules_for(site.policy, user) if site else Rules()
     with ExitStack() as cleanup:
 
         def create(plural: str, obj: Json) -> Json:
             collection = f"/api/v1/namespaces/{namespace}/{plural}"
-            made = api.create(collection, obj | {"metadata": metadata})
+            made = api.create(collection, rules.labelled(merge(obj, {"metadata": metadata})))
             cleanup.callback(api.delete, f"{collection}/{made['metadata']['name']}")
             return made
 
@@ -43,26 +46,31 @@ def short_lived_pod(
             for secret in pull_secrets(site, mirror, namespace):
                 # Before an `up`, and beside a reused part, there is none of ours to borrow.
                 if not api.metadata(f"/api/v1/namespaces/{namespace}/secrets/{mirror.pull_secret}"):
-                    made = create("secrets", map_secrets(secret, SecretStr.get_secret_value))
+                    made = create("secrets", revealed(secret) | {"metadata": {}})
                     mirror = replace(mirror, pull_secret=made["metadata"]["name"])
             spec = mirror.apply({"kind": "", "spec": {"template": {"spec": spec}}})["spec"]["template"]["spec"]
-        path = workloads.pod_path(create("pods", {"spec": spec}))
+        # A pod that asks for a GPU has to go where those are.
+        pod = rules.to_pod({"spec": spec}, place=not workloads.asks_for_gpu({"spec": spec}))
+        path = workloads.pod_path(create("pods", pod))
         yield lambda: api.request("GET", path)
 
 
-def probe(api: Api, site: Site | None, namespace: str, address: Address, seconds: float) -> Finding:
+def probe(
+    api: Api, site: Site | None, namespace: str, address: Address, seconds: float, user: str = "agent"
+) -> Finding:
     """Whether a pod can open a TCP connection to the address."""
     command = ["nc", "-z", "-w", "5", pods.literal(address.host.strip("[]")), str(address.port)]
     spec = pods.restricted({"name": "probe", "image": pods.BUSYBOX, "command": command}, pods.NOBODY)
     where = f"{address.host}:{address.port} from a pod in {namespace}"
-    with short_lived_pod(api, site, "agent", namespace, spec | {"restartPolicy": "Never"}, {}) as read:
+    with short_lived_pod(api, site, user, namespace, spec | {"restartPolicy": "Never"}, {}) as read:
         for _ in waiting.polls(seconds):
             if (phase := read()["status"]["phase"]) in ("Succeeded", "Failed"):
                 return passed(f"reached {where}") if phase == "Succeeded" else fault("probe", f"cannot reach {where}")
         return fault("check-incomplete", f"the probe's pod did not run: {workloads.pod_obstacle(read()['status'])}")
 
 
-def probe_from(subject: Subject, address: Address | None) -> Iterator[Finding]:
+def probe_from(subject: Subject, part: Part, address: Address | None) -> Iterator[Finding]:
+    """From beside the part's own pods."""
     if subject.options.probe and address:
-        namespace = subject.agent["metadata"]["namespace"] if subject.agent else "default"
-        yield probe(subject.api, subject.config, namespace, address, subject.options.timeout * 0.8)
+        namespace = next((each["metadata"]["namespace"] for each in part.deployments(subject.view)), "default")
+        yield probe(subject.api, subject.config, namespace, address, subject.options.timeout * 0.8, part.name)

@@ -55,6 +55,14 @@ class Facts(_Stored, frozen=True):
     their_exporters: tuple[ExporterSet, ...] = ()
     their_runtime_config: bool = False
     """AIM Engine's runtime config is someone else's."""
+    api_ports: tuple[int, ...] = ()
+    """On which the API server listens behind its Service, for NetworkPolicies."""
+    exported: bool = False
+    """Flux or Argo CD applies the stack, and not Pulumi."""
+    chart_folder: str = ""
+    """The stack's first name. A release's inputs hold its chart's path, so a rename must not change that."""
+    agent_as_installed: bool = False
+    """The agent has not needed a restart yet."""
 
     def stored(self) -> Json:
         return self.model_dump(mode="json", by_alias=True)
@@ -93,8 +101,13 @@ class Record(_Stored, frozen=True):
     """By part, the revision in which the run left its Helm release."""
     crds: dict[str, str] = {}
     """By part, the names of its bundle's CRDs, with spaces between them."""
+    airm_cluster_id: str = ""
+    """Of the record that the stack has registered."""
+    airm_deregister: bool = False
     gpu_driver: Json = {}
-    """The `driver` block of our DeviceConfigs."""
+    """The `driver` block of the default pool's DeviceConfigs."""
+    gpu_selectors: dict[str, dict[str, str]] = {}
+    """Of each of our DeviceConfigs, by its name."""
 
     def part(self, key: str) -> StoredPart:
         return self.parts.get(key, StoredPart())
@@ -113,6 +126,8 @@ class Written(NamedTuple):
 class State(NamedTuple):
     outputs: Json
     written: tuple[Written, ...]
+    removable: tuple[tuple[str, Json], ...] = ()
+    """For an export, each object that would be deleted once it left Git, with its part's key. Only its identity."""
 
     def by_label(self, served: list[discovery.Resource]) -> dict[str, Written]:
         """Pulumi gives a cluster-wide object a namespace if its CRD is not there yet."""

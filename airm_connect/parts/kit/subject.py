@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from airm_connect import airm
 from airm_connect.findings.finding import Finding
-from airm_connect.kube import workloads
+from airm_connect.kube import marks, workloads
 from airm_connect.kube.api import Api
-from airm_connect.kube.manifests import Json, dig, secrets_in, selects
+from airm_connect.kube.manifests import Json, secrets_in, selects
+from airm_connect.kube.redaction import MASK, Redactor
 from airm_connect.kube.view import View
 from airm_connect.parts.kit.install import Install
 from airm_connect.parts.kit.nodes import gpu_nodes
@@ -33,6 +34,7 @@ class Options:
     airm_token: str = field(default="", repr=False)
     probe: bool = False
     smoke_test: bool = False
+    strict: bool = False
 
 
 @dataclass
@@ -48,6 +50,10 @@ class Subject:
     state: State | None = None
     _results: dict[object, Any] = field(default_factory=dict)
     _locks: dict[object, threading.Lock] = field(default_factory=dict)
+
+    @property
+    def exported(self) -> bool:
+        return any(mark.owner == marks.EXPORT for mark in self.view.marked.values())
 
     @cached_property
     def agent(self) -> Json | None:
@@ -75,21 +81,19 @@ class Subject:
 
     def log(self, pod: Json, **query: str) -> str:
         container = pod["spec"]["containers"][0]["name"]
-        return self.api.text(f"{workloads.pod_path(pod)}/log", **{"container": container, "tailLines": "2000"} | query)
+        limit = {} if "sinceSeconds" in query else {"tailLines": "2000"}
+        return self.api.text(f"{workloads.pod_path(pod)}/log", container=container, **limit | query)
 
     @cached_property
-    def _secrets(self) -> list[str]:
+    def _redactor(self) -> Redactor:
         given = [secret.get_secret_value() for secret in secrets_in(dict(self.config or {}))]
-        known = (*given, self.agent_variable("RABBITMQ_PASSWORD") or "", self.options.airm_token)
-        return sorted(filter(None, map(str.strip, known)), key=len, reverse=True)
+        return Redactor((*given, self.agent_variable("RABBITMQ_PASSWORD") or "", self.options.airm_token))
 
     def redacted(self, text: str) -> str:
         """The agent logs its broker's URL, password and all, when that does not parse."""
-        text = re.sub(r"(amqps?://)[^\n]*@|(\w+://)[^/\s]*@", r"\1\2[secret]@", text)
-        for secret in self._secrets:
-            text = text.replace(secret, "[secret]")
+        text = self._redactor.text(re.sub(r"(amqps?://)[^\n]*@|(\w+://)[^/\s]*@", rf"\1\2{MASK}@", text))
         # An earlier cluster-secret, which nothing here knows any more.
-        return re.sub(r"(?<!sha256:)\b[0-9a-f]{64}\b", "[secret]", text)
+        return re.sub(r"(?<!sha256:)\b[0-9a-f]{64}\b", MASK, text)
 
 
 Check = Callable[[Subject], Iterable[Finding]]
@@ -107,15 +111,3 @@ def once(read: Callable[[Subject], _T]) -> Callable[[Subject], _T]:
         return result
 
     return shared
-
-
-def slim_pod(pod: Json) -> Json:
-    """A large cluster's pods would take gigabytes as they come."""
-    kept = ("name", "image", "ports", "resources")
-    spec = {"containers": [{key: each[key] for key in kept if key in each} for each in pod["spec"]["containers"]]}
-    metadata = {key: pod["metadata"][key] for key in ("name", "namespace", "labels") if key in pod["metadata"]}
-    return {
-        "metadata": metadata,
-        "spec": spec | ({"nodeName": node} if (node := dig(pod, "spec", "nodeName")) else {}),
-        "status": pod["status"],
-    }

@@ -20,11 +20,11 @@ def of(subject: Subject, deployment: Json, follows: tuple[str, ...] = ()) -> Ite
         yield fault("image-pull", f"{name}: {pulling[0]}")
     elif not workloads.is_available(deployment):
         obstacle = obstacles[0] if obstacles else "it has no pod"
-        explained = (
-            ("api-missing", *follows)
-            if "CrashLoop" in obstacle
-            else ("certificate",) * ("ContainerCreating" in obstacle)
-        )
+        explained: tuple[str, ...] = ()
+        if "CrashLoop" in obstacle:
+            explained = ("api-missing", *follows)
+        elif "ContainerCreating" in obstacle:
+            explained = ("certificate",)
         yield fault("pod-down", f"{name}: {obstacle}", explained)
     else:
         statuses = (status for pod in pods for status in pod["status"].get("containerStatuses", ()))

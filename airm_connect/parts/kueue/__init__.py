@@ -9,7 +9,7 @@ from airm_connect.kube import evidence, versions
 from airm_connect.kube.manifests import dump
 from airm_connect.kube.signature import Signature, in_group
 from airm_connect.kube.view import View
-from airm_connect.parts.kit import rbac
+from airm_connect.parts.kit import flows, rbac
 from airm_connect.parts.kit.context import Context, Situation
 from airm_connect.parts.kit.install import Install, namespace_of
 from airm_connect.parts.kit.part import Part
@@ -77,5 +77,7 @@ PART = Kueue(
         webhooks=r"[mv]clusterqueue\.kb\.io",
     ),
     serves="kaiwo",
+    flows=(flows.webhook(9443, 8082),),  # The second serves its APIService.
+    doubles=("*-controller-manager",),
     without_it="would stop admitting work",
 )

@@ -47,7 +47,7 @@ def stack_object(stack: str, *, repository: str, branch: str, folder: str, backe
         "destroyOnFinalize": False,  # Deleting this object must not disconnect a cluster.
         "workspaceTemplate": {"spec": {"podTemplate": {"spec": pod}}},
     } | present(repoDir=folder, backend=backend)
-    return manifest("pulumi.com/v1", "Stack", _object_name(stack), namespace, spec=spec)
+    return manifest("pulumi.com/v1", "Stack", _object_name(stack.rpartition("/")[2]), namespace, spec=spec)
 
 
 def _object_name(stack: str) -> str:

@@ -25,13 +25,18 @@ def _is_example(project: Path, name: str) -> bool:
 
 
 def select(project: Path, patterns: Sequence[str]) -> list[str]:
+    """A pattern with a slash is for the organisation too."""
     names = every(project)
-    if unmatched := [pattern for pattern in patterns if not fnmatch.filter(names, pattern)]:
+
+    def matches(name: str, pattern: str) -> bool:
+        return fnmatch.fnmatchcase(stacks.qualified(project, name) if "/" in pattern else name, pattern)
+
+    if unmatched := [pattern for pattern in patterns if not any(matches(name, pattern) for name in names)]:
         raise ConfigError(
             Problem("--stack", f"{pattern} matches no stack. There are: {', '.join(names) or 'none'}")
             for pattern in unmatched
         )
-    return [name for name in names if not patterns or any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)]
+    return [name for name in names if not patterns or any(matches(name, pattern) for pattern in patterns)]
 
 
 def require_distinct(project: Path, selected: Sequence[str], parallel: int) -> None:

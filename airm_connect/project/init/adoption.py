@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from airm_connect.charts.sources import Chart
 from airm_connect.charts.staging import Staging
+from airm_connect.config.policy import Policy
 from airm_connect.config.settings import DEFAULTS
 from airm_connect.errors import ConfigError, ConnectError
 from airm_connect.kube import marks
@@ -124,6 +125,7 @@ class Adoption:
         return draft
 
     def _forecast(self, stack: str) -> Forecast:
-        config = self._drafted(self._candidates).validated()
+        # Without the policy, whose changes no patch may undo.
+        config = self._drafted(self._candidates).validated().model_copy(update={"policy": Policy()})
         survey = preflight.survey(config, {}, self.view, stack, previewing=True)
         return survey.forecast(config, self.view, Staging(self.draft.project, stack, config))

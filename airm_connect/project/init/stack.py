@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,10 +11,11 @@ from pydantic import SecretStr
 
 from airm_connect.config import fields, load, stackfile
 from airm_connect.config.fields import Encrypted
-from airm_connect.config.models import StackConfig
+from airm_connect.config.models import StackConfig, qualified
+from airm_connect.config.profiles import Layers
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.kube import kubeconfigs, manifests
-from airm_connect.kube.manifests import Json, dig, merge, nested
+from airm_connect.kube.manifests import Json, dig, from_leaves, leaves, merge, nested, present
 from airm_connect.parts.registry import PARTS
 from airm_connect.project import stacks
 from airm_connect.project.fleet import members
@@ -24,6 +26,10 @@ def full_key(key: str) -> str:
     return key if ":" in key.partition(".")[0] else f"{stackfile.NAMESPACE}:{key}"
 
 
+def _bare(key: str) -> str:
+    return key.removeprefix(f"{stackfile.NAMESPACE}:")
+
+
 @dataclass
 class Draft:
     project: Path
@@ -32,20 +38,24 @@ class Draft:
     own: Json
 
     @classmethod
-    def of(cls, project: Path) -> "Draft":
+    def of(cls, project: Path, extends: Sequence[str] = ()) -> "Draft":
         """With every part's version, so that a newer airm-connect's defaults do not move it."""
-        draft = cls(project, stackfile.shared(project), {})
+        draft = cls(project, stackfile.shared(project), present(**{full_key("extends"): list(extends)}))
         for key, part in PARTS.items():
             draft.set(path := f"components.{key}.version", draft.get(path) or part.versions[0])
         return draft
 
+    def _layers(self, more: Json | None = None) -> Layers:
+        return load.layered((more or {}) | self.shared | self.own, self.shared.keys() - self.own.keys())
+
     def get(self, path: str) -> object:
-        return dig(self.shared | self.own, *full_key(path).split("."))
+        return dig(self._layers().values, *_bare(path).split("."))
 
     def set(self, path: str, value: object) -> None:
         key = full_key(path).partition(".")[0]
-        # A stack's key replaces the shared one whole, so it starts as a copy of that.
-        self.own[key] = merge(self.shared | self.own, nested(full_key(path), value))[key]
+        # A stack's key replaces the project's whole, so it starts as a copy of that, unless a profile has replaced it.
+        base = self.own if _bare(key) in self._layers().from_profiles else self.shared | self.own
+        self.own[key] = merge(base, nested(full_key(path), value))[key]
 
     def set_default(self, path: str, value: object) -> None:
         if self.get(path) is None:
@@ -62,13 +72,17 @@ class Draft:
         self.set(path, json.loads(text) if is_literal else text)
 
     @property
+    def registers(self) -> bool:
+        return str(self.get("airm.register")).strip().lower() == "true"
+
+    @property
     def lacks_credentials(self) -> bool:
         agent_is_external = str(self.get("components.agent.mode")).strip().lower() == "external"
-        return not (agent_is_external or self.get("secretStore") or all(map(self.get, snippet.KEYS)))
+        return not (agent_is_external or self.registers or self.get("secretStore") or all(map(self.get, snippet.KEYS)))
 
     def validated(self, *, credentials_to_come: bool = False) -> StackConfig:
         awaited = snippet.KEYS if credentials_to_come and self.lacks_credentials else ()
-        return load.validate({full_key(key): Encrypted() for key in awaited} | self.shared | self.own)
+        return load.of_layers(self._layers({full_key(key): Encrypted() for key in awaited}))
 
     def require_new_cluster_name(self, name: str) -> None:
         for stack in members.every(self.project):
@@ -87,8 +101,14 @@ class Draft:
             raise ConfigError([Problem("--stack", f"{path.name} exists, and stays as it is. Choose another name")])
 
     def create(self, stack: str, secrets_provider: str | None) -> Path:
+        stack = qualified(str(self.get("organization") or "").strip(), stack)
         secrets = {key: value for key, value in self.own.items() if isinstance(value, SecretStr)}
-        plain = {key: value for key, value in self.own.items() if key not in secrets}
+        given = self._layers().from_profiles
+        plain = from_leaves(
+            ((key, *rest), value)
+            for (key, *rest), value in leaves(self.own)
+            if key not in secrets and dig(given, _bare(key), *rest) != value
+        )
         path = stackfile.path_of(self.project, stack)
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("x", encoding="utf-8") as file:

@@ -1,6 +1,10 @@
-"""The AIRM agent. It logs in for real to a broker on loopback, and to no other. Its log is worded as the real one's."""
+"""The AIRM agent. It logs in and reports for real to a broker on loopback, and to no other.
+
+Its log is worded as the real one's.
+"""
 
 import base64
+import json
 import time
 from datetime import UTC, datetime, timedelta
 
@@ -9,7 +13,8 @@ from pika.exceptions import AMQPError
 
 from airm_connect.config.fields import is_loopback
 from airm_connect.kube.manifests import Json, dig
-from airm_connect.sandbox.rabbitmq import COMMON_VHOST
+from airm_connect.sandbox.rabbitmq import COMMON_QUEUE, COMMON_VHOST
+from airm_connect.sandbox.simulator import programs
 from airm_connect.sandbox.simulator.world import World, path
 
 HEALTHY_LOG = ("publisher connected", "consuming", "message published", "heartbeat sent successfully")
@@ -43,14 +48,48 @@ def _login(world: World, pod: Json) -> str:
     host, port, user, password = (variables[f"RABBITMQ_{name}"] for name in ("HOST", "PORT", "USER", "PASSWORD"))
     if password != password.strip():
         return f'publisher connect failed: parse "amqp://{user}:{password!r}@{host}:{port}": invalid control character'
+    if tunnel := programs.sidecar(pod):
+        if not programs.start_sidecar(world, pod, tunnel):
+            return ""
+        host = programs.address(pod)
     if not is_loopback(host):
         return ""
     try:
         login = pika.PlainCredentials(user, password)
-        pika.BlockingConnection(pika.ConnectionParameters(host, int(port), COMMON_VHOST, login)).close()
+        with pika.BlockingConnection(pika.ConnectionParameters(host, int(port), COMMON_VHOST, login)) as connection:
+            for message in _reports(world, variables["KUBE_CLUSTER_NAME"]):
+                connection.channel().basic_publish(
+                    "", COMMON_QUEUE, json.dumps(message), pika.BasicProperties(user_id=user)
+                )
     except (AMQPError, OSError) as error:
         return ": ".join(REFUSED_LOG) if "(403)" in str(error) else f"{REFUSED_LOG[0]}: dial tcp {host}:{port}"
     return ""
+
+
+def _reports(world: World, cluster_name: str) -> list[Json]:
+    now = datetime.now(UTC).isoformat()
+    nodes = [
+        {
+            "name": node["metadata"]["name"],
+            "cpu_milli_cores": 128_000,
+            "memory_bytes": 2**40,
+            "ephemeral_storage_bytes": 2**40,
+            "gpu_information": {
+                "count": int(node["status"]["capacity"].get("amd.com/gpu", 0)),
+                "type": "74a1",
+                "vendor": "AMD",
+                "vram_bytes_per_device": 192 * 2**30,
+                "product_name": "AMD Instinct MI300X OAM",
+            },
+            "status": "Ready",
+            "is_ready": True,
+        }
+        for node in world.all("nodes")
+    ]
+    return [
+        {"message_type": "cluster_nodes", "cluster_nodes": nodes, "updated_at": now},
+        {"message_type": "heartbeat", "last_heartbeat_at": now, "cluster_name": cluster_name, "organization_name": ""},
+    ]
 
 
 def log(world: World, pod: Json) -> list[tuple[datetime, str]]:
@@ -58,14 +97,22 @@ def log(world: World, pod: Json) -> list[tuple[datetime, str]]:
     if error := _logins.get(pod["metadata"]["uid"], (0, ""))[1]:
         return [(now, error)]
     # While its CronJob is suspended, the last heartbeat is as old as AIRM's limit.
-    silent = dig(world.api.get(_HEARTBEAT.format(pod["metadata"]["namespace"])), "spec", "suspend")
-    sent = now - timedelta(seconds=301 if silent else now.second)
+    sent = now - timedelta(seconds=301 if _is_silenced(world, pod) else now.second)
     return [(sent, line) for line in HEALTHY_LOG]
 
 
+def _is_silenced(world: World, pod: Json) -> bool:
+    return bool(dig(world.api.get(_HEARTBEAT.format(pod["metadata"]["namespace"])), "spec", "suspend"))
+
+
 def reconcile(world: World) -> None:
-    if not any(map(is_agent, world.running("airm-agent"))):
+    if not (agents := list(filter(is_agent, world.running("airm-agent")))):
         return
+    # More often than the real one's minute, so that nobody waits for it.
+    if time.monotonic() > _logins.get(uid := agents[0]["metadata"]["uid"], (0, ""))[0] + 5:
+        _logins[uid] = (time.monotonic(), "")
+        if not _is_silenced(world, agents[0]):
+            _login(world, agents[0])
     for namespace in world.all("namespaces"):
         metadata = namespace["metadata"]
         held, wanted = metadata.get("finalizers", []), "deletionTimestamp" not in metadata

@@ -2,7 +2,7 @@
 
 import base64
 
-from airm_connect.kube.manifests import dig, manifest
+from airm_connect.kube.manifests import manifest
 from airm_connect.sandbox.simulator.world import World, path
 
 
@@ -29,7 +29,8 @@ def _inject(world: World) -> None:
     bundle = base64.b64encode(world.authority.certificate.read_bytes()).decode()
     for kind in ("mutatingwebhookconfigurations", "validatingwebhookconfigurations"):
         for config in world.all(kind):
-            wanted = dig(config, "metadata", "annotations", "cert-manager.io/inject-ca-from")
+            annotations = config["metadata"].get("annotations", {}).keys()
+            wanted = annotations & {"cert-manager.io/inject-ca-from", "cert-manager.io/inject-ca-from-secret"}
             if wanted and any(hook["clientConfig"].get("caBundle") != bundle for hook in config["webhooks"]):
                 hooks = [
                     hook | {"clientConfig": hook["clientConfig"] | {"caBundle": bundle}} for hook in config["webhooks"]

@@ -84,7 +84,8 @@ def _log(world: World, request: str) -> str:
         lines = agent.log(world, pod)
     elif pod and "device-metrics-exporter" in programs(pod) and not exporter.finds_kubelet(world, pod):
         lines = [(datetime.now(UTC), "no kubelet found")]
-    return "".join(f"{moment.isoformat()} " * ("timestamps=true" in request) + f"{text}\n" for moment, text in lines)
+    stamped = "timestamps=true" in request
+    return "".join(f"{moment.isoformat()} {text}\n" if stamped else f"{text}\n" for moment, text in lines)
 
 
 class _Pod(Handler):

@@ -64,7 +64,7 @@ def lines(config_json: str, node: str, gpus: int, holders: list[Json]) -> Iterat
     for name, value in VALUES.items():
         if name.upper() in settings.get("Fields", [name.upper()]):
             served = (dig(config, "CommonConfig", "MetricsFieldPrefix") or "") + name
-            clock = 'clock_type="GPU_CLOCK_TYPE_SYSTEM",' * (name == "gpu_clock")
+            clock = 'clock_type="GPU_CLOCK_TYPE_SYSTEM",' if name == "gpu_clock" else ""
             yield f"# TYPE {served} gauge\n"
             yield from (f"{served}{{{clock}{labels}}} {value}\n" for labels in worded)
 

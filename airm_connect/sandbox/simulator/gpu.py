@@ -7,6 +7,8 @@ from airm_connect.sandbox.simulator.kubelet import GPUS, UNHEALTHY, VIRTUAL
 from airm_connect.sandbox.simulator.world import World, path
 
 _FINALIZER = "amd.node.kubernetes.io/deviceconfig-finalizer"
+# By operator pod, each node's DeviceConfig. The real one frees a node only when that is deleted, or it restarts.
+_assignments: dict[str, dict[str, str]] = defaultdict(dict)
 
 
 def reconcile(world: World) -> None:
@@ -16,9 +18,10 @@ def reconcile(world: World) -> None:
             on_node[pod["spec"]["nodeName"], program].append(pod["spec"]["containers"][0]["image"])
     for node in world.all("nodes"):
         _discover(world, node, on_node)
-    if world.running("gpu-operator"):
-        for config in world.all("deviceconfigs"):
-            _operate(world, config)
+    if operators := world.running("gpu-operator"):
+        leader = min(operators, key=lambda pod: (pod["metadata"]["creationTimestamp"], pod["metadata"]["uid"]))
+        for config in sorted(world.all("deviceconfigs"), key=lambda each: each["metadata"]["creationTimestamp"]):
+            _operate(world, config, _assignments[leader["metadata"]["uid"]])
 
 
 def _discover(world: World, node: Json, on_node: dict[tuple[str, str], list[str]]) -> None:
@@ -33,6 +36,7 @@ def _discover(world: World, node: Json, on_node: dict[tuple[str, str], list[str]
         labels[f"feature.node.kubernetes.io/amd-{'vgpu' if virtual else 'gpu'}"] = "true"
     if any("labeller" in image for image in images("k8s-device-plugin")):
         labels |= {"amd.com/gpu.product-name": "AMD_Instinct_MI300X_OAM", "beta.amd.com/gpu.device-id.74a1": gpus}
+        labels |= {"amd.com/gpu.device-id": "74a1", "amd.com/gpu.vram": "192G"}
     if not labels.items() <= node["metadata"]["labels"].items():
         world.patch("nodes", node, {"metadata": {"labels": labels}})
     healthy = str(int(gpus) - int(dig(node, "metadata", "annotations", UNHEALTHY) or 0))
@@ -42,21 +46,36 @@ def _discover(world: World, node: Json, on_node: dict[tuple[str, str], list[str]
         world.patch("nodes", node, {"status": {"capacity": resources, "allocatable": resources}}, "/status")
 
 
-def _operate(world: World, config: Json) -> None:
+def _operate(world: World, config: Json, assigned: dict[str, str]) -> None:
     metadata, spec = config["metadata"], config["spec"]
     name, namespace = metadata["name"], metadata["namespace"]
     deleted = "deletionTimestamp" in metadata
     exporter_config = dig(spec, "metricsExporter", "config", "name")
-    error = ""
-    if exporter_config and not world.find("configmaps", exporter_config, namespace):
+    error, key, selector = (
+        "",
+        f"{namespace}/{name}",
+        spec.get("selector") or {"feature.node.kubernetes.io/amd-gpu": "true"},
+    )
+    nodes = [
+        each["metadata"]["name"]
+        for each in world.all("nodes")
+        if selector.items() <= each["metadata"]["labels"].items()
+    ]
+    if deleted:
+        for node in [node for node, holder in assigned.items() if holder == key]:
+            del assigned[node]
+    elif taken := [node for node in nodes if assigned.get(node, key) != key]:
+        error = f"node {taken[0]} already assigned to DeviceConfig {assigned[taken[0]]}, cannot re-assign to {key}"
+    elif exporter_config and not world.find("configmaps", exporter_config, namespace):
         error = f"ConfigMap {exporter_config} not found"
     elif unknown := (dig(spec, "devicePlugin", "devicePluginArguments") or {}).keys() - {"resource_naming_strategy"}:
         error = f"invalid flag: {unknown.pop()}"
     status = {"observedGeneration": metadata["generation"], "conditions": [_condition("Error", error)] if error else []}
-    if not deleted and {key: dig(config, "status", key) or [] for key in status} != status:
+    if not deleted and {field: dig(config, "status", field) or [] for field in status} != status:
         world.patch("deviceconfigs", config, {"status": status}, "/status")
     if error and not deleted:
         return  # The real operator, too, then touches no DaemonSet.
+    assigned |= {} if deleted else dict.fromkeys(nodes, key)
     for operand, pod in _operands(spec).items():
         live = world.find("daemonsets", f"{name}-{operand}", namespace)
         target = path("daemonsets", f"{name}-{operand}", namespace)

@@ -25,10 +25,10 @@ def serve(world: World) -> str:
             url = urlsplit(self.path)
             for pod in world.running("prometheus"):
                 # A request to the proxy itself stands for the store's NodePort.
-                if pod["spec"].get("subdomain") and url.hostname in (
-                    None,
-                    f"{pod['spec'].get('subdomain')}.{pod['metadata']['namespace']}.svc",
-                ):
+                service = (
+                    f"{pod['metadata']['labels'].get('app.kubernetes.io/name')}.{pod['metadata']['namespace']}.svc"
+                )
+                if url.hostname == service or (url.hostname is None and pod["spec"].get("subdomain")):
                     body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
                     connection = http.client.HTTPConnection(programs.address(pod), url.port or 9090, timeout=30)
                     connection.request(

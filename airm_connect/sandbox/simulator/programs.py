@@ -1,4 +1,4 @@
-"""Runs the real Prometheus, OpenTelemetry Collector and Kaiwo for the pods that name their images.
+"""Runs the real Prometheus, OpenTelemetry Collector, HAProxy and Kaiwo for the pods that name their images.
 
 Each has its pod's service account, and a loopback address of its own. Its config changes only in file paths, the
 way to the API server and the proxy that leads to simulated pods.
@@ -7,7 +7,10 @@ way to the API server and the proxy that leads to simulated pods.
 import base64
 import re
 import shutil
+from contextlib import suppress
 from pathlib import Path
+
+import yaml
 
 from airm_connect.kube import manifests
 from airm_connect.kube.manifests import Json, dig
@@ -42,6 +45,31 @@ def obstacle(world: World, pod: Json) -> tuple[str, str] | None:
     port = 8081 if command == _KAIWO else pod["spec"]["containers"][0]["ports"][0]["containerPort"]
     listening = processes.listens(address(pod), port)
     return None if listening else ("ContainerCreating", f"{command} is starting")
+
+
+def sidecar(pod: Json) -> Json | None:
+    containers = pod["spec"].get("initContainers", ())
+    return next(
+        (each for each in containers if "/haproxy:" in each["image"] and each.get("restartPolicy") == "Always"), None
+    )
+
+
+def start_sidecar(world: World, pod: Json, container: Json) -> bool:
+    """HAProxy on the pod's config, with the pod's own address as its loopback. False if it would dial elsewhere."""
+    folder: Path = world.folder / "pods" / pod["metadata"]["uid"]
+    mount = container["volumeMounts"][0]
+    if not folder.exists():
+        _mount(world, pod, folder)
+        config = Path(container["command"][-1].replace(mount["mountPath"], str(folder / mount["name"]))).read_text()
+        if re.search(r"server \w+ (127\.0\.0\.1|localhost):", config):
+            config = config.replace(mount["mountPath"], str(folder / mount["name"]))
+            (folder / "adapted.cfg").write_text(config.replace("bind 127.0.0.1:", f"bind {address(pod)}:"))
+            processes.start(
+                folder, "sidecar", *container["command"][:-1], folder / "adapted.cfg", env={"POD_IP": address(pod)}
+            )
+            port = container["startupProbe"]["tcpSocket"]["port"]
+            processes.wait_for(lambda: processes.listens(address(pod), port), f"HAProxy, in {folder}", 10)
+    return (folder / "adapted.cfg").exists()
 
 
 def reconcile(world: World) -> None:
@@ -87,12 +115,11 @@ def _mount(world: World, pod: Json, folder: Path) -> None:
             continue
         for file, text in world.api.request("GET", path(kind, name, pod["metadata"]["namespace"]))["data"].items():
             text = base64.b64decode(text).decode() if kind == "secrets" else text
-            adapted = (
-                adapt(text, _mounts(pod, folder), folder / "kubeconfig", world.proxy)
-                if file.endswith(".yaml")
-                else text
-            )
-            (target / file).write_text(adapted)
+            # A config that cannot be adapted is withheld, since its program might then dial beyond loopback.
+            with suppress(yaml.YAMLError, LookupError):
+                if file.endswith(".yaml"):
+                    text = adapt(text, _mounts(pod, folder), folder / "kubeconfig", world.proxy)
+                (target / file).write_text(text)
         stamp.touch()
 
 

@@ -1,0 +1,131 @@
+"""AIRM's API, in either of its dialects. Answers come back in snake_case."""
+
+import re
+from contextlib import suppress
+from datetime import datetime
+from http import HTTPStatus
+from typing import Any
+from urllib.parse import quote
+
+import requests
+from pydantic import BaseModel, SecretStr, ValidationError
+from pydantic.alias_generators import to_snake
+
+from airm_connect.airm.login import (
+    LACKS_EMAIL,
+    LACKS_ROLE,
+    TIMEOUTS,
+    TOKEN_VARIABLE,
+    AirmError,
+    Login,
+    Tokens,
+    unanswered,
+)
+
+_Json = dict[str, Any]
+
+
+class Cluster(BaseModel, frozen=True, hide_input_in_errors=True):
+    id: str
+    status: str
+    name: str | None = None
+    """None until a heartbeat has given it one."""
+    kube_api_url: str | None = None
+    last_heartbeat_at: datetime | None = None
+    user_secret: SecretStr | None = None
+    """Only in the answer that creates it."""
+
+    def is_called(self, name: str) -> bool:
+        return (self.name or "").lower() == name.lower()
+
+
+class Client:
+    def __init__(self, login: Login, token: str = "") -> None:
+        self.tokens = Tokens(login, token)
+        self.root = f"{login.url.rstrip('/').removesuffix('/v1')}/v1"
+
+    def clusters(self) -> list[Cluster]:
+        return [self._cluster(each) for each in self.listed("/clusters")]
+
+    def cluster(self, cluster_id: str) -> Cluster | None:
+        found = self._unless_unknown("GET", cluster_id)
+        return None if found is None else self._cluster(found)
+
+    def projects(self, cluster_id: str) -> list[str]:
+        return [each["name"] for each in self.listed(f"/clusters/{cluster_id}/projects")]
+
+    def create(self, kube_api_url: str) -> Cluster:
+        """Never repeated, since each call makes a record."""
+        return self._cluster(self._write("POST", "/clusters", kube_api_url))
+
+    def set_kube_api_url(self, cluster_id: str, url: str | None) -> None:
+        self._write("PUT", f"/clusters/{cluster_id}", url)
+
+    def delete(self, cluster_id: str) -> None:
+        self._unless_unknown("DELETE", cluster_id)
+
+    def listed(self, path: str, key: str = "data") -> list[_Json]:
+        if not isinstance(found := self._request("GET", path).get(key), list):
+            raise self._not_airm()
+        return found
+
+    def _unless_unknown(self, method: str, cluster_id: str) -> _Json | None:
+        """AIRM's own 404 names the id. Any other comes from a wrong path."""
+        try:
+            return self._request(method, f"/clusters/{quote(cluster_id)}")
+        except AirmError as error:
+            if error.status == HTTPStatus.NOT_FOUND and f"{cluster_id} not found" in error.detail:
+                return None
+            raise
+
+    def _write(self, method: str, path: str, kube_api_url: str | None) -> _Json:
+        """Each dialect refuses the other's field, and then does nothing."""
+        try:
+            return self._request(method, path, {"kubeApiUrl": kube_api_url})
+        except AirmError as error:
+            if error.status != HTTPStatus.UNPROCESSABLE_ENTITY:
+                raise
+        return self._request(method, path, {"kube_api_url": kube_api_url})
+
+    def _request(self, method: str, path: str, body: _Json | None = None) -> _Json:
+        def authorise(request: requests.PreparedRequest) -> requests.PreparedRequest:
+            """Not a plain header, which a .netrc would replace."""
+            request.headers["Authorization"] = f"Bearer {self.tokens.current()}"
+            return request
+
+        try:
+            response = self.tokens.session.request(
+                method, self.root + path, json=body, auth=authorise, timeout=TIMEOUTS, allow_redirects=False
+            )
+        except requests.RequestException as error:
+            raise unanswered(self.root, error) from None
+        answer: _Json = {}
+        with suppress(ValueError, TypeError):
+            answer = dict(response.json(object_hook=lambda each: {to_snake(key): each[key] for key in each}))
+        if response.status_code >= HTTPStatus.MULTIPLE_CHOICES:
+            detail = str(answer.get("detail") or response.reason)
+            raise AirmError(self._refusal(response.status_code, detail, path), response.status_code, detail)
+        return answer
+
+    def _refusal(self, status: int, detail: str, path: str) -> str:
+        if status == HTTPStatus.UNAUTHORIZED:
+            fix = f"Renew or unset {TOKEN_VARIABLE}" if self.tokens.given else "Check that airm.tokenUrl is this AIRM's"
+            return f"AIRM refuses the token ({detail}). {fix}"
+        if status == HTTPStatus.FORBIDDEN and re.search("email|role", detail):
+            return LACKS_EMAIL if "email" in detail else LACKS_ROLE
+        if status == HTTPStatus.INTERNAL_SERVER_ERROR and self.tokens.lacks_for_registering() == LACKS_ROLE:
+            return f"{self.root}{path} answers {status}. {LACKS_ROLE}"  # AIRM has been seen to refuse in this way.
+        answer = f"{self.root}{path} answers {status}: {detail.rstrip('.')}"
+        wrong_place = status == HTTPStatus.NOT_FOUND or status < HTTPStatus.BAD_REQUEST
+        return f"{answer}. Check airm.url" if wrong_place else answer
+
+    def _cluster(self, answer: _Json) -> Cluster:
+        try:
+            return Cluster.model_validate(answer)
+        except ValidationError:
+            raise self._not_airm() from None
+
+    def _not_airm(self) -> AirmError:
+        return AirmError(
+            f"{self.root} does not answer as AIRM's API does. Check that airm.url is not its web interface"
+        )

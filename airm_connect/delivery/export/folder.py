@@ -1,0 +1,92 @@
+"""An export's files, and bringing a folder up to date with them."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from airm_connect.charts.staging import write
+from airm_connect.delivery.export import argocd, flux, lock, readme, record
+from airm_connect.delivery.export.entries import Entry
+from airm_connect.delivery.export.lock import Lock
+from airm_connect.delivery.export.stages import BASE, Stages
+from airm_connect.errors import ConfigError, ConnectError, Problem
+from airm_connect.kube import manifests
+from airm_connect.kube.manifests import Json, digest, label_of, merge, name_of, secrets_in
+from airm_connect.plan.forecast import side_by_side
+from airm_connect.plan.graph import Plan
+
+Files = Mapping[str, str]
+"""Text by its path in the folder."""
+
+
+def files(locked: Lock, plan: Plan, stages: Stages, metadata: Json) -> Files:
+    """`metadata` holds the policy's labels and annotations."""
+    tool = {"flux": flux, "argocd": argocd}[locked.target.tool]
+    for obj in list(record.config_maps(locked, plan, stages)):
+        stages.add(BASE, Entry(merge(obj, {"metadata": metadata})))
+
+    def of_stage(stage: str) -> Iterator[Json]:
+        for entry in stages.entries(stage):
+            added = tool.annotations(stages, stage, entry)
+            yield merge(entry.body, {"metadata": {"annotations": added}}) if added else entry.body
+
+    made = {
+        "README.md": readme.text(locked, stages, tool.removal(stages, locked.target)),
+        "kustomization.yaml": _kustomization(["sync"]),
+        "steps/kustomization.yaml": _kustomization(stages.in_order()),
+    }
+    for folder, objects in tool.own_objects(stages, locked.target).items():
+        made |= _one_to_a_file(folder, (merge(obj, {"metadata": metadata}) for obj in objects))
+    for found in side_by_side(lambda stage: _one_to_a_file(f"steps/{stage}", of_stage(stage)), stages.in_order()):
+        made |= found
+    return made | {lock.NAME: locked.model_copy(update={"files": tuple(sorted(made))}).text()}
+
+
+def _one_to_a_file(folder: str, objects: Iterable[Json]) -> dict[str, str]:
+    made: dict[str, str] = {}
+    for obj in objects:
+        if obj["kind"] != manifests.CRD and secrets_in(obj):
+            raise ConnectError(f"{label_of(obj)} would hold a secret, so nothing was written.")
+        stem = re.sub(r"[^a-z0-9.]+", "-", f"{obj['kind']}-{name_of(obj)}".lower())[:200]
+        if f"{stem}.yaml" in made:
+            stem += f"-{digest(label_of(obj))[-8:]}"
+        made[f"{stem}.yaml"] = manifests.dump(obj)
+    return {f"{folder}/{name}": text for name, text in (made | {"kustomization.yaml": _kustomization(made)}).items()}
+
+
+def _kustomization(resources: Iterable[str]) -> str:
+    return manifests.dump(
+        {"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization", "resources": [*resources]}
+    )
+
+
+def outdated(folder: Path, wanted: Files, earlier: Lock | None) -> list[str]:
+    """The files to write or to remove. Git may have changed the line ends of one that is up to date."""
+
+    def held(name: str) -> str | None:
+        path = folder / name
+        return path.read_text(encoding="utf-8-sig", errors="replace") if path.is_file() else None
+
+    return [name for name in sorted({*wanted, *(earlier.files if earlier else ())}) if held(name) != wanted.get(name)]
+
+
+def update(folder: Path, wanted: Files, locked: Lock, earlier: Lock | None) -> list[str]:
+    ours, changing = {lock.NAME, *(earlier.files if earlier else ())}, outdated(folder, wanted, earlier)
+    if taken := [name for name in changing if name not in ours and (folder / name).exists()]:
+        raise ConfigError(
+            [Problem("DIR", f"has a {taken[0]} that the export did not make, and needs that name. Move it")]
+        )
+    if not changing:
+        return []
+    # First, so that an export that is interrupted still knows every file of its own.
+    write(folder / lock.NAME, locked.model_copy(update={"files": tuple(sorted({*ours, *wanted}))}).text().encode())
+    for path, text in ((folder / name, wanted.get(name)) for name in changing if name != lock.NAME):
+        if text is None:
+            path.unlink()
+            with suppress(OSError):  # It holds other files.
+                path.parent.rmdir()
+        else:
+            write(path, text.encode())
+    write(folder / lock.NAME, wanted[lock.NAME].encode())
+    return changing

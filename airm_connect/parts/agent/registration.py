@@ -1,0 +1,83 @@
+"""What AIRM's API says, before a run, of the cluster's name and record."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from airm_connect import airm
+from airm_connect.airm import records
+from airm_connect.airm.client import Client
+from airm_connect.airm.login import AirmError, Login
+from airm_connect.config.fields import readable
+from airm_connect.findings.finding import Finding, Level
+from airm_connect.kube import credentials
+from airm_connect.parts.kit.context import Situation
+from airm_connect.parts.kit.record import Record
+
+if TYPE_CHECKING:
+    from airm_connect.config.models import StackConfig
+
+_SUBJECT = "AIRM"
+
+
+def findings(situation: Situation, namespace: str) -> Iterator[Finding]:
+    config, view = situation.config, situation.view
+    assert view.api is not None
+    running = credentials.of_agent(view.api, namespace)
+    held = credentials.read(view.api, namespace, records.SECRET) if config.airm.registers else None
+    client = Client(Login.of(config.airm, config))
+    try:
+        clusters = client.clusters()
+    except AirmError as error:
+        # Only a run that has to register needs AIRM.
+        needed = config.airm.registers and not held and not situation.previewing
+        yield Finding(
+            "stop" if needed else "warn", _SUBJECT, "Not checked: the cluster's name and record.", f"{error}."
+        )
+        return
+    known = {each.id for each in clusters}
+    running_id = running.cluster_id if running else None
+    if held and held.cluster_id not in known:
+        yield _found("stop", records.unknown(held.cluster_id, namespace))
+        return
+    if config.airm.registers:
+        candidates = (held and held.cluster_id, situation.previous.airm_cluster_id, running_id)
+        ours = next((str(each) for each in candidates if each in known), None)
+    elif not (ours := readable(config.rabbitmq_username) or running_id):
+        yield Finding("skip", _SUBJECT, "Not checked: whether the name is free, as the cluster's id is not known here.")
+        return
+    stands = ours == running_id and any(
+        view.variable(each, airm.CLUSTER_LABEL) == config.cluster_name for each in view.agents()
+    )
+    if taken := records.name_taken(clusters, config.cluster_name, ours):
+        yield _found("warn" if ours and stands else "stop", taken)
+    if orphaned := records.orphaned(clusters, view.uid, ours):
+        yield _found("warn" if ours else "stop", orphaned)
+    if ours in known:
+        yield Finding("ok", _SUBJECT, f"It knows this cluster as {ours}.")
+    elif ours:
+        yield Finding(
+            "warn", _SUBJECT, f"It does not know cluster {ours}.", "Check airm.url and the agent's credentials."
+        )
+    elif lacking := client.tokens.lacks_for_registering():
+        yield _found("warn" if situation.previewing else "stop", lacking)
+    elif not (taken or orphaned):
+        yield Finding("ok", _SUBJECT, f"Register {config.cluster_name}.")
+
+
+def _found(level: Level, message: str) -> Finding:
+    return Finding(level, _SUBJECT, f"{message}.")
+
+
+def before_destroy(config: StackConfig, previous: Record) -> Iterator[Finding]:
+    if not (cluster_id := previous.airm_cluster_id):
+        return
+    if not (previous.airm_deregister and config.airm.url):
+        yield Finding("ok", _SUBJECT, f"Record {cluster_id} stays, with the agent's Secret.")
+        return
+    try:
+        obstacle = records.has_projects(Client(Login.of(config.airm, config)), cluster_id)
+    except AirmError as error:
+        obstacle = str(error)
+    yield _found("stop", obstacle) if obstacle else Finding("ok", _SUBJECT, f"Record {cluster_id} is deleted.")

@@ -1,0 +1,35 @@
+"""The agent reads its credentials and looks for ESO's API once, and its chart takes no pod annotation.
+
+So we annotate its Deployment with both. At first they go on the Deployment itself, which restarts nothing. From their
+first change they go on its pods.
+"""
+
+from airm_connect import airm
+from airm_connect.kube.manifests import Json, dig, manifest, merge, name_of, revealed
+from airm_connect.kube.view import View
+from airm_connect.kube.workloads import annotating_pods, pod_annotations
+from airm_connect.parts.kit.decision import Decision
+
+_CREDENTIALS = "airm-connect/credentials-digest"
+
+
+def fields(namespace: str, credentials_digest: object, secrets_operator: Decision | None) -> Json:
+    annotations = {_CREDENTIALS: credentials_digest}
+    if secrets_operator:
+        annotations["airm-connect/external-secrets"] = secrets_operator.version or "unknown"
+    return _deployment(namespace) | annotating_pods(annotations)
+
+
+def noted(on_pods: Json) -> Json:
+    return merge(_deployment(on_pods["metadata"]["namespace"]), {"metadata": {"annotations": pod_annotations(on_pods)}})
+
+
+def is_spared(view: View, on_pods: Json) -> bool:
+    """Whether the agent will start in this run anyway, or has run with just these since it did."""
+    live = next((each for each in view.deployments if name_of(each) == name_of(on_pods)), None)
+    noted_so = revealed(pod_annotations(on_pods)).items() <= (dig(live, "metadata", "annotations") or {}).items()
+    return not live or (noted_so and _CREDENTIALS not in pod_annotations(live))
+
+
+def _deployment(namespace: str) -> Json:
+    return manifest("apps/v1", "Deployment", airm.AGENT_DEPLOYMENT, namespace)

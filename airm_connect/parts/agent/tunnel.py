@@ -1,0 +1,91 @@
+"""TLS to the broker. The agent has none, so HAProxy listens on its pod's loopback and encrypts."""
+
+from airm_connect import airm
+from airm_connect.config.airm import NO_TLS_SETTINGS, BrokerTls
+from airm_connect.config.fields import Address, TlsAddress
+from airm_connect.kube.manifests import Json, dig, digest, manifest, present
+from airm_connect.kube.patches import Patch
+from airm_connect.kube.view import View
+from airm_connect.parts.kit import pods
+
+IMAGE = "docker.io/library/haproxy:3.2.9-alpine"
+NAME = "agent-broker-tls"
+ENTRANCE = Address("127.0.0.1", 5672)
+_FOLDER = "/etc/broker-tls"
+_HEALTH_PORT = 8404
+_HAPROXY_USER = 99
+
+
+def _server_name(broker: Address, settings: BrokerTls) -> str:
+    return settings.server_name or broker.host
+
+
+def config_map(broker: Address, settings: BrokerTls, namespace: str) -> Json:
+    """The config's types allow only a host name's characters in what goes into it."""
+    name, authority = _server_name(broker, settings), f"{_FOLDER}/ca.pem" if settings.ca else "@system-ca"
+    config = f"""\
+global
+  log stdout format raw local0 notice
+  maxconn 100
+  nbthread 1
+defaults
+  log global
+  timeout connect 10s
+  timeout client 1h
+  timeout server 1h
+listen broker
+  mode tcp
+  bind {ENTRANCE.host}:{ENTRANCE.port}
+  option tcpka
+  default-server ssl ssl-min-ver TLSv1.2 verify required ca-file {authority} verifyhost {name}
+  default-server sni str({name}) check-sni {name} inter 30s downinter 2s rise 1
+  server airm {broker.host}:{broker.port} check
+frontend health
+  mode http
+  bind "${{POD_IP}}:{_HEALTH_PORT}"
+  monitor-uri /broker
+  monitor fail if {{ nbsrv(broker) eq 0 }}
+"""
+    return manifest(
+        "v1", "ConfigMap", NAME, namespace, data={"haproxy.cfg": config} | present(**{"ca.pem": settings.ca})
+    )
+
+
+def sidecar(broker: Address, settings: BrokerTls, files: Json) -> Patch:
+    """An init container that keeps running. The agent exits if its first connection fails, and so starts after it."""
+    variables = {
+        "BROKER_HOST": broker.host,
+        "BROKER_PORT": str(broker.port),
+        "BROKER_NAME": _server_name(broker, settings),
+        "CONFIG_DIGEST": digest(files["data"]),
+    }
+    own_address = {"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}
+    container = {
+        "name": NAME,
+        "image": IMAGE,
+        "restartPolicy": "Always",
+        "command": ["haproxy", "-db", "-f", f"{_FOLDER}/haproxy.cfg"],
+        "env": [*pods.env(variables), own_address],
+        "startupProbe": {"tcpSocket": {"port": _HEALTH_PORT}, "periodSeconds": 1, "failureThreshold": 60},
+        # HAProxy looks the broker up only at its start, so it is restarted when it cannot reach that address.
+        "livenessProbe": {"httpGet": {"path": "/broker", "port": _HEALTH_PORT}, "failureThreshold": 6},
+        "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"memory": "256Mi"}},
+        "volumeMounts": [{"name": NAME, "mountPath": _FOLDER, "readOnly": True}],
+        "securityContext": pods.CONFINED
+        | {"runAsNonRoot": True, "runAsUser": _HAPROXY_USER, "seccompProfile": {"type": "RuntimeDefault"}},
+    }
+    added = {"initContainers": container, "volumes": {"name": NAME, "configMap": {"name": NAME}}}
+    operations = [{"op": "prepend", "path": f"/spec/template/spec/{key}", "value": each} for key, each in added.items()]
+    return Patch("rabbitmqHost", "Deployment", airm.AGENT_DEPLOYMENT, operations)
+
+
+def destination(view: View, agent: Json) -> tuple[Address, BrokerTls]:
+    """Where a running agent's connection ends, through its tunnel if it has one."""
+    for container in dig(agent, "spec", "template", "spec", "initContainers") or ():
+        if container["name"] == NAME:
+            given = {each["name"]: each.get("value") for each in container["env"]}
+            authority = dig(view.fetch("configmaps", agent["metadata"]["namespace"], NAME), "data", "ca.pem")
+            settings = BrokerTls.model_construct(ca=authority, server_name=given["BROKER_NAME"])
+            return TlsAddress(given["BROKER_HOST"], int(given["BROKER_PORT"])), settings
+    host, port = (view.variable(agent, f"RABBITMQ_{name}") or "" for name in ("HOST", "PORT"))
+    return Address(host, int(port) if port.isdigit() else None).with_port(), NO_TLS_SETTINGS

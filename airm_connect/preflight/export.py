@@ -1,0 +1,105 @@
+"""Preflight for a stack that Flux or Argo CD will apply."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from pydantic import SecretStr
+
+from airm_connect.charts.staging import Staging
+from airm_connect.config.models import StackConfig
+from airm_connect.errors import ConnectError, Problem
+from airm_connect.findings import gitops
+from airm_connect.findings.finding import FORBIDDEN, Finding
+from airm_connect.kube import owners
+from airm_connect.kube.manifests import CRD
+from airm_connect.kube.namespaces import MANAGED_BY
+from airm_connect.kube.view import View
+from airm_connect.parts.kit.record import Facts, Record
+from airm_connect.parts.registry import EVERY_PART, PARTS
+from airm_connect.plan import steps
+from airm_connect.plan.graph import Plan
+from airm_connect.plan.wanted import Wanted
+from airm_connect.preflight import run
+from airm_connect.preflight.assessment import Assessment
+
+FIRST = Record(facts=Facts(exported=True))
+"""The record before a first export."""
+
+
+def problems(config: StackConfig) -> Iterator[Problem]:
+    for key, value in (
+        ("httpProxy", config.http_proxy),
+        ("httpsProxy", config.https_proxy),
+        ("noProxy", config.no_proxy),
+    ):
+        if isinstance(value, SecretStr):
+            fix = "Use a proxy that needs no login, and set it in plain text"
+            yield Problem(
+                key, f"is a secret, and the charts would put it into their Deployments, and so into Git. {fix}"
+            )
+    for key in (key for key, part in PARTS.items() if config.components.of(part).adopt):
+        yield Problem(
+            f"components.{key}.adopt", "needs Pulumi, to take over a release. Remove it, and the part is reused"
+        )
+    for part in EVERY_PART:
+        yield from part.export_problems(config)
+
+
+def with_cluster(config: StackConfig, record: Record, view: View, staging: Staging) -> Assessment:
+    if record.cluster_uid not in ("", view.uid):
+        raise ConnectError(
+            f"Context {config.context} points at cluster {view.uid}, but this folder is for cluster "
+            f"{record.cluster_uid}. Point it back. If the cluster was rebuilt, delete the folder and export again."
+        )
+    previous = _as_applied(record, view).model_dump(by_alias=True)
+    return _reworded(run.completed(config, run.with_cluster(config, previous, view, staging, previewing=True)))
+
+
+def without_cluster(config: StackConfig, record: Record) -> Assessment:
+    assessment = _reworded(run.remembered(config, record.model_dump(by_alias=True)))
+    if record.cluster_uid:
+        return assessment
+    # The earlier decisions were only assumed, so the stack may be correcting them.
+    fix = "That holds only if this folder has been applied."
+    warnings = [each._replace(level="warn", fix=f"{fix} {each.fix}") for each in assessment.stops]
+    return replace(assessment, findings=[*(each for each in assessment.findings if each.level != "stop"), *warnings])
+
+
+def _as_applied(record: Record, view: View) -> Record:
+    """A folder may never have been applied, and someone else may have installed one of its parts since."""
+    releases = {owners.owner_of(obj).name for obj in view.deployments if owners.is_exported(obj)}
+    parts = {
+        key: stored
+        for key, stored in record.parts.items()
+        if key in view.marked or f"{stored.namespace}/{PARTS[key].name}" in releases
+    }
+    return record.model_copy(update={"parts": parts} | ({} if view.marked else {"steps": {}, "crds": {}}))
+
+
+def _reworded(assessment: Assessment) -> Assessment:
+    """No later run with more rights will make a check that this one may not."""
+    findings = [
+        Finding(
+            "stop" if each.code == FORBIDDEN else each.level,
+            each.subject,
+            each.message,
+            *map(gitops.reworded, each[3:]),
+        )
+        for each in assessment.findings
+    ]
+    return replace(assessment, findings=findings)
+
+
+def theirs(assessment: Assessment, plan: Plan, view: View) -> Iterator[str]:
+    """The namespaces and CRDs that `up` would leave as they are."""
+    homes = {step.namespace for step in plan.steps if isinstance(step, steps.Namespace)}
+    for metadata in (each["metadata"] for each in view.namespaces):
+        if metadata["name"] in homes and not MANAGED_BY.items() <= metadata.get("labels", {}).items():
+            yield f"Namespace {metadata['name']}"
+    managed = {
+        crd["metadata"]["name"] for crd in view.crds if not (owners.applied_by_us(crd) or owners.is_exported(crd))
+    }
+    for step in (step for step in plan.steps if isinstance(step, steps.Bundle)):
+        names = {crd["metadata"]["name"] for crd in Wanted(step, plan.project, view).crds}
+        leftover = assessment.decisions[step.install.part.key].leftover_crds
+        yield from (f"{CRD} {name}" for name in (names & managed).difference(leftover))

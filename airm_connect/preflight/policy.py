@@ -1,0 +1,76 @@
+"""What the stack's `policy` cannot reach, and the default-deny that would cut our pods off."""
+
+from collections.abc import Iterable, Iterator
+
+from airm_connect.findings.finding import Finding, few
+from airm_connect.kube.manifests import dig, label_of
+from airm_connect.kube.namespaces import MANAGED_BY
+from airm_connect.kube.view import View
+from airm_connect.parts.kit.context import Situation
+from airm_connect.parts.kit.install import Install
+from airm_connect.parts.registry import PARTS
+from airm_connect.plan.forecast import Forecast
+
+_SUBJECT = "Policy"
+
+
+def findings(situation: Situation) -> Iterator[Finding]:
+    policy, view = situation.config.policy, situation.view
+    if policy.is_set:
+        yield from _out_of_reach(situation)
+    if not policy.network_policies and (closed := _closed_namespaces(view, situation.installs)):
+        message = f"NetworkPolicies deny traffic by default in {few(closed, 10)}."
+        fix = "Set policy.networkPolicies to true, unless your own allow the flows in docs/firewall.md."
+        yield Finding("warn", "Network", message, fix)
+
+
+def _out_of_reach(situation: Situation) -> Iterator[Finding]:
+    if theirs := [PARTS[key].title for key, decision in situation.decisions.items() if not decision.ours]:
+        message = f"It does not reach the parts that this stack does not install: {', '.join(theirs)}."
+        yield Finding("skip", _SUBJECT, message, "Their owners have to apply it.")
+    ours = {
+        each["metadata"]["name"]: MANAGED_BY.items() <= each["metadata"].get("labels", {}).items()
+        for each in situation.view.namespaces
+    }
+    homes = {home.namespace for install in situation.installs for home in install.homes}
+    unreached = [
+        *(each.part.makes for each in situation.installs if each.part.makes),
+        *(f"the namespace {name}, which someone else made" for name in sorted(homes) if ours.get(name) is False),
+        *(
+            f"the volume claims of {label_of(obj)}"
+            for each in situation.installs
+            for obj in each.objects
+            if dig(obj, "spec", "volumeClaimTemplates")
+        ),
+        "Helm's records of its releases",
+    ]
+    fix = "Exempt those from an admission policy that demands labels or requests."
+    yield Finding("skip", _SUBJECT, f"It does not reach {'; '.join(unreached)}.", fix)
+
+
+def _closed_namespaces(view: View, installs: Iterable[Install]) -> set[str]:
+    """Those in which a policy isolates every pod in one direction, and none lets everything through."""
+    homes = {
+        namespace
+        for install in installs
+        if install.controller or install.flows
+        for namespace in (install.namespace, *install.part.also_runs_in)
+    }
+    isolated, opened = set(), set()
+    for each in view.network_policies:
+        spec, namespace = each["spec"], each["metadata"]["namespace"]
+        if namespace in homes and not any((spec.get("podSelector") or {}).values()):
+            for direction in spec["policyTypes"]:
+                isolated.add((namespace, direction))
+                if {} in (spec.get(direction.lower()) or ()):
+                    opened.add((namespace, direction))
+    return {namespace for namespace, _ in isolated - opened}
+
+
+def hooks(forecast: Forecast) -> Iterator[Finding]:
+    """Of a chart version that has other hooks than we know, or whose values the stack overrides."""
+    for step in forecast.due_steps:
+        rules, part = step.install.rules, step.install.part
+        if rules and (missed := [label_of(hook) for hook in forecast.hooks(step) if rules.to_object(hook) != hook]):
+            message = f"It does not reach these hooks of {part.title}: {few(missed)}."
+            yield Finding("warn", _SUBJECT, message, f"Give them what they need in components.{part.key}.values.")

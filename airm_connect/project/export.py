@@ -1,0 +1,116 @@
+"""A stack's export: deciding with or without its cluster, and finding it again there. None of it needs a backend."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from airm_connect.charts import contents
+from airm_connect.charts.staging import Staging
+from airm_connect.config.fields import Encrypted
+from airm_connect.config.models import StackConfig
+from airm_connect.delivery.export import folder as folders
+from airm_connect.delivery.export import record, target
+from airm_connect.delivery.export.lock import Lock, Observed, Target
+from airm_connect.delivery.export.stages import Stages
+from airm_connect.errors import ConfigError, ConnectError, Problem, Unreachable
+from airm_connect.kube import identity, marks, versions
+from airm_connect.kube import view as cluster_view
+from airm_connect.kube.api import Api
+from airm_connect.kube.view import View
+from airm_connect.parts.kit import policy
+from airm_connect.parts.kit.record import Record, State
+from airm_connect.parts.registry import PARTS
+from airm_connect.plan import outputs, steps
+from airm_connect.plan.graph import Plan
+from airm_connect.preflight import export as preflight
+from airm_connect.preflight.assessment import Assessment
+from airm_connect.project import git, stacks
+
+
+@dataclass(frozen=True)
+class Export:
+    folder: Path
+    config: StackConfig
+    staging: Staging
+    target: Target
+    earlier: Lock | None
+    view: View | None
+    assessment: Assessment
+
+    @classmethod
+    def decide(cls, project: Path, stack: str, folder: Path, flags: Mapping[str, str | None], *, offline: bool) -> Self:
+        config, earlier = stacks.without_secrets(project, stack, made_by_hand=True), Lock.read(folder)
+        staging = Staging(project, stack.rpartition("/")[2], config)
+        problems = list(preflight.problems(config))
+        if isinstance(config.kubeconfig, Encrypted) and not offline:
+            problems.append(
+                Problem("kubernetes:kubeconfig", "is a secret, which an export cannot read. Use $KUBECONFIG")
+            )
+        if earlier and earlier.stack != staging.stack:
+            problems.append(Problem("DIR", f"holds the export of stack {earlier.stack}. Choose another folder"))
+        if problems:
+            raise ConfigError(problems)
+        where = target.of(flags, earlier.target if earlier else None, git.path_in_repository(folder) or folder.name)
+        previous = earlier.record if earlier else preflight.FIRST
+        if offline:
+            return cls(folder, config, staging, where, earlier, None, preflight.without_cluster(config, previous))
+        try:
+            view = cluster_view.read(api := Api.of(config))
+        except Unreachable as error:
+            raise ConnectError(f"{error}.\nTo export without looking at the cluster, pass --offline.") from None
+        claim = view.marked.get(marks.CLAIM)
+        if claim and claim.owner == marks.EXPORT:  # What has been applied, from this folder or from another.
+            previous = record.read(api).record.model_copy(update={"cluster_uid": previous.cluster_uid})
+        return cls(
+            folder, config, staging, where, earlier, view, preflight.with_cluster(config, previous, view, staging)
+        )
+
+    def render(self) -> tuple[Lock, Stages, folders.Files]:
+        planned = self.assessment.applied_to(self.config)
+        plan, known = planned.plan(self.staging), self.earlier.record.cluster_uid if self.earlier else ""
+        facts = planned.context.facts.model_copy(update={"chart_folder": ""})
+        stored = {"facts": facts, "steps": plan.digests, "clusterUid": self.view.uid if self.view else known}
+        locked = Lock(
+            format=1,
+            stack=self.staging.stack,
+            target=self.target,
+            observed=self._observed(plan),
+            record=Record.model_validate(outputs.describe(planned.context, planned.installs) | stored),
+        )
+        stages = Stages.of(plan, locked.observed)
+        return locked, stages, folders.files(locked, plan, stages, policy.metadata(self.config.policy))
+
+    def _observed(self, plan: Plan) -> Observed:
+        if not self.view:
+            return self.earlier.observed if self.earlier else Observed()
+        charts = (plan.project / step.file for step in plan.steps if isinstance(step, steps.Release))
+        asked = set[str]().union(*map(contents.asked_apis, charts))
+        major, minor, _ = versions.numbers(self.view.version) or (1, 0, 0)
+        return Observed(
+            kubernetes=f"{major}.{minor}.0",
+            apis=tuple(sorted(filter(self.view.serves_any, asked))),
+            theirs=tuple(sorted(preflight.theirs(self.assessment, plan, self.view))),
+        )
+
+
+def applied(project: Path, stack: str, seconds: float) -> tuple[StackConfig, State] | None:
+    """None unless the stack's cluster has an export. Whatever keeps us from telling, Pulumi's route then reports."""
+    claim = None
+    with suppress(ConnectError):
+        config = stacks.without_secrets(project, stack, made_by_hand=True)
+        claim = marks.read(api := Api.of(config, seconds)).get(marks.CLAIM)
+    if not claim or claim.owner != marks.EXPORT:
+        return None
+    identity.require_exportable(claim, stack.rpartition("/")[2])
+    return config, record.read(api)
+
+
+def clean_up(api: Api, seconds: float) -> None:
+    """What `pulumi destroy` does after each uninstall, for the parts that no longer run."""
+    view = cluster_view.read(api)
+    if claim := view.marked.get(marks.CLAIM):
+        raise ConnectError(f"Stack {claim.stack} still has this cluster. Remove its export, or destroy it, first.")
+    for part in (part for part in PARTS.values() if not view.controllers(part.signature)):
+        part.after_uninstall(api, part.namespace or "", seconds)

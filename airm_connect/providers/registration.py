@@ -1,0 +1,128 @@
+"""The cluster's record in AIRM, and the Secret with its credentials.
+
+AIRM shows the secret once and cannot issue another, so both the state and the cluster keep it.
+"""
+
+from datetime import datetime
+
+from pulumi import dynamic
+
+from airm_connect import airm
+from airm_connect.airm import records
+from airm_connect.airm.client import Client, Cluster
+from airm_connect.airm.login import AirmError
+from airm_connect.errors import ConnectError
+from airm_connect.kube import credentials, marks, waiting, workloads
+from airm_connect.kube.api import Api, cluster_uid
+from airm_connect.kube.credentials import Credentials
+from airm_connect.kube.manifests import Json
+from airm_connect.kube.policy import Rules
+from airm_connect.providers.base import ClusterProvider, RepeatableProvider, same_cluster
+from airm_connect.providers.inputs import HeartbeatInputs, RegistrationInputs
+
+
+class RegistrationProvider(ClusterProvider):
+    def create(self, props: Json) -> dynamic.CreateResult:
+        return dynamic.CreateResult("registration", props | _register(RegistrationInputs.of(props), None))
+
+    def update(self, _id: str, olds: Json, news: Json) -> dynamic.UpdateResult:
+        before, inputs = RegistrationInputs.of(olds), RegistrationInputs.of(news)
+        stored, api = Credentials(olds["clusterId"], olds["clusterSecret"]), inputs.api()
+        held = credentials.read(api, inputs.namespace, records.SECRET)
+        if held and held.cluster_id == stored.cluster_id and inputs.kube_api_url == before.kube_api_url:
+            _hand_over(api, inputs, held)  # With no call to AIRM, which may be down.
+            return dynamic.UpdateResult(news | _outputs(api, held))
+        return dynamic.UpdateResult(news | _register(inputs, stored, before.kube_api_url))
+
+    def delete(self, _id: str, props: Json) -> None:
+        inputs = RegistrationInputs.of(props)
+        if inputs.deregister and _is_being_destroyed(api := same_cluster(inputs)):
+            Client(inputs.login).delete(props["clusterId"])
+            api.delete(credentials.path(inputs.namespace, records.SECRET))
+
+
+def _is_being_destroyed(api: Api) -> bool:
+    """An `up` deletes this resource too, when `airm.register` is turned off. Only a destroy unsettles the claim."""
+    claim = marks.read(api).get(marks.CLAIM)
+    return bool(claim and not claim.settled)
+
+
+def _register(inputs: RegistrationInputs, stored: Credentials | None, earlier_url: str = "") -> Json:
+    api, client = inputs.api(), Client(inputs.login)
+    uid, clusters = cluster_uid(api), client.clusters()
+    by_id = {each.id: each for each in clusters}
+    held = credentials.read(api, inputs.namespace, records.SECRET)
+    if held and held.cluster_id not in by_id:
+        raise ConnectError(f"{records.unknown(held.cluster_id, inputs.namespace)}.")
+    in_use = credentials.of_agent(api, inputs.namespace)
+    chosen = next((each for each in (held, stored, in_use) if each and each.cluster_id in by_id), None)
+    if chosen:
+        record = by_id[chosen.cluster_id]
+    else:
+        if obstacle := records.orphaned(clusters, uid, None) or records.name_taken(clusters, inputs.cluster_name, None):
+            raise ConnectError(f"{obstacle}, and run `pulumi up` again.")
+        _hand_over(api, inputs, Credentials("", ""))  # A refusal must come before there is a secret to lose.
+        record = client.create(records.marker(uid))
+        assert record.user_secret
+        chosen = Credentials(record.id, record.user_secret.get_secret_value())
+    _hand_over(api, inputs, chosen)
+    # A URL that someone has set in AIRM stays, unless the stack has its own.
+    ours = inputs.kube_api_url or record.kube_api_url in (records.marker(uid), earlier_url)
+    if ours and record.kube_api_url != (inputs.kube_api_url or None):
+        client.set_kube_api_url(record.id, inputs.kube_api_url or None)
+    if chosen not in (held, in_use):
+        _restart_agent(api, inputs.namespace, record.id)
+    return _outputs(api, chosen)
+
+
+def _outputs(api: Api, given: Credentials) -> Json:
+    return {"clusterId": given.cluster_id, "clusterSecret": given.secret, "clusterUid": cluster_uid(api)}
+
+
+def _hand_over(api: Api, inputs: RegistrationInputs, given: Credentials) -> None:
+    secret = Rules(inputs.metadata).labelled(given.as_secret(inputs.namespace, records.SECRET))
+    api.apply(credentials.path(inputs.namespace, records.SECRET), secret)
+
+
+def _restart_agent(api: Api, namespace: str, cluster_id: str) -> None:
+    if api.metadata(path := credentials.agent_path(namespace)):
+        api.patch(path, workloads.annotating_pods({"airm-connect/cluster-id": cluster_id}))
+
+
+class HeartbeatProvider(RepeatableProvider):
+    """Ends a run by waiting until AIRM has heard from the agent that runs now."""
+
+    not_compared = ("login", "timeoutSeconds")
+
+    def create(self, props: Json) -> dynamic.CreateResult:
+        _wait(HeartbeatInputs.of(props))
+        return dynamic.CreateResult("heartbeat", props)
+
+
+def _wait(inputs: HeartbeatInputs) -> None:
+    client = Client(inputs.login)
+    pods = inputs.api().items(
+        f"/api/v1/namespaces/{inputs.namespace}/pods", labelSelector=f"app={airm.AGENT_DEPLOYMENT}"
+    )
+    started = max((datetime.fromisoformat(pod["metadata"]["creationTimestamp"]) for pod in pods), default=None)
+    for _ in waiting.polls(inputs.timeout_seconds, pause=1):
+        try:
+            obstacle = _unheard(client.clusters(), inputs, started)
+        except AirmError as error:
+            obstacle = str(error)
+        if not obstacle:
+            return
+    raise ConnectError(
+        f"Everything is installed, but AIRM did not call the cluster healthy in {inputs.timeout_seconds} s. {obstacle}."
+    )
+
+
+def _unheard(clusters: list[Cluster], inputs: HeartbeatInputs, started: datetime | None) -> str:
+    record = next((each for each in clusters if each.id == inputs.cluster_id), None)
+    if not record:
+        return records.unknown(inputs.cluster_id, inputs.namespace)
+    heard = record.last_heartbeat_at and (not started or record.last_heartbeat_at >= started)
+    if heard and record.status == "healthy" and record.is_called(inputs.cluster_name):
+        return ""
+    silence = "It has no heartbeat from this agent. `airm-connect verify` looks for the cause"
+    return records.name_taken(clusters, inputs.cluster_name, record.id) or silence

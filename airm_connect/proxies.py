@@ -1,0 +1,36 @@
+"""This machine's proxy for a URL, by Go's rules, so that we go the way that kubectl, Helm and Pulumi go."""
+
+import ipaddress
+import os
+import re
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+
+def for_url(url: str) -> str:
+    """Empty for a direct connection."""
+    split = urlsplit(url)
+    host, port = split.hostname or "", split.port or (443 if split.scheme == "https" else 80)
+    direct = ("localhost", "127.0.0.0/8", "::1", *_variable("NO_PROXY").lower().split(","))
+    if any(_covers(entry.strip(), host, port) for entry in direct):
+        return ""
+    return normalised(_variable(f"{split.scheme.upper()}_PROXY"))
+
+
+def normalised(proxy: str) -> str:
+    """Go has a SOCKS proxy look the name up, which Python's libraries call socks5h."""
+    return re.sub("^socks5:", "socks5h:", proxy) if "://" in proxy or not proxy else f"http://{proxy}"
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(name) or os.environ.get(name.lower(), "")
+
+
+def _covers(entry: str, host: str, port: int) -> bool:
+    with_port = re.fullmatch(r"\[?([^:]*|(?<=\[).*?)\]?:(\d+)", entry)
+    if with_port and int(with_port[2]) != port:
+        return False
+    name = with_port[1] if with_port else entry
+    with suppress(ValueError):
+        return ipaddress.ip_address(host) in ipaddress.ip_network(name, strict=False)
+    return bool(name) and (name in ("*", host) or host.endswith("." + name.removeprefix("*").removeprefix(".")))

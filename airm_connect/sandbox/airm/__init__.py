@@ -1,0 +1,1 @@
+"""A small AIRM. tests/contract holds it to recordings of the real one."""

@@ -1,0 +1,61 @@
+"""Serves the small AIRM on loopback, and feeds it the agents' messages from the real broker."""
+
+import json
+import os
+import sys
+import threading
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl
+
+import pika
+from pika.exceptions import AMQPError
+
+from airm_connect.sandbox import rabbitmq
+from airm_connect.sandbox.airm.api import Airm
+
+TOKEN_PATH = "/realms/airm/protocol/openid-connect/token"
+
+
+def serve(airm: Airm, port: int = 0) -> ThreadingHTTPServer:
+    class Handler(BaseHTTPRequestHandler):
+        def respond(self) -> None:
+            sent = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
+            token = self.headers.get("Authorization", "").removeprefix("Bearer ")
+            status, answer = (
+                airm.grant(dict(parse_qsl(sent)))
+                if self.path == TOKEN_PATH
+                else airm.answer(self.command, self.path, token, json.loads(sent or "null"))
+            )
+            self.send_response(status)
+            self.send_header("Content-Type", "application/json")
+            self.end_headers()
+            self.wfile.write(json.dumps(answer).encode() if answer else b"")
+
+        do_GET = do_POST = do_PUT = do_DELETE = respond
+
+        def log_message(self, format: str, *args: object) -> None:
+            pass
+
+    server = ThreadingHTTPServer(("127.0.0.1", port), Handler)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    return server
+
+
+def consume(airm: Airm, broker: rabbitmq.Broker) -> None:
+    """Until the broker ends."""
+    login = pika.PlainCredentials(*rabbitmq.ADMINISTRATOR)
+    with suppress(AMQPError):
+        channel = pika.BlockingConnection(
+            pika.ConnectionParameters("127.0.0.1", broker.port, rabbitmq.COMMON_VHOST, login)
+        ).channel()
+        for _, properties, body in channel.consume(rabbitmq.COMMON_QUEUE, auto_ack=True):
+            assert properties and body
+            airm.receive(str(properties.user_id), json.loads(body))
+
+
+if __name__ == "__main__":
+    own_port, *ports = map(int, sys.argv[1:])
+    running = Airm(broker := rabbitmq.Broker(*ports), os.environ["PROMETHEUS_URL"])
+    serve(running, own_port)
+    consume(running, broker)
