@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from airm_connect import machine
-from airm_connect.cli import alerts, diff, fleet, init, mirror, preflight, rbac, render, sandbox, verify
+from airm_connect.cli import alerts, diff, export, fleet, init, mirror, preflight, rbac, render, sandbox, verify
 from airm_connect.errors import ConfigError, ConnectError
 
 app = typer.Typer(
@@ -21,6 +21,8 @@ app.command()(diff.diff)
 app.command()(verify.verify)
 app.command()(diff.repair)
 app.command()(render.render)
+app.command()(export.export)
+app.command()(export.clean_up)
 app.command()(mirror.mirror)
 app.command()(rbac.rbac)
 app.command()(alerts.alerts)

@@ -1,0 +1,86 @@
+"""`airm-connect export` and `airm-connect clean-up`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from airm_connect.charts.helm import ASSUMED_KUBERNETES
+from airm_connect.cli import options, preflight
+from airm_connect.config import load
+from airm_connect.delivery.export import folder as folders
+from airm_connect.delivery.export import readme
+from airm_connect.delivery.export.lock import Lock, Tool
+from airm_connect.findings.finding import few
+from airm_connect.kube.api import Api
+from airm_connect.kube.manifests import name_of
+from airm_connect.project import export as exports
+
+
+def export(
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", file_okay=False, resolve_path=True, help="A folder of its own.")
+    ],
+    tool: Annotated[Tool | None, typer.Option("--format", case_sensitive=False, help="What applies it.")] = None,
+    repo: Annotated[str | None, typer.Option(metavar="URL", help="The Git repository that holds the folder.")] = None,
+    source: Annotated[
+        str | None, typer.Option(metavar="[NAMESPACE/]NAME", help="An existing Flux GitRepository, in place of --repo.")
+    ] = None,
+    branch: Annotated[str | None, typer.Option(help="The default is main.")] = None,
+    path: Annotated[
+        str | None, typer.Option(help="The folder's path in the repository. By default Git is asked.")
+    ] = None,
+    namespace: Annotated[str | None, typer.Option(help="Flux's or Argo CD's. The default is the usual one.")] = None,
+    argocd_project: Annotated[str | None, typer.Option(help="The Application's project.")] = None,
+    offline: Annotated[bool, typer.Option("--offline", help="Do not look at the cluster.")] = False,
+    check: Annotated[
+        bool, typer.Option("--check", help="Write nothing, and exit with 1 if it is out of date.")
+    ] = False,
+    stack: options.Stack = None,
+    project: options.Project = Path(),
+) -> None:
+    """Write the stack as plain manifests, for Flux or Argo CD. The folder remembers its options. Needs no backend."""
+    stack = options.chosen_stack(project, stack)
+    if check and not Lock.read(folder):
+        typer.echo(f"{folder} holds no export yet.")
+        raise typer.Exit(1)
+    flags = {"tool": tool, "repo": repo, "source": source, "branch": branch, "path": path, "namespace": namespace}
+    with load.naming_files(project, stack):
+        decided = exports.Export.decide(
+            project, stack, folder, flags | {"argocd_project": argocd_project}, offline=offline or check
+        )
+        if decided.assessment.findings:
+            preflight.print_table(decided.assessment.findings)
+        if decided.assessment.stops:
+            typer.echo("Preflight stopped the export, and nothing was written.")
+            raise typer.Exit(1)
+        locked, stages, files = decided.render()
+    if check:
+        stale = folders.outdated(folder, files, decided.earlier)
+        typer.echo(f"Out of date: {few(stale, 10)}. Export it again." if stale else "It is up to date.")
+        raise typer.Exit(bool(stale))
+    changed = folders.update(folder, files, locked, decided.earlier)
+    if offline:
+        typer.echo(f"Preflight did not run. {_assumed(locked)}")
+    typer.echo(
+        f"{len(changed)} files changed, in {len(stages.held)} steps. Path in the repository: {locked.target.path}"
+    )
+    for secret in (readme.template(*each) for each in stages.supplied):
+        typer.echo(f"Make the Secret {name_of(secret)}, with the keys {', '.join(secret['stringData'])}.")
+    typer.echo(f"Next: {folder / 'README.md'}")
+
+
+def _assumed(locked: Lock) -> str:
+    if locked.record.cluster_uid:
+        return "Assumed: the cluster is as it was when an export last looked at it."
+    return (
+        f"Assumed: Kubernetes {ASSUMED_KUBERNETES}, with none of the parts or their namespaces, and no Kueue queues, "
+        "which Kaiwo would delete. Set `mode: external` for each part that is there."
+    )
+
+
+def clean_up(
+    context: Annotated[str, typer.Option(help="The cluster's kubeconfig context.", autocompletion=options.contexts)],
+) -> None:
+    """After an export is removed, clear the finalizers that its agent left behind, and no others."""
+    exports.clean_up(Api(context), seconds=300)
