@@ -14,11 +14,16 @@ def namespace_object(name: str, pod_security: PodSecurity, metadata: Json | None
     return merge(manifest("v1", "Namespace", name), {"metadata": merge(metadata or {}, {"labels": labels})})
 
 
+def has_our_label(obj: Json) -> bool:
+    labels: Json = obj["metadata"].get("labels", {})
+    return MANAGED_BY.items() <= labels.items()
+
+
 def update(live: Json, wanted: Json) -> Json | None:
     """None for someone else's namespace, which stays as it is. Ours keeps the highest level that a part needs."""
-    labels, levels = live["metadata"].get("labels", {}), get_args(PodSecurity)
-    if not MANAGED_BY.items() <= labels.items():
+    if not has_our_label(live):
         return None
+    labels, levels = live["metadata"]["labels"], get_args(PodSecurity)
     entries = dict(wanted["metadata"]["labels"])
     if labels.get(POD_SECURITY_LABEL) not in levels[: levels.index(entries[POD_SECURITY_LABEL])]:
         del entries[POD_SECURITY_LABEL]

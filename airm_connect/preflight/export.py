@@ -12,7 +12,7 @@ from airm_connect.findings import gitops
 from airm_connect.findings.finding import FORBIDDEN, Finding
 from airm_connect.kube import owners
 from airm_connect.kube.manifests import CRD
-from airm_connect.kube.namespaces import MANAGED_BY
+from airm_connect.kube.namespaces import has_our_label
 from airm_connect.kube.view import View
 from airm_connect.parts.kit.record import Facts, Record
 from airm_connect.parts.registry import EVERY_PART, PARTS
@@ -93,9 +93,9 @@ def _reworded(assessment: Assessment) -> Assessment:
 def theirs(assessment: Assessment, plan: Plan, view: View) -> Iterator[str]:
     """The namespaces and CRDs that `up` would leave as they are."""
     homes = {step.namespace for step in plan.steps if isinstance(step, steps.Namespace)}
-    for metadata in (each["metadata"] for each in view.namespaces):
-        if metadata["name"] in homes and not MANAGED_BY.items() <= metadata.get("labels", {}).items():
-            yield f"Namespace {metadata['name']}"
+    for each in view.namespaces:
+        if (name := each["metadata"]["name"]) in homes and not has_our_label(each):
+            yield f"Namespace {name}"
     managed = {
         crd["metadata"]["name"] for crd in view.crds if not (owners.applied_by_us(crd) or owners.is_exported(crd))
     }

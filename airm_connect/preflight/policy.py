@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from airm_connect.findings.finding import Finding, few
 from airm_connect.kube.manifests import dig, label_of
-from airm_connect.kube.namespaces import MANAGED_BY
+from airm_connect.kube.namespaces import has_our_label
 from airm_connect.kube.view import View
 from airm_connect.parts.kit.context import Situation
 from airm_connect.parts.kit.install import Install
@@ -28,14 +28,11 @@ def _out_of_reach(situation: Situation) -> Iterator[Finding]:
     if theirs := [PARTS[key].title for key, decision in situation.decisions.items() if not decision.ours]:
         message = f"It does not reach the parts that this stack does not install: {', '.join(theirs)}."
         yield Finding("skip", _SUBJECT, message, "Their owners have to apply it.")
-    ours = {
-        each["metadata"]["name"]: MANAGED_BY.items() <= each["metadata"].get("labels", {}).items()
-        for each in situation.view.namespaces
-    }
+    foreign = {each["metadata"]["name"] for each in situation.view.namespaces if not has_our_label(each)}
     homes = {home.namespace for install in situation.installs for home in install.homes}
     unreached = [
         *(each.part.makes for each in situation.installs if each.part.makes),
-        *(f"the namespace {name}, which someone else made" for name in sorted(homes) if ours.get(name) is False),
+        *(f"the namespace {name}, which someone else made" for name in sorted(homes & foreign)),
         *(
             f"the volume claims of {label_of(obj)}"
             for each in situation.installs

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import versions
 from airm_connect.kube.manifests import Json, dig, secrets_in
-from airm_connect.kube.namespaces import MANAGED_BY
+from airm_connect.kube.namespaces import has_our_label
 from airm_connect.kube.owners import owner_of
 from airm_connect.kube.view import View
 from airm_connect.parts.aim_engine.values import AIRM_LABELS
@@ -30,7 +30,7 @@ _ONE_NODE = ("ebs", "pd.csi", "gce-pd", "disk", "rbd", "cinder", "local", "hostp
 
 def their_runtime_config(view: View, our_release: str | None) -> Json | None:
     found = view.get(_RUNTIME_CONFIG) if view.serves("aim.eai.amd.com/*/aimclusterruntimeconfigs") else None
-    if not found or MANAGED_BY.items() <= found["metadata"].get("labels", {}).items():
+    if not found or has_our_label(found):
         return None
     # One that our release made by the stack's values goes with those values, and ours follows it.
     return None if owner_of(found).name == our_release else found
