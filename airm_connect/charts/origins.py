@@ -5,7 +5,9 @@ import json
 import tempfile
 from pathlib import Path
 
-from airm_connect import proxies, tls
+import requests
+
+from airm_connect import proxies, tls, web
 from airm_connect.charts import archives, helm
 from airm_connect.charts.sources import Chart, Source
 from airm_connect.config.fields import readable
@@ -87,10 +89,6 @@ def _pull(arguments: list[str | Path], environments: list[dict[str, str]]) -> No
 
 
 def _get(url: str, site: Site) -> bytes:
-    import requests  # Here, since most runs download nothing and it is slow to load.
-
-    from airm_connect import web
-
     try:
         response = web.session(tls.context(site.chart_mirror_ca)).get(url, timeout=60)
         response.raise_for_status()
