@@ -26,13 +26,11 @@ def our_install(chart):
 
 
 def unknown_keys(values, defaults, prefix=""):
-    """An empty map in the defaults takes any key, and so does a map of labels or annotations."""
+    """An empty map in the defaults takes any key."""
     for key, value in values.items():
-        if key == "podAnnotations":  # cert-manager has it in its schema, with no default.
-            continue
         if key not in defaults:
             yield prefix + key
-        elif isinstance(value, dict) and defaults[key] and not key.lower().endswith(("nodeselector", "annotations")):
+        elif isinstance(value, dict) and defaults[key]:
             yield from unknown_keys(value, defaults[key], f"{prefix}{key}.")
 
 
