@@ -55,3 +55,12 @@ def require_tools(request, *tools):
 def one(objects, kind, name=None):
     [found] = [obj for obj in objects if obj["kind"] == kind and name in (None, obj["metadata"]["name"])]
     return found
+
+
+def found(findings, level, code, *names):
+    """The findings of this level and code that mention each name: an object, a key or a version, never a phrase."""
+    return [
+        finding
+        for finding in findings
+        if (finding.level, finding.code) == (level, code) and all(name in str(finding) for name in names)
+    ]

@@ -44,7 +44,7 @@ def report(project: Path, stack: str, *, destroy: bool = False, probe: bool = Fa
     if probe:
         findings += checks.probe(config)
     if as_json:
-        typer.echo(json.dumps({"findings": [finding._asdict() for finding in findings]}, indent=2))
+        typer.echo(json.dumps({"findings": [finding.as_json() for finding in findings]}, indent=2))
     else:
         print_table(findings)
     return any(finding.level == "stop" for finding in findings)
@@ -52,10 +52,12 @@ def report(project: Path, stack: str, *, destroy: bool = False, probe: bool = Fa
 
 def print_table(findings: list[Finding]) -> None:
     table = Table("", Column("Check", overflow="fold"), Column("Finding", overflow="fold"), box=box.SIMPLE_HEAD)
-    for level, subject, message, fix, change in findings:
-        advice = f"\nFix: {fix}{' see below.' if change else ''}" if fix else ""
+    for finding in findings:
+        advice = f"\nFix: {finding.fix}{' see below.' if finding.change else ''}" if finding.fix else ""
         # Text, so that rich reads no markup into what the cluster says.
-        table.add_row(Text(level, options.COLOURS[level]), Text(subject), Text(message + advice))
+        table.add_row(
+            Text(finding.level, options.COLOURS[finding.level]), Text(finding.subject), Text(finding.message + advice)
+        )
     Console().print(table)
     for finding in findings:
         if finding.change:

@@ -11,7 +11,7 @@ from airm_connect.config.base import Model
 from airm_connect.config.gpu import DEFAULT_GPU, Gpu
 from airm_connect.config.metrics import Metrics, MetricsSecrets
 from airm_connect.config.secret_store import AwsKeys, SecretStore
-from airm_connect.config.settings import AMQP_PORT, DEFAULTS, Inference, PartSettings, Site
+from airm_connect.config.settings import AMQP_PORT, DEFAULTS, Inference, PartSettings, Site, Waiver
 from airm_connect.parts.kit.part import Part
 from airm_connect.parts.registry import PARTS
 
@@ -60,8 +60,8 @@ class StackConfig(AirmSecrets, MetricsSecrets, AwsKeys, Site):
     gpu: Gpu = DEFAULT_GPU
     inference: Inference = Inference()
     components: Components = Components()
-    accept: Annotated[tuple[fields.Consent, ...], fields.LISTED] = ()
-    """The tokens of the losses that you agree to, as preflight prints them. An unused one is ignored."""
+    waive: Annotated[tuple[Annotated[Waiver, fields.ANY_CASE], ...], fields.LISTED] = ()
+    """The checks that `verify` may leave unmade and still exit with 0: `store` and `airm`."""
     organization: (
         Annotated[str, fields.matching(r"\w[\w.-]*", "must be an organisation's name, with no slash")] | None
     ) = None

@@ -10,6 +10,7 @@ from airm_connect.config.patches import Patch
 from airm_connect.config.policy import Policy
 
 AMQP_PORT = 5672
+Waiver = Literal["store", "airm"]
 
 
 class PartSettings(Model):
@@ -74,6 +75,8 @@ class Site(Model):
     image_mirror_password: fields.Password | None = None
     """Its password, as a secret."""
     policy: Policy = Policy()
+    accept: Annotated[tuple[fields.Consent, ...], fields.LISTED] = ()
+    """The tokens of the losses that you agree to, as preflight prints them. An unused one is ignored."""
 
     @property
     def has_proxy(self) -> bool:

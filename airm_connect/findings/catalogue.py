@@ -202,15 +202,15 @@ KINDS = {
 
 def fault(code: str, evidence: str, follows: tuple[str, ...] = ()) -> Finding:
     """Whoever runs the check fills in the subject."""
-    return Finding(KINDS[code].level, "", evidence, KINDS[code].fix).tied(code, follows)
+    return Finding(KINDS[code].level, "", evidence, KINDS[code].fix, code=code, follows=follows)
 
 
 def passed(evidence: str) -> Finding:
-    return Finding("ok", "", evidence).tied("pass")
+    return Finding("ok", "", evidence, code="pass")
 
 
 def skipped(reason: str, follows: tuple[str, ...] = ()) -> Finding:
-    return Finding("skip", "", reason).tied("skip", follows)
+    return Finding("skip", "", reason, code="skip", follows=follows)
 
 
 def markdown() -> str:

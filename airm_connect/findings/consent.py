@@ -1,52 +1,99 @@
-"""No loss without consent: whatever would delete or overwrite what this stack did not write needs its token."""
+"""No harm without consent: whatever would end work, lose something or cut the cluster off needs its token."""
 
 import hashlib
 import json
 import shlex
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from airm_connect.findings.finding import Finding
 
+HARMS = {
+    "queue": "Kaiwo deletes or overwrites queues that are not AIRM's.",
+    "overwrite": "Fields or Helm values that the site has set are overwritten.",
+    "helm-upgrade": "Someone's `helm upgrade` is undone.",
+    "rename": "The cluster gets another name in AIRM, and loses its metric history.",
+    "cluster-id": "The agent connects as another cluster, away from its projects.",
+    "broker": "The agent connects to another broker.",
+    "driver": "The GPU Operator stops managing a driver that stays loaded.",
+    "drain": "A change of driver drains or reboots nodes, or reloads the driver under running work.",
+    "pool": "Nodes leave a DeviceConfig, and lose its device plugin, exporter or driver.",
+    "partition": "A partition profile that nodes use changes, which partitions their GPUs again.",
+    "mixed": "GPUs get resource names that AIRM does not count.",
+    "toleration": "The device plugin leaves nodes whose taint it no longer tolerates.",
+    "one-way": "An upgrade stores objects in a form that the earlier version cannot read.",
+    "downgrade": "A part goes to an older version, CRDs included.",
+    "retention": "The built-in store deletes its older samples.",
+    "store": "The built-in store goes, and AIRM can no longer read its samples.",
+    "gpu-work": "A removal takes the GPUs, or a controller, from running work.",
+    "unload": "A removal unloads a driver that the GPU Operator manages.",
+    "dependants": "Something that stays depends on a part that is removed.",
+    "unchecked": "An offline export makes a change that only the cluster could show to be harmless.",
+}
+"""The code of each finding that a token accepts. A token starts with its code."""
+
+_ONE_TOKEN_A_LOSS = ("queue", "overwrite", "driver", "pool")
+"""The codes for which stack files of release 0.3.0 hold a token for each object."""
+
 
 class Loss(NamedTuple):
     what: str
-    """For people, such as `ClusterQueue research`."""
+    """The object and what it loses, for people, such as `ClusterQueue research`."""
     uid: str
     change: str
-    """What happens to the object. It must be the same from a preview to its `up`, and hold no secret."""
+    """The old and the new value. The text must be the same from a preview to its `up`, and hold no secret."""
+    lost: Collection[str] = ()
+    """The nodes, projects or fields that the change reaches, so that the token covers no others. Never pods."""
 
 
 class Harm(NamedTuple):
     code: str
     subject: str
     message: str
-    """The list of losses follows it."""
+    """The start of a sentence, which the list of losses ends."""
     fix: str
     losses: tuple[Loss, ...]
     commands: str = ""
-    """What goes with the fix."""
+    """The commands that go with the fix."""
 
-    def token(self, loss: Loss, cluster_uid: str) -> str:
-        """It starts with the code, so that a reviewer knows what it is for and YAML never reads it as a number."""
-        digest = hashlib.sha256(json.dumps([self.code, cluster_uid, loss.uid, loss.change]).encode())
-        return f"{self.code}-{digest.hexdigest()[:12]}"
+    def token(self, cluster_uid: str) -> str:
+        described = sorted((loss.uid, loss.change, *sorted(loss.lost)) for loss in self.losses)
+        return _token(self.code, cluster_uid, [text for loss in described for text in loss])
+
+    def is_accepted(self, accepted: Collection[str], cluster_uid: str) -> bool:
+        by_loss = (_token(self.code, cluster_uid, [loss.uid, loss.change]) for loss in self.losses)
+        return self.token(cluster_uid) in accepted or (
+            self.code in _ONE_TOKEN_A_LOSS and all(token in accepted for token in by_loss)
+        )
 
 
-def settle(results: Iterable[Finding | Harm], accepted: Collection[str], cluster_uid: str, stack: str) -> list[Finding]:
-    """Each harm becomes a warning for what the stack accepts, and a stop for the rest."""
+def _token(code: str, cluster_uid: str, texts: Sequence[str]) -> str:
+    """Start with the code, so that a reviewer knows what the token is for and YAML never reads a number."""
+    return f"{code}-{hashlib.sha256(json.dumps([code, cluster_uid, *texts]).encode()).hexdigest()[:12]}"
+
+
+Request = Callable[[Sequence[str]], str]
+"""A function that spells how a user gives these tokens on one route."""
+
+
+def in_stack(stack: str) -> Request:
+    return lambda tokens: shlex.join(["pulumi", "config", "set", "accept", ",".join(tokens), "--stack", stack])
+
+
+def settle(
+    results: Iterable[Finding | Harm], accepted: Collection[str], cluster_uid: str, request: Request
+) -> list[Finding]:
+    """Turn each harm into a warning if it is accepted, and otherwise into a stop with the command that accepts all."""
     results = list(results)
-    harms = [each for each in results if isinstance(each, Harm)]
-    tokens = sorted({harm.token(loss, cluster_uid) for harm in harms for loss in harm.losses})
-    command = shlex.join(["pulumi", "config", "set", "accept", ",".join(tokens), "--stack", stack])
-    findings = [each for each in results if isinstance(each, Finding)]
+    harms = [result for result in results if isinstance(result, Harm)]
+    command = request(sorted({harm.token(cluster_uid) for harm in harms}))
+    findings = [result for result in results if isinstance(result, Finding)]
     for harm in harms:
-        given = [loss.what for loss in harm.losses if harm.token(loss, cluster_uid) in accepted]
-        asked = [loss.what for loss in harm.losses if harm.token(loss, cluster_uid) not in accepted]
-        if given:
-            findings.append(Finding("warn", harm.subject, f"Accepted: {harm.message}: {', '.join(given)}."))
-        if asked:
-            fix = f"{harm.fix} To go on, accept the loss with the last of these commands:"
-            change = "\n".join(filter(None, (harm.commands, command)))
-            findings.append(Finding("stop", harm.subject, f"{harm.message}: {', '.join(asked)}.", fix, change))
+        message, token = f"{harm.message}: {', '.join(loss.what for loss in harm.losses)}.", harm.token(cluster_uid)
+        if harm.is_accepted(accepted, cluster_uid):
+            findings.append(Finding("warn", harm.subject, f"Accepted: {message}", code=harm.code, token=token))
+            continue
+        fix = f"{harm.fix} To go on, accept the loss{' with the last of these commands' if harm.commands else ''}:"
+        change = "\n".join(filter(None, (harm.commands, command)))
+        findings.append(Finding("stop", harm.subject, message, fix, change, code=harm.code, token=token))
     return findings

@@ -73,7 +73,7 @@ def _reused(view: View, namespace: str) -> Iterator[Finding]:
     config_map = view.fetch("configmaps", namespace, _CONFIG)
     if not config_map:
         needs = "Check that its mode is Standard, and that it sets no default limits."
-        yield Finding("warn", PART.title, "Its config could not be read.", needs)
+        yield Finding("warn", PART.title, "Its config could not be read.", needs, code="config-unread")
         return
     gaps, data = _corrections(config_map)
     if gaps:
@@ -84,6 +84,7 @@ def _reused(view: View, namespace: str) -> Iterator[Finding]:
             f"No model will run: {', and '.join(gaps)}.",
             "Have its owner make this change, which applies to all its users:",
             advice.edit("ConfigMap", config_map, patch, "/data", PART.name),
+            code="kserve-config",
         )
 
 

@@ -99,7 +99,7 @@ def findings(tried: Iterable[Trial], redactor: Redactor) -> Iterator[Finding]:
         message = "The API server refuses " + "; and ".join(each.rstrip(".") for each in refused[:3]) + f".{more}"
         keys = f"`policy`, components.{part.key}.values or .patches" if part.from_upstream else "`policy`"
         fix = f"Have the cluster's policy allow it, or meet it with the key {keys}."
-        yield obstacle(part.title, redactor.text(message), fix, stands=stands)
+        yield obstacle(part.title, redactor.text(message), fix, stands=stands, code="admission")
 
 
 def of_marks(forecast: Forecast, metadata: Json) -> Iterator[Finding]:
@@ -111,7 +111,9 @@ def of_marks(forecast: Forecast, metadata: Json) -> Iterator[Finding]:
     obj = merge(obj, {"metadata": metadata})
     if refusal := forecast.server.compare(obj, forecast.server.find(obj)).answer.refusal:
         message = f"The API server refuses {label_of(obj)}, which records what this stack owns: {refusal.rstrip('.')}."
-        yield Finding("stop", "Cluster", message, "Have the cluster's policy allow that one object.")
+        yield Finding(
+            "stop", "Cluster", message, "Have the cluster's policy allow that one object.", code="marks-refused"
+        )
 
 
 def not_yet(tried: Sequence[Trial], redactor: Redactor) -> Iterator[Finding]:
@@ -119,7 +121,13 @@ def not_yet(tried: Sequence[Trial], redactor: Redactor) -> Iterator[Finding]:
         reasons = redactor.text(few({trial.unchecked for trial in waiting_trials}))
         parts = ", ".join(dict.fromkeys(trial.step.install.part.title for trial in waiting_trials))
         message = f"Not checked yet: {len(waiting_trials)} of {len(tried)} objects, of {parts}. Causes: {reasons}."
-        yield Finding("skip", "Admission", message, "`pulumi up` tries each part's before it installs that part.")
+        yield Finding(
+            "skip",
+            "Admission",
+            message,
+            "`pulumi up` tries each part's before it installs that part.",
+            code="admission-deferred",
+        )
 
 
 def deferred(tried: Iterable[Trial], server: Server, redactor: Redactor) -> Deferred:
@@ -147,7 +155,12 @@ def _again(tried: list[Trial], stale: Server, redactor: Redactor) -> list[Findin
 
     tried = side_by_side(retried, tried)
     unchecked = (
-        Finding("skip", each.step.install.part.title, f"Not checked: {label_of(each.outcome.wanted)}, since {reason}.")
+        Finding(
+            "skip",
+            each.step.install.part.title,
+            f"Not checked: {label_of(each.outcome.wanted)}, since {reason}.",
+            code="admission-unchecked",
+        )
         for each in tried
         if (reason := redactor.text(each.unchecked))
     )

@@ -34,6 +34,7 @@ def _findings(install: Install, chart: Path, kubernetes: str) -> Iterator[Findin
             part.title,
             f"{install.version} needs Kubernetes {oldest}, and the cluster runs {kubernetes}.",
             f"Upgrade the cluster, or lower components.{part.key}.version.",
+            code="kubernetes-version",
         )
     if mirror and (
         public := sorted(image for image in images.named_in(contents.hooks(chart, install)) if not mirror.holds(image))
@@ -43,6 +44,7 @@ def _findings(install: Install, chart: Path, kubernetes: str) -> Iterator[Findin
             part.title,
             f"imageMirror does not reach its hooks' images {', '.join(public)}.",
             f"Set them in components.{part.key}.values, or give the nodes' container runtime a mirror for them.",
+            code="hook-images",
         )
 
 
@@ -86,6 +88,7 @@ def _name_clashes(install: Install, objects: list[Json], view: View, *, adopts: 
             + ".",
             "Have their owner rename them or, if nothing uses them any more, run:",
             "kubectl delete " + " ".join(f"{kind.lower()}/{live['metadata']['name']}" for kind, live in clashes),
+            code="name-clash",
         )
 
 
@@ -103,4 +106,5 @@ def _unserved_kinds(forecast: Forecast) -> Iterator[Finding]:
             part.title,
             f"It makes a {kind} ({api}), which the cluster does not serve and this stack does not install.",
             f"Install what serves it, or switch it off in components.{part.key}.values.",
+            code="kind-unserved",
         )

@@ -27,22 +27,26 @@ def stored_versions(part: Part, version: str, running: str, pairs: Iterable[tupl
         else:
             remove.append((entry, _removing(name)))
 
-    def stop(entries: Iterable[str], fix: str, commands: Iterable[str] = ()) -> Finding:
+    def stop(entries: Iterable[str], fix: str, commands: Iterable[str] = (), *, code: str) -> Finding:
         message = f"{version} cannot read objects that are stored as {', '.join(entries)}."
-        return Finding("stop", part.title, message, fix, "\n".join(commands))
+        return Finding("stop", part.title, message, fix, "\n".join(commands), code=code)
 
     key = f"components.{part.key}.version"
     if ahead:
         newer = next((each for each in (running, *part.versions) if versions.older(version, each)), None)
-        yield stop(ahead, f"A newer version has been installed here. Set {key} to {newer or 'that version'}.")
+        yield stop(
+            ahead,
+            f"A newer version has been installed here. Set {key} to {newer or 'that version'}.",
+            code="stored-version-newer",
+        )
     if rewrite:
         entries, commands = zip(*rewrite, strict=True)
-        yield stop(entries, "Store them again in the current version:", commands)
+        yield stop(entries, "Store them again in the current version:", commands, code="stored-version-old")
     if remove:
         entries, commands = zip(*remove, strict=True)
         stay = f"Set {key} to {running}. Or" if running and running != version else "To go on,"
         fix = f"{stay} save the objects and delete their CRD; after the run, apply them in the new API version:"
-        yield stop(entries, fix, commands)
+        yield stop(entries, fix, commands, code="stored-version-gone")
 
 
 def _rank(api_version: str) -> tuple[int, int, int]:

@@ -26,7 +26,9 @@ def without_cluster(part: Part, settings: PartSettings, stored: StoredPart) -> t
         decision, findings = _keep(part, settings, stored.version, stored.namespace, may_leave=stored.retain)
         if decision.ours and versions.older(stored.version, decision.version):
             message = f"Upgrade from {stored.version} to {decision.version}."
-            findings.append(Finding("warn", part.title, message, "Not checked: what restarts, and the way back."))
+            findings.append(
+                Finding("warn", part.title, message, "Not checked: what restarts, and the way back.", code="upgrade")
+            )
         return decision, findings
     if settings.mode == "auto" and not settings.adopt and stored.owner != EXTERNAL:
         return Decision(stored.owner, stored.version, stored.namespace), []
@@ -40,20 +42,25 @@ def _keep(
     key, decision = f"components.{part.key}", as_configured(part, settings)
     findings = []
 
-    def stop(message: str, fix: str) -> None:
-        findings.append(Finding("stop", part.title, message, fix))
+    def stop(message: str, fix: str, *, code: str) -> None:
+        findings.append(Finding("stop", part.title, message, fix, code=code))
 
     if not decision.ours:
         if not may_leave and part.controller:
             stop(
                 "This stack installed it, so `mode: external` would uninstall it.",
                 f"To hand it over, remove the mode, set {key}.retain to true and run `pulumi up`; then set the mode.",
+                code="would-uninstall",
             )
     elif decision.namespace != namespace:
-        stop(f"It runs in {namespace}, and a release cannot move.", f"Set {key}.namespace to {namespace}.")
+        stop(
+            f"It runs in {namespace}, and a release cannot move.",
+            f"Set {key}.namespace to {namespace}.",
+            code="namespace-moved",
+        )
     elif versions.older(decision.version, installed):
         message = f"It goes down from {installed} to {decision.version}, CRDs included."
-        findings.append(Finding("warn", part.title, message, f"Check {key}.version."))
+        findings.append(Finding("warn", part.title, message, f"Check {key}.version.", code="downgrade"))
     return decision, findings
 
 
@@ -74,7 +81,7 @@ class Decider:
     def decide(self) -> Decision:
         decision = self._decide()
         for name in self.site_subcharts if decision.ours else ():
-            self._ok(f"The site runs its own {name}, so the chart's is left out.")
+            self._ok(f"The site runs its own {name}, so the chart's is left out.", code="site-subchart")
         return decision
 
     def _decide(self) -> Decision:
@@ -113,14 +120,14 @@ class Decider:
             return self.view.controllers(self.part.signature)
         return [crd for crd in self.view.crds_of(self.part.signature) if not (applied_by_us(crd) or is_exported(crd))]
 
-    def _ok(self, message: str) -> None:
-        self.findings.append(Finding("ok", self.part.title, message))
+    def _ok(self, message: str, *, code: str) -> None:
+        self.findings.append(Finding("ok", self.part.title, message, code=code))
 
-    def _warn(self, message: str, fix: str) -> None:
-        self.findings.append(Finding("warn", self.part.title, message, fix))
+    def _warn(self, message: str, fix: str, *, code: str) -> None:
+        self.findings.append(Finding("warn", self.part.title, message, fix, code=code))
 
-    def _stop(self, message: str, fix: str) -> None:
-        self.findings.append(Finding("stop", self.part.title, message, fix))
+    def _stop(self, message: str, fix: str, *, code: str) -> None:
+        self.findings.append(Finding("stop", self.part.title, message, fix, code=code))
 
     def _ours(self) -> Decision:
         mark = self.view.marked.get(self.part.key)
@@ -134,25 +141,31 @@ class Decider:
         self.findings += findings
         if abandoned:
             outcome = "leaves it as it is" if mark and mark.retain else "removes it"
-            self._warn(f"Its first install never finished, and this run {outcome}.", "Then install it yourself.")
+            self._warn(
+                f"Its first install never finished, and this run {outcome}.",
+                "Then install it yourself.",
+                code="install-abandoned",
+            )
             return Decision(EXTERNAL)
         if not decision.ours:
             return self._external()
         before = self.stored.version or decision.version
         going = "" if before == decision.version else f", and going to {decision.version}"
-        self._ok(f"This stack's, at {before}{going}.")
+        self._ok(f"This stack's, at {before}{going}.", code="ours")
         if unavailable := self._unavailable():
-            self._warn(f"It has no available pod in {unavailable}.", "See `kubectl describe pods` there.")
+            self._warn(
+                f"It has no available pod in {unavailable}.", "See `kubectl describe pods` there.", code="pod-down"
+            )
         if self.exported:
             return self._with_crds(decision)
         unsettled = self.reclaiming or mark is None or not mark.settled
         release = self._release
         if isinstance(self.part.controller, Chart) and not release:
             if not unsettled:
-                self._warn("Its Helm release is gone.", "`pulumi up` installs it again.")
+                self._warn("Its Helm release is gone.", "`pulumi up` installs it again.", code="release-gone")
             return self._with_crds(replace(decision, resume="reinstall"))
         if release and release.status != "deployed":
-            self._warn(f"Helm calls its release {release.status}.", "`pulumi up` resumes it.")
+            self._warn(f"Helm calls its release {release.status}.", "`pulumi up` resumes it.", code="release-failed")
             unsettled = True
         if unsettled:
             return self._with_crds(replace(decision, resume="retry"))
@@ -169,9 +182,11 @@ class Decider:
 
     def _external(self) -> Decision:
         if self._evidence or (not self.part.controller and not self._missing_apis()):
-            self._ok("External.")
+            self._ok("External.", code="external")
             return replace(self._found(), owner=EXTERNAL) if self._evidence else Decision(EXTERNAL)
-        self._warn("It is external, and was not found.", f"Install it, or remove {self._key}.mode.")
+        self._warn(
+            "It is external, and was not found.", f"Install it, or remove {self._key}.mode.", code="external-missing"
+        )
         return Decision(EXTERNAL)
 
     def _absent(self) -> Decision:
@@ -179,6 +194,7 @@ class Decider:
             self._stop(
                 f"It seems to run, since {sign}, but no Deployment could be tied to that.",
                 f"If it does, set {self._key}.mode to external. If not, delete that object.",
+                code="signs-of-life",
             )
             return self._wanted
         if release := self._release:
@@ -187,10 +203,13 @@ class Decider:
             self._stop(
                 f"Helm release {release.id} is {release.status}, runs no controller, and is not this stack's.",
                 f"Run `helm uninstall {release.name} -n {release.namespace} --no-hooks`, or set {self._key}.adopt.",
+                code="release-in-the-way",
             )
         decision = self._with_crds(self._wanted)
         leftovers = len(decision.leftover_crds)
-        self._ok(f"Install {decision.version}" + (f", over {leftovers} leftover CRDs." if leftovers else "."))
+        self._ok(
+            f"Install {decision.version}" + (f", over {leftovers} leftover CRDs." if leftovers else "."), code="install"
+        )
         return decision
 
     def _signs_of_life(self) -> Iterator[str]:
@@ -210,19 +229,22 @@ class Decider:
             self._stop(
                 f"{where} cannot be adopted: {obstacle}.",
                 f"Remove {self._key}.adopt to reuse it, or set {self._key}.namespace if only that differs.",
+                code="unadoptable",
             )
         elif self.settings.mode == "install":
             self._stop(
                 f"{where} is there already, from {found.owner}.",
                 f"Remove {self._key}.mode to reuse it, or set {self._key}.adopt.",
+                code="already-installed",
             )
         elif faults := list(self._faults(found)):
             self._stop(
                 f"{where} belongs to {found.owner} and cannot be reused: {'; '.join(faults)}.",
                 f"Have its owner repair, upgrade or remove it. `{self._key}.mode: external` goes on regardless.",
+                code="unusable",
             )
         else:
-            self._ok(f"Reuse {where}, from {found.owner}.")
+            self._ok(f"Reuse {where}, from {found.owner}.", code="reuse")
             self._advise_on_reuse(found)
         return found
 
@@ -249,6 +271,7 @@ class Decider:
             self._warn(
                 f"Version {found.version or 'unknown'} has not been qualified.",
                 f"Those that have: {qualified}.",
+                code="unqualified",
             )
         # `init` writes the default version into every stack, so that alone says nothing.
         if (
@@ -259,6 +282,7 @@ class Decider:
             self._warn(
                 "It is reused, so its version, values and patches in this stack have no effect on it.",
                 f"Remove them, or set {self._key}.adopt.",
+                code="no-effect",
             )
         release = self.view.helm.get(owner_of(self._evidence[0]).name)
         if release and release.status != "deployed":
@@ -266,6 +290,7 @@ class Decider:
                 f"Helm calls release {release.id} {release.status}.",
                 "Unless an operation is under way, its owner should run "
                 f"`helm rollback {release.name} -n {release.namespace}`.",
+                code="release-failed",
             )
 
     def obstacle_to_adoption(self) -> str:
@@ -284,7 +309,7 @@ class Decider:
         return bool(release and self.part.crds and not self.view.installed(release).objects)
 
     def _adopt(self, what: str) -> Decision:
-        self._ok(f"Adopt {what}.")
+        self._ok(f"Adopt {what}.", code="adopt")
         return self._with_crds(replace(self._wanted, resume="retry"))
 
     @cached_property
@@ -294,7 +319,9 @@ class Decider:
 
     def _with_crds(self, decision: Decision) -> Decision:
         for release in self._crd_releases:
-            self._ok(f"Adopt the CRDs of Helm release {release}, which Helm will then no longer list.")
+            self._ok(
+                f"Adopt the CRDs of Helm release {release}, which Helm will then no longer list.", code="adopt-crds"
+            )
         return replace(decision, leftover_crds=self._leftover_crds(), crd_releases=self._crd_releases)
 
     def _missing_apis(self) -> str:
@@ -329,8 +356,14 @@ class Decider:
         if managers and not (switch and dig(self.settings.values, *switch.split(".")) is False):
             message = f"Its CRDs belong to {' and '.join(sorted(managers))}."
             if self.part.crds and not self._missing_apis():
-                self._warn(message, "They stay as they are: have their owner keep them at this version.")
+                self._warn(
+                    message, "They stay as they are: have their owner keep them at this version.", code="foreign-crds"
+                )
             else:
                 or_else = f", or set {self._key}.values.{switch} to false" if switch else ""
-                self._stop(message, f"Have that owner install the whole part or release the CRDs{or_else}.")
+                self._stop(
+                    message,
+                    f"Have that owner install the whole part or release the CRDs{or_else}.",
+                    code="foreign-crds",
+                )
         return tuple(leftovers)

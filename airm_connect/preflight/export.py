@@ -9,7 +9,7 @@ from airm_connect.charts.staging import Staging
 from airm_connect.config.models import StackConfig
 from airm_connect.errors import ConnectError, Problem
 from airm_connect.findings import gitops
-from airm_connect.findings.finding import FORBIDDEN, Finding
+from airm_connect.findings.finding import FORBIDDEN
 from airm_connect.kube import owners
 from airm_connect.kube.manifests import CRD
 from airm_connect.kube.namespaces import has_our_label
@@ -61,7 +61,7 @@ def without_cluster(config: StackConfig, record: Record) -> Assessment:
         return assessment
     # The earlier decisions were only assumed, so the stack may be correcting them.
     fix = "That holds only if this folder has been applied."
-    warnings = [each._replace(level="warn", fix=f"{fix} {each.fix}") for each in assessment.stops]
+    warnings = [replace(each, level="warn", fix=f"{fix} {each.fix}") for each in assessment.stops]
     return replace(assessment, findings=[*(each for each in assessment.findings if each.level != "stop"), *warnings])
 
 
@@ -79,11 +79,11 @@ def _as_applied(record: Record, view: View) -> Record:
 def _reworded(assessment: Assessment) -> Assessment:
     """No later run with more rights will make a check that this one may not."""
     findings = [
-        Finding(
-            "stop" if each.code == FORBIDDEN else each.level,
-            each.subject,
-            each.message,
-            *map(gitops.reworded, each[3:]),
+        replace(
+            each,
+            level="stop" if each.code == FORBIDDEN else each.level,
+            fix=gitops.reworded(each.fix),
+            change=gitops.reworded(each.change),
         )
         for each in assessment.findings
     ]

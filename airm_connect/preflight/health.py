@@ -25,9 +25,15 @@ _CLUSTER_WIDE = {"customresourcedefinitions", "apiservices", "clusterroles", "cl
 
 def kubernetes(view: View) -> Iterator[Finding]:
     if versions.older(view.version, OLDEST_KUBERNETES):
-        yield Finding("stop", "Kubernetes", f"It is {view.version}.", f"Upgrade to {OLDEST_KUBERNETES} or later.")
+        yield Finding(
+            "stop",
+            "Kubernetes",
+            f"It is {view.version}.",
+            f"Upgrade to {OLDEST_KUBERNETES} or later.",
+            code="kubernetes-version",
+        )
     else:
-        yield Finding("ok", "Kubernetes", f"{view.version}, cluster {view.uid}.")
+        yield Finding("ok", "Kubernetes", f"{view.version}, cluster {view.uid}.", code="kubernetes")
 
 
 def openshift(view: View, *, installs_more: bool) -> Iterator[Finding]:
@@ -38,13 +44,14 @@ def openshift(view: View, *, installs_more: bool) -> Iterator[Finding]:
             "SecurityContextConstraints refuse the fixed user ids of Kaiwo's pods and the forwarder's.",
             "Connect this cluster by hand, and check it with `airm-connect verify --context`.",
             stands=not installs_more,
+            code="openshift",
         )
 
 
 def unread(view: View) -> Iterator[Finding]:
     if view.unread:
         message = f"Not checked: whatever takes a list of {', '.join(view.unread)}, such as parts with renamed images."
-        yield Finding("warn", "Permissions", message, "Allow these credentials to list them.")
+        yield Finding("warn", "Permissions", message, "Allow these credentials to list them.", code="lists-unread")
 
 
 def dead_api_services(view: View) -> Iterator[tuple[Json, str]]:
@@ -58,7 +65,7 @@ def dead_api_services(view: View) -> Iterator[tuple[Json, str]]:
 def api_services(view: View) -> Iterator[Finding]:
     for service, reason in dead_api_services(view):
         message = f"{service['metadata']['name']} is down ({reason}), so no namespace can finish deleting."
-        yield Finding("warn", "API services", message, "Repair or delete it.")
+        yield Finding("warn", "API services", message, "Repair or delete it.", code="api-service-down")
 
 
 def dead_webhooks(view: View, ours: Collection[str], repairable: Collection[str]) -> Iterator[Finding]:
@@ -76,6 +83,7 @@ def dead_webhooks(view: View, ours: Collection[str], repairable: Collection[str]
             "Webhooks",
             f"{name} fails closed on objects that we create, and its Service {namespace}/{service} has no ready pod.",
             f"Repair that pod or, if its product is gone, run `kubectl delete {resource} {name}`.",
+            code="webhook-down",
         )
 
 

@@ -14,7 +14,7 @@ _FIX = "`pulumi up` needs the role that `airm-connect rbac --for up` prints."
 def read_only(view: View, *, previewing: bool) -> Iterator[Finding]:
     if view.denied:
         message = f"These credentials may not {', '.join(view.denied)}, so nothing is tried as a dry run."
-        yield Finding("warn" if previewing else "stop", "Permissions", message, _FIX)
+        yield Finding("warn" if previewing else "stop", "Permissions", message, _FIX, code="read-only")
 
 
 def for_steps(forecast: Forecast, *, previewing: bool) -> Iterator[Finding]:
@@ -28,5 +28,9 @@ def for_steps(forecast: Forecast, *, previewing: bool) -> Iterator[Finding]:
     granted = side_by_side(lambda right: right.granted(api), needed)
     if lacking := [str(right) for right, has in zip(needed, granted, strict=True) if not has]:
         yield Finding(
-            "warn" if previewing else "stop", "Permissions", f"These credentials may not {few(lacking, 8)}.", _FIX
+            "warn" if previewing else "stop",
+            "Permissions",
+            f"These credentials may not {few(lacking, 8)}.",
+            _FIX,
+            code="rights-missing",
         )

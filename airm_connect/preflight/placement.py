@@ -25,7 +25,7 @@ def findings(tried: Iterable[Trial], view: View) -> Iterator[Finding]:
     for (part, cause, starts), labels in homeless.items():
         message = f"No node could run {few(labels)}: {cause}." + (" An autoscaler may add one." if scales else "")
         fix = "Add a node without that, or say where controllers run in policy.nodeSelector and policy.tolerations."
-        yield obstacle(part.title, message, fix, stands=scales or not starts)
+        yield obstacle(part.title, message, fix, stands=scales or not starts, code="no-node")
 
 
 def _has_autoscaler(view: View) -> bool:

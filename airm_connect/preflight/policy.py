@@ -21,13 +21,13 @@ def findings(situation: Situation) -> Iterator[Finding]:
     if not policy.network_policies and (closed := _closed_namespaces(view, situation.installs)):
         message = f"NetworkPolicies deny traffic by default in {few(closed, 10)}."
         fix = "Set policy.networkPolicies to true, unless your own allow the flows in docs/firewall.md."
-        yield Finding("warn", "Network", message, fix)
+        yield Finding("warn", "Network", message, fix, code="default-deny")
 
 
 def _out_of_reach(situation: Situation) -> Iterator[Finding]:
     if theirs := [PARTS[key].title for key, decision in situation.decisions.items() if not decision.ours]:
         message = f"It does not reach the parts that this stack does not install: {', '.join(theirs)}."
-        yield Finding("skip", _SUBJECT, message, "Their owners have to apply it.")
+        yield Finding("skip", _SUBJECT, message, "Their owners have to apply it.", code="policy-reused")
     foreign = {each["metadata"]["name"] for each in situation.view.namespaces if not has_our_label(each)}
     homes = {home.namespace for install in situation.installs for home in install.homes}
     unreached = [
@@ -42,7 +42,7 @@ def _out_of_reach(situation: Situation) -> Iterator[Finding]:
         "Helm's records of its releases",
     ]
     fix = "Exempt those from an admission policy that demands labels or requests."
-    yield Finding("skip", _SUBJECT, f"It does not reach {'; '.join(unreached)}.", fix)
+    yield Finding("skip", _SUBJECT, f"It does not reach {'; '.join(unreached)}.", fix, code="policy-unreached")
 
 
 def _closed_namespaces(view: View, installs: Iterable[Install]) -> set[str]:
@@ -70,4 +70,10 @@ def hooks(forecast: Forecast) -> Iterator[Finding]:
         rules, part = step.install.rules, step.install.part
         if rules and (missed := [label_of(hook) for hook in forecast.hooks(step) if rules.to_object(hook) != hook]):
             message = f"It does not reach these hooks of {part.title}: {few(missed)}."
-            yield Finding("warn", _SUBJECT, message, f"Give them what they need in components.{part.key}.values.")
+            yield Finding(
+                "warn",
+                _SUBJECT,
+                message,
+                f"Give them what they need in components.{part.key}.values.",
+                code="policy-hooks",
+            )

@@ -24,17 +24,19 @@ def findings(view: View, record: Record) -> Iterator[Finding]:
     releases = {f"{ours[part.key].namespace}/{part.name}" for part in leaving}
     for part in (part for part in PARTS.values() if part.controller and part.key in ours):
         if part not in leaving:
-            yield Finding("ok", part.title, "It is retained, and keeps running.")
+            yield Finding("ok", part.title, "It is retained, and keeps running.", code="retained")
             for need in (PARTS[need.part] for need in part.needs if need.stage == "running"):
                 if need in leaving:
-                    yield Finding("stop", part.title, f"It would lose {need.title}.", _hand_over(need))
+                    yield Finding(
+                        "stop", part.title, f"It would lose {need.title}.", _hand_over(need), code="dependants"
+                    )
             continue
         yield from part.before_destroy(view)
         if dependants := list(part.dependants(view, _other_peoples(view, part, releases))):
             message = f"These stay, but {part.without_it}: {few(dependants, 5)}."
-            yield Finding("stop", part.title, message, _hand_over(part))
+            yield Finding("stop", part.title, message, _hand_over(part), code="dependants")
         else:
-            yield Finding("ok", part.title, "Nobody else's object depends on it.")
+            yield Finding("ok", part.title, "Nobody else's object depends on it.", code="no-dependants")
 
 
 def _hand_over(part: Part) -> str:

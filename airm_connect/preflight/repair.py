@@ -17,11 +17,25 @@ def findings(due: Due) -> Iterator[Finding]:
         if lapse.revisions:
             ours, last = lapse.revisions
             message = f"Its Helm release is at revision {last}, and this stack's last complete run left it at {ours}."
-            yield Finding("warn", title, message, "`pulumi up` gives it the stack's chart and values again.")
+            yield Finding(
+                "warn",
+                title,
+                message,
+                "`pulumi up` gives it the stack's chart and values again.",
+                code="other-revision",
+            )
     for title, labels in missing.items():
         crds = {label for label in labels if label.startswith(f"{CRD} ")}  # First, since their objects went with them.
         listed = ", ".join(few(each, 10) for each in (crds, labels - crds) if each)
-        yield Finding("warn", title, f"Missing from the cluster: {listed}.", "`pulumi up` puts that back.")
+        yield Finding(
+            "warn", title, f"Missing from the cluster: {listed}.", "`pulumi up` puts that back.", code="missing"
+        )
     if unread := {resource for lapse in due.lapses.values() for resource in lapse.unread}:
         message = f"Not checked: whether our {few(unread, 5)} are all there, since those could not be listed."
-        yield Finding("warn", "Repair", message, "`airm-connect rbac --for preview` prints a role that may list them.")
+        yield Finding(
+            "warn",
+            "Repair",
+            message,
+            "`airm-connect rbac --for preview` prints a role that may list them.",
+            code="missing-unchecked",
+        )

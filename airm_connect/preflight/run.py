@@ -84,7 +84,7 @@ def completed(config: StackConfig, assessment: Assessment) -> Assessment:
     """With what takes no cluster."""
     findings = [
         *assessment.findings,
-        *(Finding("warn", key, f"It {message}.") for key, message in rules.warnings(config)),
+        *(Finding("warn", key, f"It {message}.", code="config") for key, message in rules.warnings(config)),
         *(finding for part in EVERY_PART for finding in part.preflight_elsewhere(config)),
     ]
     return replace(assessment, findings=sorted(findings, key=lambda finding: finding.code != upgrades.ONE_WAY))
@@ -114,7 +114,8 @@ def with_cluster(config: StackConfig, previous: Json, view: View, staging: Stagi
                 forbidden("Changes", "what this run does to the cluster's objects", error, may_install=not view.denied)
             )
     return replace(
-        assessment, findings=consent.settle(findings, config.accept, view.uid, config.qualified(staging.stack))
+        assessment,
+        findings=consent.settle(findings, config.accept, view.uid, consent.in_stack(config.qualified(staging.stack))),
     )
 
 
@@ -159,7 +160,7 @@ def decide(
 ) -> Assessment:
     """All that needs no chart. `restoring` are the parts whose objects are about to be put back."""
     assessment, findings = _decide(config, _record(previous, view), view, stack_name, previewing, restoring)
-    return replace(assessment, findings=consent.settle(findings, config.accept, view.uid, stack_name))
+    return replace(assessment, findings=consent.settle(findings, config.accept, view.uid, consent.in_stack(stack_name)))
 
 
 def survey(config: StackConfig, previous: Json, view: View, stack_name: str, *, previewing: bool) -> Survey:
@@ -181,7 +182,7 @@ def _decide(
     try:
         _require_our_cluster(config, record, view, stack_name)
     except identity.WrongCluster as error:
-        return Assessment({}), [Finding("stop", "Cluster", str(error))]
+        return Assessment({}), [Finding("stop", "Cluster", str(error), code="wrong-cluster")]
 
     reclaiming = identity.reclaiming(view.uid)
     deciders = {
@@ -211,7 +212,7 @@ def _decide(
             planned.context.config, decided, facts, view, planned.installs, restoring, record, previewing
         )
     except ConfigError as error:  # Settings that do not suit the version that was found.
-        findings += (Finding("stop", key, f"{message}.") for key, message in error.problems)
+        findings += (Finding("stop", key, f"{message}.", code="config") for key, message in error.problems)
     else:
         findings += _cluster_findings(situation)
     return Assessment(decided, facts, planned=planned), findings
@@ -274,7 +275,12 @@ def _from_cluster(config: StackConfig, previous: Json, staging: Staging, *, prev
 
 def _from_memory(config: StackConfig, previous: Json, cause: str, *, previewing: bool) -> Assessment:
     if not previewing:
-        stop = Finding("stop", "Cluster", f"It could not be read, so nothing is decided or changed. {cause}")
+        stop = Finding(
+            "stop",
+            "Cluster",
+            f"It could not be read, so nothing is decided or changed. {cause}",
+            code="cluster-unreadable",
+        )
         return Assessment({}, findings=[stop])
     basis = "follows what the last run decided" if previous else "assumes an empty cluster"
     unread = Finding(
@@ -283,6 +289,7 @@ def _from_memory(config: StackConfig, previous: Json, cause: str, *, previewing:
         f"It could not be read. {cause}",
         f"This preview {basis}. Not checked: the cluster's identity, version and health, your permissions, "
         "and what is installed there now.",
+        code="cluster-unreadable",
     )
     record, assessment = Record.model_validate(previous), remembered(config, previous)
     of_parts = (finding for part in EVERY_PART for finding in part.preflight_without_cluster(config, record))
@@ -307,8 +314,10 @@ def before_destroy(config: StackConfig, previous: Json) -> list[Finding]:
         findings += (each for part in EVERY_PART for each in part.before_destroy_elsewhere(config, record))
         identity.require_claim(view.marked.get(marks.CLAIM), record.claim or None, view.uid)
     except identity.WrongCluster as error:
-        findings.insert(0, Finding("stop", "Cluster", str(error)))
-    return findings or [Finding("ok", "Cluster", "This stack has installed no controller here.")]
+        findings.insert(0, Finding("stop", "Cluster", str(error), code="wrong-cluster"))
+    return findings or [
+        Finding("ok", "Cluster", "This stack has installed no controller here.", code="nothing-installed")
+    ]
 
 
 def probe(config: StackConfig) -> Iterator[Finding]:
@@ -316,4 +325,4 @@ def probe(config: StackConfig) -> Iterator[Finding]:
     for address in (address for part in reversed(EVERY_PART) for address in part.destinations(config)):
         found = probes.probe(Api.of(config), config, "default", address, 60)
         message = f"It {found.message}." if found.level == "ok" else f"{found.message}."
-        yield found._replace(subject="Probe", message=message)
+        yield replace(found, subject="Probe", message=message)

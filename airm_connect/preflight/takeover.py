@@ -24,6 +24,7 @@ def findings(install: Install, view: View) -> Iterator[Finding]:
                 title,
                 f"{obj['kind']} {name_of(obj)} exists, from {owner}.",
                 f"Remove it{or_adopt}.",
+                code="object-in-the-way",
             )
     release = view.helm.get(install.release)
     if release and install.settings.adopt and install.settings.mode != "external":
@@ -35,6 +36,7 @@ def findings(install: Install, view: View) -> Iterator[Finding]:
                 title,
                 f"The release is at {version}.",
                 f"Set {key}.version to that, and upgrade afterwards.",
+                code="adopt-version",
             )
 
 

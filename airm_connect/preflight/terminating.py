@@ -24,9 +24,11 @@ def findings(view: View, ours: Collection[str]) -> Iterator[Finding]:
         fix = (
             "The controllers that would let go are gone too. Release what they held, and wait for the namespaces to go:"
         )
-        yield Finding("stop", "Namespaces", message, fix, commands)
+        yield Finding("stop", "Namespaces", message, fix, commands, code="terminating")
     else:
-        yield Finding("stop", "Namespaces", message, "Wait; `kubectl describe namespace` says what holds one.")
+        yield Finding(
+            "stop", "Namespaces", message, "Wait; `kubectl describe namespace` says what holds one.", code="terminating"
+        )
 
 
 def _releases(view: View, going: dict[str, Json]) -> Iterator[str]:

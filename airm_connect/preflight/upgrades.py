@@ -47,9 +47,13 @@ def _announcement(forecast: Forecast, install: Install, before: str) -> Finding:
     )
     if unreadable:
         fix = f"Objects will be stored as {few(unreadable)}, which the CRDs of {before} lack. Back them up first."
-        return Finding("warn", part.title, " ".join(sentences), fix).tied(ONE_WAY)
+        return Finding("warn", part.title, " ".join(sentences), fix, code=ONE_WAY)
     return Finding(
-        "warn", part.title, " ".join(sentences), f"To go back, set components.{part.key}.version to {before}."
+        "warn",
+        part.title,
+        " ".join(sentences),
+        f"To go back, set components.{part.key}.version to {before}.",
+        code="upgrade",
     )
 
 

@@ -22,6 +22,7 @@ def findings(forecast: Forecast) -> Iterator[Finding]:
                 f"components.{part.key}.values",
                 f"Chart {step.install.version} makes the same objects without {few(ignored, 10)}.",
                 "Check the spelling against `helm show values`, or use a patch for what the chart has no value for.",
+                code="value-ignored",
             )
 
 

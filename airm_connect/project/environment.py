@@ -35,4 +35,4 @@ def findings(project: Path) -> Iterator[Finding]:
         install = shlex.join(["pulumi", *_INSTALL, "--cwd", str(project)])
         commands = f"rm -rf {shlex.quote(str(venv))} && PULUMI_PYTHON_CMD={shlex.quote(sys.executable)} {install}"
         message = f"The project's venv {'has' if venv.exists() else 'would get'} a Python older than 3.11."
-        yield Finding("warn", "Python", message, "Make it with this one:", commands)
+        yield Finding("warn", "Python", message, "Make it with this one:", commands, code="python")

@@ -70,7 +70,11 @@ def _diff(project: Path, stack: str, seconds: float) -> Report:
     config, stored = _stack(project, stack, seconds)
     view = cluster_view.read(Api.of(config, seconds))
     survey = preflight.survey(config, stored.outputs, view, stack, previewing=True)
-    stops = [each for each in consent.settle(survey.findings, config.accept, view.uid, stack) if each.level == "stop"]
+    stops = [
+        each
+        for each in consent.settle(survey.findings, config.accept, view.uid, consent.in_stack(stack))
+        if each.level == "stop"
+    ]
     if not survey.assessment.decisions:
         raise ConnectError(stops[0].message)
     forecast = survey.forecast(config, view, Staging(project, stack, config), stored)

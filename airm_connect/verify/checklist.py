@@ -4,7 +4,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, NamedTuple, get_args
 
@@ -98,7 +98,7 @@ def attempts(read: Callable[[], Subject], seconds: float) -> Iterator[Attempt]:
 def _unreadable(error: ConnectError) -> list[Row]:
     first, *others = ROWS
     cause = fault("cluster-unreadable", str(error))
-    consequence = skipped("").tied("skip", caused_by=f"{first}/{cause.code}")
+    consequence = replace(skipped(""), caused_by=f"{first}/{cause.code}")
     return [Row(first, [cause]), *(Row(name, [consequence]) for name in others)]
 
 
@@ -116,8 +116,9 @@ def run(subject: Subject) -> list[Row]:
     def placed(row: str, finding: Finding) -> Finding:
         cause, evidence = root(finding, (finding,)), subject.redacted(finding.message)
         fix = gitops.reworded(finding.fix) if subject.exported else finding.fix
-        shown = Finding("skip", row, evidence) if cause else Finding(finding.level, row, evidence, fix)
-        return shown.tied(finding.code, caused_by=cause)
+        if cause:
+            return Finding("skip", row, evidence, code=finding.code, caused_by=cause)
+        return Finding(finding.level, row, evidence, fix, code=finding.code)
 
     return [Row(row, _without_vacuous_passes([placed(row, each) for each in found])) for row, found in observed.items()]
 

@@ -86,12 +86,12 @@ def check(subject: Subject, part: Part) -> Iterator[Finding]:
 def of_export(changes: Iterable[Change], row: str) -> Iterator[Finding]:
     if labels := {each.label for each in changes if each.part.row == row}:
         fix = "Have Flux or Argo CD apply the export again. `airm-connect diff` shows the fields."
-        yield Finding("warn", row, f"Not as exported: {few(labels)}", fix).tied("drift")
+        yield Finding("warn", row, f"Not as exported: {few(labels)}", fix, code="drift")
 
 
 def unchecked_export(cause: str, row: str) -> Finding:
     fix = "`airm-connect diff` makes the same comparison. If that works, run this again with a longer --timeout."
-    return Finding("stop", row, f"No part was compared with the export: {cause}", fix).tied("check-incomplete")
+    return Finding("stop", row, f"No part was compared with the export: {cause}", fix, code="check-incomplete")
 
 
 def _by(command: str) -> str:

@@ -15,7 +15,7 @@ def mirror(stand_ins):
 
 @pytest.fixture(scope="session")
 def new_sandbox(request, tmp_path_factory):
-    require_tools(request, "pulumi", "pulumi-newest", "helm", "kubectl", "etcd", "kube-apiserver")
+    require_tools(request, "pulumi", "helm", "kubectl", "etcd", "kube-apiserver")
     from airm_connect.sandbox.control_plane import Sandbox
 
     @contextmanager

@@ -11,6 +11,7 @@ from pathlib import Path
 import yaml
 
 from airm_connect.charts import contents
+from airm_connect.findings.finding import Finding
 from airm_connect.kube import manifests, waiting
 from airm_connect.kube.manifests import CRD, dig, manifest, merge, served_versions
 from airm_connect.parts.registry import PARTS
@@ -76,14 +77,14 @@ class Project:
         self.configure(components={key: {"mode": "external"} for key in PARTS if key not in keys})
 
     def findings(self, *flags, status=0, env=None):
-        """What `airm-connect preflight` finds, as "level subject: message fix"."""
-        found = json.loads(self.cli("preflight", "--json", *flags, status=status, env=env).stdout)["findings"]
-        return ["{level} {subject}: {message} {fix}".format(**finding) for finding in found]
+        """What `airm-connect preflight` finds, for `found`."""
+        report = json.loads(self.cli("preflight", "--json", *flags, status=status, env=env).stdout)
+        return [Finding(**finding) for finding in report["findings"]]
 
-    def follow(self, subject, *flags, lines=slice(None)):
-        """Run the commands that preflight prints for its first stop on this subject."""
+    def follow(self, code, *flags, lines=slice(None)):
+        """Run the commands that preflight prints for its first stop of this code."""
         found = json.loads(self.cli("preflight", "--json", *flags, status=1).stdout)["findings"]
-        stops = (each["change"] for each in found if (each["level"], each["subject"]) == ("stop", subject))
+        stops = (each["change"] for each in found if (each["level"], each["code"]) == ("stop", code))
         commands = next(stops, "")
         assert commands, found
         self.run("bash", "-ec", "\n".join(commands.splitlines()[lines]), env={"PULUMI_STACK": self.stack})
@@ -270,7 +271,7 @@ def workload(name, image, namespace="default", kind="Deployment"):
 
 
 def has(lines, *words):
-    return any(all(word in line for word in words) for line in lines)
+    return any(all(word in str(line) for word in words) for line in lines)
 
 
 def run_job(project, workflow, job, env, status=0):

@@ -21,9 +21,3 @@ def test_the_components_have_one_name_in_a_wheel_and_a_clone():
 def test_what_was_never_offered_is_not_there():
     with pytest.raises(ModuleNotFoundError):
         resolve_name("airm_connect.checks.health:webhooks")
-
-
-def test_a_finding_still_unpacks_to_five_texts():
-    from airm_connect.checks.finding import Finding
-
-    assert [*Finding("warn", "a", "b").tied("code")] == ["warn", "a", "b", "", ""]

@@ -56,7 +56,7 @@ def gpu_node(taint=None, system="Ubuntu 22.04.5 LTS"):
 
 def decide(cluster, previous=None, **keys):
     plan = preflight.decide(config(**keys), previous or {}, cluster, "prod", previewing=False)
-    return plan, [f"{finding.level} {finding}" for finding in plan.findings]
+    return plan, plan.findings
 
 
 def consent(plan):

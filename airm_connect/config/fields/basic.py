@@ -184,7 +184,9 @@ Namespace = Annotated[
 Tenant = Annotated[str, matching(r"[\w!.*'():-]{1,150}", "must be up to 150 letters, digits or any of !-_.*'():")]
 Consent = Annotated[
     str,
-    matching(r"(?i)[a-z]+-[0-9a-f]{12}", "must be a token such as queue-3fa9c21b7d04. Copy the command from preflight"),
+    matching(
+        r"(?i)([a-z]+-)+[0-9a-f]{12}", "must be a token such as queue-3fa9c21b7d04. Copy the command from preflight"
+    ),
     AfterValidator(str.lower),
 ]
 HelmValues = Annotated[dict[str, Any], AfterValidator(_helm_values)]

@@ -176,7 +176,7 @@ class Agent(Part):
             yield from registration.findings(situation, decision.namespace)
         elif config.airm.registers and decision.reused:
             message = "The agent is someone else's, so airm.register has no effect."
-            yield Finding("warn", self.title, message, "Remove the key.")
+            yield Finding("warn", self.title, message, "Remove the key.", code="no-effect")
         if config.secret_store and decision.ours:
             ours = situation.decisions[external_secrets.PART.key].ours
             yield from remote_secret.in_cluster(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from pydantic import SecretStr
@@ -38,7 +39,13 @@ def renamed(old: str | None, new: str) -> Iterator[Finding]:
             if old.lower() == new.lower()
             else "AIRM will rename the cluster, and lose its metric history."
         )
-        yield Finding("warn", "clusterName", f"It changes from {old} to {new}. {effect}", "Set it back to avoid that.")
+        yield Finding(
+            "warn",
+            "clusterName",
+            f"It changes from {old} to {new}. {effect}",
+            "Set it back to avoid that.",
+            code="rename",
+        )
 
 
 def findings(config: StackConfig, view: View, decision: Decision) -> Iterator[Finding]:
@@ -53,6 +60,7 @@ def findings(config: StackConfig, view: View, decision: Decision) -> Iterator[Fi
                     _SUBJECT,
                     f"So far it has {' and '.join(differences)}.",
                     "`pulumi up` reconnects it." + (_WHILE_THE_NAME_IS_HELD if _ANOTHER_ID in differences else ""),
+                    code="reconnect",
                 )
             continue
         if name != config.cluster_name:
@@ -65,6 +73,7 @@ def findings(config: StackConfig, view: View, decision: Decision) -> Iterator[Fi
                 f"{' and '.join(differences)}, and a cluster can have only one agent.",
                 "Have its owner remove it. Or keep it: give clusterName its name, and set "
                 "components.agent.mode to external.",
+                code="second-agent",
             )
 
 
@@ -109,4 +118,4 @@ def login(config: StackConfig) -> Iterator[Finding]:
         return
     outcome = broker.login(config.broker, user, password, config.rabbitmq_tls)
     message = f"This machine {outcome.message}." if outcome.level == "ok" else f"{outcome.message}."
-    yield outcome._replace(subject="RabbitMQ", message=message)
+    yield replace(outcome, subject="RabbitMQ", message=message)

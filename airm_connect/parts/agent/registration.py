@@ -33,51 +33,68 @@ def findings(situation: Situation, namespace: str) -> Iterator[Finding]:
         # Only a run that has to register needs AIRM.
         needed = config.airm.registers and not held and not situation.previewing
         yield Finding(
-            "stop" if needed else "warn", _SUBJECT, "Not checked: the cluster's name and record.", f"{error}."
+            "stop" if needed else "warn",
+            _SUBJECT,
+            "Not checked: the cluster's name and record.",
+            f"{error}.",
+            code="airm-unreachable",
         )
         return
     known = {each.id for each in clusters}
     running_id = running.cluster_id if running else None
     if held and held.cluster_id not in known:
-        yield _found("stop", records.unknown(held.cluster_id, namespace))
+        yield _found("stop", records.unknown(held.cluster_id, namespace), code="airm-unknown")
         return
     if config.airm.registers:
         candidates = (held and held.cluster_id, situation.previous.airm_cluster_id, running_id)
         ours = next((str(each) for each in candidates if each in known), None)
     elif not (ours := readable(config.rabbitmq_username) or running_id):
-        yield Finding("skip", _SUBJECT, "Not checked: whether the name is free, as the cluster's id is not known here.")
+        yield Finding(
+            "skip",
+            _SUBJECT,
+            "Not checked: whether the name is free, as the cluster's id is not known here.",
+            code="airm-name-unchecked",
+        )
         return
     stands = ours == running_id and any(
         view.variable(each, airm.CLUSTER_LABEL) == config.cluster_name for each in view.agents()
     )
     if taken := records.name_taken(clusters, config.cluster_name, ours):
-        yield _found("warn" if ours and stands else "stop", taken)
+        yield _found("warn" if ours and stands else "stop", taken, code="airm-name-taken")
     if orphaned := records.orphaned(clusters, view.uid, ours):
-        yield _found("warn" if ours else "stop", orphaned)
+        yield _found("warn" if ours else "stop", orphaned, code="airm-orphan")
     if ours in known:
-        yield Finding("ok", _SUBJECT, f"It knows this cluster as {ours}.")
+        yield Finding("ok", _SUBJECT, f"It knows this cluster as {ours}.", code="airm-known")
     elif ours:
         yield Finding(
-            "warn", _SUBJECT, f"It does not know cluster {ours}.", "Check airm.url and the agent's credentials."
+            "warn",
+            _SUBJECT,
+            f"It does not know cluster {ours}.",
+            "Check airm.url and the agent's credentials.",
+            code="airm-unknown",
         )
     elif lacking := client.tokens.lacks_for_registering():
-        yield _found("warn" if situation.previewing else "stop", lacking)
+        yield _found("warn" if situation.previewing else "stop", lacking, code="airm-rights")
     elif not (taken or orphaned):
-        yield Finding("ok", _SUBJECT, f"Register {config.cluster_name}.")
+        yield Finding("ok", _SUBJECT, f"Register {config.cluster_name}.", code="airm-register")
 
 
-def _found(level: Level, message: str) -> Finding:
-    return Finding(level, _SUBJECT, f"{message}.")
+def _found(level: Level, message: str, *, code: str) -> Finding:
+    return Finding(level, _SUBJECT, f"{message}.", code=code)
 
 
 def before_destroy(config: StackConfig, previous: Record) -> Iterator[Finding]:
     if not (cluster_id := previous.airm_cluster_id):
         return
     if not (previous.airm_deregister and config.airm.url):
-        yield Finding("ok", _SUBJECT, f"Record {cluster_id} stays, with the agent's Secret.")
+        yield Finding("ok", _SUBJECT, f"Record {cluster_id} stays, with the agent's Secret.", code="airm-record-stays")
         return
     try:
         obstacle = records.has_projects(Client(Login.of(config.airm, config)), cluster_id)
     except AirmError as error:
         obstacle = str(error)
-    yield _found("stop", obstacle) if obstacle else Finding("ok", _SUBJECT, f"Record {cluster_id} is deleted.")
+    yield (
+        _found("stop", obstacle, code="airm-projects")
+        if obstacle
+        else Finding("ok", _SUBJECT, f"Record {cluster_id} is deleted.", code="airm-deregister")
+    )

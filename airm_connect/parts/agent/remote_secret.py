@@ -22,13 +22,21 @@ def in_cluster(store: SecretStore, view: View, namespace: str, *, operator_is_ou
     served = {each.kind: each for each in preferred(view.served) if each.group == external_secrets.GROUP}
     if not (served or operator_is_ours):
         yield Finding(
-            "stop", _SUBJECT, "It needs External Secrets Operator.", "Remove components.externalSecrets.mode."
+            "stop",
+            _SUBJECT,
+            "It needs External Secrets Operator.",
+            "Remove components.externalSecrets.mode.",
+            code="secret-store-operator",
         )
     elif existing := store.existing:
         name = f"{namespace}/{existing.name}" if existing.kind == "SecretStore" else existing.name
         if existing.kind not in served or name not in map(name_of, view.items(served[existing.kind].path())):
             yield Finding(
-                "stop", _SUBJECT, f"There is no {existing.kind} {name}.", "Create it, or correct secretStore.existing."
+                "stop",
+                _SUBJECT,
+                f"There is no {existing.kind} {name}.",
+                "Create it, or correct secretStore.existing.",
+                code="secret-store-missing",
             )
 
 
@@ -47,7 +55,12 @@ def in_aws(store: SecretStore, aws: Aws, keys: AwsKeys) -> Iterator[Finding]:
         if key_id and key and not aws.role_arn:
             session.set_credentials(key_id, key)
         if session.get_credentials() is None:
-            yield Finding("skip", _SUBJECT, f"Not checked: there are no AWS credentials here to read {where}.")
+            yield Finding(
+                "skip",
+                _SUBJECT,
+                f"Not checked: there are no AWS credentials here to read {where}.",
+                code="remote-secret-unchecked",
+            )
             return
         config = Config(connect_timeout=5, read_timeout=10, retries={"max_attempts": 1})
         client: Any = session.create_client("secretsmanager", aws.region, config=config)
@@ -56,16 +69,23 @@ def in_aws(store: SecretStore, aws: Aws, keys: AwsKeys) -> Iterator[Finding]:
         code = error.response["Error"]["Code"] if isinstance(error, ClientError) else type(error).__name__
         if code == "ResourceNotFoundException":
             fix = "Create it, or correct secretStore.key. For another AWS account, turn off secretStore.aws.preflight."
-            yield Finding("stop", _SUBJECT, f"There is no secret {where}.", fix)
+            yield Finding("stop", _SUBJECT, f"There is no secret {where}.", fix, code="remote-secret-missing")
         else:
             yield Finding(
-                "warn", _SUBJECT, f"{where} could not be checked ({code}).", "ESO may still be able to read it."
+                "warn",
+                _SUBJECT,
+                f"{where} could not be checked ({code}).",
+                "ESO may still be able to read it.",
+                code="remote-secret-unchecked",
             )
         return
     faults = list(_faults(store, text))
-    yield from (Finding("stop", _SUBJECT, f"{where} {fault}.", "Correct the secret.") for fault in faults)
+    yield from (
+        Finding("stop", _SUBJECT, f"{where} {fault}.", "Correct the secret.", code="remote-secret-invalid")
+        for fault in faults
+    )
     if not faults:
-        yield Finding("ok", _SUBJECT, f"{where} has both fields.")
+        yield Finding("ok", _SUBJECT, f"{where} has both fields.", code="remote-secret")
 
 
 def _faults(store: SecretStore, text: str) -> Iterator[str]:

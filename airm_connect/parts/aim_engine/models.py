@@ -45,6 +45,7 @@ def kubernetes(view: View, version: str) -> Iterator[Finding]:
             f"{version} supports Kubernetes from 1.32, and the cluster runs {view.version}"
             + (", which refuses its CRDs." if refused else "."),
             "Upgrade the cluster or, before the first install, set components.aimEngine.version to 0.2.2.",
+            code="kubernetes-version",
         )
 
 
@@ -55,7 +56,7 @@ def findings(config: StackConfig, view: View, theirs: Json | None) -> Iterator[F
         yield from _labels(theirs)
         if storage_class:
             message = f"The runtime config belongs to {owner_of(theirs)}, so this has no effect."
-            yield Finding("warn", "inference.storageClass", message, "Remove it.")
+            yield Finding("warn", "inference.storageClass", message, "Remove it.", code="no-effect")
         spec = theirs.get("spec") or {}
         storage_class = dig(spec, "storage", "defaultStorageClassName") or spec.get("defaultStorageClassName")
     elif secrets_in(proxy.environment(config)):
@@ -64,6 +65,7 @@ def findings(config: StackConfig, view: View, theirs: Json | None) -> Iterator[F
             "Models",
             "Their downloads get no proxy: it is a secret, and every project could read it in its pods.",
             "Give each project's namespace an AIMRuntimeConfig `default` whose `env` takes it from a Secret.",
+            code="model-proxy",
         )
     if "storageclasses" not in view.unread:
         key = "storage.defaultStorageClassName in that runtime config" if theirs else "inference.storageClass"
@@ -75,6 +77,7 @@ def findings(config: StackConfig, view: View, theirs: Json | None) -> Iterator[F
             f"Taint {taint} keeps AIRM's workloads off {len(nodes)} GPU nodes, such as {nodes[0]}: neither the agent "
             "nor AIM Engine gives them a toleration.",
             "Remove the taint, or have an admission policy add the toleration in projects' namespaces.",
+            code="model-taint",
         )
 
 
@@ -90,6 +93,7 @@ def _labels(theirs: Json) -> Iterator[Finding]:
             "books their GPUs to a second workload.",
             "Have its owner make this change:",
             advice.edit("AIMClusterRuntimeConfig", theirs, patch, "/spec/labelPropagation", "aim-engine"),
+            code="model-labels",
         )
 
 
@@ -110,4 +114,6 @@ def _cache(classes: list[Json], name: str | None, key: str) -> Iterator[Finding]
     candidates = " or ".join(each["metadata"]["name"] for each in classes if shared(each))
     install = f"Install a class that offers such volumes, for example NFS, and set {key}."
     fix = f"Set {key} to {candidates}." if candidates else install
-    yield Finding("warn", "Models", f"Each needs a ReadWriteMany volume for its cache, and {cause}.", fix)
+    yield Finding(
+        "warn", "Models", f"Each needs a ReadWriteMany volume for its cache, and {cause}.", fix, code="model-cache"
+    )

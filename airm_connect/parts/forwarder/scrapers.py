@@ -20,6 +20,7 @@ def findings(metrics: Metrics, exporters: Exporters, view: View) -> Iterator[Fin
             "Metrics",
             "The cluster has no PodMonitor CRD.",
             "Install Prometheus Operator, or choose another metrics.forwarder.",
+            code="pod-monitor-crd",
         )
     if metrics.runs_forwarder or metrics.forwarder == "pod-monitor":
         yield from _others(exporters, view)
@@ -40,7 +41,7 @@ def _others(exporters: Exporters, view: View) -> Iterator[Finding]:
             objects = view.items(resource.path())
         except ApiError:  # Only advice, so not worth a stop.
             message = f"Not checked: whether any {resource.kind} also scrapes the exporter."
-            yield Finding("skip", "Metrics", message, f"Allow listing {resource.plural}.")
+            yield Finding("skip", "Metrics", message, f"Allow listing {resource.plural}.", code="scrapers-unchecked")
             continue
         ours = f"{exporters.namespace}/{pod_monitor.NAME}"
         for obj in objects:
@@ -54,6 +55,7 @@ def _twice(scraper: str) -> Finding:
         "Metrics",
         f"{scraper} also scrapes the exporter. If that reaches AIRM's store, AIRM counts each GPU twice.",
         "In that case set metrics.forwarder to none, or stop the other.",
+        code="second-scraper",
     )
 
 

@@ -3,6 +3,7 @@
 import base64
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 
 import requests
 from pydantic import SecretStr
@@ -117,7 +118,7 @@ def samples(subject: Subject) -> Iterator[Finding]:
     try:
         yield from _samples(subject, subject.cluster_name)
     except StoreFault as error:
-        yield error.finding.tied(error.finding.code, ("store",))
+        yield replace(error.finding, follows=("store",))
 
 
 def _samples(subject: Subject, name: str) -> Iterator[Finding]:

@@ -27,12 +27,21 @@ def nodes(view: View, gpu: Gpu | None) -> Iterator[Finding]:
     if not found:
         if view.controllers(NFD):
             yield Finding(
-                "warn", "GPU nodes", "None has an AMD GPU.", "That is expected while a pool is scaled to zero."
+                "warn",
+                "GPU nodes",
+                "None has an AMD GPU.",
+                "That is expected while a pool is scaled to zero.",
+                code="no-gpu-nodes",
             )
         else:
-            yield Finding("skip", "GPU nodes", "Not checked yet: none is known until NFD has labelled the nodes.")
+            yield Finding(
+                "skip",
+                "GPU nodes",
+                "Not checked yet: none is known until NFD has labelled the nodes.",
+                code="gpu-nodes-unchecked",
+            )
         return
-    yield Finding("ok", "GPU nodes", f"{len(found)} found.")
+    yield Finding("ok", "GPU nodes", f"{len(found)} found.", code="gpu-nodes")
     for pool in pools.of(gpu) if gpu else ():
         yield from map(pool.said, _left_out(pool.among(found), pool.gpu))
 
@@ -41,7 +50,11 @@ def _left_out(found: list[Json], gpu: Gpu) -> Iterator[Finding]:
     for kind, label in NODE_LABELS.items():
         if kind not in gpu.nodes and any(label in node["metadata"].get("labels", {}) for node in found):
             yield Finding(
-                "warn", "GPU nodes", f"Some have {kind} GPUs, which get no plugin.", f"Add {kind} to gpu.nodes."
+                "warn",
+                "GPU nodes",
+                f"Some have {kind} GPUs, which get no plugin.",
+                f"Add {kind} to gpu.nodes.",
+                code="gpu-kind",
             )
     for name, names in taints(found, gpu.tolerations).items():
         yield Finding(
@@ -49,6 +62,7 @@ def _left_out(found: list[Json], gpu: Gpu) -> Iterator[Finding]:
             "GPU nodes",
             f"Taint {name} keeps the plugin and the exporter off {len(names)} of them, such as {names[0]}.",
             f"Add {name} to gpu.tolerations.",
+            code="gpu-taint",
         )
 
 
@@ -56,21 +70,36 @@ def settings(gpu: Gpu, detected: str, *, applied: bool) -> Iterator[Finding]:
     if not applied:
         if gpu.model_copy(update={"distribution": None}) != DEFAULT_GPU:
             yield Finding(
-                "warn", "gpu", "The DeviceConfig is someone else's, so these settings have no effect.", "Remove them."
+                "warn",
+                "gpu",
+                "The DeviceConfig is someone else's, so these settings have no effect.",
+                "Remove them.",
+                code="no-effect",
             )
         return
     path = pod_resources_path(gpu)
     if detected and gpu.distribution != detected:
         message = f"It is {gpu.distribution}, but the cluster looks like {detected}."
-        yield Finding("warn", "gpu.distribution", message, f"Remove it: if {path} is wrong, no metric names its pod.")
+        yield Finding(
+            "warn",
+            "gpu.distribution",
+            message,
+            f"Remove it: if {path} is wrong, no metric names its pod.",
+            code="distribution",
+        )
     else:
-        yield Finding("ok", "Kubelet", f"The exporter will use {path} ({gpu.distribution or 'distribution unknown'}).")
+        yield Finding(
+            "ok",
+            "Kubelet",
+            f"The exporter will use {path} ({gpu.distribution or 'distribution unknown'}).",
+            code="kubelet",
+        )
     for pool in pools.of(gpu):
         for name, profile in pool.gpu.partitions.items():
             offered = allocatable(profile.model, profile.groups, pool.gpu.device_plugin.resource_naming_strategy)
             resources = ", ".join(f"{count} {resource}" for resource, count in offered.items())
             where = f" in pool {pool.name}" if pool.name else ""
-            yield Finding("ok", "Partitions", f"{name} gives {resources}{where}.")
+            yield Finding("ok", "Partitions", f"{name} gives {resources}{where}.", code="partitions")
 
 
 def rivals(view: View, install: Install, *, installed: bool) -> Iterator[Finding]:
@@ -95,6 +124,7 @@ def rivals(view: View, install: Install, *, installed: bool) -> Iterator[Finding
             f"{kind} {name_of(rival)}, from {owner_of(rival)}, already claims them.",
             f"Run `kubectl delete {kind.lower()} {rival['metadata']['name']} -n {rival['metadata']['namespace']}`, "
             "or set components.gpuOperator.mode to external.",
+            code="gpu-rival",
         )
 
 
@@ -124,7 +154,11 @@ def dra_driver(view: View, *, installed: bool) -> Iterator[Finding]:
             signs += (f"ResourceSlice {name_of(each)}" for each in found)
     except ApiError:
         yield Finding(
-            "warn", "GPU nodes", "Not checked: whether a DRA driver offers them.", "Allow listing ResourceSlices."
+            "warn",
+            "GPU nodes",
+            "Not checked: whether a DRA driver offers them.",
+            "Allow listing ResourceSlices.",
+            code="dra-unchecked",
         )
     if signs:
         yield obstacle(
@@ -133,6 +167,7 @@ def dra_driver(view: View, *, installed: bool) -> Iterator[Finding]:
             "same GPU.",
             "AIRM counts only the device plugin's amd.com/gpu, so have the DRA driver's owner remove it.",
             stands=installed,
+            code="dra-driver",
         )
 
 
@@ -145,6 +180,7 @@ def standalone_labeller(gpu: Gpu, live: Json | None) -> Iterator[Finding]:
             "standalone one writes them only once. AIRM, Kaiwo and AIM Engine need them.",
             "Remove the key. The operator's labeller takes gpu.devicePlugin.labellerFlags too.",
             stands=dig(live, "spec", "devicePlugin", "enableNodeLabeller") is False,
+            code="standalone-labeller",
         )
 
 
@@ -168,6 +204,7 @@ def without_kmm(view: View, install: Install, *, installed: bool) -> Iterator[Fi
         f"kmm.enabled is false and the site runs no KMM, but {cause}.",
         f"Remove {key}.values.kmm.enabled.{or_else}",
         stands=installed and not running,
+        code="no-kmm",
     )
 
 

@@ -25,7 +25,7 @@ _SYSTEMS_FROM_1_5 = ("sles", "suse")
 def findings(before: Json, after: Json) -> Iterator[Finding]:
     """Each is the `driver` block of a DeviceConfig."""
     if before.get("enable") and not after["enable"]:
-        yield Finding("warn", _SUBJECT, f"{_UNMANAGED}.", "`pulumi up` will ask for your consent.")
+        yield Finding("warn", _SUBJECT, f"{_UNMANAGED}.", "`pulumi up` will ask for your consent.", code="driver")
     elif after["enable"] and not before.get("enable"):
         yield _warn("The operator will load its driver on every GPU node, in place of the node's own.")
     elif after["enable"] and before.get("version") != after.get("version"):
@@ -35,17 +35,27 @@ def findings(before: Json, after: Json) -> Iterator[Finding]:
             yield _warn(f"{change}, so the operator will {action} every GPU node in turn.")
         else:
             fix = "Follow the operator's manual upgrade, or set gpu.driver.upgrade.automatic."
-            yield Finding("warn", _SUBJECT, f"{change}, but each node keeps its driver until you upgrade it.", fix)
+            yield Finding(
+                "warn",
+                _SUBJECT,
+                f"{change}, but each node keeps its driver until you upgrade it.",
+                fix,
+                code="driver-manual-upgrade",
+            )
     elif after["enable"] and before.get("image") != after.get("image"):
         yield _warn("Its repository changes, so KMM may reload it on every GPU node, without a drain.")
     if bool(before.get("blacklist")) != bool(after.get("blacklist")):
         yield Finding(
-            "warn", _SUBJECT, "The blacklist changes, which takes effect when a node reboots.", "Plan the reboots."
+            "warn",
+            _SUBJECT,
+            "The blacklist changes, which takes effect when a node reboots.",
+            "Plan the reboots.",
+            code="driver-blacklist",
         )
 
 
 def _warn(message: str) -> Finding:
-    return Finding("warn", _SUBJECT, message, "Apply this in a maintenance window.")
+    return Finding("warn", _SUBJECT, message, "Apply this in a maintenance window.", code="drain")
 
 
 def changes(view: View, pool: NodePool, live: Json | None, wanted: Json) -> Iterator[Finding | Harm]:
@@ -70,7 +80,15 @@ def changes(view: View, pool: NodePool, live: Json | None, wanted: Json) -> Iter
     module = f"/apis/kmm.sigs.x-k8s.io/v1beta1/namespaces/{namespace}/modules/{name}"
     if live and not after["enable"] and view.may_find(module):
         message = f"KMM still loads the driver that DeviceConfig {name_of(live)} no longer manages."
-        yield pool.said(Finding("warn", _SUBJECT, message, f"Describe it in gpu.driver, or unload it with {unload}."))
+        yield pool.said(
+            Finding(
+                "warn",
+                _SUBJECT,
+                message,
+                f"Describe it in gpu.driver, or unload it with {unload}.",
+                code="driver-left-loaded",
+            )
+        )
 
 
 def obstacles(view: View, pool: NodePool, operator_version: str, live: Json) -> Iterator[Finding]:
@@ -90,6 +108,7 @@ def obstacles(view: View, pool: NodePool, operator_version: str, live: Json) -> 
             "Set gpu.driver.upgrade.reboot or gpu.driver.upgrade.automatic to false.",
             stands=bool(policy.get("enable") and policy.get("rebootRequired"))
             and live.get("version") == gpu.driver.version,
+            code="reboot-taint",
         )
     supported = _SYSTEMS if versions.older(operator_version, "1.5") else _SYSTEMS + _SYSTEMS_FROM_1_5
     systems = {dig(node, "status", "nodeInfo", "osImage") for node in known or pool.among(view.nodes)} - {None, ""}
@@ -100,6 +119,7 @@ def obstacles(view: View, pool: NodePool, operator_version: str, live: Json) -> 
             "Install the driver on those nodes yourself, and leave only `source: host` in gpu.driver.",
             # While it is unknown which nodes have the GPUs, they may be the supported ones.
             stands=bool(live.get("enable")) or not (known or len(others) == len(systems)),
+            code="driver-os",
         )
 
 
@@ -119,4 +139,5 @@ def under_way(view: View, install: Install) -> Iterator[Finding]:
             _SUBJECT,
             f"The operator is still at work on {few(busy)}, and a change to its release would interrupt that.",
             f"Wait until `kubectl get deviceconfigs -n {install.namespace} -o yaml` shows those nodes as done.",
+            code="driver-busy",
         )

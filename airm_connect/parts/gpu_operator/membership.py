@@ -34,11 +34,16 @@ def findings(view: View, gpu: Gpu) -> Iterator[Finding]:
                 f"Pools {first} and {second} both match {few(shared)}, so the operator will refuse one of them.",
                 "Change the nodes' labels or a pool's selector, so that each node is in one pool.",
                 stands=bool(live) and all(len(device_config.selecting(each, view.device_configs)) > 1 for each in live),
+                code="pool-overlap",
             )
     if outside := {node["metadata"]["name"] for node in known}.difference(*members.values()):
         message = f"No pool matches {few(outside)}, so no GPU there is offered or measured."
-        yield Finding("warn", _SUBJECT, message, "Label each such node for a pool, or add a pool for it.")
-    yield Finding("ok", _SUBJECT, ", ".join(f"{name} matches {len(nodes)}" for name, nodes in members.items()) + ".")
+        yield Finding(
+            "warn", _SUBJECT, message, "Label each such node for a pool, or add a pool for it.", code="no-pool"
+        )
+    yield Finding(
+        "ok", _SUBJECT, ", ".join(f"{name} matches {len(nodes)}" for name, nodes in members.items()) + ".", code="pools"
+    )
 
 
 def _members(pool: NodePool, nodes: list[Json]) -> set[str]:
@@ -86,5 +91,9 @@ def _loss(view: View, live: Json, selector: Json | None) -> Loss:
 def without_cluster(recorded: Mapping[str, Json], wanted: Mapping[str, Json]) -> Iterator[Finding]:
     if changed := [name for name, selector in recorded.items() if wanted.get(name) != selector]:
         yield Finding(
-            "warn", _SUBJECT, f"{_EFFECT} DeviceConfig {few(changed)}.", "`pulumi up` will ask for your consent."
+            "warn",
+            _SUBJECT,
+            f"{_EFFECT} DeviceConfig {few(changed)}.",
+            "`pulumi up` will ask for your consent.",
+            code="pool",
         )

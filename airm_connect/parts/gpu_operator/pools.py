@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from pydantic.alias_generators import to_camel
@@ -52,7 +52,7 @@ class NodePool:
         )
 
     def said(self, finding: Finding) -> Finding:
-        return finding._replace(message=self.worded(finding.message), fix=self.worded(finding.fix))
+        return replace(finding, message=self.worded(finding.message), fix=self.worded(finding.fix))
 
 
 def of(gpu: Gpu) -> list[NodePool]:

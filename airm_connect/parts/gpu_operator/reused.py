@@ -44,7 +44,10 @@ def findings(part: Part, view: View, cluster_name: str) -> Iterator[Finding]:
                 )
             )
             changes[f"{namespace}/{name}"] = advice.required_change(
-                part, f"ConfigMap {namespace}/{name} {'; '.join(gaps)}.", change
+                part,
+                f"ConfigMap {namespace}/{name} {'; '.join(gaps)}.",
+                change,
+                code="exporter-config",
             )
         if not (settings.get("enable") and dig(settings, "config", "name")):
             patch = {"spec": {"metricsExporter": {"enable": True, "config": {"name": name}}}}
@@ -53,10 +56,13 @@ def findings(part: Part, view: View, cluster_name: str) -> Iterator[Finding]:
                 part,
                 message,
                 advice.edit("DeviceConfig", device_config, patch, "/spec/metricsExporter", _APP),
+                code="exporter-off",
             )
         if dig(settings, "rbacConfig", "enable"):
             message = f"DeviceConfig {name_of(device_config)} puts its exporter behind kube-rbac-proxy."
-            yield Finding("warn", part.title, message, "Our forwarder cannot scrape that: use your own.")
+            yield Finding(
+                "warn", part.title, message, "Our forwarder cannot scrape that: use your own.", code="exporter-rbac"
+            )
     yield from changes.values()
 
 

@@ -23,7 +23,13 @@ def _endpoint(controller: Json) -> str:
 def of_someone_elses(controller: Json, url: str) -> Iterator[Finding]:
     if _endpoint(controller) != url:
         fix = f"Have its owner set the Helm values gpuPreemption.enabled to true and .metricsEndpoint to {url}."
-        yield Finding("warn", "metrics.idlePreemption", "Kaiwo is someone else's, and does not read our source.", fix)
+        yield Finding(
+            "warn",
+            "metrics.idlePreemption",
+            "Kaiwo is someone else's, and does not read our source.",
+            fix,
+            code="idle-source",
+        )
 
 
 def check(subject: Subject, kaiwo: Signature) -> Iterator[Finding]:

@@ -44,6 +44,7 @@ def findings(view: View, *, starts_kaiwo: bool, connects_agent: bool) -> Iterato
             f"It deletes queues that it does not list, and the cluster's could not be read ({error}).",
             "If Kueue's webhook is gone, bring Kueue back first: set components.kaiwo.mode and components.agent.mode "
             "to external, run `pulumi up`, and remove both modes again.",
+            code="queues-unread",
         )
         return
     listed = _listed(config)
@@ -67,7 +68,9 @@ def findings(view: View, *, starts_kaiwo: bool, connects_agent: bool) -> Iterato
     if harmful:
         yield Harm("queue", _SUBJECT, message, fix, tuple(losses), save)
     else:
-        yield Finding("warn", _SUBJECT, f"{message}: {', '.join(loss.what for loss in losses)}.", fix, save)
+        yield Finding(
+            "warn", _SUBJECT, f"{message}: {', '.join(loss.what for loss in losses)}.", fix, save, code="queue"
+        )
 
 
 def _listed(config: Json | None) -> set[tuple[str, str]]:

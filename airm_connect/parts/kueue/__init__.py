@@ -53,6 +53,7 @@ class Kueue(Part):
                 f"The CRDs of {version} convert through Kueue's webhook. A destroy leaves them and their objects in "
                 "place, but nobody can read those until Kueue runs again.",
                 "Before a destroy, save the queues, or set components.kueue.retain to true and run `pulumi up`.",
+                code="kueue-conversion",
             )
 
 

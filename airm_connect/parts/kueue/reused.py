@@ -56,7 +56,7 @@ def findings(part: Part, view: View) -> Iterator[Finding]:
     deployment = view.controllers(part.signature)[0]
     if not (found := _config(deployment, view)):
         needs = f"Check that it integrates {', '.join(FRAMEWORKS)}."
-        yield Finding("warn", part.title, "Its config could not be read.", needs)
+        yield Finding("warn", part.title, "Its config could not be read.", needs, code="config-unread")
         return
     config_map, namespace = found[0], deployment["metadata"]["namespace"]
     config, gaps = _corrected(found[1])
@@ -73,4 +73,4 @@ def findings(part: Part, view: View) -> Iterator[Finding]:
     else:
         change = f"Add to the values of {owner}:\n{manifests.dump(values)}"
     restart = f"Then run:\nkubectl rollout restart deployment {deployment['metadata']['name']} -n {namespace}"
-    yield advice.required_change(part, f"Its config {', and '.join(gaps)}.", change + restart)
+    yield advice.required_change(part, f"Its config {', and '.join(gaps)}.", change + restart, code="kueue-config")
