@@ -1,13 +1,14 @@
 """The report of `airm-connect diff`: a summary, what is pending, and drift."""
 
 import json
+import textwrap
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from airm_connect.delivery import markdown
-from airm_connect.findings.finding import few
+from airm_connect.findings.finding import Finding, few
 from airm_connect.kube.differences import Difference
 from airm_connect.kube.manifests import Json, label_of
 from airm_connect.plan.changes import Cause, Change
@@ -25,14 +26,25 @@ class Report:
     dry_run: bool
     local: int
     """How many existing objects were compared without the API server's word."""
-    versions: list[str]
-    stops: list[str]
-    """Some of the reasons why `up` would not get that far."""
+    findings: list[Finding]
+    """Preflight's, apart from those that pass."""
     pods: dict[str, list[str] | None]
     exported: bool = False
 
+    @property
+    def versions(self) -> list[str]:
+        return [_headline(finding) for finding in self.findings if finding.code in ("upgrade", "one-way", "downgrade")]
+
+    @property
+    def stops(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.level == "stop"]
+
     def of(self, cause: Cause) -> list[Change]:
         return [change for change in self.changes if change.cause == cause]
+
+
+def _headline(finding: Finding) -> str:
+    return f"{finding.subject}: {finding.message}"
 
 
 def as_json(report: Report) -> str:
@@ -50,7 +62,8 @@ def as_json(report: Report) -> str:
         "dryRun": report.dry_run,
         "comparedLocally": report.local,
         "versions": report.versions,
-        "stops": report.stops,
+        "stops": [_headline(stop) for stop in report.stops],
+        "findings": [finding.as_json() for finding in report.findings],
         "restarts": [{"workload": workload, "pods": pods} for workload, pods in report.pods.items()],
         **{str(cause): list(map(described, report.of(cause))) for cause in _HEADINGS},
     }
@@ -100,11 +113,11 @@ def _sections(report: Report) -> Iterator[tuple[str, str]]:
         for workload, pods in report.pods.items()
     )
     for heading, entries in (
-        ("Obstacles", report.stops),
-        ("Versions", report.versions),
+        ("Obstacles", map(str, report.stops)),
+        ("Warnings", (str(finding) for finding in report.findings if finding.level != "stop")),
         ("Pods that restart", restarts),
     ):
-        if text := "\n".join(f"  {entry}" for entry in entries):
+        if text := "\n".join(textwrap.indent(entry, "  ") for entry in entries):
             yield heading, text
     for cause, heading in _HEADINGS.items():
         if text := "\n".join(line for change in report.of(cause) for line in _lines(change)):

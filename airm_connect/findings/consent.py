@@ -56,6 +56,10 @@ class Harm(NamedTuple):
     commands: str = ""
     """The commands that go with the fix."""
 
+    @property
+    def sentence(self) -> str:
+        return f"{self.message}: {', '.join(loss.what for loss in self.losses)}."
+
     def token(self, cluster_uid: str) -> str:
         described = sorted((loss.uid, loss.change, *sorted(loss.lost)) for loss in self.losses)
         return _token(self.code, cluster_uid, [text for loss in described for text in loss])
@@ -89,7 +93,7 @@ def settle(
     command = request(sorted({harm.token(cluster_uid) for harm in harms}))
     findings = [result for result in results if isinstance(result, Finding)]
     for harm in harms:
-        message, token = f"{harm.message}: {', '.join(loss.what for loss in harm.losses)}.", harm.token(cluster_uid)
+        message, token = harm.sentence, harm.token(cluster_uid)
         if harm.is_accepted(accepted, cluster_uid):
             findings.append(Finding("warn", harm.subject, f"Accepted: {message}", code=harm.code, token=token))
             continue

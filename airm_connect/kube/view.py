@@ -11,7 +11,7 @@ from airm_connect import airm
 from airm_connect.kube import discovery, evidence, marks, releases, slim, workloads
 from airm_connect.kube.api import CRDS, Api, ApiError
 from airm_connect.kube.installed import Installed
-from airm_connect.kube.manifests import Json, dig
+from airm_connect.kube.manifests import Json, dig, name_of
 from airm_connect.kube.rights import Right
 from airm_connect.kube.signature import Signature
 
@@ -139,6 +139,10 @@ class View:
 
     def find(self, obj: Json) -> Json | None:
         """The cluster's copy of an object."""
+        listed = {"DeviceConfig": self.device_configs, "DaemonSet": self.daemon_sets}.get(obj["kind"])
+        if listed is not None:
+            live = next((found for found in listed if name_of(found) == name_of(obj)), None)
+            return live and {"apiVersion": obj["apiVersion"], "kind": obj["kind"]} | live
         resource = discovery.resource_of(obj, self.served)
         return self.get(resource.path_of(obj)) if resource else None
 

@@ -11,6 +11,7 @@ from airm_connect.kube.manifests import Json, dig, merge, present
 from airm_connect.kube.signature import Signature, in_group
 from airm_connect.kube.view import View
 from airm_connect.parts.kit import advice, flows
+from airm_connect.parts.kit.checks import Input, PreflightCheck
 from airm_connect.parts.kit.context import Context, Situation
 from airm_connect.parts.kit.install import Install
 from airm_connect.parts.kit.part import Need, Part
@@ -41,7 +42,10 @@ class KServe(Part):
         }
         return Install(self, settings, {"kserve": values}, post_render=True)
 
-    def preflight(self, situation: Situation) -> Iterable[Finding]:
+    def preflight_checks(self) -> Iterable[PreflightCheck[Situation]]:
+        return [PreflightCheck("a reused KServe's config", Input.CONFIG | Input.STACK | Input.CLUSTER, self._preflight)]
+
+    def _preflight(self, situation: Situation) -> Iterable[Finding]:
         decision = situation.decisions[self.key]
         return _reused(situation.view, decision.namespace) if decision.reused else ()
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
@@ -46,6 +46,9 @@ class Forecast:
     exported: bool = False
     _outcomes: dict[steps.Step, list[Outcome]] = field(default_factory=dict)
     _crds: dict[steps.Step, list[CrdPair]] = field(default_factory=dict)
+
+    def with_state(self, state: State) -> "Forecast":
+        return replace(self, state=state, _outcomes={})
 
     @cached_property
     def server(self) -> Server:

@@ -176,6 +176,11 @@ def _handling(install: Install, obj: Json) -> Handling:
     return install.handling.get(label_of(obj), Handling("never" if obj["kind"] == "DaemonSet" else "usual"))
 
 
+def object_key(obj: Json) -> str:
+    """Return the key of the step that holds one of our own objects."""
+    return f"{obj['kind']}/{_stem(obj)}"
+
+
 def _stem(obj: Json) -> str:
     """A part may have a pull secret of one name in its own namespace and in kube-system."""
     metadata = obj["metadata"]

@@ -1,6 +1,6 @@
 """Preflight for a stack that Flux or Argo CD will apply."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from pydantic import SecretStr
@@ -9,7 +9,7 @@ from airm_connect.charts.staging import Staging
 from airm_connect.config.models import StackConfig
 from airm_connect.errors import ConnectError, Problem
 from airm_connect.findings import gitops
-from airm_connect.findings.finding import FORBIDDEN
+from airm_connect.findings.finding import FORBIDDEN, Finding
 from airm_connect.kube import owners
 from airm_connect.kube.manifests import CRD
 from airm_connect.kube.namespaces import has_our_label
@@ -52,7 +52,7 @@ def with_cluster(config: StackConfig, record: Record, view: View, staging: Stagi
             f"{record.cluster_uid}. Point it back. If the cluster was rebuilt, delete the folder and export again."
         )
     previous = _as_applied(record, view).model_dump(by_alias=True)
-    return _reworded(run.completed(config, run.with_cluster(config, previous, view, staging, previewing=True)))
+    return _reworded(run.with_cluster(config, previous, view, staging, previewing=True))
 
 
 def without_cluster(config: StackConfig, record: Record) -> Assessment:
@@ -79,15 +79,16 @@ def _as_applied(record: Record, view: View) -> Record:
 def _reworded(assessment: Assessment) -> Assessment:
     """No later run with more rights will make a check that this one may not."""
     findings = [
-        replace(
-            each,
-            level="stop" if each.code == FORBIDDEN else each.level,
-            fix=gitops.reworded(each.fix),
-            change=gitops.reworded(each.change),
-        )
-        for each in assessment.findings
+        replace(finding, level="stop") if finding.code == FORBIDDEN else finding for finding in assessment.findings
     ]
-    return replace(assessment, findings=findings)
+    return replace(assessment, findings=reworded(findings))
+
+
+def reworded(findings: Iterable[Finding]) -> list[Finding]:
+    return [
+        replace(finding, fix=gitops.reworded(finding.fix), change=gitops.reworded(finding.change))
+        for finding in findings
+    ]
 
 
 def theirs(assessment: Assessment, plan: Plan, view: View) -> Iterator[str]:

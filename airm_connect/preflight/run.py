@@ -1,173 +1,116 @@
 """Decides on every part and runs every check. Each `previous` here holds the last run's outputs."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 from airm_connect.charts.staging import Staging
-from airm_connect.config import rules
 from airm_connect.config.models import StackConfig
 from airm_connect.errors import ConfigError, Unreachable
 from airm_connect.findings import consent
-from airm_connect.findings.consent import Harm
-from airm_connect.findings.finding import Finding, forbidden
+from airm_connect.findings.finding import FORBIDDEN, Finding
 from airm_connect.kube import identity, marks
 from airm_connect.kube import view as cluster_view
 from airm_connect.kube.api import Api, ApiError
-from airm_connect.kube.manifests import Json, secrets_in
-from airm_connect.kube.redaction import Redactor
+from airm_connect.kube.manifests import Json
 from airm_connect.kube.releases import Deleted
 from airm_connect.kube.view import View
 from airm_connect.parts.kit import probes
+from airm_connect.parts.kit.checks import Input
 from airm_connect.parts.kit.context import Situation
-from airm_connect.parts.kit.policy import metadata as policy_metadata
-from airm_connect.parts.kit.record import Facts, Record, State
+from airm_connect.parts.kit.record import Facts, Record
 from airm_connect.parts.registry import EVERY_PART, PARTS
-from airm_connect.plan import due
-from airm_connect.plan.due import Due, Lapse
-from airm_connect.plan.forecast import Forecast
+from airm_connect.plan import due, rewrites
 from airm_connect.preflight import (
     admission,
-    charts,
+    checks,
     decisions,
-    health,
-    losses,
-    permissions,
-    placement,
-    policy,
     removal,
-    repair,
     surroundings,
-    takeover,
-    terminating,
-    upgrades,
-    values,
 )
 from airm_connect.preflight.assessment import Assessment
+from airm_connect.preflight.inspection import Inspection
+
+UNREADABLE = "cluster-unreadable"
 
 
 class Survey(NamedTuple):
-    """Its findings are not yet settled against the stack's `accept`."""
+    """The decision on every part, and what the checks will be given."""
 
     assessment: Assessment
-    findings: list[Finding | Harm]
-    record: Record
-    releases: Mapping[str, Lapse]
-
-    def forecast(self, config: StackConfig, view: View, staging: Staging, state: State | None = None) -> Forecast:
-        decided, plan = self.assessment.decisions, self.assessment.applied_to(config).plan(staging)
-        return Forecast(
-            plan,
-            decided,
-            view,
-            Due.of(plan, decided, self.record, view, self.releases),
-            state,
-            self.record.facts.exported,
-        )
+    inspection: Inspection | None
+    """None where a finding leaves nothing to check, such as the wrong cluster."""
 
 
 def run(config: StackConfig, previous: Json, staging: Staging, *, previewing: bool) -> Assessment:
     """Only a preview may go on without the cluster."""
     try:
-        assessment = _from_cluster(config, previous, staging, previewing=previewing)
+        return _from_cluster(config, previous, staging, previewing=previewing)
     except (Unreachable, ApiError) as error:
-        assessment = _from_memory(config, previous, f"{error}.", previewing=previewing)
-        if not assessment.stops:
-            planned = assessment.applied_to(config)
-            found = assessment.findings + charts.findings(planned.plan(staging), "")
-            assessment = replace(assessment, findings=found, planned=planned)
-    return completed(config, assessment)
-
-
-def completed(config: StackConfig, assessment: Assessment) -> Assessment:
-    """With what takes no cluster."""
-    findings = [
-        *assessment.findings,
-        *(Finding("warn", key, f"It {message}.", code="config") for key, message in rules.warnings(config)),
-        *(finding for part in EVERY_PART for finding in part.preflight_elsewhere(config)),
-    ]
-    return replace(assessment, findings=sorted(findings, key=lambda finding: finding.code != upgrades.ONE_WAY))
+        return _from_memory(config, previous, staging, f"{error}.", previewing=previewing)
 
 
 def with_cluster(config: StackConfig, previous: Json, view: View, staging: Staging, *, previewing: bool) -> Assessment:
-    """Each stage relies on the one before it. A loss holds none up, so that one `accept` can cover them all."""
-    found = survey(config, previous, view, staging.stack, previewing=previewing)
-    assessment, findings = found.assessment, found.findings
-    if not _stopped(findings):
-        findings += charts.findings(assessment.applied_to(config).plan(staging), view.version)
-    if not _stopped(findings):
-        forecast = found.forecast(config, view, staging)
-        again = frozenset(step.key for step in forecast.due.again)
-        assessment = replace(assessment, missing=forecast.due.missing, again=again)
-        try:
-            if not forecast.exported:  # Flux and Argo CD have rights of their own, and repair by themselves.
-                findings += (*repair.findings(forecast.due), *permissions.for_steps(forecast, previewing=previewing))
-            findings += () if _stopped(findings) else charts.against_cluster(forecast)
-            if not _stopped(findings):
-                more, deferred = _of_changes(forecast, found.record, config)
-                findings, assessment = findings + more, replace(assessment, deferred=deferred)
-        except ApiError as error:
-            if not error.forbidden:
-                raise
-            findings.append(
-                forbidden("Changes", "what this run does to the cluster's objects", error, may_install=not view.denied)
-            )
+    return checked(survey(config, previous, view, staging, previewing=previewing))
+
+
+def checked(found: Survey, inputs: Input = checks.EVERY_INPUT) -> Assessment:
+    assessment, inspection = found
+    if not inspection:
+        return assessment
+    assert inspection.staging
+    outcome, config = checks.run(inspection, inputs, assessment.findings), inspection.config
+    request = consent.in_stack(config.qualified(inspection.staging.stack))
+    findings = consent.settle(outcome.results, config.accept, inspection.view.uid, request)
+    assessment = replace(assessment, findings=findings)
+    if outcome.stopped or outcome.unmade:
+        return assessment
+    lapsed, server = inspection.forecast.due, inspection.forecast.server
+    can_try = server.dry_runs and not any(finding.code == FORBIDDEN for finding in findings)
     return replace(
         assessment,
-        findings=consent.settle(findings, config.accept, view.uid, consent.in_stack(config.qualified(staging.stack))),
+        missing=lapsed.missing,
+        again=frozenset(step.key for step in lapsed.again),
+        deferred=admission.deferred(inspection.trials, server, inspection.redactor) if can_try else {},
     )
 
 
-def _stopped(findings: Iterable[Finding | Harm]) -> bool:
-    return any(isinstance(each, Finding) and each.level == "stop" for each in findings)
+def decide(config: StackConfig, previous: Json, view: View, stack_name: str, *, previewing: bool) -> Assessment:
+    """Decide on every part, and make the checks that need neither a chart nor the network."""
+    found = survey(config, previous, view, Staging(Path(), stack_name, config), previewing=previewing)
+    return checked(found, Input.CONFIG | Input.STACK | Input.CLUSTER)
 
 
-def _of_changes(
-    forecast: Forecast, record: Record, config: StackConfig
-) -> tuple[list[Finding | Harm], admission.Deferred]:
-    tried, redactor = admission.trials(forecast), redactor_of(config, forecast)
-    findings: list[Finding | Harm] = [
-        *upgrades.findings(forecast, record),
-        *losses.findings(forecast, redactor),
-        *values.findings(forecast),
-        *policy.hooks(forecast),
-        *placement.findings(tried, forecast.view),
-    ]
-    if not forecast.server.dry_runs:
-        return findings, {}
-    findings += (
-        *admission.of_marks(forecast, policy_metadata(config.policy)),
-        *admission.findings(tried, redactor),
-        *admission.not_yet(tried, redactor),
-    )
-    return findings, admission.deferred(tried, forecast.server, redactor)
-
-
-def redactor_of(config: StackConfig, forecast: Forecast) -> Redactor:
-    of_parts = [(install.values, install.objects) for install in forecast.plan.installs]
-    return Redactor(secret.get_secret_value() for secret in secrets_in([dict(config), of_parts]))
-
-
-def decide(
-    config: StackConfig,
-    previous: Json,
-    view: View,
-    stack_name: str,
-    *,
-    previewing: bool,
-    restoring: Collection[str] = (),
-) -> Assessment:
-    """All that needs no chart. `restoring` are the parts whose objects are about to be put back."""
-    assessment, findings = _decide(config, _record(previous, view), view, stack_name, previewing, restoring)
-    return replace(assessment, findings=consent.settle(findings, config.accept, view.uid, consent.in_stack(stack_name)))
-
-
-def survey(config: StackConfig, previous: Json, view: View, stack_name: str, *, previewing: bool) -> Survey:
+def survey(config: StackConfig, previous: Json, view: View, staging: Staging, *, previewing: bool) -> Survey:
     record = _record(previous, view)
+    try:
+        _require_our_cluster(config, record, view, staging.stack)
+    except identity.WrongCluster as error:
+        return Survey(Assessment({}, findings=[Finding("stop", "Cluster", str(error), code="wrong-cluster")]), None)
+    assessment = _decide(config, record, view, staging.stack)
+    planned = assessment.applied_to(config)
+    try:
+        installs = planned.installs
+    except ConfigError as error:  # Settings that do not suit the version that was found.
+        stops = [Finding("stop", key, f"{message}.", code="config") for key, message in error.problems]
+        return Survey(replace(assessment, findings=assessment.findings + stops), None)
     releases = due.of_releases(view, record)
-    restoring = {key for key, lapse in releases.items() if lapse.needs_repair}
-    return Survey(*_decide(config, record, view, stack_name, previewing, restoring), record, releases)
+    inspection = Inspection(
+        planned.context.config,
+        assessment.decisions,
+        assessment.facts,
+        view,
+        installs,
+        restoring={key for key, lapse in releases.items() if lapse.needs_repair},
+        previous=record,
+        previewing=previewing,
+        planned=planned,
+        staging=staging,
+        releases=releases,
+    )
+    return Survey(replace(assessment, planned=planned), rewrites.in_cluster(inspection))
 
 
 def _record(previous: Json, view: View) -> Record:
@@ -176,14 +119,7 @@ def _record(previous: Json, view: View) -> Record:
     return Record() if rebound else record
 
 
-def _decide(
-    config: StackConfig, record: Record, view: View, stack_name: str, previewing: bool, restoring: Collection[str]
-) -> tuple[Assessment, list[Finding | Harm]]:
-    try:
-        _require_our_cluster(config, record, view, stack_name)
-    except identity.WrongCluster as error:
-        return Assessment({}), [Finding("stop", "Cluster", str(error), code="wrong-cluster")]
-
+def _decide(config: StackConfig, record: Record, view: View, stack_name: str) -> Assessment:
     reclaiming = identity.reclaiming(view.uid)
     deciders = {
         key: decisions.Decider(
@@ -200,22 +136,7 @@ def _decide(
     decided = {key: decider.decide() for key, decider in deciders.items()}
     subcharts = tuple(name for key, each in deciders.items() if decided[key].ours for name in each.site_subcharts)
     facts = _facts(Situation(config, decided, record.facts, view, previous=record), subcharts, stack_name)
-    findings: list[Finding | Harm] = [
-        *health.kubernetes(view),
-        *permissions.read_only(view, previewing=previewing),
-        *health.unread(view),
-        *(finding for decider in deciders.values() for finding in decider.findings),
-    ]
-    planned = Assessment(decided, facts).applied_to(config)
-    try:
-        situation = Situation(
-            planned.context.config, decided, facts, view, planned.installs, restoring, record, previewing
-        )
-    except ConfigError as error:  # Settings that do not suit the version that was found.
-        findings += (Finding("stop", key, f"{message}.", code="config") for key, message in error.problems)
-    else:
-        findings += _cluster_findings(situation)
-    return Assessment(decided, facts, planned=planned), findings
+    return Assessment(decided, facts, [finding for decider in deciders.values() for finding in decider.findings])
 
 
 def _require_our_cluster(config: StackConfig, record: Record, view: View, stack_name: str) -> None:
@@ -248,21 +169,6 @@ def _facts(so_far: Situation, site_subcharts: tuple[str, ...], stack_name: str) 
     )
 
 
-def _cluster_findings(situation: Situation) -> Iterator[Finding | Harm]:
-    view = situation.view
-    written = {"kube-system", *(home.namespace for install in situation.installs for home in install.homes)}
-    new = [install for install in situation.installs if install.mark and install.mark not in view.marked]
-    yield from health.openshift(view, installs_more=bool(new) or marks.CLAIM not in view.marked)
-    yield from terminating.findings(view, written)
-    yield from health.dead_webhooks(view, written, {mark.namespace for mark in view.marked.values()})
-    yield from health.api_services(view)
-    yield from policy.findings(situation)
-    for install in new:
-        yield from takeover.findings(install, view)
-    for part in EVERY_PART:
-        yield from part.preflight(situation)
-
-
 def _from_cluster(config: StackConfig, previous: Json, staging: Staging, *, previewing: bool) -> Assessment:
     def assess() -> Assessment:
         return with_cluster(config, previous, cluster_view.read(Api.of(config)), staging, previewing=previewing)
@@ -273,27 +179,38 @@ def _from_cluster(config: StackConfig, previous: Json, staging: Staging, *, prev
     return assess()
 
 
-def _from_memory(config: StackConfig, previous: Json, cause: str, *, previewing: bool) -> Assessment:
+def _from_memory(config: StackConfig, previous: Json, staging: Staging, cause: str, *, previewing: bool) -> Assessment:
     if not previewing:
-        stop = Finding(
-            "stop",
-            "Cluster",
-            f"It could not be read, so nothing is decided or changed. {cause}",
-            code="cluster-unreadable",
-        )
-        return Assessment({}, findings=[stop])
+        message = f"It could not be read, so nothing is decided or changed. {cause}"
+        return Assessment({}, findings=[Finding("stop", "Cluster", message, code=UNREADABLE)])
     basis = "follows what the last run decided" if previous else "assumes an empty cluster"
-    unread = Finding(
-        "warn",
-        "Cluster",
-        f"It could not be read. {cause}",
-        f"This preview {basis}. Not checked: the cluster's identity, version and health, your permissions, "
-        "and what is installed there now.",
-        code="cluster-unreadable",
+    unread = Finding("warn", "Cluster", f"It could not be read. {cause}", f"This preview {basis}.", code=UNREADABLE)
+    assessment, inspection = without_cluster(config, previous, staging)
+    outcome = checks.run(inspection, ~Input.CLUSTER, [unread, *assessment.findings])
+    findings = [result for result in outcome.results if isinstance(result, Finding)]
+    findings += checks.not_checked(outcome.unmade, "without the cluster")
+    if harm := checks.needed(outcome.unmade, rewrites.from_record(inspection)):
+        fix = "`pulumi up` makes them, and may ask for your consent."
+        findings.append(Finding("warn", harm.subject, harm.sentence, fix, code=harm.code))
+    return replace(assessment, findings=findings)
+
+
+def without_cluster(config: StackConfig, previous: Json, staging: Staging) -> tuple[Assessment, Inspection]:
+    """Return the last run's decisions, for the checks that need no cluster."""
+    assessment = remembered(config, previous)
+    planned = assessment.applied_to(config)
+    inspection = Inspection(
+        planned.context.config,
+        assessment.decisions,
+        assessment.facts,
+        View(),
+        planned.installs,
+        previous=Record.model_validate(previous),
+        previewing=True,
+        planned=planned,
+        staging=staging,
     )
-    record, assessment = Record.model_validate(previous), remembered(config, previous)
-    of_parts = (finding for part in EVERY_PART for finding in part.preflight_without_cluster(config, record))
-    return replace(assessment, findings=[unread, *of_parts, *assessment.findings])
+    return replace(assessment, planned=planned), inspection
 
 
 def remembered(config: StackConfig, previous: Json) -> Assessment:

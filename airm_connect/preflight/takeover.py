@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from airm_connect.findings.finding import Finding
-from airm_connect.kube.manifests import Json, name_of
+from airm_connect.kube.manifests import name_of
 from airm_connect.kube.owners import applied_by_a_stack, owner_of
 from airm_connect.kube.view import View
 from airm_connect.parts.kit.install import Install
@@ -13,7 +13,7 @@ def findings(install: Install, view: View) -> Iterator[Finding]:
     """For a part that the stack is about to make its own."""
     key, title = f"components.{install.part.key}", install.part.title
     for obj in install.objects:
-        live = _live(obj, view)
+        live = view.find(obj)
         if not live or applied_by_a_stack(live):
             continue
         owner = owner_of(live)
@@ -38,8 +38,3 @@ def findings(install: Install, view: View) -> Iterator[Finding]:
                 f"Set {key}.version to that, and upgrade afterwards.",
                 code="adopt-version",
             )
-
-
-def _live(obj: Json, view: View) -> Json | None:
-    listed = {"DeviceConfig": view.device_configs, "DaemonSet": view.daemon_sets}.get(obj["kind"])
-    return view.find(obj) if listed is None else next((each for each in listed if name_of(each) == name_of(obj)), None)

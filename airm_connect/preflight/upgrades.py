@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
+from airm_connect.findings.consent import Loss
 from airm_connect.findings.finding import Finding, few
 from airm_connect.kube import discovery, versions
 from airm_connect.kube.api import ApiError
 from airm_connect.kube.manifests import Json, label_of, served_versions
 from airm_connect.kube.view import View
+from airm_connect.parts.kit.context import Situation
 from airm_connect.parts.kit.install import Install
 from airm_connect.parts.kit.record import Record
 from airm_connect.plan import changes, steps
@@ -21,6 +23,14 @@ def findings(forecast: Forecast, record: Record) -> Iterator[Finding]:
         stored = record.part(install.part.key)
         if install.sources and stored.ours and stored.version != install.version:
             yield _announcement(forecast, install, stored.version)
+
+
+def new_versions(situation: Situation) -> Iterator[Loss]:
+    for install in situation.installs:
+        stored = situation.previous.part(install.part.key)
+        if install.sources and stored.ours and stored.version != install.version:
+            change = f"from {stored.version} to {install.version}"
+            yield Loss(f"{install.part.title} goes {change}", install.part.key, change)
 
 
 def _announcement(forecast: Forecast, install: Install, before: str) -> Finding:

@@ -11,15 +11,15 @@ from airm_connect.config import load
 from airm_connect.config.models import StackConfig
 from airm_connect.delivery.diff import Report
 from airm_connect.errors import ConnectError
-from airm_connect.findings import consent
 from airm_connect.kube import identity, marks
 from airm_connect.kube import view as cluster_view
 from airm_connect.kube.api import REQUEST_SECONDS, Api, ApiError
 from airm_connect.parts.kit.record import State
 from airm_connect.parts.kit.subject import Options, Subject
 from airm_connect.plan import changes
+from airm_connect.preflight import export as export_checks
+from airm_connect.preflight import put_back
 from airm_connect.preflight import run as preflight
-from airm_connect.preflight import upgrades
 from airm_connect.project import export, stacks, state
 from airm_connect.verify import checklist, drift, repair
 from airm_connect.verify.checklist import Row
@@ -69,16 +69,13 @@ def diff(project: Path, stack: str, seconds: float = REQUEST_SECONDS) -> Report:
 def _diff(project: Path, stack: str, seconds: float) -> Report:
     config, stored = _stack(project, stack, seconds)
     view = cluster_view.read(Api.of(config, seconds))
-    survey = preflight.survey(config, stored.outputs, view, stack, previewing=True)
-    stops = [
-        each
-        for each in consent.settle(survey.findings, config.accept, view.uid, consent.in_stack(stack))
-        if each.level == "stop"
-    ]
-    if not survey.assessment.decisions:
-        raise ConnectError(stops[0].message)
-    forecast = survey.forecast(config, view, Staging(project, stack, config), stored)
-    redactor = preflight.redactor_of(config, forecast)
+    survey = preflight.survey(config, stored.outputs, view, Staging(project, stack, config), previewing=True)
+    if not (inspection := survey.inspection):
+        raise ConnectError("\n\n".join(map(str, survey.assessment.stops)))
+    findings = preflight.checked(survey).findings
+    if inspection.facts.exported:
+        findings = export_checks.reworded(findings)
+    forecast, redactor = inspection.forecast.with_state(stored), inspection.redactor
     found = changes.of(forecast, redactor)
     outcomes = [each for step in forecast.plan.steps for each in forecast.outcomes(step)]
     return Report(
@@ -86,11 +83,7 @@ def _diff(project: Path, stack: str, seconds: float) -> Report:
         found,
         dry_run=not view.denied,
         local=sum(bool(each.live and not each.answer.stored) for each in outcomes),
-        versions=[f"{each.subject}: {each.message}" for each in upgrades.findings(forecast, survey.record)],
-        stops=[
-            *(f"{each.subject}: {each.message}" for each in stops),
-            *(redactor.text(each.answer.refusal) for each in outcomes if each.answer.refusal and each.writes),
-        ],
+        findings=[finding for finding in findings if finding.level != "ok"],
         pods=changes.pods(view, found),
         exported=forecast.exported,
     )
@@ -113,11 +106,6 @@ def damage(project: Path, stack: str) -> repair.Damage:
     identity.require_same_cluster(config.context, stored.record.cluster_uid or view.uid, view.uid)
     identity.require_claim(view.marked.get(marks.CLAIM), stored.record.claim or None, view.uid)
     found = repair.Damage.of(view, stored)
-    # A controller that someone has scaled down may do harm when it starts again.
-    before, after = (
-        preflight.decide(config, stored.outputs, view, stack, previewing=True, restoring=parts).stops
-        for parts in ((), {each.part.key for each in found.edited})
-    )
-    if stops := [str(each) for each in after if each not in before]:
+    if stops := [str(stop) for stop in put_back.stops(config, stack, stored, view, found.rewrites)]:
         raise ConnectError("\n\n".join(["Nothing was repaired.", *stops]))
     return found

@@ -7,6 +7,8 @@ from airm_connect.kube.api import ApiError
 from airm_connect.kube.comparison import Server
 from airm_connect.kube.manifests import label_of
 from airm_connect.kube.view import View
+from airm_connect.parts.kit.context import Rewrite
+from airm_connect.parts.kit.part import Part
 from airm_connect.parts.kit.record import State
 from airm_connect.parts.registry import EVERY_PART
 from airm_connect.verify import drift
@@ -27,6 +29,10 @@ class Damage:
         # A custom resource may need a webhook or a Deployment that was edited too.
         edited = sorted((each for each in found if each.outcome.live), key=lambda each: view.is_custom(each.applied))
         return cls(Server.of(view), edited, [*deleted, *revisions])
+
+    @property
+    def rewrites(self) -> list[tuple[Part, Rewrite]]:
+        return [(edit.part, Rewrite(edit.outcome.live, edit.outcome.after)) for edit in self.edited]
 
     def put_back(self, edited: drift.Drifted) -> str:
         """Returns why it could not."""

@@ -41,6 +41,7 @@ from airm_connect.parts.agent import (
 )
 from airm_connect.parts.agent.secret_store import FromStore
 from airm_connect.parts.kit import flows, probes
+from airm_connect.parts.kit.checks import Input, PreflightCheck
 from airm_connect.parts.kit.context import Context, Situation
 from airm_connect.parts.kit.decision import Decision
 from airm_connect.parts.kit.flows import Flow
@@ -169,7 +170,13 @@ class Agent(Part):
         broker = identity.spelt(config.broker)
         return {"forAirmAdministrator": {"clusterName": config.cluster_name, "broker": broker}}
 
-    def preflight(self, situation: Situation) -> Iterator[Finding]:
+    def preflight_checks(self) -> Iterable[PreflightCheck[Situation]]:
+        return [
+            PreflightCheck("the agent that runs", Input.CONFIG | Input.CLUSTER, self._preflight),
+            PreflightCheck("the agent's credentials", Input.CONFIG | Input.NETWORK, self._logins),
+        ]
+
+    def _preflight(self, situation: Situation) -> Iterator[Finding]:
         config, decision = situation.config, situation.decisions[self.key]
         yield from identity.findings(config, situation.view, decision)
         if config.airm.url and decision.ours:
@@ -183,10 +190,8 @@ class Agent(Part):
                 config.secret_store, situation.view, decision.namespace, operator_is_ours=ours
             )
 
-    def preflight_without_cluster(self, config: StackConfig, previous: Record) -> Iterable[Finding]:
-        return identity.renamed(previous.cluster_name, config.cluster_name)
-
-    def preflight_elsewhere(self, config: StackConfig) -> Iterator[Finding]:
+    def _logins(self, situation: Situation) -> Iterator[Finding]:
+        config = situation.config
         if config.components.of(self).mode != "external":
             yield from identity.login(config)
         if (store := config.secret_store) and store.aws and store.aws.preflight:

@@ -12,6 +12,7 @@ from airm_connect.kube.signature import Signature, in_group
 from airm_connect.kube.view import View
 from airm_connect.parts.aim_engine import models, values
 from airm_connect.parts.kit import flows
+from airm_connect.parts.kit.checks import Input, PreflightCheck
 from airm_connect.parts.kit.context import Context, Situation
 from airm_connect.parts.kit.flows import Flow
 from airm_connect.parts.kit.install import Install
@@ -56,7 +57,10 @@ class AimEngine(Part):
     def observe(self, situation: Situation) -> Json:
         return {"their_runtime_config": self._their_runtime_config(situation) is not None}
 
-    def preflight(self, situation: Situation) -> Iterator[Finding]:
+    def preflight_checks(self) -> Iterable[PreflightCheck[Situation]]:
+        return [PreflightCheck("what models need", Input.CONFIG | Input.STACK | Input.CLUSTER, self._preflight)]
+
+    def _preflight(self, situation: Situation) -> Iterator[Finding]:
         decision = situation.decisions[self.key]
         if decision.ours:
             yield from models.kubernetes(situation.view, decision.version)

@@ -37,6 +37,7 @@ from airm_connect.parts.forwarder import (
 )
 from airm_connect.parts.forwarder.pipeline import Exporters, Pipeline, Program
 from airm_connect.parts.kit import flows, probes
+from airm_connect.parts.kit.checks import Input, PreflightCheck
 from airm_connect.parts.kit.context import Context, Situation
 from airm_connect.parts.kit.flows import Flow
 from airm_connect.parts.kit.install import Generated, Handling, Home, Install
@@ -119,7 +120,10 @@ class Forwarder(Part):
         selector = f'{{kube_cluster_name="{config.cluster_name}"}}'
         return {"forAirmAdministrator": {"metricsSelector": selector, "prometheusUrl": query_url, "notes": notes}}
 
-    def preflight(self, situation: Situation) -> Iterable[Finding]:
+    def preflight_checks(self) -> Iterable[PreflightCheck[Situation]]:
+        return [PreflightCheck("who else scrapes the exporter", Input.CONFIG | Input.CLUSTER, self._preflight)]
+
+    def _preflight(self, situation: Situation) -> Iterable[Finding]:
         exporters = Exporters(*gpu_operator.PART.exporters(situation))
         return scrapers.findings(situation.config.metrics, exporters, situation.view)
 

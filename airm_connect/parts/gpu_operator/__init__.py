@@ -41,12 +41,13 @@ from airm_connect.parts.gpu_operator import (
 from airm_connect.parts.gpu_operator.pools import NodePool
 from airm_connect.parts.gpu_operator.subcharts import KMM, NFD
 from airm_connect.parts.kit import flows
+from airm_connect.parts.kit.checks import Input, PreflightCheck
 from airm_connect.parts.kit.context import Context, Situation
 from airm_connect.parts.kit.flows import Flow, Pods
 from airm_connect.parts.kit.install import Install, namespace_of, patches_of
 from airm_connect.parts.kit.part import Need, Part
 from airm_connect.parts.kit.reading import Reading
-from airm_connect.parts.kit.record import ExporterSet, Facts, Record
+from airm_connect.parts.kit.record import ExporterSet, Facts
 from airm_connect.parts.kit.subject import Check, Subject
 
 if TYPE_CHECKING:
@@ -129,7 +130,10 @@ class GpuOperator(Part):
         only = had_ours or (decision.reused and not view.device_configs)
         return {"device_config_only": only, "their_exporters": () if only else ExporterSet.of(view.device_configs)}
 
-    def preflight(self, situation: Situation) -> Iterator[Finding | Harm]:
+    def preflight_checks(self) -> Iterable[PreflightCheck[Situation]]:
+        return [PreflightCheck("the GPU nodes", Input.CONFIG | Input.CLUSTER, self._preflight)]
+
+    def _preflight(self, situation: Situation) -> Iterator[Finding | Harm]:
         view, gpu, install = situation.view, situation.config.gpu, situation.install_of(self)
         yield from claims.nodes(view, gpu if install else None)
         yield from claims.settings(gpu, situation.facts.distribution, applied=bool(install))
@@ -149,11 +153,6 @@ class GpuOperator(Part):
 
     def before_upgrade(self, view: View, install: Install) -> Iterable[Finding]:
         return driver.under_way(view, install)
-
-    def preflight_without_cluster(self, config: StackConfig, previous: Record) -> Iterator[Finding]:
-        wanted = self.outputs(config)
-        yield from driver.findings(previous.gpu_driver, wanted["gpuDriver"])
-        yield from membership.without_cluster(previous.gpu_selectors, wanted["gpuSelectors"])
 
     def rights(self, purpose: str) -> set[Right]:
         return to("list", "resource.k8s.io", "resourceslices")

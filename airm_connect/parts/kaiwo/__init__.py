@@ -22,6 +22,7 @@ from airm_connect.kube.signature import Signature, in_group
 from airm_connect.kube.view import View
 from airm_connect.parts.kaiwo import preemption, queues
 from airm_connect.parts.kit import idle, image_mirror
+from airm_connect.parts.kit.checks import Input, PreflightCheck, new_parts
 from airm_connect.parts.kit.context import Context, Situation
 from airm_connect.parts.kit.flows import Flow
 from airm_connect.parts.kit.install import Install
@@ -61,7 +62,14 @@ class Kaiwo(Part):
         secrets = image_mirror.pull_secrets(site, mirror, "kube-system") if install.namespace != "kube-system" else []
         return replace(install, before=(*install.before, *secrets))
 
-    def preflight(self, situation: Situation) -> Iterator[Finding | Harm]:
+    def preflight_checks(self) -> Iterable[PreflightCheck[Situation]]:
+        return [
+            PreflightCheck(
+                "which queues Kaiwo would delete", Input.CLUSTER, self._preflight, new_parts(self.key, "agent")
+            )
+        ]
+
+    def _preflight(self, situation: Situation) -> Iterator[Finding | Harm]:
         view = situation.view
         controllers = view.controllers(self.signature)
         if not (controllers or situation.decisions[self.key].ours):

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from airm_connect.config.settings import PartSettings
 from airm_connect.kube import workloads
@@ -29,6 +29,13 @@ class Context:
         return self.config.components.of(part)
 
 
+class Rewrite(NamedTuple):
+    """An object that a run creates, changes or deletes."""
+
+    before: Json | None
+    after: Json | None
+
+
 @dataclass(frozen=True)
 class Situation(Context):
     view: View
@@ -37,6 +44,8 @@ class Situation(Context):
     """The parts whose objects this run puts back."""
     previous: Record = field(default_factory=Record)
     previewing: bool = False
+    rewrites: Callable[[str], Iterable[Rewrite]] = lambda kind: ()
+    """By kind, the objects that the run writes. A check that goes by these holds for `up`, `repair` and an export."""
 
     def install_of(self, part: Part) -> Install | None:
         return next((each for each in self.installs if each.part is part), None)

@@ -22,13 +22,13 @@ if TYPE_CHECKING:
     from airm_connect.config.fields import Address
     from airm_connect.config.models import StackConfig
     from airm_connect.config.settings import PartSettings, Site
-    from airm_connect.findings.consent import Harm
     from airm_connect.findings.finding import Finding
     from airm_connect.kube.api import Api
     from airm_connect.kube.differences import Path as FieldPath
     from airm_connect.kube.policy import Rules
     from airm_connect.kube.rights import Right
     from airm_connect.kube.view import View
+    from airm_connect.parts.kit.checks import PreflightCheck
     from airm_connect.parts.kit.context import Context, Situation
     from airm_connect.parts.kit.flows import Flow
     from airm_connect.parts.kit.record import Facts, Record
@@ -179,20 +179,16 @@ class Part:
         """The fields of `Facts` that it reads from the cluster. So far `situation` has the last run's."""
         return {}
 
-    def preflight(self, situation: Situation) -> Iterable[Finding | Harm]:
-        """Whether it is installed, reused or external."""
+    def preflight_checks(self) -> Iterable[PreflightCheck[Situation]]:
+        """Return the part's rows of the table of checks. They run for a reused or external part too."""
+        return ()
+
+    def leaving(self, situation: Situation, kind: str) -> Iterable[Json]:
+        """Return the live objects of a kind that earlier runs made and this run deletes, if a check guards them."""
         return ()
 
     def before_upgrade(self, view: View, install: Install) -> Iterable[Finding]:
         """For a run that upgrades its Helm release, to any version or values."""
-        return ()
-
-    def preflight_without_cluster(self, config: StackConfig, previous: Record) -> Iterable[Finding]:
-        """For a preview that could not read the cluster."""
-        return ()
-
-    def preflight_elsewhere(self, config: StackConfig) -> Iterable[Finding]:
-        """Of the services outside the cluster that it needs."""
         return ()
 
     def destinations(self, config: StackConfig) -> Iterable[Address]:

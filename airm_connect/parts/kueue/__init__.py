@@ -1,6 +1,6 @@
 """Kueue, which admits workloads by quota. Kaiwo writes its queues."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from airm_connect.charts.sources import Chart
 from airm_connect.config.settings import PartSettings
@@ -10,6 +10,7 @@ from airm_connect.kube.manifests import dump
 from airm_connect.kube.signature import Signature, in_group
 from airm_connect.kube.view import View
 from airm_connect.parts.kit import flows, rbac
+from airm_connect.parts.kit.checks import Input, PreflightCheck
 from airm_connect.parts.kit.context import Context, Situation
 from airm_connect.parts.kit.install import Install, namespace_of
 from airm_connect.parts.kit.part import Part
@@ -31,7 +32,10 @@ class Kueue(Part):
         owner_reader = rbac.reader("airm-connect-kueue-owner-reader", values.POD_OWNERS, account=account)
         return Install(self, settings, chart_values, before=owner_reader, post_render=True)
 
-    def preflight(self, situation: Situation) -> Iterator[Finding]:
+    def preflight_checks(self) -> Iterable[PreflightCheck[Situation]]:
+        return [PreflightCheck("Kueue's config and version", Input.CONFIG | Input.CLUSTER, self._preflight)]
+
+    def _preflight(self, situation: Situation) -> Iterator[Finding]:
         decision = situation.decisions[self.key]
         if decision.reused:
             yield from reused.findings(self, situation.view)

@@ -127,5 +127,8 @@ class Adoption:
     def _forecast(self, stack: str) -> Forecast:
         # Without the policy, whose changes no patch may undo.
         config = self._drafted(self._candidates).validated().model_copy(update={"policy": Policy()})
-        survey = preflight.survey(config, {}, self.view, stack, previewing=True)
-        return survey.forecast(config, self.view, Staging(self.draft.project, stack, config))
+        staging = Staging(self.draft.project, stack, config)
+        assessment, inspection = preflight.survey(config, {}, self.view, staging, previewing=True)
+        if not inspection:
+            raise ConnectError("\n\n".join(map(str, assessment.stops)))
+        return inspection.forecast
