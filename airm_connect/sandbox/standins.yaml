@@ -163,7 +163,7 @@ kaiwo-operator-chart:
       pollingInterval: 5s
   workloads:
     - &kaiwo
-      name: kaiwo-kaiwo-operator-chart-controller-manager
+      name: kaiwo-controller-manager
       in: [v0.2.0-rc12]
       app: kaiwo
       image: ghcr.io/silogen/kaiwo-operator:VERSION
@@ -184,6 +184,7 @@ kaiwo-operator-chart:
           ray.io: rayclusters rayjobs rayservices
           workload.codeflare.dev: appwrappers
     - <<: *kaiwo
+      name: kaiwo-kaiwo-operator-chart-controller-manager
       in: [v0.2.1]
       env:
         - {name: GPU_PREEMPTION_ENABLED, value: <<.Values.gpuPreemption.enabled | toString>>}

@@ -36,7 +36,7 @@ def unknown_keys(values, defaults, prefix=""):
 
 @pytest.mark.parametrize("chart", charts())
 def test_the_chart_knows_every_value_that_we_set(chart):
-    values = manifests.masked(our_install(chart).values)
+    values = manifests.masked(our_install(chart).fitted_to(chart.values()).values)
     assert list(unknown_keys(values, chart.values())) == []
     assert list(unknown_keys({"misspelt": 1}, chart.values())) == ["misspelt"]
     jsonschema.validate(manifests.merge(chart.values(), values), chart.values_schema())

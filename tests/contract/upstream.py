@@ -17,6 +17,8 @@ from airm_connect.parts.registry import PARTS
 from tests.support import REAL_CHARTS, ROOT
 
 CONTRACTS = ROOT.parent / "shared" / "contracts"
+COMMITS = {"330f608": "2.0.0"}
+"""The release for which a chart's source stands, where the data is named after a commit."""
 needs_upstream = pytest.mark.skipif(
     not (REAL_CHARTS or CONTRACTS.is_dir()), reason="needs AIRM_CHARTS or ../shared/contracts"
 )
@@ -38,7 +40,6 @@ def rendered(chart, part):
 class Upstream:
     part: Part
     version: str
-    """The version of ours that this chart is, or comes nearest to."""
     path: Path
 
     def _read(self, name, name_in_archive=None):
@@ -70,15 +71,17 @@ class Upstream:
 
 
 def charts(*keys):
+    """Each version of the parts' charts that is held. A chart of which none is held fails its tests."""
+    folder, suffix = (REAL_CHARTS, ".tgz") if REAL_CHARTS else (CONTRACTS, "")
     found = []
     for part in (PARTS[key] for key in keys or PARTS):
-        if isinstance(part.controller, Chart):
-            folder, suffix = (REAL_CHARTS, ".tgz") if REAL_CHARTS else (CONTRACTS, "")
-            for version in part.versions:
-                exact = folder / f"{part.controller.name}-{version}{suffix}"
-                nearest = max(folder.glob(f"{part.controller.name}-[v0-9]*"), default=exact)
-                chart = Upstream(part, version, exact if exact.exists() else nearest)
-                found.append(pytest.param(chart, id=chart.path.name))
+        if not isinstance(part.controller, Chart):
+            continue
+        name = part.controller.name
+        held = sorted(folder.glob(f"{name}-[v0-9]*{suffix}")) or [folder / f"{name}-{part.versions[0]}{suffix}"]
+        for path in held:
+            version = path.name.removeprefix(f"{name}-").removesuffix(suffix)
+            found.append(pytest.param(Upstream(part, COMMITS.get(version, version), path), id=path.name))
     return found
 
 
