@@ -9,13 +9,13 @@ import sys
 import tempfile
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import airm_connect
-from airm_connect.charts import contents, helm, lock, origins
+from airm_connect.charts import contents, helm, lock, origins, stored
 from airm_connect.charts.sources import Source
 from airm_connect.config.settings import Site
 from airm_connect.errors import ConfigError, Problem
@@ -90,9 +90,9 @@ class Staging:
         """Helm takes one executable and no arguments, and its path is stored: so, a launcher for each use."""
         if not install.post_processed:
             return None
-        arguments = shlex.join(astuple(install.image_mirror)) if install.image_mirror else ""
-        patches = json.dumps(list(map(astuple, install.patches)), sort_keys=True) if install.patches else ""
-        policy = json.dumps(asdict(install.rules), sort_keys=True) if install.rules else ""
+        arguments = shlex.join(stored.mirror_arguments(install.image_mirror)) if install.image_mirror else ""
+        patches = json.dumps(list(map(stored.patch_row, install.patches)), sort_keys=True) if install.patches else ""
+        policy = json.dumps(stored.rules_object(install.rules), sort_keys=True) if install.rules else ""
         suffix = f"-{hashlib.sha256(use.encode()).hexdigest()[:12]}" if (use := arguments + patches + policy) else ""
         launcher = FOLDER / f"post-render{suffix}"
         variables = f"PYTHONPATH={shlex.quote(str(Path(airm_connect.__file__).parent.parent))}"

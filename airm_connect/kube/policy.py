@@ -10,7 +10,7 @@ from airm_connect.kube.manifests import Json, dig, manifest, merge, present, sel
 
 @dataclass(frozen=True)
 class Rules:
-    """Plain data, since the post-renderer reads it from a file."""
+    """Plain data, since the post-renderer reads it from a file. A new field goes into charts/stored.py too."""
 
     metadata: Json = field(default_factory=dict)
     """The labels and annotations of every object and pod."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 from airm_connect.kube.manifests import Json
 from airm_connect.kube.namespaces import PodSecurity, namespace_object
@@ -12,6 +13,9 @@ from airm_connect.parts.kit.install import AirmRecord, Handling, Install
 
 @dataclass(frozen=True, eq=False)
 class Step:
+    key_prefix: ClassVar[str]
+    """The start of its key, which the stack's outputs store: never change it."""
+
     install: Install
     name: str
     """The stem of its resource's name. Stored in state: never change how it is made."""
@@ -20,11 +24,12 @@ class Step:
     @property
     def key(self) -> str:
         """Unique in a plan, and the same in the next."""
-        return f"{type(self).__name__}/{self.name}"
+        return f"{self.key_prefix}/{self.name}"
 
 
 @dataclass(frozen=True, eq=False)
 class Namespace(Step):
+    key_prefix = "Namespace"
     namespace: str
     pod_security: PodSecurity
 
@@ -37,11 +42,14 @@ class Namespace(Step):
 class Password(Step):
     """Generated once, for the part's `Generated` secrets."""
 
+    key_prefix = "Password"
+
 
 @dataclass(frozen=True, eq=False)
 class Registration(Step):
     """The cluster's record in AIRM, and the Secret with its credentials."""
 
+    key_prefix = "Registration"
     record: AirmRecord
 
 
@@ -49,6 +57,7 @@ class Registration(Step):
 class Bundle(Step):
     """CRDs that are applied apart from the controller, and never deleted."""
 
+    key_prefix = "Bundle"
     file: Path
     """From the project's folder, like every step's file."""
 
@@ -57,9 +66,12 @@ class Bundle(Step):
 class Mark(Step):
     """The stack's ownership of the part. Removing it is what uninstalls the release."""
 
+    key_prefix = "Mark"
+
 
 @dataclass(frozen=True, eq=False)
 class Release(Step):
+    key_prefix = "Release"
     file: Path
     post_renderer: str | None
 
@@ -68,6 +80,7 @@ class Release(Step):
 class Manifest(Step):
     """A controller that is published as plain objects."""
 
+    key_prefix = "Manifest"
     file: Path
 
 
@@ -92,6 +105,7 @@ class Object(Step):
 class Restart(Step):
     """Fields that we set on a Deployment of the release."""
 
+    key_prefix = "Restart"
     body: Json
 
 
@@ -99,4 +113,5 @@ class Restart(Step):
 class Webhook(Step):
     """Waits until the release's webhook answers for this object."""
 
+    key_prefix = "Webhook"
     body: Json

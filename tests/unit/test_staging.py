@@ -1,7 +1,14 @@
+import json
+from dataclasses import fields
+
 import pytest
 
+from airm_connect.charts import stored
+from airm_connect.charts.images import Mirror
 from airm_connect.charts.staging import Staging
 from airm_connect.errors import ConfigError
+from airm_connect.kube.patches import Patch
+from airm_connect.kube.policy import Rules
 from airm_connect.parts.kueue import PART as KUEUE
 from tests.support import config
 
@@ -31,3 +38,14 @@ def test_a_published_chart_is_downloaded_once_and_never_taken_from_a_mirrors_cop
 def test_a_missing_file_names_the_versions_that_the_mirror_holds(tmp_path):
     with pytest.raises(ConfigError, match=r"has no kueue-0\.13\.3\.tgz.*kueue-0\.12\.0\.tgz"):
         Staging(tmp_path, "prod", mirror(tmp_path / "a", "", "0.12.0")).stage(KUEUE.controller, "0.13.3")
+
+
+def test_the_post_renderer_reads_back_all_that_it_is_given():
+    def through_a_file(data):
+        return json.loads(json.dumps(data))
+
+    rules = Rules(**{field.name: [field.name] for field in fields(Rules)})
+    patch, image_mirror = (cls(**{field.name: field.name for field in fields(cls)}) for cls in (Patch, Mirror))
+    assert stored.read_rules(through_a_file(stored.rules_object(rules))) == rules
+    assert stored.read_patch(through_a_file(stored.patch_row(patch))) == patch
+    assert stored.read_mirror(stored.mirror_arguments(image_mirror)) == image_mirror

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, astuple, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
 from pydantic import SecretStr
 
 from airm_connect.airm.login import Login
+from airm_connect.charts import stored
 from airm_connect.charts.images import Mirror
 from airm_connect.charts.sources import Source
 from airm_connect.config.settings import PartSettings
@@ -189,9 +190,9 @@ class Install:
     @property
     def digest(self) -> str:
         """Changes with whatever in the stack changes the part's objects, secrets aside."""
-        bodies = [astuple(patch) for patch in self.patches]
-        content = [self.version, self.namespace, self.values, self.objects, bodies, str(self.image_mirror)]
-        return digest([*content, asdict(self.rules)] if self.rules else content)
+        rows, mirror = list(map(stored.patch_row, self.patches)), stored.mirror_text(self.image_mirror)
+        content = [self.version, self.namespace, self.values, self.objects, rows, mirror]
+        return digest([*content, stored.rules_object(self.rules)] if self.rules else content)
 
     @property
     def metadata(self) -> Json:
