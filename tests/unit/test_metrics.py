@@ -15,8 +15,7 @@ from airm_connect.kube.manifests import manifest, masked
 from airm_connect.parts import forwarder
 from airm_connect.parts.forwarder import scrapers
 from components import ClusterConnection
-from tests.engine.harness import has
-from tests.support import CERTIFICATE, config, exporters, install, one
+from tests.support import CERTIFICATE, config, exporters, found, install, one
 from tests.unit.views import view
 
 RUNNING = ("prometheus-agent", "opentelemetry", "alloy", "vector")
@@ -51,8 +50,8 @@ def config_text(settings, **keys):
     ],
 )
 def test_each_stores_paths_and_tenant(settings, write, query, headers):
-    found = config(metrics=settings | {"remoteWriteUrl": "http://s/"}).metrics
-    assert (found.write_url, found.prometheus_url, found.headers) == (f"http://s{write}", query, headers)
+    made = config(metrics=settings | {"remoteWriteUrl": "http://s/"}).metrics
+    assert (made.write_url, made.prometheus_url, made.headers) == (f"http://s{write}", query, headers)
 
 
 @pytest.mark.parametrize(
@@ -70,7 +69,7 @@ def test_each_stores_paths_and_tenant(settings, write, query, headers):
     ],
 )
 def test_hints(settings, hint):
-    assert has(map(str, rules.warnings(config(metrics=settings))), hint)
+    assert hint in str(list(rules.warnings(config(metrics=settings))))
 
 
 @pytest.mark.parametrize(
@@ -100,11 +99,9 @@ def test_settings_that_cannot_work(keys, cause):
 @pytest.mark.parametrize("forwarder", RUNNING)
 def test_a_forwarder_restarts_on_new_config_or_credentials_and_keeps_those_in_its_secret(forwarder):
     def built(password, **settings):
-        found = objects(
-            URL | {"forwarder": forwarder, "username": "me"} | settings, metricsPassword=SecretStr(password)
-        )
-        assert password not in str(masked(found))
-        return found[-1]["spec"]
+        made = objects(URL | {"forwarder": forwarder, "username": "me"} | settings, metricsPassword=SecretStr(password))
+        assert password not in str(masked(made))
+        return made[-1]["spec"]
 
     assert built("hunter2") == built("hunter2")
     assert built("hunter2")["template"] != built("hunter3")["template"]
@@ -135,14 +132,14 @@ def test_users_text_stays_text():
 
 
 def test_vector_runs_beside_each_exporter():
-    found = objects(URL | {"forwarder": "vector"}, gpu={"nodes": "physical virtual", "tolerations": "gpu"})
-    pods = [obj["spec"]["template"]["spec"] for obj in found if obj["kind"] == "DaemonSet"]
+    made = objects(URL | {"forwarder": "vector"}, gpu={"nodes": "physical virtual", "tolerations": "gpu"})
+    pods = [obj["spec"]["template"]["spec"] for obj in made if obj["kind"] == "DaemonSet"]
     assert [list(pod["nodeSelector"]) for pod in pods] == [
         ["feature.node.kubernetes.io/amd-gpu"],
         ["feature.node.kubernetes.io/amd-vgpu"],
     ]
     assert all(pod["tolerations"] == [{"key": "gpu", "operator": "Exists"}] for pod in pods)
-    assert "http://gpu-operator-vf-metrics-exporter.kube-amd-gpu.svc:5000/metrics" in str(found)
+    assert "http://gpu-operator-vf-metrics-exporter.kube-amd-gpu.svc:5000/metrics" in str(made)
 
 
 def test_none_and_pod_monitor_run_nothing():
@@ -172,15 +169,15 @@ def test_none_and_pod_monitor_run_nothing():
 def test_another_scraper_is_warned_of(kind, namespace, spec, warned):
     resource = Resource("example.com", "v1", "things", kind)
     cluster = view({resource.path(): [manifest("v1", kind, "theirs", namespace, spec=spec)]}, served=[resource])
-    findings = map(str, scrapers.findings(config().metrics, exporters(config()), cluster))
-    assert has(findings, f"{kind} {namespace}/theirs", "counts each GPU twice") is warned
+    findings = scrapers.findings(config().metrics, exporters(config()), cluster)
+    assert bool(found(findings, "warn", "second-scraper", f"{kind} {namespace}/theirs")) is warned
 
 
 def test_scrapers_that_cannot_be_listed_are_not_taken_for_absent():
     resource = Resource("example.com", "v1", "podmonitors", "PodMonitor")
     cluster = view({resource.path(): ApiError(403, "forbidden")}, served=[resource])
-    findings = map(str, scrapers.findings(config().metrics, exporters(config()), cluster))
-    assert has(findings, "Not checked: whether any PodMonitor", "Allow listing podmonitors")
+    findings = scrapers.findings(config().metrics, exporters(config()), cluster)
+    assert found(findings, "skip", "scrapers-unchecked", "PodMonitor", "podmonitors")
 
 
 def test_the_built_in_store_gets_a_generated_password_unless_the_stack_gives_one(declare):
@@ -224,4 +221,4 @@ def test_the_sandbox_changes_only_paths_the_api_address_and_the_proxy(forwarder)
 def test_a_password_needs_no_proxy_before_the_store():
     settings = config(metrics={"store": "built-in"})
     notes = forwarder.PART.outputs(settings)["forAirmAdministrator"]["notes"]
-    assert (list(rules.warnings(settings)), has(notes, "proxy"), has(notes, "USER:PASSWORD@")) == ([], False, True)
+    assert (list(rules.warnings(settings)), "proxy" in str(notes), "USER:PASSWORD@" in str(notes)) == ([], False, True)

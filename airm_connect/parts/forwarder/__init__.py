@@ -14,7 +14,7 @@ from airm_connect import airm
 from airm_connect.config.fields import Address
 from airm_connect.config.metrics import Metrics, MetricsSecrets
 from airm_connect.config.settings import PartSettings, Site
-from airm_connect.config.stores import BUILT_IN_USER, PROMETHEUS_PORT
+from airm_connect.config.stores import BUILT_IN, BUILT_IN_USER, PROMETHEUS_PORT
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.findings.finding import Finding
 from airm_connect.kube.manifests import Json, label_of, map_secrets, secrets_in
@@ -26,7 +26,9 @@ from airm_connect.parts.forwarder import (
     alloy,
     built_in,
     gpu_use,
+    losses,
     opentelemetry,
+    ownership,
     pod_monitor,
     prometheus,
     rules,
@@ -37,7 +39,7 @@ from airm_connect.parts.forwarder import (
 )
 from airm_connect.parts.forwarder.pipeline import Exporters, Pipeline, Program
 from airm_connect.parts.kit import flows, probes
-from airm_connect.parts.kit.checks import Input, PreflightCheck
+from airm_connect.parts.kit.checks import Input, PreflightCheck, Results, changes_to
 from airm_connect.parts.kit.context import Context, Situation
 from airm_connect.parts.kit.flows import Flow
 from airm_connect.parts.kit.install import Generated, Handling, Home, Install
@@ -66,12 +68,17 @@ class Forwarder(Part):
 
     def install(self, context: Context) -> Install:
         config = context.config
-        return self.build(
-            config.metrics, config, config, Exporters(*gpu_operator.PART.exporters(context)), config.cluster_name
-        )
+        exporters = Exporters(*gpu_operator.PART.exporters(context))
+        return self.build(config.metrics, config, config, exporters, config.cluster_name, context.facts.lone_stack)
 
     def build(
-        self, metrics: Metrics, secrets: MetricsSecrets, site: Site, exporters: Exporters, cluster_name: str = ""
+        self,
+        metrics: Metrics,
+        secrets: MetricsSecrets,
+        site: Site,
+        exporters: Exporters,
+        cluster_name: str = "",
+        lone_stack: str = "",
     ) -> Install:
         def given(password: SecretStr | None) -> list[Json]:
             return _objects(
@@ -81,6 +88,7 @@ class Forwarder(Part):
 
         generates = metrics.store == "built-in" and not secrets.metrics_password
         objects = _with_generated_password(given) if generates else given(secrets.metrics_password)
+        objects = [ownership.signed(obj, lone_stack) for obj in objects]
         # Its role lives beside the exporter, and need not wait for the GPU Operator.
         homes = [Home("exporter", exporters.namespace, "privileged")]
         if metrics.needs_namespace:
@@ -121,7 +129,20 @@ class Forwarder(Part):
         return {"forAirmAdministrator": {"metricsSelector": selector, "prometheusUrl": query_url, "notes": notes}}
 
     def preflight_checks(self) -> Iterable[PreflightCheck[Situation]]:
-        return [PreflightCheck("who else scrapes the exporter", Input.CONFIG | Input.CLUSTER, self._preflight)]
+        # Offline, a deleted object is known only by its step's name, which lacks the prefix.
+        store_changes = changes_to("StatefulSet", "spec", named=f"*{BUILT_IN.removeprefix('airm-')}")
+        return [
+            PreflightCheck("who else scrapes the exporter", Input.CONFIG | Input.CLUSTER, self._preflight),
+            PreflightCheck("whether another stack forwards metrics", Input.CONFIG | Input.CLUSTER, self._overwrites),
+            PreflightCheck("what the built-in store would lose", Input.CLUSTER, losses.findings, store_changes),
+        ]
+
+    def _overwrites(self, situation: Situation) -> Results:
+        install = situation.install_of(self)
+        return ownership.overwrites(situation, install) if install else ()
+
+    def leaving(self, situation: Situation, kind: str) -> Iterable[Json]:
+        return losses.leaving(situation) if kind == "StatefulSet" else ()
 
     def _preflight(self, situation: Situation) -> Iterable[Finding]:
         exporters = Exporters(*gpu_operator.PART.exporters(situation))
@@ -129,7 +150,8 @@ class Forwarder(Part):
 
     def rights(self, purpose: str) -> set[Right]:
         monitors = to("list", "monitoring.coreos.com", "podmonitors servicemonitors")
-        return monitors | to("list", "opentelemetry.io", "opentelemetrycollectors") | to("get", "apps", "statefulsets")
+        built_in_store = to("get", "apps", "statefulsets") | to("get", "", "persistentvolumeclaims")
+        return monitors | to("list", "opentelemetry.io", "opentelemetrycollectors") | built_in_store
 
     def destinations(self, config: StackConfig) -> Iterable[Address]:
         """The built-in store is not there yet."""

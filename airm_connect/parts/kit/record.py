@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from pydantic.alias_generators import to_camel
 
 from airm_connect import airm
@@ -63,6 +63,8 @@ class Facts(_Stored, frozen=True):
     """The stack's first name. A release's inputs hold its chart's path, so a rename must not change that."""
     agent_as_installed: bool = False
     """The agent has not needed a restart yet."""
+    lone_stack: str = Field("", exclude=True)
+    """The stack of a component that is used alone, as organization/project/stack. Such a stack stores no facts."""
 
     def stored(self) -> Json:
         return self.model_dump(mode="json", by_alias=True)
