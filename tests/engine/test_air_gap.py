@@ -17,9 +17,9 @@ from airm_connect.parts.registry import PARTS
 from airm_connect.plan.graph import Plan
 from airm_connect.preflight import charts as chart_checks
 from tests.engine import servers
-from tests.engine.harness import chart_of, has
+from tests.engine.harness import chart_of
 from tests.engine.servers import PROXIED_LOOPBACK, REGISTRY_PASSWORD
-from tests.support import config, installs, require_tools
+from tests.support import config, found, installs, require_tools
 
 KEYS = ("certManager", "gpuOperator", "appwrapper", "gatewayApi")
 
@@ -101,7 +101,7 @@ def test_mirror_and_up_through_a_proxy(request, project, mirror, tmp_path):
             project.pulumi("config", "set", "--secret", f"{key}Password", stdin=REGISTRY_PASSWORD)
         (tmp_path / "requests.log").write_text("")
         # The pod has pulled its image and run. In the sandbox it reaches nothing but loopback.
-        assert has(project.findings("--probe", status=1), "stop Probe: cannot reach broker.example.com:5672 from a pod")
+        assert found(project.findings("--probe", status=1), "stop", "probe", "broker.example.com:5672")
         assert project.get("secrets") == []
         project.up()
         assert f"CONNECT {registry}" in (tmp_path / "requests.log").read_text()
@@ -127,7 +127,7 @@ def test_mirror_and_up_through_a_proxy(request, project, mirror, tmp_path):
 
 @pytest.mark.parametrize("version", PARTS["gpuOperator"].versions)
 def test_with_an_image_mirror_no_image_is_public_or_latest(request, mirror, tmp_path, version):
-    require_tools(request, "helm", "pulumi-newest")
+    require_tools(request, "helm")
     from airm_connect.sandbox import demo
 
     settings = demo.chart_settings(mirror)["airm-connect:components"] | {"gpuOperator": {"version": version}}

@@ -8,8 +8,7 @@ from pydantic import SecretStr
 
 from airm_connect.kube.discovery import Resource
 from airm_connect.kube.manifests import manifest, merge
-from tests.engine.harness import has
-from tests.support import install, one
+from tests.support import found, install, one
 from tests.unit.views import decide, deployment, gpu_node, serving, view
 
 RUNTIME_CONFIGS = Resource("aim.eai.amd.com", "v1alpha1", "aimclusterruntimeconfigs")
@@ -40,7 +39,7 @@ def test_a_proxys_password_reaches_the_controller_but_no_project():
     variables = install("aimEngine", components=own, **keys).values["manager"]["env"]
     assert {"HTTPS_PROXY", "MINE"} <= {each["name"] for each in variables}
     assert "env" not in runtime_config(**keys)["spec"]
-    assert has(decide(view(), **keys)[1], "warn Models: Their downloads get no proxy")
+    assert found(decide(view(), **keys)[1], "warn", "model-proxy")
 
 
 def test_someone_elses_runtime_config_stays_theirs_and_the_printed_change_is_all_it_needs():
@@ -69,23 +68,23 @@ CLASSES = [
 
 
 @pytest.mark.parametrize(
-    ("classes", "chosen", "cause"),
+    ("classes", "chosen", "names"),
     [
-        ([], None, "there is no default StorageClass. Install a class"),
-        (CLASSES, None, "StorageClass gp3 has none. Set inference.storageClass to efs."),
-        (CLASSES, "typo", "there is no StorageClass typo"),
-        (CLASSES, "odd", "we cannot tell"),
-        (CLASSES, "efs", None),
+        ([], None, ["inference.storageClass"]),
+        (CLASSES, None, ["gp3", "inference.storageClass", "efs"]),
+        (CLASSES, "typo", ["typo", "efs"]),
+        (CLASSES, "odd", ["odd", "efs"]),
+        (CLASSES, "efs", []),
     ],
 )
-def test_the_cache_needs_read_write_many(classes, chosen, cause):
-    found = about("Models", decide(view(storage_classes=classes), inference={"storageClass": chosen})[0])
-    assert [cause in str(finding) for finding in found] == [True] * bool(cause)
+def test_the_cache_needs_read_write_many(classes, chosen, names):
+    findings = decide(view(storage_classes=classes), inference={"storageClass": chosen})[1]
+    assert len(found(findings, "warn", "model-cache", *names)) == bool(names)
 
 
 def test_a_taint_that_our_pods_tolerate_still_keeps_models_off():
     findings = decide(view(nodes=[gpu_node("dedicated")]), gpu={"tolerations": "dedicated"})[1]
-    assert has(findings, "warn Models: Taint dedicated:NoSchedule keeps AIRM's workloads off 1 GPU nodes")
+    assert found(findings, "warn", "model-taint", "dedicated:NoSchedule", "gpu-1")
 
 
 @pytest.mark.parametrize(
@@ -94,7 +93,9 @@ def test_a_taint_that_our_pods_tolerate_still_keeps_models_off():
 )
 def test_aim_engine_needs_kubernetes_1_32(kubernetes, version, levels):
     _, findings = decide(view(version=kubernetes), components={"aimEngine": {"version": version}})
-    assert [line.split()[0] for line in findings if has([line], "from 1.32", "version to 0.2.2")] == levels
+    assert [
+        level for level in ("warn", "stop") if found(findings, level, "kubernetes-version", "1.32", "0.2.2")
+    ] == levels
 
 
 def test_the_printed_change_is_all_that_a_reused_kserve_needs():
@@ -129,4 +130,5 @@ def test_kaiwos_preemption_is_off_unless_the_stack_sets_it(values):
 
 @pytest.mark.parametrize(("version", "warned"), [("0.14.4", False), ("0.15.0", True)])
 def test_kueues_conversion_webhook_is_announced_on_install(version, warned):
-    assert has(decide(view(), components={"kueue": {"version": version}})[1], "warn Kueue", "nobody can read") is warned
+    findings = decide(view(), components={"kueue": {"version": version}})[1]
+    assert bool(found(findings, "warn", "kueue-conversion")) is warned
