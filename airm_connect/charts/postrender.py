@@ -10,11 +10,17 @@ from typing import Any
 
 from airm_connect.charts import stored
 from airm_connect.charts.images import Mirror, without_latest
-from airm_connect.kube import manifests, patches
+from airm_connect.kube import manifests, patches, workloads
 from airm_connect.kube.manifests import Json
 from airm_connect.kube.policy import Rules
 
 KEEP = {"helm.sh/resource-policy": "keep"}
+_FROM_SECRET = "airm-connect-secret:"
+
+
+def from_secret(name: str, key: str) -> str:
+    """Return the value that we turn into a `secretKeyRef`, for a chart that takes its variables only as text."""
+    return f"{_FROM_SECRET}{name}/{key}"
 
 
 def apply(
@@ -28,9 +34,18 @@ def apply(
         # Helm waits until all but `maxUnavailable` of a DaemonSet's pods are ready, and we wait for no GPU node.
         if obj["kind"] == "DaemonSet" and manifests.dig(obj, "spec", "updateStrategy", "type") != "OnDelete":
             obj["spec"]["updateStrategy"] = {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": "100%"}}
+        _refer_to_secrets(obj)
     objects = [patches.apply(obj, patched) for obj in without_latest(objects)]
     objects = list(map(mirror.apply, objects)) if mirror else objects
     return rules.apply(objects) if rules else objects
+
+
+def _refer_to_secrets(obj: Json) -> None:
+    for container in manifests.dig(workloads.template(obj), "spec", "containers") or ():
+        for variable in container.get("env") or ():
+            if str(variable.get("value")).startswith(_FROM_SECRET):
+                name, _, key = variable.pop("value").removeprefix(_FROM_SECRET).partition("/")
+                variable["valueFrom"] = {"secretKeyRef": {"name": name, "key": key}}
 
 
 def _given(variable: str) -> Any:

@@ -1,11 +1,15 @@
 """cert-manager, which issues the certificates of the other parts' webhooks."""
 
-from collections.abc import Iterable
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from airm_connect.charts.images import Mirror
 from airm_connect.charts.sources import Chart
 from airm_connect.config.settings import PartSettings, Site
+from airm_connect.errors import ConfigError, Problem
 from airm_connect.kube.manifests import Json, manifest, merge, present
 from airm_connect.kube.rights import Right, to
 from airm_connect.kube.signature import Signature, in_group
@@ -16,14 +20,30 @@ from airm_connect.parts.kit.flows import Flow
 from airm_connect.parts.kit.install import Install, namespace_of
 from airm_connect.parts.kit.part import Part
 
+if TYPE_CHECKING:
+    from airm_connect.config.models import StackConfig
+
 _CHECK = "airm-connect-check"
 
 
 class CertManager(Part):
+    def config_problems(self, config: StackConfig) -> Iterable[Problem]:
+        return self._duplicate_variables(config.components.of(self), config)
+
+    def _duplicate_variables(self, settings: PartSettings, site: Site) -> Iterator[Problem]:
+        """Refuse the chart's own proxy values beside ours: Helm cannot upgrade a pod that has a variable twice."""
+        ours = proxy.environment(site) if settings.mode != "external" else {}
+        for variable, key in proxy.KEYS.items():
+            if variable in ours and settings.values.get(variable.lower()):
+                message = f"would set {variable} a second time, beside the stack's proxy. Move it to {key}"
+                yield Problem(f"components.{self.key}.values.{variable.lower()}", message)
+
     def install(self, context: Context) -> Install:
         return self.build(context.settings(self), context.config)
 
     def build(self, settings: PartSettings, site: Site) -> Install:
+        if problems := list(self._duplicate_variables(settings, site)):
+            raise ConfigError(problems)
         keys = ("volumes", "volumeMounts")
         values, trust = proxy.controller_values(site, self.name, namespace_of(self, settings), keys)
         spec = {"secretName": _CHECK, "dnsNames": ["example.com"], "issuerRef": {"name": _CHECK}}

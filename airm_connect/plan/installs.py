@@ -6,9 +6,10 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from airm_connect.config.settings import Site
+from airm_connect.errors import ConfigError
 from airm_connect.kube import patches, workloads
 from airm_connect.kube.manifests import Json, digest, map_secrets, merge, secrets_in
-from airm_connect.parts.kit import image_mirror, policy
+from airm_connect.parts.kit import image_mirror, policy, proxy
 from airm_connect.parts.kit.context import Context
 from airm_connect.parts.kit.decision import as_configured
 from airm_connect.parts.kit.install import Install
@@ -37,7 +38,11 @@ def finished(site: Site, *installs: Install, api_ports: Collection[int] = ()) ->
 
     The mirror follows the patches, to move their images too. The policy is last, to reach what the others add.
     """
-    patched = (each.mapped(partial(patches.apply, patches=each.patches)) for each in installs if not each.left_out)
+    wanted = [install for install in installs if not install.left_out]
+    if problems := [problem for install in wanted for problem in proxy.overrides(install, site)]:
+        raise ConfigError(problems)
+    proxied = (replace(install, before=(*install.before, *proxy.secrets_for(install, site))) for install in wanted)
+    patched = (install.mapped(partial(patches.apply, patches=install.patches)) for install in proxied)
     return tuple(_governed(_mirrored(install, site), site, api_ports) for install in patched)
 
 

@@ -85,6 +85,7 @@ gpu-operator-charts:
       if: .Values.kmm.enabled
       image: docker.io/rocm/kernel-module-management-webhook-server:VERSION
       certificate: amd-gpu-operator-kmm-serving-cert
+      envFrom: .Values.global.proxy.env
     - name: amd-gpu-operator-node-feature-discovery-master
       app: node-feature-discovery
       if: &nfd (index .Values "node-feature-discovery").enabled

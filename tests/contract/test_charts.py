@@ -16,6 +16,7 @@ def our_install(chart):
         chart.part.key,
         components={chart.part.key: {"version": chart.version}},
         httpProxy="proxy:3128",
+        httpsProxy=SecretStr("me:pw@proxy:3128"),
         proxyCa=CERTIFICATE,
         imageMirror="images.example.com",
         imageMirrorUsername="me",

@@ -1,17 +1,21 @@
-"""Charts that must be refused, and one that Helm lets through."""
+"""Charts that must be refused, one that Helm lets through, and what charts make of a secret proxy."""
 
 import shutil
 import subprocess
 import sys
 import tarfile
+from dataclasses import replace
 
 import pytest
+from pydantic import SecretStr
 
-from airm_connect.charts import archives
+from airm_connect.charts import archives, contents
 from airm_connect.charts.staging import Staging
 from airm_connect.errors import ConfigError
+from airm_connect.kube import manifests, workloads
+from airm_connect.parts.registry import PARTS
 from tests.engine.harness import Project
-from tests.support import config, installs, require_tools
+from tests.support import config, install, installs, one, require_tools
 
 
 def test_an_agent_chart_that_ignores_the_name_is_refused_whatever_its_version(request, mirror, tmp_path):
@@ -40,3 +44,26 @@ def test_helms_own_validation_which_we_switch_off_checks_nothing(sandbox, tmp_pa
     project.pulumi("stack", "init")
     project.up()
     assert "dtaa" not in project.get("configmap", "it")
+
+
+CALLING_OUT = {
+    "certManager": {"cert-manager"},
+    "externalSecrets": {"external-secrets"},
+    "gpuOperator": {"amd-gpu-operator-kmm-controller", "amd-gpu-operator-kmm-webhook-server"},
+}
+
+
+@pytest.mark.parametrize(("key", "version"), [(key, version) for key in CALLING_OUT for version in PARTS[key].versions])
+def test_a_charts_pods_take_a_secret_proxy_from_our_secret(request, mirror, key, version):
+    require_tools(request, "helm")
+    part = install(key, httpsProxy=SecretStr("http://bob:hunter2@proxy:3128"), components={key: {"version": version}})
+    revealed = replace(part, our_values=manifests.revealed(part.our_values))
+    objects = contents.controller(mirror / part.controller.filename(version), revealed)
+    assert "hunter2" not in str(objects)
+
+    reference = {"secretKeyRef": {"name": one(part.before, "Secret")["metadata"]["name"], "key": "HTTPS_PROXY"}}
+    proxied = [obj for obj in objects if obj["kind"] == "Deployment" and "HTTPS_PROXY" in workloads.variables(obj)]
+    assert {obj["metadata"]["name"] for obj in proxied} == CALLING_OUT[key]
+    for variables in map(workloads.variables, proxied):
+        assert variables["HTTPS_PROXY"] == {"name": "HTTPS_PROXY", "valueFrom": reference}
+        assert isinstance(variables["PROXY_SECRET_DIGEST"]["value"], str)

@@ -38,7 +38,7 @@ class AimEngine(Part):
         return Install(
             self,
             settings,
-            values.of(site, gpu),
+            values.of(site, gpu, self.name),
             optional_values=values.OPTIONAL,
             kept=kept,
             pod_security="privileged",  # The detector needs the host.

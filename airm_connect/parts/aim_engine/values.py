@@ -16,7 +16,7 @@ OPTIONAL = (
 )
 
 
-def of(site: Site, gpu: Gpu) -> Json:
+def of(site: Site, gpu: Gpu, release: str) -> Json:
     # With no list the GPU detector tolerates everything, and would hold a GPU open while that is partitioned.
     tolerations = [{"key": "amd.com/gpu", "operator": "Exists", "effect": "NoSchedule"}]
     values: Json = {
@@ -29,7 +29,7 @@ def of(site: Site, gpu: Gpu) -> Json:
         },
     }
     if site.has_proxy:  # The controller reads each model's image in its registry.
-        values["manager"] = {"env": pods.env(proxy.environment(site))}
+        values["manager"] = {"env": proxy.env_list(site, release)}
     return values
 
 

@@ -14,6 +14,7 @@ from airm_connect.parts.gpu_operator import partitions, pools, standalone
 from airm_connect.parts.gpu_operator.pools import NodePool
 from airm_connect.parts.kit import image_mirror, proxy
 
+RELEASE = "amd-gpu-operator"
 # The chart ships each subchart's CRDs whether or not the subchart is on.
 _CRD_SWITCHES = {
     "nfd.k8s-sigs.io": ("node-feature-discovery", "enabled"),
@@ -63,7 +64,7 @@ def of(site: Site, gpu: Gpu, version: str) -> Json:
         nfd_needs.append({"key": "amd-gpu-unhealthy", "operator": "Exists", "effect": "NoSchedule"})
     if tolerations := pools.tolerations(gpu):
         values["node-feature-discovery"] = {"worker": {"tolerations": nfd_needs + tolerations}}
-    if variables := proxy.environment(site):
+    if variables := proxy.env_map(site, RELEASE):
         values["global"] = {"proxy": {"env": variables}}
     return values
 

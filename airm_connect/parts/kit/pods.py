@@ -1,5 +1,6 @@
 """Small pieces of a pod spec."""
 
+import functools
 import hashlib
 import json
 from collections.abc import Mapping
@@ -36,4 +37,9 @@ def restricted(container: Json, user: int) -> Json:
 def secret_digest(data: Mapping[str, str | SecretStr], salt: str) -> SecretStr:
     """Restarts a pod when its Secret changes. Slow to guess from, since more people may read pods than Secrets."""
     content = json.dumps({name: reveal(value) for name, value in data.items()}, sort_keys=True)
-    return SecretStr(hashlib.scrypt(content.encode(), salt=salt.encode(), n=2**14, r=8, p=1, dklen=16).hex())
+    return SecretStr(_slow_hash(content, salt))
+
+
+@functools.lru_cache(maxsize=16)
+def _slow_hash(content: str, salt: str) -> str:
+    return hashlib.scrypt(content.encode(), salt=salt.encode(), n=2**14, r=8, p=1, dklen=16).hex()

@@ -1,18 +1,25 @@
 """The proxy and its CA, for each part that calls out over HTTP."""
 
 import hashlib
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 from pydantic import SecretStr
 
+from airm_connect.charts import postrender
 from airm_connect.config.fields import reveal
 from airm_connect.config.settings import Site
-from airm_connect.kube.manifests import Json, manifest, present
+from airm_connect.errors import Problem
+from airm_connect.kube.manifests import Json, dig, leaves, manifest, present, revealed
 from airm_connect.parts.kit import pods
+from airm_connect.parts.kit.install import Install
 
 _ALWAYS_DIRECT = ("localhost", "127.0.0.1", "::1", "kubernetes", "kubernetes.default", ".svc", ".cluster.local")
 _CA_FOLDER = "/etc/proxy-ca"
+_DIGEST = "PROXY_SECRET_DIGEST"
+"""A pod reads a Secret's variables only at its start. This one changes with them, and so restarts it."""
+KEYS = {"HTTP_PROXY": "httpProxy", "HTTPS_PROXY": "httpsProxy", "NO_PROXY": "noProxy"}
+"""The stack's key for each variable."""
 
 
 def direct(no_proxy: str | SecretStr | None, more: Iterable[str]) -> str | SecretStr:
@@ -31,6 +38,78 @@ def environment(site: Site) -> dict[str, str | SecretStr]:
         "NO_PROXY": direct(site.no_proxy, _ALWAYS_DIRECT),
     }
     return {spell(name): value for spell in (str.upper, str.lower) for name, value in variables.items() if value}
+
+
+def env_list(site: Site, user: str) -> list[Json]:
+    """Return a container's `env`, in which each secret setting comes from the user's Secret."""
+    entries: list[Json] = []
+    for name, value in environment(site).items():
+        reference = {"secretKeyRef": {"name": _secret_name(user), "key": name.upper()}}
+        entries.append(
+            {"name": name} | ({"valueFrom": reference} if isinstance(value, SecretStr) else {"value": value})
+        )
+    if data := _secret_data(site):
+        entries.append({"name": _DIGEST, "value": pods.secret_digest(data, _secret_name(user))})
+    return entries
+
+
+def env_map(site: Site, user: str) -> Json:
+    """Return the same for a chart that takes only names and texts. Its release needs our post-renderer."""
+    variables = {}
+    for entry in env_list(site, user):
+        reference = dig(entry, "valueFrom", "secretKeyRef")
+        variables[entry["name"]] = postrender.from_secret(**reference) if reference else entry["value"]
+    return variables
+
+
+def secrets_for(install: Install, site: Site) -> list[Json]:
+    """Return the Secret to which the part's values refer, if they do."""
+    if not (install.controller and any(name == _DIGEST for _, name in _variables_in(install.our_values))):
+        return []
+    return [manifest("v1", "Secret", _secret_name(install.part.name), install.namespace, stringData=_secret_data(site))]
+
+
+def overrides(install: Install, site: Site) -> Iterator[Problem]:
+    """Name each variable that comes from the part's Secret, and that the stack's values set as well."""
+    ours, guarded = set(_variables_in(install.our_values)), {*_secret_data(site), _DIGEST}
+    for path, name in _variables_in(install.settings.values):
+        if (path, name) in ours and name.upper() in guarded:
+            message = f"sets {name}, which the stack's proxy sets from a Secret. Remove {name} from these values"
+            yield Problem(f"components.{install.part.key}.values.{path}", message)
+
+
+def without_secret_values(data: Any, install: Install) -> Any:
+    """Blank each text that the part's Secret holds: a variable that moves into that Secret is not lost."""
+    name = _secret_name(install.part.name)
+    secrets = (obj for obj in install.before if (obj["kind"], obj["metadata"]["name"]) == ("Secret", name))
+    held = [text for secret in secrets for text in revealed(secret["stringData"]).values()]
+
+    def blanked(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: blanked(inner) for key, inner in value.items()}
+        if isinstance(value, list):
+            return list(map(blanked, value))
+        return None if value in held else value
+
+    return blanked(data)
+
+
+def _secret_name(user: str) -> str:
+    """Give each user its own, since parts may share a namespace."""
+    return f"{user}-proxy"
+
+
+def _secret_data(site: Site) -> dict[str, SecretStr]:
+    return {name: value for name, value in environment(site).items() if name in KEYS and isinstance(value, SecretStr)}
+
+
+def _variables_in(values: Json) -> Iterator[tuple[str, str]]:
+    """Yield whatever may be a variable, in a list or in a map: the path of that list or map, and the name."""
+    for path, value in leaves(values):
+        if isinstance(value, list):
+            yield from ((".".join(path), str(dig(entry, "name"))) for entry in value)
+        else:
+            yield ".".join(path[:-1]), path[-1]
 
 
 class Trust(NamedTuple):
@@ -60,4 +139,4 @@ def controller_values(site: Site, user: str, namespace: str, volume_keys: tuple[
     """For a chart with `extraEnv`. Only its controller calls out: webhooks talk to the API server alone."""
     trusted = trust(site, user, namespace)
     volumes = dict(zip(volume_keys, (list(trusted.volumes), list(trusted.mounts)), strict=True))
-    return present(extraEnv=pods.env(environment(site) | (trusted.variables or {})), **volumes), trusted
+    return present(extraEnv=env_list(site, user) + pods.env(trusted.variables or {}), **volumes), trusted
