@@ -86,7 +86,11 @@ def describe(name):
         for method, function in methods(obj).items()
     }
     fields = [field.name for field in dataclasses.fields(obj)] if dataclasses.is_dataclass(obj) else []
-    return {"members": members(obj) + fields if inspect.isclass(obj) else [], "parameters": parameters}
+    return {
+        "members": members(obj) + fields if inspect.isclass(obj) else [],
+        "parameters": parameters,
+        "unpacks to": getattr(obj, "_fields", ()),
+    }
 
 
 if __name__ == "__main__":

@@ -1,11 +1,17 @@
 import subprocess
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 import pytest
 
 from tests.engine.harness import Project
 from tests.support import REAL_CHARTS, ROOT, require_tools
+
+RELEASES = {
+    "0.2.0": "3eede114b46393ebbd6017a007360ae63cdbbe45",
+    "0.3.0": Path(__file__).with_name("previous-release").read_text().strip(),
+}
 
 
 @pytest.fixture(scope="session")
@@ -43,9 +49,15 @@ def project(sandbox, mirror, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def previous_release(request, tmp_path_factory):
-    require_tools(request, "git", "pulumi")
-    commit, folder = Path(__file__).with_name("previous-release").read_text().strip(), tmp_path_factory.mktemp("old")
-    subprocess.run(["git", "clone", "--quiet", "--no-checkout", ROOT, folder], check=True)
-    subprocess.run(["git", "-C", folder, "checkout", "--quiet", commit], check=True)
-    return folder
+def checkout_of(request, tmp_path_factory):
+    """The source of an earlier release, by its version."""
+    require_tools(request, "git")
+
+    @cache
+    def checkout_of(release):
+        folder = tmp_path_factory.mktemp("old")
+        subprocess.run(["git", "clone", "--quiet", "--no-checkout", ROOT, folder], check=True)
+        subprocess.run(["git", "-C", folder, "checkout", "--quiet", RELEASES[release]], check=True)
+        return folder
+
+    return checkout_of

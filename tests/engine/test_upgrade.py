@@ -1,0 +1,154 @@
+"""Stacks and programs that earlier releases have run, taken to this one."""
+
+import re
+
+from airm_connect.kube import manifests, versions
+from airm_connect.kube.manifests import manifest, merge
+from airm_connect.parts.registry import PARTS
+from tests.engine.harness import Project, eventually, helm_install, own_program
+from tests.support import ROOT, found
+
+PROXY = "http://bob:proxy-hunter2@proxy:3128"
+
+
+def listed_since(release, *conditions):
+    """The changelog's rows, by Helm release. A row for only some stacks has its condition after a comma."""
+    newer = (ROOT / "CHANGELOG.md").read_text().partition(f"\n## {release}\n")[0]
+    rows = re.findall(r"(?m)^\| `([\w-]+)`(?:, ([^|]+))? \|(.+)", newer)
+    return {name: change for name, condition, change in rows if condition in ("", *conditions)}
+
+
+def listed_as_restarted(rows):
+    sentences = re.findall(r"[Rr]estarts (`[^.]+)", " ".join(rows.values()))
+    return set(re.findall(r"`([\w-]+)`", " ".join(sentences)))
+
+
+def upgraded(project, before):
+    return {name for name, release in project.releases().items() if release != before[name]}
+
+
+def pod_templates(project):
+    """A workload's pods restart exactly when this changes."""
+    workloads = project.get("deployments,daemonsets,statefulsets", "-A")
+    return {workload["metadata"]["name"]: workload["spec"]["template"] for workload in workloads}
+
+
+def restarted(project, before):
+    return {name for name, template in pod_templates(project).items() if template != before[name]}
+
+
+def undisturbed_pods(project):
+    """The agent's, and the device plugins', labellers' and exporters'."""
+    return project.uids("pods", "-A", "-l", "daemonset-name") | project.uids("pods", "-A", "-l", "app=agent-agent")
+
+
+def wait_for_gpu_pods(project):
+    eventually(lambda: len(project.get("pods", "-n", "kube-amd-gpu", "-l", "daemonset-name")) == 6)
+
+
+def served(project, crd):
+    return [version["name"] for version in project.get("crd", crd)["spec"]["versions"] if version["served"]]
+
+
+def test_a_stack_from_0_3_0_has_nothing_replaced_and_only_the_listed_restarts(checkout_of, sandbox, mirror, tmp_path):
+    project = Project(tmp_path / "project", sandbox)
+    project.check_out(checkout_of("0.3.0"))
+    project.init(mirror)
+    project.pulumi("config", "set", "--secret", "httpsProxy", stdin=PROXY)
+    project.pulumi("config", "set", "--secret", "imageMirrorPassword", stdin="mirror-hunter2")
+    patch = {"target": {"kind": "Deployment"}, "patch": {"spec": {"revisionHistoryLimit": 3}}}
+    project.configure(
+        imageMirror="images.example.com/airm",
+        imageMirrorUsername="robot",
+        policy={"labels": {"team": "ml"}, "defaultRequests": {"cpu": "10m"}, "networkPolicies": True},
+        metrics={"store": "built-in", "remoteWriteUrl": "", "queryUrl": sandbox.proxy},
+        components={"kueue": {"patches": [patch]}},
+    )
+    project.up()
+    wait_for_gpu_pods(project)
+    kinds = "deployments,daemonsets,statefulsets,services,deviceconfigs"
+    objects, releases, templates = project.uids(kinds, "-A"), project.releases(), pod_templates(project)
+    pods, outputs = undisturbed_pods(project), project.outputs()
+
+    project.check_out(ROOT)
+    assert {change.split()[0] for change in project.changes()} <= {"create", "update"}
+    project.up()
+    rows = listed_since("0.3.0", "with a secret proxy")
+    expected = listed_as_restarted(rows)
+    if versions.older(outputs["parts"]["aimEngine"]["version"], "0.2.5"):  # Its chart passes no variable on.
+        expected.remove("aim-engine-controller-manager")
+    assert upgraded(project, releases) == rows.keys()
+    assert restarted(project, templates) == expected
+    assert (project.uids(kinds, "-A"), undisturbed_pods(project)) == (objects, pods)
+    assert project.outputs()["metricsStorePassword"] == outputs["metricsStorePassword"]
+    project.diff(status=0)
+
+    assert project.environment("kube-amd-gpu", "amd-gpu-operator-kmm-controller")["HTTPS_PROXY"] == PROXY
+    assert project.environment("cert-manager", "cert-manager")["https_proxy"] == PROXY
+    assert "hunter2" not in str(pod_templates(project)) + project.export() + project.transcript
+
+
+def test_a_stack_from_0_2_0_and_the_two_upgrades(checkout_of, sandbox, mirror, tmp_path):
+    project = Project(tmp_path / "project", sandbox)
+    project.check_out(checkout_of("0.2.0"))
+    project.init(mirror)
+    # That release cannot install the default versions of these two.
+    project.configure(components={"kaiwo": {"version": "v0.2.0-rc12"}, "aimEngine": {"version": "0.2.2"}})
+    project.up()
+    secret = project.get("secret", "airm-rabbitmq-common-vhost-user", "-n", "airm")
+    project.kubectl("apply", "-f", "-", stdin=manifests.dump(secret))
+    project.refresh()
+    assert secret["data"]["password"] in project.export()
+    spec = {"secretStoreRef": {"name": "vault"}, "dataFrom": [{"extract": {"key": "db"}}]}
+    external_secret = manifest("external-secrets.io/v1beta1", "ExternalSecret", "db", "team", spec=spec)
+    project.apply(manifest("v1", "Namespace", "team"), external_secret)
+    running, outputs = project.uids("deployments,deviceconfigs,externalsecrets", "-A"), project.outputs()
+    wait_for_gpu_pods(project)
+    releases, pods = project.releases(), undisturbed_pods(project)
+
+    project.check_out(ROOT)
+    assert {change.split()[0] for change in project.changes()} <= {"create", "update"}
+    announced = project.diff()
+    assert announced["drift"] == set()
+    assert "external-secrets" in str(announced["restarts"])
+    project.up()
+    project.diff(status=0)
+    assert merge(project.outputs(), outputs) == project.outputs()
+    assert project.changes() == set()
+    assert upgraded(project, releases) == listed_since("0.2.0").keys()
+    assert undisturbed_pods(project) == pods
+    assert secret["data"]["password"] not in project.export()
+
+    project.configure(components={"externalSecrets": {"version": "0.19.2"}, "gpuOperator": {"version": "v1.5.1"}})
+    assert {change.split()[0] for change in project.changes()} == {"update"}
+    project.up()
+    releases = project.releases()
+    assert releases["external-secrets"]["chart"] == "external-secrets-0.19.2"
+    assert releases["amd-gpu-operator"]["chart"] == "gpu-operator-charts-v1.5.1"
+    assert served(project, "externalsecrets.external-secrets.io") == ["v1"]
+    assert served(project, "remediationworkflowstatuses.amd.com") == ["v1alpha1"]
+    assert project.get("crd", "workflows.argoproj.io") is None
+    spec = project.get("deviceconfig", "gpu-operator", "-n", "kube-amd-gpu")["spec"]
+    assert spec["devicePlugin"]["enableDevicePlugin"] is True
+    assert spec["metricsExporter"]["image"].endswith(":v1.5.1")
+    assert project.uids("deployments,deviceconfigs,externalsecrets.v1.external-secrets.io", "-A") == running
+
+    project.configure(components={"externalSecrets": {"version": "0.15.1"}})
+    assert found(project.findings(status=1), "stop", "stored-version-newer", "0.15.1")
+
+
+def test_a_lone_component_of_0_2_0_keeps_its_part_and_destroys_no_other(checkout_of, project, mirror, tmp_path):
+    helm_install(project, mirror, PARTS["certManager"], "--set=crds.enabled=true")
+    released = {"PYTHONPATH": str(checkout_of("0.2.0"))}
+    intruder = own_program(tmp_path / "intruder", project.sandbox, mirror, "CertManager('certs', cluster)")
+    intruder.up(env=released, status=None)
+    assert "certManager" in project.get("configmap", "airm-connect", "-n", "kube-system")["data"]
+    intruder.destroy()
+    assert project.releases().keys() == {"cert-manager"}
+
+    program = intruder.folder / "__main__.py"
+    program.write_text(program.read_text().replace("CertManager", "ExternalSecrets"))
+    intruder.up(env=released)
+    intruder.up()
+    intruder.destroy()
+    assert project.releases().keys() == {"cert-manager"}
