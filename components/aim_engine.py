@@ -35,4 +35,5 @@ class AimEngine(Component):
             Install.plain(GATEWAY_API, gateway_api),
             KSERVE.build(kserve),
             AIM_ENGINE.build(settings, cluster.site, gpus, inference),
+            gpu=gpus,
         )

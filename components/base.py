@@ -22,7 +22,7 @@ from airm_connect.providers import inputs
 from . import gate, progress, registration
 from .cluster import Cluster
 from .objects import FORCE, RESTORED_PATH, ObjectGroup, as_input, declare_object, resource, restored_now
-from .resources import CrdBundle, Namespace, Ownership, Vacancy, Webhook
+from .resources import CrdBundle, Guard, Namespace, Ownership, Vacancy, Webhook
 
 Made = dict[steps.Step, pulumi.Resource]
 
@@ -36,24 +36,41 @@ class Component(pulumi.ComponentResource):
         self.cluster = cluster
         # An edge on a component is not recorded on its children, so each of them gets it too.
         first = pulumi.ResourceOptions(parent=self, depends_on=[cluster.claim] if cluster.claim else [])
-        self._base = first.merge(pulumi.ResourceOptions(depends_on=opts.depends_on if opts else None))
-        self._guards: dict[str, Vacancy] = {}
+        self._depends_on = opts.depends_on if opts else None
+        self._base = first.merge(pulumi.ResourceOptions(depends_on=self._depends_on))
+        self._vacancies: dict[str, Vacancy] = {}
 
-    def _install(self, *wanted: Install) -> None:
-        """For a component that is used alone: plan its parts, and declare them."""
-        plan, made = Plan.of(installs.finished(self.cluster.site, *wanted), self.cluster.staging), Made()
+    def _install(self, *wanted: Install, **keys: object) -> None:
+        """For a component that is used alone: plan its parts, and declare them behind the gate.
+
+        `keys` are the fields of `StackConfig` that the component's arguments stand for.
+        """
+        cluster = self.cluster
+        plan, made = Plan.of(installs.finished(cluster.site, *wanted), cluster.staging), Made()
+        vacancies = [vacancy for install in plan.installs for vacancy in self._vacancy(install, plan)]
+        self._base = self._base.merge(gate.alone(cluster, plan, keys, vacancies, self._depends_on))
         for step in plan.steps:
             self.declare(step, plan, made)
+        guards = {install.part.key: self.guard(install.mark or install.part.key, made) for install in plan.installs}
         for need, providers in plan.provides.items():
-            self.cluster.provide(need, [made[step] for step in providers])
+            # Whatever needs a part is then removed before that part's Guard looks for dependants.
+            cluster.provide(need, [*(made[step] for step in providers), guards[need.part]])
         self.register_outputs({})
+
+    def guard(self, key: str, made: Made) -> Guard:
+        """Declare the resource that passes the gate of a removal before Pulumi deletes any of a part's resources."""
+        props = inputs.GuardInputs.model_construct(
+            **self.cluster.connection, stack=self.cluster.stack, owner=cast(str, self.cluster.owner), part=key
+        )
+        own = [resource for step, resource in made.items() if key in (step.install.part.key, step.install.mark)]
+        return Guard(self._named(key), props, self._base.merge(pulumi.ResourceOptions(depends_on=own)))
 
     def declare(
         self, step: steps.Step, plan: Plan, made: Made, *, again: bool = False, check: gate.Check | None = None
     ) -> None:
         """`made` holds the resources of the earlier steps, and gains this one's. With `again`, the step runs even if
         its inputs are the same. `check` must pass before it starts."""
-        after = [*(made[earlier] for earlier in step.after), *self._guard(step.install, plan)]
+        after = [*(made[earlier] for earlier in step.after), *self._vacancy(step.install, plan)]
         if isinstance(step, steps.Mark) or (isinstance(step, steps.Object) and step.gated):
             after += self.cluster.prerequisites(step.install.part)  # Of other plans on the same cluster.
         options, name = self._base.merge(pulumi.ResourceOptions(depends_on=after)), self._named(step.name)
@@ -100,10 +117,10 @@ class Component(pulumi.ComponentResource):
             "release": install.part.name if has_release else "",
         }
 
-    def _guard(self, install: Install, plan: Plan) -> Iterable[Vacancy]:
+    def _vacancy(self, install: Install, plan: Plan) -> Iterable[Vacancy]:
         if self.cluster.preflighted or not install.mark:
             return ()
-        if install.mark not in self._guards:
+        if install.mark not in self._vacancies:
             claimed = [
                 manifest(obj["apiVersion"], obj["kind"], obj["metadata"]["name"], obj["metadata"].get("namespace"))
                 for step in plan.steps_of(install)
@@ -112,8 +129,8 @@ class Component(pulumi.ComponentResource):
                 if obj not in install.kept
             ]
             props = inputs.VacancyInputs.model_construct(**self._identity(install), objects=claimed)
-            self._guards[install.mark] = Vacancy(self._named(install.mark), props, self._base)
-        return [self._guards[install.mark]]
+            self._vacancies[install.mark] = Vacancy(self._named(install.mark), props, self._base)
+        return [self._vacancies[install.mark]]
 
     def _namespace(self, step: steps.Namespace, options: pulumi.ResourceOptions) -> Namespace:
         props = inputs.NamespaceInputs.model_construct(

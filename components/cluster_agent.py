@@ -3,6 +3,7 @@ from pydantic import SecretStr
 
 from airm_connect.config import fields
 from airm_connect.config.airm import NO_TLS_SETTINGS, BrokerTls
+from airm_connect.config.secret_store import AwsKeys
 from airm_connect.config.settings import DEFAULTS, PartSettings
 from airm_connect.parts import agent
 from airm_connect.parts.agent.secret_store import FromStore
@@ -38,7 +39,24 @@ class ClusterAgent(Component):
         cluster_name = fields.checked("cluster_name", fields.ClusterName, cluster_name)
         address = fields.checked("broker", fields.Broker, broker)
         credentials = from_store or _direct(username, password)
-        self._install(agent.PART.build(settings, cluster_name, address, credentials, cluster.decisions, tls))
+        self._install(
+            agent.PART.build(settings, cluster_name, address, credentials, cluster.decisions, tls),
+            cluster_name=cluster_name,
+            rabbitmq_host=address,
+            rabbitmq_tls=tls,
+            **_as_keys(credentials),
+        )
+
+
+def _as_keys(credentials: agent.Direct | FromStore) -> dict[str, object]:
+    if isinstance(credentials, FromStore):
+        return {name: getattr(credentials.keys, name) for name in AwsKeys.model_fields} | {
+            "secret_store": credentials.store
+        }
+    username, password = (
+        pulumi.Output.from_input(text).apply(lambda it: SecretStr(str(it))) for text in credentials[:2]
+    )
+    return {"rabbitmq_username": username, "rabbitmq_password": password}
 
 
 def _direct(username: pulumi.Input[str], password: pulumi.Input[str]) -> agent.Direct:

@@ -12,7 +12,7 @@ from airm_connect.plan import outputs, steps
 from airm_connect.preflight.assessment import Assessment
 from airm_connect.providers.inputs import SealInputs
 
-from . import registration
+from . import gate, registration
 from .base import Component, Made
 from .cluster import Cluster
 from .resources import CrdBundle, Registration, Seal
@@ -21,7 +21,9 @@ from .resources import CrdBundle, Registration, Seal
 class ClusterConnection(pulumi.ComponentResource):
     """Everything that connects one cluster to AIRM: the whole plan, in a component for each group of parts.
 
-    `plan` is what preflight's `run` returns. Without one, every part that is not `external` is installed.
+    `plan` is what preflight's `run` returns. If that has a stop, this raises: a program that declared nothing would
+    uninstall everything. Without `plan`, every part that is not `external` is installed, behind the same gate as a
+    component that is used alone.
     """
 
     def __init__(
@@ -32,6 +34,7 @@ class ClusterConnection(pulumi.ComponentResource):
         *,
         plan: Assessment | None = None,
     ) -> None:
+        gate.refuse(plan.stops if plan else ())
         super().__init__("airm-connect:index:ClusterConnection", name, None, opts)
         planned = (plan or Assessment.unchecked(config)).applied_to(config)
         context, missing = planned.context, plan.missing if plan else None
@@ -39,14 +42,18 @@ class ClusterConnection(pulumi.ComponentResource):
         cluster = Cluster(
             name, context.config, claim=True, decisions=context.decisions, parent=self, missing=missing, adopts=adopts
         )
+        graph, made = planned.plan(cluster.staging), Made()
         child = pulumi.ResourceOptions(parent=self, depends_on=opts.depends_on if opts else None)
+        if not plan and cluster.claim:
+            child = child.merge(gate.alone(cluster, graph, dict(config), [cluster.claim], child.depends_on))
         types = dict.fromkeys(part.component_type for part in EVERY_PART)
         components = {type_name: Component(name, cluster, child, type_name) for type_name in types}
 
-        graph, made = planned.plan(cluster.staging), Made()
         for step in graph.steps:
             again, check = (step.key in plan.again, plan.deferred.get(step.key)) if plan else (False, None)
             components[step.install.part.component_type].declare(step, graph, made, again=again, check=check)
+        for part in (part for part in EVERY_PART if part.deleted_by_pulumi):
+            components[part.component_type].guard(part.key, made)
         described = outputs.describe(context, planned.installs) | {"steps": graph.digests} | _left_by(made)
         for component in components.values():
             component.register_outputs({})

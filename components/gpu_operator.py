@@ -29,5 +29,7 @@ class GpuOperator(Component):
         super().__init__(name, cluster, opts)
         cluster_name = fields.checked("cluster_name", fields.ClusterName, cluster_name)
         self._install(
-            gpu_operator.PART.build(settings, cluster.site, cluster_name, gpus, device_config_only=device_config_only)
+            gpu_operator.PART.build(settings, cluster.site, cluster_name, gpus, device_config_only=device_config_only),
+            cluster_name=cluster_name,
+            gpu=gpus,
         )

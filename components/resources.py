@@ -9,6 +9,7 @@ from airm_connect.providers.crds import CrdBundleProvider
 from airm_connect.providers.namespace import NamespaceProvider
 from airm_connect.providers.ownership import OwnershipProvider
 from airm_connect.providers.registration import HeartbeatProvider, RegistrationProvider
+from airm_connect.providers.removal import GuardProvider
 from airm_connect.providers.seal import SealProvider
 from airm_connect.providers.vacancy import VacancyProvider
 from airm_connect.providers.webhook import WebhookProvider
@@ -25,6 +26,11 @@ class Claim(dynamic.Resource, module="airm-connect", name="Claim"):
 class Seal(dynamic.Resource, module="airm-connect", name="Seal"):
     def __init__(self, name: str, given: inputs.SealInputs, opts: pulumi.ResourceOptions) -> None:
         super().__init__(SealProvider(), name, given.props(), opts)
+
+
+class Guard(dynamic.Resource, module="airm-connect", name="Guard"):
+    def __init__(self, name: str, given: inputs.GuardInputs, opts: pulumi.ResourceOptions) -> None:
+        super().__init__(GuardProvider(), name, given.props(), opts)
 
 
 class Ownership(dynamic.Resource, module="airm-connect", name="Ownership"):

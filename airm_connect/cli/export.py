@@ -11,7 +11,7 @@ from airm_connect.config import load
 from airm_connect.delivery.export import folder as folders
 from airm_connect.delivery.export import readme
 from airm_connect.delivery.export.lock import Lock, Tool
-from airm_connect.findings.finding import few
+from airm_connect.findings.finding import Finding, few
 from airm_connect.kube.api import Api
 from airm_connect.kube.manifests import name_of
 from airm_connect.project import export as exports
@@ -49,25 +49,31 @@ def export(
         decided = exports.Export.decide(
             project, stack, folder, flags | {"argocd_project": argocd_project}, offline=offline or check
         )
-        if decided.assessment.findings:
-            preflight.print_table(decided.assessment.findings)
-        if decided.assessment.stops:
-            typer.echo("Preflight stopped the export, and nothing was written.")
-            raise typer.Exit(1)
+        _report(decided.assessment.findings)
         locked, stages, files = decided.render()
+        if offline and not check:
+            _report(decided.offline_findings(files))
     if check:
         stale = folders.outdated(folder, files, decided.earlier)
         typer.echo(f"Out of date: {few(stale, 10)}. Export it again." if stale else "It is up to date.")
         raise typer.Exit(bool(stale))
     changed = folders.update(folder, files, locked, decided.earlier)
     if offline:
-        typer.echo(f"Preflight did not run. {_assumed(locked)}")
+        typer.echo(_assumed(locked))
     typer.echo(
         f"{len(changed)} files changed, in {len(stages.held)} steps. Path in the repository: {locked.target.path}"
     )
     for secret in (readme.template(*each) for each in stages.supplied):
         typer.echo(f"Make the Secret {name_of(secret)}, with the keys {', '.join(secret['stringData'])}.")
     typer.echo(f"Next: {folder / 'README.md'}")
+
+
+def _report(findings: list[Finding]) -> None:
+    if findings:
+        preflight.print_table(findings)
+    if any(finding.level == "stop" for finding in findings):
+        typer.echo("Preflight stopped the export, and nothing was written.")
+        raise typer.Exit(1)
 
 
 def _assumed(locked: Lock) -> str:

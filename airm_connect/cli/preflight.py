@@ -14,15 +14,16 @@ from airm_connect.charts.staging import Staging
 from airm_connect.cli import options
 from airm_connect.config import load
 from airm_connect.findings.finding import Finding
+from airm_connect.preflight import destroy as removal
 from airm_connect.preflight import run as checks
-from airm_connect.project import environment, stacks
+from airm_connect.project import environment, live, stacks
 
 
 def preflight(
     stack: options.Stack = None,
     project: options.Project = Path(),
     destroy: Annotated[
-        bool, typer.Option("--destroy", help="List what depends on the parts that a destroy removes.")
+        bool, typer.Option("--destroy", help="Say what would stop `pulumi destroy`, or the removal of an export.")
     ] = False,
     probe: options.Probe = False,
     as_json: options.Json = False,
@@ -34,10 +35,11 @@ def preflight(
 
 def report(project: Path, stack: str, *, destroy: bool = False, probe: bool = False, as_json: bool = False) -> bool:
     """Prints the findings, and returns whether one of them would stop the run."""
-    config, previous = stacks.config(project, stack), stacks.last_run(project, stack)
     if destroy:
-        findings = checks.before_destroy(config, previous)
+        config, record = live.last_run(project, stack)
+        findings = removal.findings(config, record, config.qualified(stack))
     else:
+        config, previous = stacks.config(project, stack), stacks.last_run(project, stack)
         with load.naming_files(project, stack):
             findings = checks.run(config, previous, Staging(project, stack, config), previewing=False).findings
         findings += environment.findings(project)

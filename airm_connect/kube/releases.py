@@ -61,6 +61,21 @@ def ever_deployed(api: Api, release: Release) -> bool:
     return not statuses.isdisjoint({"deployed", "superseded"})
 
 
+def last_by_pulumi(api: Api, release: Release) -> Release | None:
+    """Return the newest revision that Pulumi made. Helm marks earlier ones as superseded, so go by who created each."""
+    revisions = [
+        Release(release.namespace, release.name, int(metadata["labels"]["version"]), metadata["labels"]["status"])
+        for metadata in (found["metadata"] for found in records(api, release.namespace, release.name))
+        if _creator(metadata).startswith("pulumi")
+    ]
+    return max(revisions, default=None)
+
+
+def _creator(metadata: Json) -> str:
+    entries = metadata.get("managedFields") or ()
+    return next((entry["manager"] for entry in entries if "f:type" in entry.get("fieldsV1", {})), "")
+
+
 def record(api: Api, release: Release) -> Json:
     """Its `config` holds the release's values, which may be secret."""
     if not (secret := api.get(release.path)):

@@ -39,8 +39,8 @@ def pod(whole: Json) -> Json:
     ]
     return _shared(
         {
-            "metadata": _only(whole["metadata"], "name", "namespace", "labels"),
-            "spec": _only(spec, "nodeName") | {"containers": list(map(container, spec["containers"]))},
+            "metadata": _only(whole["metadata"], "name", "namespace", "labels", "finalizers"),
+            "spec": _only(spec, "nodeName", "schedulerName") | {"containers": list(map(container, spec["containers"]))},
             "status": _only(status, "phase") | states | {"conditions": unmet},
         }
     )

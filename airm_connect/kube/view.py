@@ -112,6 +112,11 @@ class View:
     def _records(self) -> dict[releases.Release, Installed]:
         return {}
 
+    @cached_property
+    def pods(self) -> list[Json]:
+        """Every pod, read only when a check asks: a large cluster has tens of thousands."""
+        return self.items("/api/v1/pods", slim=slim.pod)
+
     def agents(self) -> list[Json]:
         return [each for each in self.deployments if workloads.variables(each).keys() >= {*airm.AGENT_VARIABLES}]
 
@@ -123,6 +128,13 @@ class View:
 
     def crds_of(self, *signatures: Signature) -> list[Json]:
         return [crd for crd in self.crds if any(each.has_crd(crd["metadata"]["name"]) for each in signatures)]
+
+    def objects_of(self, crd: str) -> list[Json]:
+        """Return the kind and metadata of each object of a CRD."""
+        for resource in discovery.preferred(self.served):
+            if f"{resource.plural}.{resource.group}" == crd:
+                return [obj | {"kind": resource.kind} for obj in self.items(resource.path(), metadata_only=True)]
+        return []
 
     def get(self, path: str) -> Json | None:
         assert self.api is not None

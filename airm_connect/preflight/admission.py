@@ -7,14 +7,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from airm_connect.findings.finding import Finding, few, obstacle
-from airm_connect.kube import marks, waiting, workloads
+from airm_connect.kube import marks, waiting, webhooks, workloads
 from airm_connect.kube.comparison import Answer, Outcome, Server
 from airm_connect.kube.manifests import Json, dig, label_of, manifest, merge
 from airm_connect.kube.namespaces import POD_SECURITY_LABEL
 from airm_connect.kube.redaction import Redactor
+from airm_connect.kube.view import View
 from airm_connect.parts.kit.part import Part
 from airm_connect.plan import steps
 from airm_connect.plan.forecast import Forecast, side_by_side
+from airm_connect.preflight import health
 
 _QUOTA = re.compile("(exceeded|failed) quota")
 Deferred = Mapping[str, Callable[[], list[Finding]]]
@@ -114,6 +116,17 @@ def of_marks(forecast: Forecast, metadata: Json) -> Iterator[Finding]:
         yield Finding(
             "stop", "Cluster", message, "Have the cluster's policy allow that one object.", code="marks-refused"
         )
+
+
+def behind_dead_webhooks(tried: Sequence[Trial], view: View) -> Iterator[Finding]:
+    for hook in webhooks.of(view):
+        if not (hook.dead and hook.service) or health.is_repairable(view, hook.service[0]):
+            continue
+        failure = f'failed calling webhook "{hook.spec.get("name")}"'
+        writing = (trial for trial in tried if failure in trial.unchecked and (trial.starts_pods or not trial.pod))
+        if labels := [label_of(trial.outcome.wanted) for trial in writing]:
+            message = f"Service {'/'.join(hook.service)} has no ready pod, and its webhook must admit {few(labels)}."
+            yield Finding("stop", "Webhooks", message, "Have its owner repair that pod.", code="webhook-down")
 
 
 def not_yet(tried: Sequence[Trial], redactor: Redactor) -> Iterator[Finding]:

@@ -1,14 +1,14 @@
 """What only the staged charts can tell."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from airm_connect.charts import contents, images
 from airm_connect.charts.sources import Chart
-from airm_connect.findings.finding import Finding
-from airm_connect.kube import discovery, evidence, versions
-from airm_connect.kube.manifests import Json
+from airm_connect.findings.finding import Finding, few
+from airm_connect.kube import discovery, versions, workloads
+from airm_connect.kube.manifests import Json, name_of
 from airm_connect.kube.owners import Owner, applied_by_pulumi, owner_of
 from airm_connect.kube.view import View
 from airm_connect.parts.kit.install import Install
@@ -53,18 +53,12 @@ def against_cluster(forecast: Forecast) -> Iterator[Finding]:
     rewritten = side_by_side(forecast.rewritten_crds, forecast.due_steps)
     for step, pairs in zip(forecast.due_steps, rewritten, strict=True):
         install = step.install
-        yield from crds.stored_versions(install.part, install.version, _running(install, forecast.view), pairs)
+        yield from crds.stored_versions(install, forecast.view, pairs)
         if isinstance(step, steps.Release | steps.Manifest):
             yield from _name_clashes(install, forecast.objects(step), forecast.view, adopts=forecast.adopts(step))
         if forecast.upgrades(step):
             yield from install.part.before_upgrade(forecast.view, install)
     yield from _unserved_kinds(forecast)
-
-
-def _running(install: Install, view: View) -> str:
-    signature = install.part.signature
-    found = next((evidence.version_of(signature, each) for each in view.controllers(signature)), "")
-    return found and install.part.version(found)
 
 
 def _name_clashes(install: Install, objects: list[Json], view: View, *, adopts: bool) -> Iterator[Finding]:
@@ -80,16 +74,23 @@ def _name_clashes(install: Install, objects: list[Json], view: View, *, adopts: 
         for live in found
         if (kind, live["metadata"]["name"]) in needed and owner_of(live) not in ours and not applied_by_pulumi(live)
     ]:
-        yield Finding(
-            "stop",
-            install.part.title,
-            "It needs the names of "
-            + ", ".join(f"{kind} {live['metadata']['name']} (from {owner_of(live)})" for kind, live in clashes)
-            + ".",
-            "Have their owner rename them or, if nothing uses them any more, run:",
-            "kubectl delete " + " ".join(f"{kind.lower()}/{live['metadata']['name']}" for kind, live in clashes),
-            code="name-clash",
-        )
+        names = ", ".join(f"{kind} {live['metadata']['name']} (from {owner_of(live)})" for kind, live in clashes)
+        fix = "Have their owner rename them or, if nothing uses them any more, run:"
+        command = "kubectl delete " + " ".join(f"{kind.lower()}/{live['metadata']['name']}" for kind, live in clashes)
+        if users := _users({live["metadata"]["name"] for _, live in clashes}, view):
+            fix, command = f"Have their owner rename them. Deleting them would take rights from {few(users)}.", ""
+        yield Finding("stop", install.part.title, f"It needs the names of {names}.", fix, command, code="name-clash")
+
+
+def _users(names: Collection[str], view: View) -> list[str]:
+    """Name the workloads whose service accounts have rights through these ClusterRoles or their bindings."""
+    accounts = {
+        (subject.get("namespace"), subject["name"])
+        for binding in (*view.cluster_role_bindings, *view.role_bindings)
+        if binding["metadata"]["name"] in names or binding["roleRef"]["name"] in names
+        for subject in binding.get("subjects") or ()
+    }
+    return [name_of(user) for user in (*view.deployments, *view.daemon_sets) if workloads.account(user) in accounts]
 
 
 def _unserved_kinds(forecast: Forecast) -> Iterator[Finding]:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from airm_connect.config import rules
-from airm_connect.findings.consent import Harm
+from airm_connect.findings.consent import Harm, Loss
 from airm_connect.findings.finding import Finding, forbidden
 from airm_connect.kube import marks
 from airm_connect.kube.api import ApiError
@@ -13,7 +13,7 @@ from airm_connect.parts.kit.context import Situation
 from airm_connect.parts.kit.install import Install
 from airm_connect.parts.kit.part import Part
 from airm_connect.parts.kit.policy import metadata as policy_metadata
-from airm_connect.parts.registry import EVERY_PART
+from airm_connect.parts.registry import EVERY_PART, PARTS
 from airm_connect.preflight import (
     admission,
     charts,
@@ -23,6 +23,7 @@ from airm_connect.preflight import (
     placement,
     policy,
     repair,
+    revisions,
     takeover,
     terminating,
     upgrades,
@@ -46,7 +47,7 @@ def stages(parts: Collection[Part] = EVERY_PART) -> list[Sequence[Row]]:
             Row("the cluster's version and health", _VIEW, _health),
             Row("your permissions", _VIEW, _permissions),
             Row("what `policy` does not reach", _VIEW, policy.findings),
-            Row("what is installed there already", _VIEW, _takeovers, new_parts()),
+            Row("what is installed there, and who depends on it", _VIEW, _takeovers, _parts_that_come_or_go),
             Row("unusual settings", _SETTINGS, _unusual_settings),
             *(check for part in parts for check in part.preflight_checks()),
         ],
@@ -55,7 +56,7 @@ def stages(parts: Collection[Part] = EVERY_PART) -> list[Sequence[Row]]:
         [Row("the charts against the cluster's CRDs and names", _DRY_RUN, _charts_against_cluster)],
         [
             Row("whether a change of version can be undone", _CHANGES, _upgrades, upgrades.new_versions),
-            Row("what the site has set on our objects", _CHANGES, _overwrites),
+            Row("what the site has set on our objects and releases", _CHANGES, _overwrites),
             Row("Helm values and hooks", _DRY_RUN, _values_and_hooks),
             Row("whether our pods would be admitted and scheduled", _DRY_RUN, _admission),
         ],
@@ -117,10 +118,11 @@ def _new(situation: Situation) -> list[Install]:
 def _health(situation: Situation) -> Results:
     view = situation.view
     written = {"kube-system", *(home.namespace for install in situation.installs for home in install.homes)}
+    installs_more = bool(_new(situation)) or marks.CLAIM not in view.marked
     yield from health.kubernetes(view)
-    yield from health.openshift(view, installs_more=bool(_new(situation)) or marks.CLAIM not in view.marked)
+    yield from health.openshift(view, installs_more=installs_more)
     yield from terminating.findings(view, written)
-    yield from health.dead_webhooks(view, written, {mark.namespace for mark in view.marked.values()})
+    yield from health.dead_webhooks(view, written, installs_more=installs_more)
     yield from health.api_services(view)
 
 
@@ -132,6 +134,15 @@ def _permissions(situation: Situation) -> Results:
 def _takeovers(situation: Situation) -> Results:
     for install in _new(situation):
         yield from takeover.findings(install, situation.view)
+        yield from takeover.prerequisites(install, situation)
+
+
+def _parts_that_come_or_go(situation: Situation) -> Iterator[Loss]:
+    yield from new_parts()(situation)
+    staying = {install.part.key for install in situation.installs if install.sources}
+    for key, stored in situation.previous.parts.items():
+        if stored.ours and key not in staying:
+            yield Loss(f"{PARTS[key].title} leaves the stack", key, "removed")
 
 
 def _unusual_settings(situation: Situation) -> Results:
@@ -158,7 +169,8 @@ def _upgrades(inspection: Inspection) -> Results:
 
 
 def _overwrites(inspection: Inspection) -> Results:
-    return losses.findings(inspection.forecast, inspection.redactor)
+    yield from losses.findings(inspection.forecast, inspection.redactor)
+    yield from revisions.findings(inspection.forecast)
 
 
 def _values_and_hooks(inspection: Inspection) -> Results:
@@ -171,4 +183,5 @@ def _admission(inspection: Inspection) -> Results:
     if inspection.forecast.server.dry_runs:
         yield from admission.of_marks(inspection.forecast, policy_metadata(inspection.config.policy))
         yield from admission.findings(inspection.trials, inspection.redactor)
+        yield from admission.behind_dead_webhooks(inspection.trials, inspection.view)
         yield from admission.not_yet(inspection.trials, inspection.redactor)

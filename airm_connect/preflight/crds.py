@@ -8,11 +8,15 @@ from collections.abc import Iterable, Iterator
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import versions
 from airm_connect.kube.manifests import Json, dig
-from airm_connect.parts.kit.part import Part
+from airm_connect.kube.view import View
+from airm_connect.parts.kit import work
+from airm_connect.parts.kit.install import Install
+from airm_connect.preflight import upgrades
 
 
-def stored_versions(part: Part, version: str, running: str, pairs: Iterable[tuple[Json, Json]]) -> Iterator[Finding]:
-    """`pairs` holds each CRD as it is and as it would be. `running` is the controller's version, if there is one."""
+def stored_versions(install: Install, view: View, pairs: Iterable[tuple[Json, Json]]) -> Iterator[Finding]:
+    """`pairs` holds each CRD as it is and as it would be."""
+    part, version, running = install.part, install.version, upgrades.running(install, view)
     ahead, rewrite, remove = [], [], []
     for live, wanted in pairs:
         name, offered = live["metadata"]["name"], [each["name"] for each in wanted["spec"]["versions"]]
@@ -25,7 +29,7 @@ def stored_versions(part: Part, version: str, running: str, pairs: Iterable[tupl
         elif _rank(storage) > max(map(_rank, offered)):
             ahead.append(entry)
         else:
-            remove.append((entry, _removing(name)))
+            remove.append((entry, name))
 
     def stop(entries: Iterable[str], fix: str, commands: Iterable[str] = (), *, code: str) -> Finding:
         message = f"{version} cannot read objects that are stored as {', '.join(entries)}."
@@ -43,9 +47,13 @@ def stored_versions(part: Part, version: str, running: str, pairs: Iterable[tupl
         entries, commands = zip(*rewrite, strict=True)
         yield stop(entries, "Store them again in the current version:", commands, code="stored-version-old")
     if remove:
-        entries, commands = zip(*remove, strict=True)
+        entries, names = zip(*remove, strict=True)
         stay = f"Set {key} to {running}. Or" if running and running != version else "To go on,"
         fix = f"{stay} save the objects and delete their CRD; after the run, apply them in the new API version:"
+        commands = tuple(map(_removing, names))
+        namespaces = {obj["metadata"].get("namespace") for name in names for obj in view.objects_of(name)}
+        if pods := [pod for pod in work.gpu_pods(view) if {None, pod["metadata"]["namespace"]} & namespaces]:
+            fix, commands = f"{stay} let {work.named(pods)} end first: those objects would have to be deleted.", ()
         yield stop(entries, fix, commands, code="stored-version-gone")
 
 
@@ -66,4 +74,8 @@ def _rewriting(crd: str, storage: str) -> str:
 
 
 def _removing(crd: str) -> str:
-    return f"kubectl get {crd} -A -o yaml > saved-{crd}.yaml && kubectl delete crd {crd}"
+    """Orphan what the objects own, such as Secrets, which deleting the CRD would delete too."""
+    return (
+        f"kubectl get {crd} -A -o yaml > saved-{crd}.yaml &&\n"
+        f"kubectl delete {crd} -A --all --cascade=orphan && kubectl delete crd {crd}"
+    )

@@ -7,14 +7,14 @@ from functools import cached_property
 
 from airm_connect.charts.sources import Chart
 from airm_connect.config.settings import PartSettings
-from airm_connect.findings.finding import Finding
+from airm_connect.findings.finding import Finding, few, obstacle
 from airm_connect.kube import evidence, releases, versions, webhooks, workloads
-from airm_connect.kube.manifests import Json, dig, name_of
+from airm_connect.kube.manifests import Json, dig, label_of, name_of
 from airm_connect.kube.owners import Owner, applied_by_us, is_exported, owner_of
 from airm_connect.kube.releases import Release
 from airm_connect.kube.signature import Signature
 from airm_connect.kube.view import View
-from airm_connect.parts.kit.decision import EXTERNAL, Decision, as_configured
+from airm_connect.parts.kit.decision import EXTERNAL, THIS_STACK, Decision, as_configured
 from airm_connect.parts.kit.install import namespace_of
 from airm_connect.parts.kit.part import Part
 from airm_connect.parts.kit.record import StoredPart
@@ -23,21 +23,17 @@ from airm_connect.parts.kit.record import StoredPart
 def without_cluster(part: Part, settings: PartSettings, stored: StoredPart) -> tuple[Decision, list[Finding]]:
     """What the last run decided. `stored` is this part's entry in its outputs."""
     if stored.ours:
-        decision, findings = _keep(part, settings, stored.version, stored.namespace, may_leave=stored.retain)
-        if decision.ours and versions.older(stored.version, decision.version):
-            message = f"Upgrade from {stored.version} to {decision.version}."
-            findings.append(
-                Finding("warn", part.title, message, "Not checked: what restarts, and the way back.", code="upgrade")
-            )
-        return decision, findings
+        return _keep(part, settings, stored.namespace, may_leave=stored.retain)
     if settings.mode == "auto" and not settings.adopt and stored.owner != EXTERNAL:
         return Decision(stored.owner, stored.version, stored.namespace), []
     return as_configured(part, settings), []
 
 
-def _keep(
-    part: Part, settings: PartSettings, installed: str, namespace: str, *, may_leave: bool
-) -> tuple[Decision, list[Finding]]:
+def _is_kept(obj: Json) -> bool:
+    return bool(dig(obj, "metadata", "annotations", "helm.sh/resource-policy") == "keep")
+
+
+def _keep(part: Part, settings: PartSettings, namespace: str, *, may_leave: bool) -> tuple[Decision, list[Finding]]:
     """A part that this stack has installed."""
     key, decision = f"components.{part.key}", as_configured(part, settings)
     findings = []
@@ -58,10 +54,13 @@ def _keep(
             f"Set {key}.namespace to {namespace}.",
             code="namespace-moved",
         )
-    elif versions.older(decision.version, installed):
-        message = f"It goes down from {installed} to {decision.version}, CRDs included."
-        findings.append(Finding("warn", part.title, message, f"Check {key}.version.", code="downgrade"))
     return decision, findings
+
+
+def unavailable(part: Part, view: View) -> str:
+    """Name the part's Deployments that have no available pod."""
+    related = view.controllers(part.signature) + view.controllers(Signature(part.signature.companions, ()))
+    return ", ".join(name_of(deployment) for deployment in related if not workloads.is_available(deployment))
 
 
 @dataclass
@@ -72,8 +71,6 @@ class Decider:
     stored: StoredPart
     """This part's entry in the last run's outputs."""
     reclaiming: bool = False
-    revision: int | None = None
-    """In which the last run left its release."""
     exported: bool = False
     """The stack is applied from Git, and so has no Helm release."""
     findings: list[Finding] = field(default_factory=list)
@@ -132,12 +129,9 @@ class Decider:
     def _ours(self) -> Decision:
         mark = self.view.marked.get(self.part.key)
         namespace = mark.namespace if mark else self.stored.namespace
-        # The outputs know only the last run that succeeded, and an image's tag may be pinned to any version.
-        trusted = self.stored.version and self._release and self._release.revision == self.revision
-        installed = (self._found().version if self._evidence and not trusted else "") or self.stored.version
         retained = self.stored.retain and (mark is None or mark.retain)
         abandoned = self.settings.mode == "external" and not (retained or self.exported) and self._unfinished(namespace)
-        decision, findings = _keep(self.part, self.settings, installed, namespace, may_leave=retained or abandoned)
+        decision, findings = _keep(self.part, self.settings, namespace, may_leave=retained or abandoned)
         self.findings += findings
         if abandoned:
             outcome = "leaves it as it is" if mark and mark.retain else "removes it"
@@ -152,10 +146,8 @@ class Decider:
         before = self.stored.version or decision.version
         going = "" if before == decision.version else f", and going to {decision.version}"
         self._ok(f"This stack's, at {before}{going}.", code="ours")
-        if unavailable := self._unavailable():
-            self._warn(
-                f"It has no available pod in {unavailable}.", "See `kubectl describe pods` there.", code="pod-down"
-            )
+        if down := unavailable(self.part, self.view):
+            self._warn(f"It has no available pod in {down}.", "See `kubectl describe pods` there.", code="pod-down")
         if self.exported:
             return self._with_crds(decision)
         unsettled = self.reclaiming or mark is None or not mark.settled
@@ -200,17 +192,20 @@ class Decider:
         if release := self._release:
             if self.settings.adopt:
                 return self._adopt(f"Helm release {release.id}")
-            self._stop(
-                f"Helm release {release.id} is {release.status}, runs no controller, and is not this stack's.",
-                f"Run `helm uninstall {release.name} -n {release.namespace} --no-hooks`, or set {self._key}.adopt.",
-                code="release-in-the-way",
-            )
+            message = f"Helm release {release.id} is {release.status}, runs no controller, and is not this stack's."
+            self._stop(message, self._way_past(release), code="release-in-the-way")
         decision = self._with_crds(self._wanted)
         leftovers = len(decision.leftover_crds)
         self._ok(
             f"Install {decision.version}" + (f", over {leftovers} leftover CRDs." if leftovers else "."), code="install"
         )
         return decision
+
+    def _way_past(self, release: Release) -> str:
+        held = (crd for crd in self.view.crds if owner_of(crd).is_release(release.id) and not _is_kept(crd))
+        if objects := [label_of(obj) for crd in held for obj in self.view.objects_of(crd["metadata"]["name"])]:
+            return f"Set {self._key}.adopt. Uninstalling the release would delete {few(objects)} with its CRDs."
+        return f"Run `helm uninstall {release.name} -n {release.namespace} --no-hooks`, or set {self._key}.adopt."
 
     def _signs_of_life(self) -> Iterator[str]:
         """Of a controller that runs in some other way: as a StatefulSet, or outside the cluster."""
@@ -224,10 +219,10 @@ class Decider:
         found = self._found()
         where = f"{found.version or 'It'}{f' in {found.namespace}' if found.namespace else ''}"
         if self.settings.adopt:
-            if not (obstacle := self.obstacle_to_adoption()):
+            if not (cause := self.obstacle_to_adoption()):
                 return self._adopt(f"it from {found.owner}")
             self._stop(
-                f"{where} cannot be adopted: {obstacle}.",
+                f"{where} cannot be adopted: {cause}.",
                 f"Remove {self._key}.adopt to reuse it, or set {self._key}.namespace if only that differs.",
                 code="unadoptable",
             )
@@ -238,11 +233,10 @@ class Decider:
                 code="already-installed",
             )
         elif faults := list(self._faults(found)):
-            self._stop(
-                f"{where} belongs to {found.owner} and cannot be reused: {'; '.join(faults)}.",
-                f"Have its owner repair, upgrade or remove it. `{self._key}.mode: external` goes on regardless.",
-                code="unusable",
-            )
+            message = f"{where} belongs to {found.owner} and cannot do its job: {'; '.join(faults)}."
+            fix = f"Have its owner repair, upgrade or remove it. `{self._key}.mode: external` goes on regardless."
+            stands = self.stored.owner not in (THIS_STACK, EXTERNAL)
+            self.findings.append(obstacle(self.part.title, message, fix, stands=stands, code="unusable"))
         else:
             self._ok(f"Reuse {where}, from {found.owner}.", code="reuse")
             self._advise_on_reuse(found)
@@ -262,8 +256,8 @@ class Decider:
             yield f"AIRM needs {self.part.signature.oldest} or later"
         if missing := self._missing_apis():
             yield f"the cluster does not serve {missing}"
-        if unavailable := self._unavailable():
-            yield f"{unavailable} has no available pod"
+        if down := unavailable(self.part, self.view):
+            yield f"{down} has no available pod"
 
     def _advise_on_reuse(self, found: Decision) -> None:
         if found.version not in self.part.versions:
@@ -326,11 +320,6 @@ class Decider:
 
     def _missing_apis(self) -> str:
         return ", ".join(api for api in self.part.signature.apis if not self.view.serves(api))
-
-    def _unavailable(self) -> str:
-        companions = self.view.controllers(Signature(self.part.signature.companions, ()))
-        related = self.view.controllers(self.part.signature) + companions
-        return ", ".join(name_of(each) for each in related if not workloads.is_available(each))
 
     def _leftover_crds(self) -> tuple[str, ...]:
         """The CRDs to take over. Those that someone still manages are never among them."""

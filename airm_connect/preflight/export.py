@@ -1,6 +1,6 @@
 """Preflight for a stack that Flux or Argo CD will apply."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from pydantic import SecretStr
@@ -8,18 +8,20 @@ from pydantic import SecretStr
 from airm_connect.charts.staging import Staging
 from airm_connect.config.models import StackConfig
 from airm_connect.errors import ConnectError, Problem
-from airm_connect.findings import gitops
+from airm_connect.findings import consent, gitops
 from airm_connect.findings.finding import FORBIDDEN, Finding
 from airm_connect.kube import owners
 from airm_connect.kube.manifests import CRD
 from airm_connect.kube.namespaces import has_our_label
 from airm_connect.kube.view import View
+from airm_connect.parts.kit.checks import Input
+from airm_connect.parts.kit.context import Rewrite
 from airm_connect.parts.kit.record import Facts, Record
 from airm_connect.parts.registry import EVERY_PART, PARTS
 from airm_connect.plan import steps
 from airm_connect.plan.graph import Plan
 from airm_connect.plan.wanted import Wanted
-from airm_connect.preflight import run
+from airm_connect.preflight import checks, run
 from airm_connect.preflight.assessment import Assessment
 
 FIRST = Record(facts=Facts(exported=True))
@@ -55,7 +57,8 @@ def with_cluster(config: StackConfig, record: Record, view: View, staging: Stagi
     return _reworded(run.with_cluster(config, previous, view, staging, previewing=True))
 
 
-def without_cluster(config: StackConfig, record: Record) -> Assessment:
+def as_recorded(config: StackConfig, record: Record) -> Assessment:
+    """Keep the folder's decisions, and check nothing. `export --check` needs no more."""
     assessment = _reworded(run.remembered(config, record.model_dump(by_alias=True)))
     if record.cluster_uid:
         return assessment
@@ -63,6 +66,19 @@ def without_cluster(config: StackConfig, record: Record) -> Assessment:
     fix = "That holds only if this folder has been applied."
     warnings = [replace(each, level="warn", fix=f"{fix} {each.fix}") for each in assessment.stops]
     return replace(assessment, findings=[*(each for each in assessment.findings if each.level != "stop"), *warnings])
+
+
+def offline(
+    config: StackConfig, record: Record, staging: Staging, rewrites: Callable[[str], Iterable[Rewrite]]
+) -> list[Finding]:
+    """Make every check that needs no cluster, and stop if the change needs one of the others."""
+    _, inspection = run.without_cluster(config, record.model_dump(by_alias=True), staging)
+    inspection = replace(inspection, rewrites=rewrites)
+    results, unmade = checks.run(inspection, Input.CONFIG | Input.STACK | Input.CHARTS)
+    results += checks.not_checked(unmade, "with --offline")
+    if harm := checks.needed(unmade, inspection):
+        results.append(harm._replace(fix="Export without --offline."))
+    return reworded(consent.settle(results, config.accept, record.cluster_uid, consent.in_stack(staging.stack)))
 
 
 def _as_applied(record: Record, view: View) -> Record:

@@ -68,8 +68,8 @@ def api_services(view: View) -> Iterator[Finding]:
         yield Finding("warn", "API services", message, "Repair or delete it.", code="api-service-down")
 
 
-def dead_webhooks(view: View, ours: Collection[str], repairable: Collection[str]) -> Iterator[Finding]:
-    """`ours` are the namespaces that we write to; in the `repairable` ones, `up` may be the cure."""
+def dead_webhooks(view: View, ours: Collection[str], *, installs_more: bool) -> Iterator[Finding]:
+    """`ours` are the namespaces that we write to. For a change to a part that is there, the dry runs decide."""
     existing = {each["metadata"]["name"]: each["metadata"].get("labels", {}) for each in view.namespaces}
     labels = [existing.get(name, MANAGED_BY | {"kubernetes.io/metadata.name": name}) for name in ours]
     in_the_way = {
@@ -79,12 +79,17 @@ def dead_webhooks(view: View, ours: Collection[str], repairable: Collection[str]
     }
     for resource, name, namespace, service in sorted(in_the_way):
         yield Finding(
-            "warn" if namespace in repairable else "stop",
+            "stop" if installs_more and not is_repairable(view, namespace) else "warn",
             "Webhooks",
             f"{name} fails closed on objects that we create, and its Service {namespace}/{service} has no ready pod.",
             f"Repair that pod or, if its product is gone, run `kubectl delete {resource} {name}`.",
             code="webhook-down",
         )
+
+
+def is_repairable(view: View, namespace: str) -> bool:
+    """Tell whether a webhook's pod is in a namespace of our own parts, where `up` may be the cure."""
+    return any(mark.namespace == namespace for mark in view.marked.values())
 
 
 def _blocks(hook: Json, namespace_labels: list[Json]) -> bool:

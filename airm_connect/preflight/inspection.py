@@ -1,10 +1,9 @@
 """What the checks that need charts share. Each piece is worked out when a check first asks for it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from airm_connect.charts.staging import Staging
 from airm_connect.kube.manifests import secrets_in
 from airm_connect.kube.redaction import Redactor
 from airm_connect.parts.kit.context import Situation
@@ -12,20 +11,19 @@ from airm_connect.plan.due import Due, Lapse
 from airm_connect.plan.forecast import Forecast
 from airm_connect.plan.graph import Plan
 from airm_connect.preflight import admission
-from airm_connect.preflight.assessment import Planned
 
 
 @dataclass(frozen=True)
 class Inspection(Situation):
-    planned: Planned | None = None
-    staging: Staging | None = None
+    stack: str = ""
+    make_plan: Callable[[], Plan] | None = None
     releases: Mapping[str, Lapse] = field(default_factory=dict)
     """By part, what has happened to its Helm release since the last run."""
 
     @property
     def plan(self) -> Plan:
-        assert self.planned and self.staging, "only a check that needs the charts asks for the plan"
-        return self.planned.plan(self.staging)
+        assert self.make_plan, "only a check that needs the charts asks for the plan"
+        return self.make_plan()
 
     @cached_property
     def forecast(self) -> Forecast:

@@ -1,57 +1,99 @@
-"""What `pulumi destroy` would leave without its controller."""
+"""What removing a stack's parts would end, lose or leave without its controller."""
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 
+from airm_connect.findings.consent import Harm, Loss
 from airm_connect.findings.finding import Finding, few
-from airm_connect.kube import discovery
-from airm_connect.kube.manifests import Json, name_of
+from airm_connect.kube.manifests import Json
 from airm_connect.kube.marks import Mark
-from airm_connect.kube.owners import applied_by_pulumi, owner_of
+from airm_connect.kube.namespaces import has_our_label
+from airm_connect.kube.owners import applied_by_a_stack, owner_of
 from airm_connect.kube.view import View
+from airm_connect.parts.kit import work
+from airm_connect.parts.kit.checks import Results
 from airm_connect.parts.kit.part import Part
-from airm_connect.parts.kit.record import Record, StoredPart
-from airm_connect.parts.registry import PARTS
+from airm_connect.parts.kit.record import StoredPart
+from airm_connect.parts.registry import EVERY_PART, PARTS
+from airm_connect.plan.forecast import side_by_side
+
+Owned = Mapping[str, Mark | StoredPart]
+"""A stack's parts, by the keys of their marks."""
 
 
-def findings(view: View, record: Record) -> Iterator[Finding]:
-    # The outputs still tell once the marks are gone.
-    ours: dict[str, Mark | StoredPart] = {
-        **{key: each for key, each in record.parts.items() if each.ours},
-        **view.marked,
-    }
-    leaving = [PARTS[key] for key, mark in ours.items() if key in PARTS and not mark.retain]
-    releases = {f"{ours[part.key].namespace}/{part.name}" for part in leaving}
-    for part in (part for part in PARTS.values() if part.controller and part.key in ours):
-        if part not in leaving:
-            yield Finding("ok", part.title, "It is retained, and keeps running.", code="retained")
-            for need in (PARTS[need.part] for need in part.needs if need.stage == "running"):
-                if need in leaving:
-                    yield Finding(
-                        "stop", part.title, f"It would lose {need.title}.", _hand_over(need), code="dependants"
-                    )
+def findings(view: View, owned: Owned, parts: Iterable[Part] = EVERY_PART) -> Results:
+    """Check the removal of `parts`. The stack's other parts count as still there."""
+    going = _going(owned, parts)
+    yield from _gpu_work(view, going)
+    for part, namespace in going.items():
+        yield from part.before_destroy(view, namespace)
+        if part.controller and part.key in owned:
+            yield from _dependants(view, part, going, owned)
+    for key, mark in owned.items():
+        if key in PARTS and mark.retain and PARTS[key].controller:
+            yield Finding("ok", PARTS[key].title, "It is retained, and keeps running.", code="retained")
+
+
+def _going(owned: Owned, parts: Iterable[Part]) -> dict[Part, str]:
+    """Return the namespace of each part that loses its controller or, under a reused controller, our objects."""
+    going = {}
+    for part in parts:
+        mark = owned.get(part.key) or owned.get(part.objects_mark)
+        if not part.from_upstream:  # Such a part has no mark, and nothing retains it.
+            going[part] = ""
+        elif mark and not mark.retain:
+            going[part] = mark.namespace
+    return going
+
+
+def _gpu_work(view: View, going: Mapping[Part, str]) -> Iterator[Harm]:
+    by_namespace: dict[str, dict[str, Json]] = defaultdict(dict)
+    for part, namespace in going.items():
+        for pod in part.work_at_risk(view, namespace):
+            by_namespace[pod["metadata"]["namespace"]][pod["metadata"]["name"]] = pod
+    losses = []
+    for namespace, pods in sorted(by_namespace.items()):
+        nodes = {pod["spec"]["nodeName"] for pod in pods.values()}
+        losses.append(Loss(f"{work.named(pods.values())} on {few(nodes, 10)}", namespace, "abandoned", nodes))
+    if losses:
+        message = "This work is running, and would lose its GPUs or the controllers that look after it"
+        yield Harm("gpu-work", "GPU work", message, "Wait for that work to end, or stop it.", tuple(losses))
+
+
+def _dependants(view: View, part: Part, going: Mapping[Part, str], owned: Owned) -> Results:
+    losses = [
+        *_parts_that_stay(view, part, owned),
+        *part.dependants(view, list(_other_peoples(view, part, going, owned))),
+    ]
+    if not losses:
+        yield Finding("ok", part.title, "Nothing that stays depends on it.", code="no-dependants")
+        return
+    fix = f"To leave {part.title} running, set components.{part.key}.retain to true and run `pulumi up` first."
+    yield Harm("dependants", part.title, f"These stay, but {part.without_it}", fix, tuple(losses))
+
+
+def _parts_that_stay(view: View, needed: Part, owned: Owned) -> Iterator[Loss]:
+    for part in PARTS.values():
+        # Of the components that are used alone, each is removed by itself, and one that is not retained may be next.
+        may_go = part.key in owned and not owned[part.key].retain
+        if may_go or all(need.part != needed.key for need in part.needs):
             continue
-        yield from part.before_destroy(view)
-        if dependants := list(part.dependants(view, _other_peoples(view, part, releases))):
-            message = f"These stay, but {part.without_it}: {few(dependants, 5)}."
-            yield Finding("stop", part.title, message, _hand_over(part), code="dependants")
-        else:
-            yield Finding("ok", part.title, "Nobody else's object depends on it.", code="no-dependants")
+        for controller in view.controllers(part.signature)[:1]:
+            yield Loss(f"{part.title} in {controller['metadata']['namespace']}", part.key, f"loses {needed.key}")
 
 
-def _hand_over(part: Part) -> str:
-    return f"To leave {part.title} running, set components.{part.key}.retain to true and run `pulumi up` first."
+def _other_peoples(view: View, part: Part, going: Mapping[Part, str], owned: Owned) -> Iterator[Json]:
+    releases = {f"{namespace}/{other.name}" for other, namespace in going.items() if other.key in owned}
 
+    def stays(obj: Json) -> bool:
+        metadata = obj["metadata"]
+        if metadata.get("ownerReferences") or "deletionTimestamp" in metadata or owner_of(obj).name in releases:
+            return False
+        return not (applied_by_a_stack(obj) and (has_our_label(obj) or metadata.get("namespace") in going.values()))
 
-def _other_peoples(view: View, part: Part, our_releases: set[str]) -> Iterator[str]:
-    def theirs(obj: Json) -> bool:
-        return not (
-            obj["metadata"].get("ownerReferences") or applied_by_pulumi(obj) or owner_of(obj).name in our_releases
-        )
-
-    served = discovery.preferred(view.served)
-    resources = [each for each in served if part.signature.has_crd(f"{each.plural}.{each.group}")]
-    with ThreadPoolExecutor() as pool:
-        listings = pool.map(lambda resource: view.items(resource.path(), metadata_only=True), resources)
-    for resource, objects in zip(resources, listings, strict=True):
-        yield from (f"{resource.kind} {name_of(obj)}" for obj in objects if theirs(obj))
+    signatures = [part.signature]
+    for subchart in part.subcharts.values():
+        if any(owner_of(controller).name in releases for controller in view.controllers(subchart)):
+            signatures.append(subchart)
+    for objects in side_by_side(view.objects_of, [crd["metadata"]["name"] for crd in view.crds_of(*signatures)]):
+        yield from filter(stays, objects)

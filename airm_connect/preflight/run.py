@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,7 +28,7 @@ from airm_connect.preflight import (
     admission,
     checks,
     decisions,
-    removal,
+    destroy,
     surroundings,
 )
 from airm_connect.preflight.assessment import Assessment
@@ -60,9 +61,8 @@ def checked(found: Survey, inputs: Input = checks.EVERY_INPUT) -> Assessment:
     assessment, inspection = found
     if not inspection:
         return assessment
-    assert inspection.staging
     outcome, config = checks.run(inspection, inputs, assessment.findings), inspection.config
-    request = consent.in_stack(config.qualified(inspection.staging.stack))
+    request = consent.in_stack(config.qualified(inspection.stack))
     findings = consent.settle(outcome.results, config.accept, inspection.view.uid, request)
     assessment = replace(assessment, findings=findings)
     if outcome.stopped or outcome.unmade:
@@ -106,8 +106,8 @@ def survey(config: StackConfig, previous: Json, view: View, staging: Staging, *,
         restoring={key for key, lapse in releases.items() if lapse.needs_repair},
         previous=record,
         previewing=previewing,
-        planned=planned,
-        staging=staging,
+        stack=staging.stack,
+        make_plan=partial(planned.plan, staging),
         releases=releases,
     )
     return Survey(replace(assessment, planned=planned), rewrites.in_cluster(inspection))
@@ -128,7 +128,6 @@ def _decide(config: StackConfig, record: Record, view: View, stack_name: str) ->
             view,
             record.part(key),
             reclaiming,
-            record.revisions.get(key),
             record.facts.exported,
         )
         for key, part in PARTS.items()
@@ -207,8 +206,8 @@ def without_cluster(config: StackConfig, previous: Json, staging: Staging) -> tu
         planned.installs,
         previous=Record.model_validate(previous),
         previewing=True,
-        planned=planned,
-        staging=staging,
+        stack=staging.stack,
+        make_plan=partial(planned.plan, staging),
     )
     return replace(assessment, planned=planned), inspection
 
@@ -223,18 +222,7 @@ def remembered(config: StackConfig, previous: Json) -> Assessment:
 
 
 def before_destroy(config: StackConfig, previous: Json) -> list[Finding]:
-    record, view = Record.model_validate(previous), cluster_view.read(Api.of(config))
-    findings: list[Finding] = []
-    try:
-        identity.require_same_cluster(config.context, record.cluster_uid or view.uid, view.uid)
-        findings += removal.findings(view, record)
-        findings += (each for part in EVERY_PART for each in part.before_destroy_elsewhere(config, record))
-        identity.require_claim(view.marked.get(marks.CLAIM), record.claim or None, view.uid)
-    except identity.WrongCluster as error:
-        findings.insert(0, Finding("stop", "Cluster", str(error), code="wrong-cluster"))
-    return findings or [
-        Finding("ok", "Cluster", "This stack has installed no controller here.", code="nothing-installed")
-    ]
+    return destroy.findings(config, Record.model_validate(previous), "")
 
 
 def probe(config: StackConfig) -> Iterator[Finding]:

@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 
 from airm_connect.findings.finding import Finding
-from airm_connect.kube.manifests import name_of
-from airm_connect.kube.owners import applied_by_a_stack, owner_of
+from airm_connect.kube.manifests import Json, name_of
+from airm_connect.kube.owners import Owner, applied_by_a_stack, owner_of
 from airm_connect.kube.view import View
+from airm_connect.parts.kit.context import Situation
 from airm_connect.parts.kit.install import Install
+from airm_connect.parts.registry import PARTS
+from airm_connect.preflight import decisions
 
 
 def findings(install: Install, view: View) -> Iterator[Finding]:
@@ -18,14 +21,8 @@ def findings(install: Install, view: View) -> Iterator[Finding]:
             continue
         owner = owner_of(live)
         if owner.tool != "plain manifests" or not install.settings.adopt:
-            or_adopt = f", or set {key}.adopt to take it over" if owner.tool == "plain manifests" else ""
-            yield Finding(
-                "stop",
-                title,
-                f"{obj['kind']} {name_of(obj)} exists, from {owner}.",
-                f"Remove it{or_adopt}.",
-                code="object-in-the-way",
-            )
+            message = f"{obj['kind']} {name_of(obj)} exists, from {owner}."
+            yield Finding("stop", title, message, _way_past(obj, key, owner), code="object-in-the-way")
     release = view.helm.get(install.release)
     if release and install.settings.adopt and install.settings.mode != "external":
         version = install.part.version(view.installed(release).version)
@@ -38,3 +35,21 @@ def findings(install: Install, view: View) -> Iterator[Finding]:
                 f"Set {key}.version to that, and upgrade afterwards.",
                 code="adopt-version",
             )
+
+
+def _way_past(obj: Json, key: str, owner: Owner) -> str:
+    adoptable = owner.tool == "plain manifests"
+    if obj["kind"] not in ("DeviceConfig", "DaemonSet"):
+        return f"Remove it, or set {key}.adopt to take it over." if adoptable else "Have its owner remove it."
+    # Removing one of these would take the GPUs from running work.
+    return f"Set {key}.adopt to take it over." if adoptable else f"Set {key}.mode to external, to leave it as it is."
+
+
+def prerequisites(install: Install, situation: Situation) -> Iterator[Finding]:
+    """Stop a first install that needs a reused part which is down. Otherwise that part only gets a warning."""
+    for need in install.part.needs:
+        needed = PARTS[need.part]
+        stands = situation.decisions[need.part].reused and situation.reused_before(need.part)
+        if stands and need.stage == "running" and (down := decisions.unavailable(needed, situation.view)):
+            message = f"It needs {needed.title}, and {down} has no available pod."
+            yield Finding("stop", install.part.title, message, "Have that part's owner repair it.", code="unusable")

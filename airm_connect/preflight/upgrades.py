@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from airm_connect.findings.consent import Loss
+from airm_connect.findings.consent import Harm, Loss
 from airm_connect.findings.finding import Finding, few
-from airm_connect.kube import discovery, versions
+from airm_connect.kube import discovery, evidence, versions
 from airm_connect.kube.api import ApiError
 from airm_connect.kube.manifests import Json, label_of, served_versions
 from airm_connect.kube.view import View
@@ -14,15 +14,32 @@ from airm_connect.parts.kit.record import Record
 from airm_connect.plan import changes, steps
 from airm_connect.plan.forecast import CrdPair, Forecast
 
-ONE_WAY = "one-way"
-"""The code of an announcement that must come before all else."""
 
-
-def findings(forecast: Forecast, record: Record) -> Iterator[Finding]:
+def findings(forecast: Forecast, record: Record) -> Iterator[Finding | Harm]:
     for install in forecast.plan.installs:
-        stored = record.part(install.part.key)
-        if install.sources and stored.ours and stored.version != install.version:
-            yield _announcement(forecast, install, stored.version)
+        before = _version_in_place(forecast.view, install, record) if install.sources else ""
+        if before not in ("", install.version):
+            yield _announcement(forecast, install, before)
+
+
+def _version_in_place(view: View, install: Install, record: Record) -> str:
+    """The record knows only the last run that succeeded, and nothing after a lost state or a `helm upgrade`."""
+    part = install.part
+    stored, release = record.part(part.key), view.helm.get(install.release)
+    recorded = stored.version if stored.ours else ""
+    if part.key not in view.marked:
+        return recorded
+    if not release:
+        return recorded or running(install, view)
+    if release.revision == record.revisions.get(part.key) or release.status != "deployed":
+        return recorded
+    return part.version(view.installed(release).version)
+
+
+def running(install: Install, view: View) -> str:
+    signature = install.part.signature
+    found = next((evidence.version_of(signature, controller) for controller in view.controllers(signature)), "")
+    return install.part.version(found) if versions.numbers(found) else ""
 
 
 def new_versions(situation: Situation) -> Iterator[Loss]:
@@ -33,7 +50,7 @@ def new_versions(situation: Situation) -> Iterator[Loss]:
             yield Loss(f"{install.part.title} goes {change}", install.part.key, change)
 
 
-def _announcement(forecast: Forecast, install: Install, before: str) -> Finding:
+def _announcement(forecast: Forecast, install: Install, before: str) -> Finding | Harm:
     part, own = install.part, [step for step in forecast.due_steps if step.install is install]
     pairs = [pair for step in own for pair in forecast.rewritten_crds(step)]
     # A new version of one part may be why another's pods restart.
@@ -44,25 +61,27 @@ def _announcement(forecast: Forecast, install: Install, before: str) -> Finding:
         for outcome in forecast.outcomes(step)
         for workload in changes.restarts(forecast, step, outcome, outcome.differences)
     }
-    direction = "Downgrade" if versions.older(install.version, before) else "Upgrade"
     unreadable = {
         f"{wanted['spec']['group']}/{_storage(wanted)}"
         for live, wanted in pairs
         if _storage(wanted) not in _known(live)
     }
-    sentences = (
-        f"{direction} from {before} to {install.version}{', with no way back' if unreadable else ''}.",
-        f"This run restarts {few(restarting, 10) or 'nothing'}.",
-        _going(forecast.view, pairs),
-    )
+    effects = f"This run restarts {few(restarting, 10) or 'nothing'}. {_going(forecast.view, pairs)}"
+    change, key = f"from {before} to {install.version}", f"components.{part.key}.version"
+    if versions.older(install.version, before):
+        crds = {live["metadata"]["name"] for live, _ in pairs}
+        message = f"Downgrade {change}. {effects} An older version drops the fields that it does not know from"
+        loss = Loss(f"the objects of {few(crds) or 'its CRDs'}", part.key, change)
+        return Harm("downgrade", part.title, message, f"To stay, set {key} to {before}.", (loss,))
     if unreadable:
-        fix = f"Objects will be stored as {few(unreadable)}, which the CRDs of {before} lack. Back them up first."
-        return Finding("warn", part.title, " ".join(sentences), fix, code=ONE_WAY)
+        message = f"Upgrade {change}, with no way back. {effects} The CRDs of {before} lack what objects are stored as"
+        loss = Loss(few(unreadable, 10), part.key, change, unreadable)
+        return Harm("one-way", part.title, message, "Back those objects up first.", (loss,))
     return Finding(
         "warn",
         part.title,
-        " ".join(sentences),
-        f"To go back, set components.{part.key}.version to {before}.",
+        f"Upgrade {change}. {effects}",
+        f"Going back to {before} is possible, with consent.",
         code="upgrade",
     )
 

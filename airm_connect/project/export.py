@@ -15,11 +15,13 @@ from airm_connect.delivery.export import record, target
 from airm_connect.delivery.export.lock import Lock, Observed, Target
 from airm_connect.delivery.export.stages import Stages
 from airm_connect.errors import ConfigError, ConnectError, Problem, Unreachable
+from airm_connect.findings.finding import Finding
 from airm_connect.kube import identity, marks, versions
 from airm_connect.kube import view as cluster_view
 from airm_connect.kube.api import Api
 from airm_connect.kube.view import View
 from airm_connect.parts.kit import policy
+from airm_connect.parts.kit.context import Rewrite
 from airm_connect.parts.kit.record import Record, State
 from airm_connect.parts.registry import PARTS
 from airm_connect.plan import outputs, steps
@@ -55,7 +57,7 @@ class Export:
         where = target.of(flags, earlier.target if earlier else None, git.path_in_repository(folder) or folder.name)
         previous = earlier.record if earlier else preflight.FIRST
         if offline:
-            return cls(folder, config, staging, where, earlier, None, preflight.without_cluster(config, previous))
+            return cls(folder, config, staging, where, earlier, None, preflight.as_recorded(config, previous))
         try:
             view = cluster_view.read(api := Api.of(config))
         except Unreachable as error:
@@ -81,6 +83,17 @@ class Export:
         )
         stages = Stages.of(plan, locked.observed)
         return locked, stages, folders.files(locked, plan, stages, policy.metadata(self.config.policy))
+
+    def offline_findings(self, files: folders.Files) -> list[Finding]:
+        """Check the change from what the folder holds to `files`."""
+        previous = self.earlier.record if self.earlier else preflight.FIRST
+        before = folders.held(self.folder, self.earlier.files if self.earlier else ())
+
+        def rewrites(kind: str) -> list[Rewrite]:
+            old, new = folders.objects(before, kind), folders.objects(files, kind)
+            return [Rewrite(old.get(name), new.get(name)) for name in old | new if old.get(name) != new.get(name)]
+
+        return preflight.offline(self.config, previous, self.staging, rewrites)
 
     def _observed(self, plan: Plan) -> Observed:
         if not self.view:

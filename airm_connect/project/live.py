@@ -14,7 +14,7 @@ from airm_connect.errors import ConnectError
 from airm_connect.kube import identity, marks
 from airm_connect.kube import view as cluster_view
 from airm_connect.kube.api import REQUEST_SECONDS, Api, ApiError
-from airm_connect.parts.kit.record import State
+from airm_connect.parts.kit.record import Record, State
 from airm_connect.parts.kit.subject import Options, Subject
 from airm_connect.plan import changes
 from airm_connect.preflight import export as export_checks
@@ -32,6 +32,12 @@ def _stack(project: Path, stack: str, seconds: float = REQUEST_SECONDS) -> tuple
     with ThreadPoolExecutor() as pool:
         config, stored = pool.submit(stacks.config, project, stack), pool.submit(state.read, project, stack)
     return config.result(), stored.result()
+
+
+def last_run(project: Path, stack: str) -> tuple[StackConfig, Record]:
+    if exported := export.applied(project, stack, REQUEST_SECONDS):
+        return exported[0], exported[1].record
+    return stacks.config(project, stack), Record.model_validate(stacks.last_run(project, stack))
 
 
 def reader(project: Path, stack: str, options: Options) -> Callable[[], Subject]:

@@ -105,6 +105,12 @@ class PartInputs(Bound, frozen=True):
     """Empty for a part that has no Helm release."""
 
 
+class GuardInputs(Bound, frozen=True):
+    stack: str
+    owner: str
+    part: str
+
+
 class VacancyInputs(PartInputs, frozen=True):
     objects: list[Json] = []
     """The API version, kind and name of each."""

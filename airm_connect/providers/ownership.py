@@ -10,6 +10,7 @@ from pulumi import dynamic
 from airm_connect.kube import marks, releases, uninstall
 from airm_connect.kube.api import CRDS, Api, cluster_uid
 from airm_connect.kube.manifests import Json
+from airm_connect.providers import removal
 from airm_connect.providers.base import ClusterProvider, read_unless_rebound, same_cluster
 from airm_connect.providers.inputs import OwnershipInputs
 from airm_connect.providers.vacancy import require_vacant
@@ -41,6 +42,7 @@ class OwnershipProvider(ClusterProvider):
             # Imported here, since no other operation needs the parts and they are slow to load.
             from airm_connect.parts.registry import PARTS
 
+            removal.before_part(api, inputs.stack, inputs.owner, inputs.part)
             uninstall.release(api, inputs.namespace, inputs.release, inputs.timeout_seconds)
             PARTS[inputs.part].after_uninstall(api, inputs.namespace, inputs.timeout_seconds)
         marks.write(api, inputs.part, None)

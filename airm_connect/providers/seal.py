@@ -15,6 +15,7 @@ from airm_connect.errors import ConnectError
 from airm_connect.kube import identity, marks
 from airm_connect.kube.api import Api
 from airm_connect.kube.manifests import Json
+from airm_connect.providers import removal
 from airm_connect.providers.base import RepeatableProvider, read_unless_rebound, same_cluster
 from airm_connect.providers.inputs import SealInputs
 
@@ -31,7 +32,9 @@ class SealProvider(RepeatableProvider):
     def delete(self, _id: str, props: Json) -> None:
         inputs = SealInputs.of(props)
         api = same_cluster(inputs)
-        identity.require_claim(marks.read(api).get(marks.CLAIM), inputs.owner, inputs.cluster_uid)
+        marked = marks.read(api)
+        identity.require_claim(marked.get(marks.CLAIM), inputs.owner, inputs.cluster_uid)
+        removal.require_consent(api, marked[marks.CLAIM].stack, inputs.owner)
         if inputs.deregisters and inputs.login:
             _require_no_projects(Client(inputs.login), inputs.deregisters)
         _settle(api, inputs, settled=False)

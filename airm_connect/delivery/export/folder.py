@@ -3,7 +3,10 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
+
+import yaml
 
 from airm_connect.charts.staging import write
 from airm_connect.delivery.export import argocd, flux, lock, readme, record
@@ -36,16 +39,16 @@ def files(locked: Lock, plan: Plan, stages: Stages, metadata: Json) -> Files:
         "kustomization.yaml": _kustomization(["sync"]),
         "steps/kustomization.yaml": _kustomization(stages.in_order()),
     }
-    for folder, objects in tool.own_objects(stages, locked.target).items():
-        made |= _one_to_a_file(folder, (merge(obj, {"metadata": metadata}) for obj in objects))
+    for folder, own in tool.own_objects(stages, locked.target).items():
+        made |= _one_to_a_file(folder, (merge(obj, {"metadata": metadata}) for obj in own))
     for found in side_by_side(lambda stage: _one_to_a_file(f"steps/{stage}", of_stage(stage)), stages.in_order()):
         made |= found
     return made | {lock.NAME: locked.model_copy(update={"files": tuple(sorted(made))}).text()}
 
 
-def _one_to_a_file(folder: str, objects: Iterable[Json]) -> dict[str, str]:
+def _one_to_a_file(folder: str, bodies: Iterable[Json]) -> dict[str, str]:
     made: dict[str, str] = {}
-    for obj in objects:
+    for obj in bodies:
         if obj["kind"] != manifests.CRD and secrets_in(obj):
             raise ConnectError(f"{label_of(obj)} would hold a secret, so nothing was written.")
         stem = re.sub(r"[^a-z0-9.]+", "-", f"{obj['kind']}-{name_of(obj)}".lower())[:200]
@@ -61,14 +64,29 @@ def _kustomization(resources: Iterable[str]) -> str:
     )
 
 
+def held(folder: Path, names: Iterable[str]) -> Files:
+    """Read the files that exist. Git may have changed their line ends."""
+    paths = {name: folder / name for name in names}
+    return {name: path.read_text("utf-8-sig", errors="replace") for name, path in paths.items() if path.is_file()}
+
+
+def objects(files: Files, kind: str) -> dict[str, Json]:
+    """Return the objects of one kind among an export's files, by namespace/name."""
+    found: dict[str, Json] = {}
+    for name, text in files.items():
+        if fnmatchcase(name, f"steps/*/{kind.lower()}-*.yaml"):
+            try:
+                found |= {name_of(obj): obj for obj in manifests.parse(text)}
+            except (yaml.YAMLError, KeyError, TypeError):
+                raise ConfigError([Problem("DIR", f"has a damaged {name}. Restore it from Git")]) from None
+    return found
+
+
 def outdated(folder: Path, wanted: Files, earlier: Lock | None) -> list[str]:
-    """The files to write or to remove. Git may have changed the line ends of one that is up to date."""
-
-    def held(name: str) -> str | None:
-        path = folder / name
-        return path.read_text(encoding="utf-8-sig", errors="replace") if path.is_file() else None
-
-    return [name for name in sorted({*wanted, *(earlier.files if earlier else ())}) if held(name) != wanted.get(name)]
+    """The files to write or to remove."""
+    names = sorted({*wanted, *(earlier.files if earlier else ())})
+    found = held(folder, names)
+    return [name for name in names if found.get(name) != wanted.get(name)]
 
 
 def update(folder: Path, wanted: Files, locked: Lock, earlier: Lock | None) -> list[str]:

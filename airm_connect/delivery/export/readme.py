@@ -1,5 +1,6 @@
 """The README of an export: the Secrets to make, the hooks that are left out, and the order of removal."""
 
+import shlex
 from collections.abc import Iterable
 
 from airm_connect.delivery import markdown
@@ -25,6 +26,7 @@ def template(install: Install, secret: Json) -> Json:
 
 
 def text(lock: Lock, stages: Stages, removal: Iterable[str]) -> str:
+    gate = shlex.join(["airm-connect", "preflight", "--destroy", "--stack", lock.stack])
     sections = [
         f"# Stack {lock.stack}\n\n`airm-connect export` writes this folder, so change the stack and export it again.\n"
         "To start, run `kubectl apply -k` on this folder, or have your Git tool apply it.\n\n"
@@ -43,7 +45,8 @@ def text(lock: Lock, stages: Stages, removal: Iterable[str]) -> str:
             sections.append(f"- {PARTS[key].title} ({', '.join(jobs)}). {reason}\n")
         sections.append("\n")
     sections += (
-        "## Removal\n\nSuspend whatever applies this folder, and run these in order. Then remove it from Git.\n\n",
-        markdown.fenced("\n".join([*removal, "airm-connect clean-up --context CONTEXT"]), "sh"),
+        "## Removal\n\nSuspend whatever applies this folder, and run this in the stack's project. It stops at the "
+        "first command if the removal would do harm. Then remove the folder from Git.\n\n",
+        markdown.fenced(" &&\n".join([gate, *removal, "airm-connect clean-up --context CONTEXT"]), "sh"),
     )
     return "".join(sections).rstrip() + "\n"

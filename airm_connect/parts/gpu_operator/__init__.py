@@ -13,9 +13,9 @@ from airm_connect.charts.sources import Chart
 from airm_connect.config.gpu import Gpu
 from airm_connect.config.settings import PartSettings, Site
 from airm_connect.errors import ConfigError, Problem
-from airm_connect.findings.consent import Harm
+from airm_connect.findings.consent import Harm, Loss
 from airm_connect.findings.finding import Finding
-from airm_connect.kube import patches, slim, workloads
+from airm_connect.kube import patches
 from airm_connect.kube.differences import Path
 from airm_connect.kube.manifests import Json, dig, merge, name_of
 from airm_connect.kube.policy import Rules
@@ -29,8 +29,10 @@ from airm_connect.parts.gpu_operator import (
     device_config,
     driver,
     exporter,
+    losses,
     membership,
     pools,
+    removal,
     reused,
     rules,
     scrapes,
@@ -40,7 +42,7 @@ from airm_connect.parts.gpu_operator import (
 )
 from airm_connect.parts.gpu_operator.pools import NodePool
 from airm_connect.parts.gpu_operator.subcharts import KMM, NFD
-from airm_connect.parts.kit import flows
+from airm_connect.parts.kit import flows, work
 from airm_connect.parts.kit.checks import Input, PreflightCheck
 from airm_connect.parts.kit.context import Context, Situation
 from airm_connect.parts.kit.flows import Flow, Pods
@@ -131,7 +133,22 @@ class GpuOperator(Part):
         return {"device_config_only": only, "their_exporters": () if only else ExporterSet.of(view.device_configs)}
 
     def preflight_checks(self) -> Iterable[PreflightCheck[Situation]]:
-        return [PreflightCheck("the GPU nodes", Input.CONFIG | Input.CLUSTER, self._preflight)]
+        return [
+            PreflightCheck("who else claims the GPU nodes", Input.CONFIG | Input.CLUSTER, self._preflight),
+            PreflightCheck(
+                "which nodes a change of GPU settings drains or takes GPUs from",
+                Input.CLUSTER,
+                losses.findings,
+                losses.concerns,
+            ),
+        ]
+
+    def leaving(self, situation: Situation, kind: str) -> Iterable[Json]:
+        if not (install := situation.install_of(self)):
+            return []
+        if kind == "DeviceConfig":
+            return membership.leaving(situation.view, install)
+        return standalone.leaving(situation.view, install) if kind == "DaemonSet" else []
 
     def _preflight(self, situation: Situation) -> Iterator[Finding | Harm]:
         view, gpu, install = situation.view, situation.config.gpu, situation.install_of(self)
@@ -139,7 +156,9 @@ class GpuOperator(Part):
         yield from claims.settings(gpu, situation.facts.distribution, applied=bool(install))
         if not install:
             if situation.decisions[self.key].reused:
-                yield from reused.findings(self, view, situation.config.cluster_name)
+                same_name = situation.previous.cluster_name == situation.config.cluster_name
+                stands = same_name and situation.reused_before(self.key)
+                yield from reused.findings(self, view, situation.config.cluster_name, stands=stands)
             return
         existing = {name_of(each): each for each in view.device_configs}
         live, installed = existing.get(name_of(install.after[0])), install.mark in view.marked
@@ -147,7 +166,6 @@ class GpuOperator(Part):
         yield from claims.dra_driver(view, installed=installed and bool(live))
         yield from claims.without_kmm(view, install, installed=installed and bool(live))
         yield from membership.findings(view, gpu)
-        yield from membership.losses(view, install, situation.previous.gpu_selectors)
         for pool in pools.of(gpu):
             yield from dict.fromkeys(_of_pool(pool, view, install))
 
@@ -166,11 +184,16 @@ class GpuOperator(Part):
     def completed(self, live: Json, config: StackConfig) -> Json:
         return adoption.completed(live, config.cluster_name)
 
-    def dependants(self, view: View, objects: Iterable[str]) -> Iterable[str]:
-        running = view.items(
-            "/api/v1/pods", slim=slim.pod, fieldSelector="status.phase!=Succeeded,status.phase!=Failed"
-        )
-        return [*objects, *(f"Pod {name_of(pod)}" for pod in running if workloads.asks_for_gpu(pod))]
+    def before_destroy(self, view: View, namespace: str) -> Iterable[Harm]:
+        return removal.unloads(view, removal.ours(view, namespace))
+
+    def work_at_risk(self, view: View, namespace: str) -> Iterable[Json]:
+        return work.gpu_pods(view, removal.nodes_of(view, removal.ours(view, namespace)))
+
+    def dependants(self, view: View, objects: list[Json]) -> Iterable[Loss]:
+        """NFD and KMM write their other kinds themselves, for each node."""
+        kinds = ("DeviceConfig", "Module", "NodeFeatureRule")
+        return super().dependants(view, [obj for obj in objects if obj["kind"] in kinds])
 
     def finalizers(self, view: View) -> Iterable[tuple[str, Json, frozenset[str]]]:
         names = frozenset({"amd.node.kubernetes.io/deviceconfig-finalizer"})
@@ -200,7 +223,7 @@ def _of_pool(pool: NodePool, view: View, install: Install) -> Iterator[Finding |
     yield from map(pool.said, claims.standalone_labeller(pool.gpu, live))
     yield from map(pool.said, driver.obstacles(view, pool, install.version, dig(live, "spec", "driver") or {}))
     for each in wanted:
-        yield from driver.changes(view, pool, existing.get(name_of(each)), each)
+        yield from driver.left_loaded(view, pool, existing.get(name_of(each)))
 
 
 def _flows(gpu: Gpu) -> Iterator[Flow]:

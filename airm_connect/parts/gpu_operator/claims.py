@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from airm_connect.config import gpus
 from airm_connect.config.gpu import DEFAULT_GPU, Gpu
 from airm_connect.findings.finding import Finding, obstacle
-from airm_connect.kube import discovery, versions, workloads
+from airm_connect.kube import discovery, scheduling, versions, workloads
 from airm_connect.kube.api import ApiError
 from airm_connect.kube.manifests import Json, dig, name_of
 from airm_connect.kube.owners import applied_by_a_stack, owner_of
 from airm_connect.kube.view import View
-from airm_connect.parts.gpu_operator import membership, pools
+from airm_connect.parts.gpu_operator import membership, pools, removal
 from airm_connect.parts.gpu_operator.device_config import pod_resources_path, selector_of
 from airm_connect.parts.gpu_operator.partitions import allocatable
 from airm_connect.parts.gpu_operator.subcharts import KMM, NFD
@@ -118,14 +118,22 @@ def rivals(view: View, install: Install, *, installed: bool) -> Iterator[Finding
         and not (name_of(each) in names or (installed and applied_by_a_stack(each)))
     ]
     for kind, rival in others:
-        yield Finding(
-            "warn" if installed else "stop",
-            "GPU nodes",
-            f"{kind} {name_of(rival)}, from {owner_of(rival)}, already claims them.",
-            f"Run `kubectl delete {kind.lower()} {rival['metadata']['name']} -n {rival['metadata']['namespace']}`, "
-            "or set components.gpuOperator.mode to external.",
-            code="gpu-rival",
-        )
+        message = f"{kind} {name_of(rival)}, from {owner_of(rival)}, already claims them."
+        yield obstacle("GPU nodes", message, _way_past(view, kind, rival), stands=installed, code="gpu-rival")
+
+
+def _way_past(view: View, kind: str, rival: Json) -> str:
+    if kind == "DeviceConfig":
+        nodes = removal.nodes_of(view, [rival])
+    else:
+        pod = rival["spec"]["template"]["spec"]
+        nodes = [node["metadata"]["name"] for node in view.nodes if not scheduling.obstacle(pod, node | {"spec": {}})]
+    keep = "set components.gpuOperator.mode to external"
+    manages_driver = bool(dig(rival, "spec", "driver", "enable"))
+    if harm := removal.obstacle_to_deleting(view, nodes, unloads_driver=manages_driver):
+        return f"Removing that {kind} would {harm}. To keep it, {keep}. Or have its owner retire it on drained nodes."
+    name, namespace = rival["metadata"]["name"], rival["metadata"]["namespace"]
+    return f"Run `kubectl delete {kind.lower()} {name} -n {namespace}`, or {keep}."
 
 
 def _is_device_plugin(daemon_set: Json) -> bool:

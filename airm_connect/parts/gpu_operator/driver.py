@@ -8,7 +8,10 @@ from airm_connect.findings.finding import Finding, few, obstacle
 from airm_connect.kube import versions
 from airm_connect.kube.manifests import Json, dig, name_of
 from airm_connect.kube.view import View
+from airm_connect.parts.gpu_operator import pools, removal
 from airm_connect.parts.gpu_operator.pools import NodePool
+from airm_connect.parts.kit.checks import Results
+from airm_connect.parts.kit.context import Situation
 from airm_connect.parts.kit.install import Install
 from airm_connect.parts.kit.nodes import gpu_nodes, taints
 
@@ -22,73 +25,76 @@ _SYSTEMS = ("ubuntu", "coreos", "rhel", "red hat", "redhat")
 _SYSTEMS_FROM_1_5 = ("sles", "suse")
 
 
-def findings(before: Json, after: Json) -> Iterator[Finding]:
-    """Each is the `driver` block of a DeviceConfig."""
-    if before.get("enable") and not after["enable"]:
-        yield Finding("warn", _SUBJECT, f"{_UNMANAGED}.", "`pulumi up` will ask for your consent.", code="driver")
-    elif after["enable"] and not before.get("enable"):
-        yield _warn("The operator will load its driver on every GPU node, in place of the node's own.")
-    elif after["enable"] and before.get("version") != after.get("version"):
-        change = f"It goes from {before.get('version')} to {after.get('version')}"
-        if dig(after, "upgradePolicy", "enable"):
-            action = "drain and reboot" if dig(after, "upgradePolicy", "rebootRequired") else "drain"
-            yield _warn(f"{change}, so the operator will {action} every GPU node in turn.")
+def module_of(driver: Json) -> Json:
+    """Return the settings for which KMM unloads the driver and loads it again."""
+    kind = driver.get("driverType") or "container"
+    return {"image": driver.get("image"), "type": kind, "config": driver.get("kernelModuleConfig") or {}}
+
+
+def loaded_version(node: Json, config: Json) -> str | None:
+    """Return the node's version, which lags behind its DeviceConfig's until a manual upgrade."""
+    label = f"kmm.node.kubernetes.io/version-module.{name_of(config).replace('/', '.')}"
+    version: str | None = dig(node, "metadata", "labels", label) or dig(config, "spec", "driver", "version")
+    return version
+
+
+def changes(situation: Situation) -> Results:
+    """Report the changes of driver that end no work at once. `losses` has the others."""
+    for live, wanted in situation.rewrites("DeviceConfig"):
+        if not wanted:
+            continue
+        pool = pools.owning(situation.config.gpu, wanted["metadata"]["name"])
+        before, after = dig(live, "spec", "driver") or {}, dig(wanted, "spec", "driver") or {}
+        if live and before.get("enable") and not after.get("enable"):
+            yield _unmanaged(pool, live)
         else:
-            fix = "Follow the operator's manual upgrade, or set gpu.driver.upgrade.automatic."
-            yield Finding(
-                "warn",
-                _SUBJECT,
-                f"{change}, but each node keeps its driver until you upgrade it.",
-                fix,
-                code="driver-manual-upgrade",
-            )
-    elif after["enable"] and before.get("image") != after.get("image"):
-        yield _warn("Its repository changes, so KMM may reload it on every GPU node, without a drain.")
+            yield from map(pool.said, _notices(before, after))
+
+
+def _notices(before: Json, after: Json) -> Iterator[Finding]:
+    if after.get("enable") and not before.get("enable"):
+        message = "The operator will load its driver on every GPU node, in place of the node's own."
+        yield Finding("warn", _SUBJECT, message, "Start GPU work only after that.", code="driver-load")
+    elif (
+        after.get("enable")
+        and before.get("version") != after.get("version")
+        and not dig(after, "upgradePolicy", "enable")
+    ):
+        change = f"It goes from {before.get('version')} to {after.get('version')}"
+        message = f"{change}, but each node keeps its driver until you upgrade it."
+        fix = "Follow the operator's manual upgrade, or set gpu.driver.upgrade.automatic."
+        yield Finding("warn", _SUBJECT, message, fix, code="driver-manual-upgrade")
     if bool(before.get("blacklist")) != bool(after.get("blacklist")):
-        yield Finding(
-            "warn",
-            _SUBJECT,
-            "The blacklist changes, which takes effect when a node reboots.",
-            "Plan the reboots.",
-            code="driver-blacklist",
-        )
+        message = "The blacklist changes, which takes effect when a node reboots."
+        yield Finding("warn", _SUBJECT, message, "Plan the reboots.", code="driver-blacklist")
 
 
-def _warn(message: str) -> Finding:
-    return Finding("warn", _SUBJECT, message, "Apply this in a maintenance window.", code="drain")
+def _unmanaged(pool: NodePool, live: Json) -> Harm:
+    driver = live["spec"]["driver"]
+    kept = {"source": "build", "version": driver.get("version"), "repository": driver.get("image")}
+    keys = [pool.worded(f"--plaintext=gpu.driver.{key}=") + str(value) for key, value in kept.items() if value]
+    return Harm(
+        "driver",
+        _SUBJECT,
+        pool.worded(_UNMANAGED),
+        pool.worded("To keep it managed, describe it in gpu.driver, as the first command does."),
+        (Loss(f"DeviceConfig {name_of(live)}", live["metadata"]["uid"], f"{driver.get('version')} unmanaged"),),
+        shlex.join(["pulumi", "config", "set-all", "--path", *keys]),
+    )
 
 
-def changes(view: View, pool: NodePool, live: Json | None, wanted: Json) -> Iterator[Finding | Harm]:
-    """From a DeviceConfig as it is, if it exists, to the one that the stack describes."""
-    before, after = dig(live, "spec", "driver") or {}, {"enable": False} | (dig(wanted, "spec", "driver") or {})
-    name, namespace = wanted["metadata"]["name"], wanted["metadata"]["namespace"]
-    unload = f"`kubectl delete modules.kmm.sigs.x-k8s.io {name} -n {namespace}`, which ends every GPU workload"
-    if live and before.get("enable") and not after["enable"]:
-        kept = {"source": "build", "version": before.get("version"), "repository": before.get("image")}
-        keys = [pool.worded(f"--plaintext=gpu.driver.{key}=") + str(value) for key, value in kept.items() if value]
-        yield Harm(
-            "driver",
-            _SUBJECT,
-            pool.worded(_UNMANAGED),
-            pool.worded("To keep it managed, describe it in gpu.driver, as the first command does. ")
-            + f"To unload it after the run, use {unload}.",
-            (Loss(f"DeviceConfig {name_of(live)}", live["metadata"]["uid"], f"{before.get('version')} unmanaged"),),
-            shlex.join(["pulumi", "config", "set-all", "--path", *keys]),
-        )
+def left_loaded(view: View, pool: NodePool, live: Json | None) -> Iterator[Finding]:
+    if not live or pool.gpu.driver.source != "host" or dig(live, "spec", "driver", "enable"):
         return
-    yield from map(pool.said, findings(before, after))
-    module = f"/apis/kmm.sigs.x-k8s.io/v1beta1/namespaces/{namespace}/modules/{name}"
-    if live and not after["enable"] and view.may_find(module):
-        message = f"KMM still loads the driver that DeviceConfig {name_of(live)} no longer manages."
-        yield pool.said(
-            Finding(
-                "warn",
-                _SUBJECT,
-                message,
-                f"Describe it in gpu.driver, or unload it with {unload}.",
-                code="driver-left-loaded",
-            )
-        )
+    name, namespace = live["metadata"]["name"], live["metadata"]["namespace"]
+    if not view.may_find(f"/apis/kmm.sigs.x-k8s.io/v1beta1/namespaces/{namespace}/modules/{name}"):
+        return
+    unload = f"kubectl delete modules.kmm.sigs.x-k8s.io {name} -n {namespace}"
+    fix = f"Describe it in gpu.driver, or unload it with `{unload}`."
+    if harm := removal.obstacle_to_deleting(view, removal.nodes_of(view, [live]), unloads_driver=False):
+        fix = f"Describe it in gpu.driver. Unloading it now would {harm}."
+    message = f"KMM still loads the driver that DeviceConfig {name_of(live)} no longer manages."
+    yield pool.said(Finding("warn", _SUBJECT, message, fix, code="driver-left-loaded"))
 
 
 def obstacles(view: View, pool: NodePool, operator_version: str, live: Json) -> Iterator[Finding]:

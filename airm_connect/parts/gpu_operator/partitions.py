@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from airm_connect.config.gpu import PartitionGroup, PartitionProfile
 from airm_connect.config.gpus import MODELS
-from airm_connect.kube.manifests import Json, manifest
+from airm_connect.kube.manifests import Json, dig, manifest
 
 CONFIG_MAP = "partition-profiles"
 
@@ -45,3 +45,14 @@ def _profile(profile: PartitionProfile) -> Json:
         for group in profile.groups
     ]
     return {"profiles": groups, "skippedGPUs": {"ids": list(profile.skip)}}
+
+
+def layout(profile: Json | None) -> str:
+    """Spell a profile of the config manager's file, such as `8 x CPX/NPS4`."""
+    groups = [
+        f"{group.get('numGPUsAssigned', 'all')} x {group.get('computePartition')}/{group.get('memoryPartition')}"
+        for group in dig(profile, "profiles") or ()
+    ]
+    if skipped := dig(profile, "skippedGPUs", "ids"):
+        groups.append(f"GPUs {', '.join(map(str, skipped))} skipped")
+    return " and ".join(groups) or "nothing"

@@ -63,6 +63,12 @@ def of(gpu: Gpu) -> list[NodePool]:
     return found or [NodePool("", gpu, {})]
 
 
+def owning(gpu: Gpu, device_config: str) -> NodePool:
+    """Return the pool of a DeviceConfig, or the default pool if the stack no longer has that one."""
+    every = of(gpu)
+    return next((pool for pool in every if device_config in pool.selectors), every[0])
+
+
 def _overlaid(base: _M, own: Model) -> _M:
     """A block merges key by key, and any other value replaces. So does a driver from another source."""
 

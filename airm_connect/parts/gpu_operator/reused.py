@@ -15,7 +15,7 @@ from airm_connect.parts.kit.part import Part
 _APP = "amd-gpu-operator-config"
 
 
-def findings(part: Part, view: View, cluster_name: str) -> Iterator[Finding]:
+def findings(part: Part, view: View, cluster_name: str, *, stands: bool) -> Iterator[Finding]:
     changes: dict[str, Finding] = {}  # DeviceConfigs may share a ConfigMap.
     for device_config in view.device_configs:
         namespace, settings = (
@@ -47,6 +47,7 @@ def findings(part: Part, view: View, cluster_name: str) -> Iterator[Finding]:
                 part,
                 f"ConfigMap {namespace}/{name} {'; '.join(gaps)}.",
                 change,
+                stands=stands,
                 code="exporter-config",
             )
         if not (settings.get("enable") and dig(settings, "config", "name")):
@@ -56,6 +57,7 @@ def findings(part: Part, view: View, cluster_name: str) -> Iterator[Finding]:
                 part,
                 message,
                 advice.edit("DeviceConfig", device_config, patch, "/spec/metricsExporter", _APP),
+                stands=stands,
                 code="exporter-off",
             )
         if dig(settings, "rbacConfig", "enable"):

@@ -4,10 +4,13 @@ from collections.abc import Iterator
 
 from airm_connect.config import gpus
 from airm_connect.config.gpu import Gpu
-from airm_connect.kube.manifests import Json, manifest, present
+from airm_connect.kube.manifests import Json, manifest, name_of, present
+from airm_connect.kube.owners import applied_by_a_stack
+from airm_connect.kube.view import View
 from airm_connect.parts.gpu_operator import images, pools
 from airm_connect.parts.gpu_operator.pools import NodePool
 from airm_connect.parts.kit import rbac
+from airm_connect.parts.kit.install import Install
 from airm_connect.parts.kit.nodes import NODE_LABELS
 from airm_connect.parts.kit.pods import literal
 
@@ -30,6 +33,18 @@ def daemon_sets(gpu: Gpu, namespace: str) -> Iterator[Json]:
             yield _plugin(pool, namespace)
         if pool.gpu.device_plugin.standalone_labeller:
             yield _labeller(pool, namespace)
+
+
+def leaving(view: View, install: Install) -> list[Json]:
+    """Return the standalone plugins of earlier runs that this one deletes."""
+    wanted = set(map(name_of, install.last))
+    return [
+        daemon_set
+        for daemon_set in view.daemon_sets
+        if name_of(daemon_set).startswith(f"{install.namespace}/{PLUGIN}")
+        and name_of(daemon_set) not in wanted
+        and applied_by_a_stack(daemon_set)
+    ]
 
 
 def _plugin(pool: NodePool, namespace: str) -> Json:

@@ -14,14 +14,14 @@ from airm_connect.config.settings import PartSettings, Site
 from airm_connect.config.stores import PROMETHEUS_PORT
 from airm_connect.errors import Problem
 from airm_connect.findings.catalogue import fault
-from airm_connect.findings.consent import Harm
+from airm_connect.findings.consent import Harm, Loss
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import versions
-from airm_connect.kube.manifests import Json, dig
+from airm_connect.kube.manifests import Json, dig, label_of
 from airm_connect.kube.signature import Signature, in_group
 from airm_connect.kube.view import View
 from airm_connect.parts.kaiwo import preemption, queues
-from airm_connect.parts.kit import idle, image_mirror
+from airm_connect.parts.kit import idle, image_mirror, work
 from airm_connect.parts.kit.checks import Input, PreflightCheck, new_parts
 from airm_connect.parts.kit.context import Context, Situation
 from airm_connect.parts.kit.flows import Flow
@@ -84,8 +84,11 @@ class Kaiwo(Part):
             connects_agent=situation.starts("agent", view.agents()) and not connected,
         )
 
-    def dependants(self, view: View, objects: Iterable[str]) -> Iterable[str]:
-        return (name for name in objects if name not in _ITS_OWN)
+    def work_at_risk(self, view: View, namespace: str) -> Iterable[Json]:
+        return [pod for pod in work.gpu_pods(view) if pod["spec"].get("schedulerName") == _SCHEDULER]
+
+    def dependants(self, view: View, objects: list[Json]) -> Iterable[Loss]:
+        return super().dependants(view, [obj for obj in objects if label_of(obj) not in _ITS_OWN])
 
     def deployments(self, view: View) -> list[Json]:
         return super().deployments(view) + _schedulers(view)

@@ -8,6 +8,7 @@ from airm_connect.kube import discovery
 from airm_connect.kube.api import ApiError
 from airm_connect.kube.manifests import Json, dig
 from airm_connect.kube.view import View
+from airm_connect.parts.kit import work
 
 _SUBJECT = "Kaiwo"
 QUEUE_CONFIG = "/apis/kaiwo.silogen.ai/v1alpha1/kaiwoqueueconfigs/kaiwo"
@@ -47,12 +48,12 @@ def findings(view: View, *, starts_kaiwo: bool, connects_agent: bool) -> Iterato
             code="queues-unread",
         )
         return
-    listed = _listed(config)
-    rewritten = bool(config and listed and connects_agent and not _is_kaiwos_default(config))
+    kept = listed(config)
+    rewritten = bool(config and kept and connects_agent and not (_is_kaiwos_default(config) or _is_airms(kept, view)))
     losses = [
         Loss(f"{kind} {metadata['name']}", metadata["uid"], "deleted")
         for kind, metadata in objects
-        if (rewritten or (kind, metadata["name"]) not in listed) and "deletionTimestamp" not in metadata
+        if (rewritten or (kind, metadata["name"]) not in kept) and "deletionTimestamp" not in metadata
     ]
     if config and rewritten:
         change = f"overwritten at generation {config['metadata']['generation']}"
@@ -73,12 +74,19 @@ def findings(view: View, *, starts_kaiwo: bool, connects_agent: bool) -> Iterato
         )
 
 
-def _listed(config: Json | None) -> set[tuple[str, str]]:
+def listed(config: Json | None) -> set[tuple[str, str]]:
     return {
         (kind, entry.get("name") or dig(entry, "metadata", "name"))
         for kind, key in _LISTS.items()
         for entry in dig(config, "spec", key) or ()
     }
+
+
+def _is_airms(entries: set[tuple[str, str]], view: View) -> bool:
+    """Tell whether an earlier agent wrote the list: a queue for each project, and one for the rest of the cluster."""
+    queues = {name for kind, name in entries if kind == "ClusterQueue"} - {"kaiwo"}
+    priorities = {name for kind, name in entries if kind == "WorkloadPriorityClass"}
+    return queues <= work.projects(view) if queues else priorities == {"low", "medium", "high"}
 
 
 def _is_kaiwos_default(config: Json) -> bool:

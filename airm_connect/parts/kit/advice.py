@@ -43,6 +43,6 @@ def edit(kind: str, obj: Json, patch: Json, pointer: str, app: str) -> str:
     return f"{IN_CLUSTER_FORGE}\n{manifests.dump(values)}Once that has synced, run:\n{command}"
 
 
-def required_change(part: Part, message: str, change: str, *, code: str) -> Finding:
+def required_change(part: Part, message: str, change: str, *, stands: bool, code: str) -> Finding:
     fix = f"Have its owner make this change, or set components.{part.key}.mode to external:"
-    return Finding("stop", part.title, message, fix, change, code=code)
+    return Finding("warn" if stands else "stop", part.title, message, fix, change, code=code)

@@ -10,7 +10,7 @@ from airm_connect.config.settings import PartSettings
 from airm_connect.kube import workloads
 from airm_connect.kube.manifests import Json
 from airm_connect.kube.view import View
-from airm_connect.parts.kit.decision import Decision
+from airm_connect.parts.kit.decision import EXTERNAL, THIS_STACK, Decision
 from airm_connect.parts.kit.install import Install
 from airm_connect.parts.kit.part import Part
 from airm_connect.parts.kit.record import Facts, Record
@@ -49,6 +49,10 @@ class Situation(Context):
 
     def install_of(self, part: Part) -> Install | None:
         return next((each for each in self.installs if each.part is part), None)
+
+    def reused_before(self, key: str) -> bool:
+        """Tell whether the last run reused the part too, so that its faults stand already."""
+        return self.previous.part(key).owner not in (THIS_STACK, EXTERNAL)
 
     def starts(self, key: str, controllers: list[Json]) -> bool:
         """Whether this run sets the part going. It does not, for a settled one whose pod is merely down."""

@@ -22,12 +22,19 @@ def gpu_nodes(view: View) -> list[Json]:
     ]
 
 
+def lasting_taints(node: Json) -> list[Json]:
+    return [
+        taint
+        for taint in dig(node, "spec", "taints") or ()
+        if taint["effect"] != "PreferNoSchedule" and not taint["key"].startswith(_PASSING_TAINTS)
+    ]
+
+
 def taints(nodes: list[Json], tolerations: Collection[Toleration] = ()) -> dict[str, list[str]]:
     """The site's own taints that keep a pod with these tolerations off, each with its nodes."""
     tainted: dict[str, list[str]] = {}
     for node in nodes:
-        for taint in dig(node, "spec", "taints") or ():
-            lasting = taint["effect"] != "PreferNoSchedule" and not taint["key"].startswith(_PASSING_TAINTS)
-            if lasting and not any(toleration.covers(taint) for toleration in tolerations):
+        for taint in lasting_taints(node):
+            if not any(toleration.covers(taint) for toleration in tolerations):
                 tainted.setdefault(f"{taint['key']}:{taint['effect']}", []).append(node["metadata"]["name"])
     return tainted

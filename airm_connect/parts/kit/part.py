@@ -11,7 +11,9 @@ from pydantic.alias_generators import to_pascal, to_snake
 
 from airm_connect.charts.sources import Chart, Source
 from airm_connect.errors import Problem
-from airm_connect.kube.manifests import Json, dig
+from airm_connect.findings.consent import Harm, Loss
+from airm_connect.findings.finding import Finding, few
+from airm_connect.kube.manifests import Json, dig, label_of
 from airm_connect.kube.owners import owner_of
 from airm_connect.kube.signature import Signature
 from airm_connect.parts.kit.install import Install
@@ -22,7 +24,6 @@ if TYPE_CHECKING:
     from airm_connect.config.fields import Address
     from airm_connect.config.models import StackConfig
     from airm_connect.config.settings import PartSettings, Site
-    from airm_connect.findings.finding import Finding
     from airm_connect.kube.api import Api
     from airm_connect.kube.differences import Path as FieldPath
     from airm_connect.kube.policy import Rules
@@ -95,6 +96,13 @@ class Part:
     @property
     def sources(self) -> list[Source]:
         return [source for source in dict.fromkeys((self.crds, self.controller)) if source]
+
+    @property
+    def deleted_by_pulumi(self) -> bool:
+        """Whether Pulumi deletes objects that matter. A Helm release is uninstalled by our own provider."""
+        return bool(self.objects_mark) or not (
+            isinstance(self.controller, Chart) or (self.crds and not self.controller)
+        )
 
     @property
     def signatures(self) -> tuple[Signature, ...]:
@@ -215,16 +223,21 @@ class Part:
 
     # Removal
 
-    def before_destroy(self, view: View) -> Iterable[Finding]:
+    def before_destroy(self, view: View, namespace: str) -> Iterable[Finding | Harm]:
+        return ()
+
+    def work_at_risk(self, view: View, namespace: str) -> Iterable[Json]:
+        """Return the GPU pods that the part's removal would disturb."""
         return ()
 
     def before_destroy_elsewhere(self, config: StackConfig, previous: Record) -> Iterable[Finding]:
         """Of the services outside the cluster."""
         return ()
 
-    def dependants(self, view: View, objects: Iterable[str]) -> Iterable[str]:
-        """What would miss it, given the objects of its kinds that no stack made, each as `Kind name`."""
-        return objects
+    def dependants(self, view: View, objects: list[Json]) -> Iterable[Loss]:
+        """Say what would miss the part, given the objects of its kinds that stay."""
+        labels = [label_of(obj) for obj in objects]
+        return [Loss(few(labels, 5), self.key, "removed", labels)] if labels else []
 
     def after_uninstall(self, api: Api, namespace: str, seconds: float) -> None:
         pass

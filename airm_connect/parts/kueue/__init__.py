@@ -4,18 +4,22 @@ from collections.abc import Iterable, Iterator
 
 from airm_connect.charts.sources import Chart
 from airm_connect.config.settings import PartSettings
+from airm_connect.findings.consent import Loss
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import evidence, versions
-from airm_connect.kube.manifests import dump
+from airm_connect.kube.manifests import Json, dump, name_of
 from airm_connect.kube.signature import Signature, in_group
 from airm_connect.kube.view import View
-from airm_connect.parts.kit import flows, rbac
+from airm_connect.parts.kaiwo import queues
+from airm_connect.parts.kit import flows, rbac, work
 from airm_connect.parts.kit.checks import Input, PreflightCheck
 from airm_connect.parts.kit.context import Context, Situation
 from airm_connect.parts.kit.install import Install, namespace_of
 from airm_connect.parts.kit.part import Part
 from airm_connect.parts.kit.reading import Reading
 from airm_connect.parts.kueue import reused, values
+
+_FINALIZER = "kueue.x-k8s.io/managed"
 
 
 class Kueue(Part):
@@ -38,16 +42,24 @@ class Kueue(Part):
     def _preflight(self, situation: Situation) -> Iterator[Finding]:
         decision = situation.decisions[self.key]
         if decision.reused:
-            yield from reused.findings(self, situation.view)
+            yield from reused.findings(self, situation.view, stands=situation.reused_before(self.key))
         elif decision.ours:
             yield from self._needs_its_webhook(decision.version)
 
     def read(self, view: View, namespace: str) -> Reading:
         return reused.read(self, view)
 
-    def before_destroy(self, view: View) -> Iterator[Finding]:
+    def before_destroy(self, view: View, namespace: str) -> Iterator[Finding]:
         for controller in view.controllers(self.signature)[:1]:
             yield from self._needs_its_webhook(evidence.version_of(self.signature, controller))
+
+    def dependants(self, view: View, objects: list[Json]) -> Iterator[Loss]:
+        listed = queues.listed(view.get(queues.QUEUE_CONFIG))
+        yield from super().dependants(view, [obj for obj in objects if (obj["kind"], name_of(obj)) not in listed])
+        held = [pod for pod in view.pods if _FINALIZER in pod["metadata"].get("finalizers", ())]
+        if namespaces := {pod["metadata"]["namespace"] for pod in held}:
+            what = f"the pods {work.named(held)}, which could never be deleted while they hold {_FINALIZER}"
+            yield Loss(what, _FINALIZER, "held", namespaces)
 
     def _needs_its_webhook(self, version: str) -> Iterator[Finding]:
         if versions.numbers(version) and not versions.older(version, "0.15"):

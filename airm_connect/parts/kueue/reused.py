@@ -52,7 +52,7 @@ def read(part: Part, view: View) -> Reading:
     return Reading(needed_values={"managerConfig": {"controllerManagerConfigYaml": text}})
 
 
-def findings(part: Part, view: View) -> Iterator[Finding]:
+def findings(part: Part, view: View, *, stands: bool) -> Iterator[Finding]:
     deployment = view.controllers(part.signature)[0]
     if not (found := _config(deployment, view)):
         needs = f"Check that it integrates {', '.join(FRAMEWORKS)}."
@@ -73,4 +73,6 @@ def findings(part: Part, view: View) -> Iterator[Finding]:
     else:
         change = f"Add to the values of {owner}:\n{manifests.dump(values)}"
     restart = f"Then run:\nkubectl rollout restart deployment {deployment['metadata']['name']} -n {namespace}"
-    yield advice.required_change(part, f"Its config {', and '.join(gaps)}.", change + restart, code="kueue-config")
+    yield advice.required_change(
+        part, f"Its config {', and '.join(gaps)}.", change + restart, stands=stands, code="kueue-config"
+    )

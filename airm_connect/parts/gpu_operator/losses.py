@@ -1,0 +1,150 @@
+"""What a change to the GPU Operator's objects would take from the nodes."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+
+from airm_connect.config.gpus import MODELS
+from airm_connect.findings.consent import Harm, Loss
+from airm_connect.findings.finding import few
+from airm_connect.kube import workloads
+from airm_connect.kube.manifests import Json, dig, digest, name_of
+from airm_connect.parts.gpu_operator import driver, membership, partitions, standalone
+from airm_connect.parts.gpu_operator.setup import PROFILE_LABEL, Setup
+from airm_connect.parts.kit.checks import Results, changes_to
+from airm_connect.parts.kit.context import Situation
+from airm_connect.parts.kit.nodes import lasting_taints
+
+Change = Callable[[Json], str]
+"""A function that says what a run does to one node, and says nothing if that is harmless."""
+
+_GUARDED = (
+    changes_to(
+        "DeviceConfig",
+        "spec.selector",
+        "spec.driver",
+        "spec.configManager",
+        "spec.devicePlugin.devicePluginArguments",
+        "spec.devicePlugin.devicePluginTolerations",
+        "spec.devicePlugin.enableDevicePlugin",
+    ),
+    changes_to("ConfigMap", "data", named=f"{partitions.CONFIG_MAP}*"),
+    changes_to("DaemonSet", "spec.template.spec", named=f"{standalone.PLUGIN}*"),
+)
+
+
+def concerns(situation: Situation) -> Iterator[Loss]:
+    for changes in _GUARDED:
+        yield from changes(situation)
+    for before, after in situation.rewrites("DeviceConfig"):
+        if after and not before and (dig(after, "spec", "driver", "enable") or dig(after, "spec", "configManager")):
+            yield Loss(f"DeviceConfig {name_of(after)} is created", name_of(after), digest(after["spec"]))
+
+
+def findings(situation: Situation) -> Results:
+    before, after = Setup.around(situation)
+    yield from driver.changes(situation)
+    yield from membership.losses(situation)
+    # A node that leaves every pool is in the pool's finding.
+    nodes = [node for node in situation.view.nodes if after.device_config(node)]
+    yield from _harm(
+        "drain",
+        "GPU driver",
+        "The GPU Operator will end the work on these nodes",
+        "Apply this change in a maintenance window, or to one pool of gpu.pools at a time.",
+        _losses(nodes, before, after, lambda node: _reload(node, before, after)),
+    )
+    yield from _harm(
+        "partition",
+        "GPU partitions",
+        "A partition profile changes while nodes use it, and AMD's config manager acts on those nodes without a drain",
+        "Define the new profile under another name, and move one drained node at a time to it.",
+        _losses(nodes, before, after, _repartition(before, after)),
+    )
+    yield from _harm(
+        "mixed",
+        "GPU names",
+        "AIRM counts only amd.com/gpu, so it will lose sight of these GPUs, and jobs that ask for them will wait",
+        "To avoid that, keep devicePlugin.resourceNamingStrategy at single.",
+        _losses(nodes, before, after, lambda node: _hiding(node, before, after)),
+    )
+    yield from _harm(
+        "toleration",
+        "GPU nodes",
+        "The device plugin will leave these nodes, which will then offer no GPU",
+        "To avoid that, keep their taints in gpu.tolerations.",
+        _losses(nodes, before, after, lambda node: _eviction(node, before, after)),
+    )
+
+
+def _harm(code: str, subject: str, message: str, fix: str, losses: tuple[Loss, ...]) -> Iterator[Harm]:
+    if losses:
+        yield Harm(code, subject, message, fix, losses)
+
+
+def _losses(nodes: Iterable[Json], before: Setup, after: Setup, change_of: Change) -> tuple[Loss, ...]:
+    """Gather the nodes by their DeviceConfig and by what happens to them."""
+    groups: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for node in nodes:
+        if change := change_of(node):
+            config = before.device_config(node) or after.device_config(node) or {}
+            groups[config["metadata"].get("uid") or name_of(config), change].append(node["metadata"]["name"])
+    return tuple(Loss(f"{few(names, 10)} ({change})", uid, change, names) for (uid, change), names in groups.items())
+
+
+def _offers_gpus(node: Json) -> bool:
+    capacity = dig(node, "status", "capacity") or {}
+    return any(workloads.is_gpu(resource) and count != "0" for resource, count in capacity.items())
+
+
+def _reload(node: Json, before: Setup, after: Setup) -> str:
+    old, new = before.driver(node), after.driver(node)
+    if not new:
+        return ""
+    if not old:
+        return f"driver {new.get('version')} takes the place of the node's own" if _offers_gpus(node) else ""
+    loaded = old.get("version")
+    if not dig(old, "upgradePolicy", "enable"):  # An earlier change of version may still wait for a manual upgrade.
+        loaded = driver.loaded_version(node, before.device_config(node) or {})
+    if dig(new, "upgradePolicy", "enable") and loaded != new.get("version"):
+        action = "drained" if dig(new, "upgradePolicy", "rebootRequired") is False else "drained and rebooted"
+        return f"{action} in turn, for driver {new.get('version')} in place of {loaded or 'the default'}"
+    if driver.module_of(old) != driver.module_of(new):
+        return f"KMM reloads the driver without a drain, from {new.get('image')} as {digest(driver.module_of(new))}"
+    return ""
+
+
+def _repartition(before: Setup, after: Setup) -> Change:
+    @cache
+    def profiles(old: str, new: str) -> list[Json]:
+        """Read each ConfigMap once, however many nodes use it."""
+        return [
+            setup.profiles(next((config for config in setup.device_configs if name_of(config) == name), None))
+            for setup, name in ((before, old), (after, new))
+        ]
+
+    def change(node: Json) -> str:
+        if not (name := dig(node, "metadata", "labels", PROFILE_LABEL)):
+            return ""
+        configs = (setup.device_config(node) for setup in (before, after))
+        old, new = (found.get(name) for found in profiles(*(name_of(config) if config else "" for config in configs)))
+        if partitions.layout(old) == partitions.layout(new):
+            return ""
+        return f"profile {name} goes from {partitions.layout(old)} to {partitions.layout(new)}"
+
+    return change
+
+
+def _hiding(node: Json, before: Setup, after: Setup) -> str:
+    """A GPU that has no partitions keeps the name amd.com/gpu."""
+    words = (dig(node, "metadata", "labels", "amd.com/gpu.product-name") or "").lower().split("_")
+    keeps_name = any(name in words and not model.partitions for name, model in MODELS.items())
+    hides = (before.naming(node), after.naming(node)) == ("single", "mixed") and not keeps_name
+    return "from single to mixed" if hides else ""
+
+
+def _eviction(node: Json, before: Setup, after: Setup) -> str:
+    if not before.naming(node) or after.naming(node):
+        return ""
+    keys = sorted(taint["key"] for taint in lasting_taints(node))
+    return f"tainted {', '.join(keys)}" if keys else "no plugin is left"

@@ -1,0 +1,47 @@
+"""What goes with a DeviceConfig: its nodes' device plugin, and the driver that it manages."""
+
+from collections.abc import Iterable, Iterator
+
+from airm_connect import airm
+from airm_connect.findings.consent import Harm, Loss
+from airm_connect.findings.finding import few
+from airm_connect.kube.manifests import Json, dig, name_of
+from airm_connect.kube.owners import applied_by_a_stack
+from airm_connect.kube.view import View
+from airm_connect.parts.gpu_operator import device_config
+from airm_connect.parts.kit import work
+
+
+def ours(view: View, namespace: str) -> list[Json]:
+    return [
+        config
+        for config in view.device_configs
+        if name_of(config).startswith(f"{namespace}/{airm.DEVICE_CONFIG}")
+        and applied_by_a_stack(config)
+        and "deletionTimestamp" not in config["metadata"]
+    ]
+
+
+def nodes_of(view: View, configs: Iterable[Json]) -> list[str]:
+    configs = list(configs)
+    return [node["metadata"]["name"] for node in view.nodes if device_config.selecting(node, configs)]
+
+
+def unloads(view: View, configs: Iterable[Json]) -> Iterator[Harm]:
+    losses = []
+    for config in configs:
+        nodes, driver = nodes_of(view, [config]), dig(config, "spec", "driver") or {}
+        if nodes and driver.get("enable"):
+            what = f"{driver.get('version')} of DeviceConfig {name_of(config)}, on {few(nodes, 10)}"
+            losses.append(Loss(what, config["metadata"]["uid"], f"{driver.get('version')} unloaded", nodes))
+    if losses:
+        fix = "To keep the driver, set components.gpuOperator.retain to true and run `pulumi up` first."
+        yield Harm("unload", "GPU driver", "The GPU Operator will unload its driver", fix, tuple(losses))
+
+
+def obstacle_to_deleting(view: View, nodes: list[str], *, unloads_driver: bool) -> str:
+    """Say why nobody should be advised to delete what serves these nodes, or nothing if that is harmless."""
+    effects = [f"unload the driver from {few(nodes)}"] if unloads_driver and nodes else []
+    if pods := work.gpu_pods(view, nodes):
+        effects.append(f"take the GPUs from {work.named(pods)}")
+    return " and ".join(effects)

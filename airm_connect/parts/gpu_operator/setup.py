@@ -1,0 +1,84 @@
+"""What the GPU Operator's objects do to each node, before a run or after it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from airm_connect.kube import scheduling, workloads
+from airm_connect.kube.manifests import Json, dig, name_of
+from airm_connect.kube.owners import applied_by_a_stack
+from airm_connect.kube.view import View
+from airm_connect.parts.gpu_operator import device_config, standalone
+from airm_connect.parts.kit import advice
+from airm_connect.parts.kit.context import Situation
+from airm_connect.parts.kit.nodes import lasting_taints
+
+PROFILE_LABEL = "dcm.amd.com/gpu-config-profile"
+
+
+@dataclass(frozen=True)
+class Setup:
+    view: View
+    device_configs: list[Json]
+    standalone_plugins: list[Json]
+    config_maps: Mapping[str, Json | None]
+    """By namespace/name, the ConfigMaps that are known without a read."""
+
+    @classmethod
+    def around(cls, situation: Situation) -> tuple[Self, Self]:
+        """Return the setup that the cluster has, and the one that the run leaves."""
+        view = situation.view
+
+        def written(kind: str) -> dict[str, Json | None]:
+            return {name_of(after or before or {}): after for before, after in situation.rewrites(kind)}
+
+        def overlaid(kind: str, live: list[Json]) -> list[Json]:
+            return list(filter(None, ({name_of(obj): obj for obj in live} | written(kind)).values()))
+
+        plugins = [daemon_set for daemon_set in view.daemon_sets if applied_by_a_stack(daemon_set)]
+        return (
+            cls(view, view.device_configs, _plugins(plugins), {}),
+            cls(
+                view,
+                overlaid("DeviceConfig", view.device_configs),
+                _plugins(overlaid("DaemonSet", plugins)),
+                written("ConfigMap"),
+            ),
+        )
+
+    def device_config(self, node: Json) -> Json | None:
+        """Return the node's DeviceConfig. Of two that select a node, the operator keeps the first."""
+        return next(iter(device_config.selecting(node, self.device_configs)), None)
+
+    def driver(self, node: Json) -> Json:
+        """Return the `driver` block that the operator carries out on the node, which is empty for the node's own."""
+        driver = dig(self.device_config(node), "spec", "driver") or {}
+        return driver if driver.get("enable") else {}
+
+    def naming(self, node: Json) -> str:
+        """Return the resource naming strategy of the node's device plugin, or nothing if no plugin can run there."""
+        settled = node | {"spec": {"taints": lasting_taints(node)}}
+        for daemon_set in self.standalone_plugins:
+            if not scheduling.obstacle(daemon_set["spec"]["template"]["spec"], settled):
+                arguments = workloads.containers(daemon_set)[0].get("args") or ()
+                return "mixed" if "-resource_naming_strategy=mixed" in arguments else "single"
+        config = self.device_config(node)
+        plugin = dig(config, "spec", "devicePlugin") or {}
+        pod = {"tolerations": plugin.get("devicePluginTolerations")}
+        if not config or plugin.get("enableDevicePlugin") is False or scheduling.obstacle(pod, settled):
+            return ""
+        return dig(plugin, "devicePluginArguments", "resource_naming_strategy") or "single"
+
+    def profiles(self, config: Json | None) -> Json:
+        """Return the partition profiles that a DeviceConfig's config manager reads."""
+        manager = dig(config, "spec", "configManager") or {}
+        if not (config and manager.get("enable") and (name := dig(manager, "config", "name"))):
+            return {}
+        namespace = config["metadata"]["namespace"]
+        known = f"{namespace}/{name}"
+        found = self.config_maps[known] if known in self.config_maps else self.view.fetch("configmaps", namespace, name)
+        return dig(advice.parse_config(dig(found, "data", "config.json")), "gpu-config-profiles") or {}
+
+
+def _plugins(daemon_sets: list[Json]) -> list[Json]:
+    return [daemon_set for daemon_set in daemon_sets if daemon_set["metadata"]["name"].startswith(standalone.PLUGIN)]
