@@ -25,7 +25,7 @@ def config(**keys):
     """A valid stack config with `keys` changed, or removed by None."""
     keys = {
         "clusterName": "gpu-dev",
-        "rabbitmqHost": "broker.example.com",
+        "rabbitmqHost": "amqp://broker.example.com",
         "rabbitmqUsername": SecretStr(CLUSTER_ID),
         "rabbitmqPassword": SecretStr(PASSWORD),
         "metrics": {"remoteWriteUrl": "https://metrics.example.com/api/v1/write"},

@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -60,7 +61,7 @@ class Project:
             **{"kubernetes:context": "sandbox"},
             **demo.chart_settings(mirror),
             clusterName="gpu-prod",
-            rabbitmqHost="broker.example.com",
+            rabbitmqHost="amqp://broker.example.com",
             rabbitmqUsername=CLUSTER_ID,
             metrics={"remoteWriteUrl": "http://metrics.example.com/api/v1/write"},
         )
@@ -289,3 +290,16 @@ def run_job(project, workflow, job, env, status=0):
     script = "\n".join(f"(\n{step['run']}\n)" for step in steps if "run" in step)
     project.run("bash", "-ec", script, env=env | {name: str(file) for name, file in files.items()}, status=status)
     return "".join(file.read_text() for file in files.values())
+
+
+def run_gpu_job(project, name="train", node="gpu-1"):
+    """Start a pod that holds a GPU, and return kubectl's arguments for it."""
+    eventually(lambda: dig(project.get("node", node), "status", "allocatable", "amd.com/gpu") == "8")
+    container = {"name": "main", "image": "trainer", "resources": {"limits": {"amd.com/gpu": 1}}}
+    project.apply(manifest("v1", "Pod", name, "default", spec={"nodeName": node, "containers": [container]}))
+    return "pod", name, "-n", "default"
+
+
+def consented(refusal):
+    """The command that a refused destroy prints, made to ask nothing."""
+    return re.search(r"AIRM_ACCEPT=\S+ pulumi destroy --stack \S+", refusal)[0] + " --yes --skip-preview"

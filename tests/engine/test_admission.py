@@ -5,6 +5,7 @@ import pytest
 from airm_connect.kube.manifests import manifest, merge
 from airm_connect.kube.namespaces import namespace_object
 from tests.engine.harness import eventually, has
+from tests.support import found
 
 API = "admissionregistration.k8s.io/v1"
 
@@ -43,9 +44,9 @@ def test_a_policy_on_kube_system_stops_the_run_before_anything_is_made(project):
     eventually(lambda: len(project.get("configmaps", "-A", "--field-selector=metadata.name=kube-root-ca.crt")) == 4)
     before = everything(project)
     findings = project.findings(status=1)
-    assert has(findings, "stop Kaiwo: The API server refuses", "kube-system/kaiwo-scheduler", "Ask the platform team")
-    assert has(findings, "stop Cluster", "ConfigMap kube-system/airm-connect", "Ask the platform team")
-    assert has(findings, "skip Admission: Not checked yet", "Kueue", "a namespace is missing")
+    assert found(findings, "stop", "admission", "kube-system/kaiwo-scheduler", "Ask the platform team")
+    assert found(findings, "stop", "marks-refused", "ConfigMap kube-system/airm-connect", "Ask the platform team")
+    assert found(findings, "skip", "admission-deferred", "Kueue")
     assert "Ask the platform team" in project.up(status=None)
     assert everything(project) == before
 
@@ -59,7 +60,7 @@ def test_a_policy_on_a_namespace_that_up_makes_fails_the_run_at_once(project, pa
     """Without the check, Helm and Pulumi would wait ten minutes for the pod, and then say only that."""
     project.only(part)
     deny(project, "object.kind == 'Pod'", "pods", f"{part}-system")
-    assert has(project.findings(), "skip Admission")
+    assert found(project.findings(), "skip", "admission-deferred")
     output = project.up(status=None)
     assert has([output], "A dry run stopped the run", f"the pods of Deployment {part}-system/", "Ask the platform team")
     assert "Traceback" not in output
@@ -86,26 +87,27 @@ def test_pod_security_and_quotas_stop_a_new_workload_and_only_warn_of_a_running_
     project.apply(merge(manifest("v1", "Namespace", "kuberay-system"), level))
     eventually(lambda: project.get("serviceaccount", "default", "-n", "kuberay-system"))
     patched(round="1")
-    assert has(project.findings(status=1), "stop KubeRay", "the pods of Deployment", 'violates PodSecurity "baseline')
+    assert found(project.findings(status=1), "stop", "admission", "kuberay-operator", 'violates PodSecurity "baseline')
     project.kubectl("label", "namespace", "kuberay-system", "pod-security.kubernetes.io/enforce-")
     quota("0")
-    assert has(project.findings(status=1), "stop KubeRay", "exceeded quota: few")
+    assert found(project.findings(status=1), "stop", "admission", "exceeded quota: few")
     quota("1")
     project.up()
 
     # Nothing is due, so nothing is asked.
-    assert not has(project.findings(), "quota")
+    assert not found(project.findings(), "warn", "admission")
     patched(round="2")
-    assert has(project.findings(), "warn KubeRay", "exceeded quota: few")
+    assert found(project.findings(), "warn", "admission", "exceeded quota: few")
 
 
 def test_a_controller_that_no_node_would_run_stops_the_run_until_it_tolerates_the_taint(project):
     project.only("kuberay")
     project.configure(metrics={"forwarder": "none"})
     project.kubectl("taint", "nodes", "--all", "CriticalAddonsOnly=true:NoSchedule")
-    assert has(
+    assert found(
         project.findings(status=1),
-        "stop KubeRay: No node could run",
+        "stop",
+        "no-node",
         "CriticalAddonsOnly=true:NoSchedule",
         "policy.tolerations",
     )
@@ -120,7 +122,7 @@ def test_an_ignored_value_is_a_warning_and_a_patch_that_does_not_fit_an_error(pr
     project.configure(
         components={"externalSecrets": {"values": {"replicacount": 2, "image": {"repository": "r.example/eso"}}}}
     )
-    assert has(project.findings(), "warn components.externalSecrets.values", "the same objects without replicacount.")
+    assert found(project.findings(), "warn", "value-ignored", "replicacount")
 
     def refusal(patch):
         project.configure(components={"externalSecrets": {"patches": [patch]}})
@@ -138,4 +140,4 @@ def test_an_ignored_value_is_a_warning_and_a_patch_that_does_not_fit_an_error(pr
 def test_a_pod_is_not_judged_by_a_pod_security_level_that_the_run_raises(project):
     project.only("certManager", "gpuOperator")
     project.apply(namespace_object("kube-amd-gpu", "restricted"))
-    assert has(project.findings(), "skip Admission", "the Pod Security level of kube-amd-gpu is about to change")
+    assert found(project.findings(), "skip", "admission-deferred", "Pod Security", "kube-amd-gpu")

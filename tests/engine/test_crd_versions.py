@@ -3,8 +3,7 @@
 from airm_connect.kube.manifests import manifest
 from airm_connect.parts.registry import PARTS
 from tests.engine.harness import crds_of, has
-
-CANNOT_READ = "0.15.1 cannot read objects that are stored as"
+from tests.support import found
 
 
 def test_external_secrets_cannot_go_back_after_a_failed_upgrade_or_a_destroy(project):
@@ -15,17 +14,22 @@ def test_external_secrets_cannot_go_back_after_a_failed_upgrade_or_a_destroy(pro
     project.up()
     project.unpullable("v0.19.2")
     set_version("0.19.2", seconds=10)
+    project.follow("one-way")
     project.up(status=None)
     assert project.outputs()["parts"]["externalSecrets"]["version"] == "0.15.1"
     set_version("0.15.1")
-    assert has(project.findings(status=1), "stop", CANNOT_READ, "Set components.externalSecrets.version to 0.19.2")
+    assert found(
+        project.findings(status=1), "stop", "stored-version-newer", "components.externalSecrets.version", "0.19.2"
+    )
 
     project.unpullable("")
     set_version("0.19.2")
     project.up()
     project.destroy()
     set_version("")
-    assert has(project.findings(status=1), "stop", CANNOT_READ, "Set components.externalSecrets.version to 0.19.2")
+    assert found(
+        project.findings(status=1), "stop", "stored-version-newer", "components.externalSecrets.version", "0.19.2"
+    )
 
 
 def test_a_preview_that_may_not_get_crds_says_what_it_could_not_check(project):
@@ -39,7 +43,7 @@ def test_a_preview_that_may_not_get_crds_says_what_it_could_not_check(project):
     project.apply(manifest("rbac.authorization.k8s.io/v1", "ClusterRole", "lister", rules=rules))
     lister = project.kubeconfig_with("lister", token=project.token_for("lister"))
     preview = project.pulumi("preview", env=lister).splitlines()
-    assert has(preview, "Not checked: what this run does", 'cannot get resource "customresourcedefinitions"')
+    assert has(preview, "Not checked", 'cannot get resource "customresourcedefinitions"')
 
 
 def test_kueue_moves_to_0_14_by_the_printed_steps(project, stand_ins):
@@ -50,14 +54,14 @@ def test_kueue_moves_to_0_14_by_the_printed_steps(project, stand_ins):
     project.apply(manifest("kueue.x-k8s.io/v1alpha1", "Topology", "racks", spec={}))
     project.configure(components={"kueue": {"version": "0.14.0"}})
     assert "stored as topologies.kueue.x-k8s.io (v1alpha1)" in project.up(status=None)
-    project.follow("Kueue")
+    project.follow("stored-version-gone")
     project.up()
     saved = (project.folder / "saved-topologies.kueue.x-k8s.io.yaml").read_text()
     project.kubectl("create", "-f", "-", stdin=saved.replace("v1alpha1", "v1beta1"))
     assert project.get("topologies.v1beta1.kueue.x-k8s.io", "racks")
 
     project.kubectl("set", "image", "deployment/kueue-controller-manager", "*=kueue:v0.15.0", "-n", "kueue-system")
-    assert has(project.findings("--destroy", status=1), "warn Kueue", "nobody can read those")
+    assert found(project.findings("--destroy", status=1), "warn", "kueue-conversion")
 
 
 def test_objects_in_a_version_that_goes_are_stored_again_by_the_printed_steps(project, mirror):
@@ -70,6 +74,6 @@ def test_objects_in_a_version_that_goes_are_stored_again_by_the_printed_steps(pr
         ]
         project.apply(crd)
         project.apply(manifest("ray.io/v1", "RayJob", f"in-{storage}", "default", spec={}))
-    project.follow("KubeRay")
+    project.follow("stored-version-old")
     project.up()
     assert len(project.get("rayjobs")) == 2

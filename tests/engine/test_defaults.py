@@ -9,8 +9,8 @@ import pytest
 from airm_connect.charts import images
 from airm_connect.kube import manifests
 from airm_connect.kube.manifests import dig
-from tests.engine.harness import Project, eventually, has
-from tests.support import CLUSTER_ID, PASSWORD, require_tools
+from tests.engine.harness import Project, eventually
+from tests.support import CLUSTER_ID, PASSWORD, found, require_tools
 
 
 @pytest.fixture(scope="module")
@@ -113,7 +113,9 @@ def test_a_kind_that_nothing_serves_stops_preflight(connected):
     collector = {"scaleFromZero": {"gatewayMetricsCollector": {"enable": True}}}
     connected.configure(components={"aimEngine": {"values": collector}})
     try:
-        assert has(connected.findings(status=1), "stop AIM Engine", "OpenTelemetryCollector (opentelemetry.io/v1beta1)")
+        assert found(
+            connected.findings(status=1), "stop", "kind-unserved", "OpenTelemetryCollector (opentelemetry.io/v1beta1)"
+        )
     finally:
         connected.stack_file.write_text(original)
 
@@ -125,12 +127,18 @@ def test_a_preview_only_reads_and_checks_all_that_it_can_and_up_names_a_right_th
     original, up_role = connected.stack_file.read_text(), connected.cli("rbac", "--for=up").stdout
     connected.configure(components={"externalSecrets": {"version": "0.19.2"}}, gpu={"testRunner": True})
     try:
-        changed = connected.pulumi("preview", env=connected.logins["preview"])
+        # The token that a login which only reads is given must hold for `up`.
+        changed = connected.pulumi("preview", env=connected.logins["preview"], status=None)
+        connected.configure(accept=re.search(r"one-way-\w+", changed)[0])
+        assert found(connected.findings(env=connected.logins["up"]), "warn", "one-way")
         assert "objects last written in it: 0" in changed
         assert not re.search("Not checked|could not be|forbidden", unchanged + changed)
         connected.kubectl("apply", "-f", "-", stdin=up_role.replace("- deviceconfigs\n", "- others\n"))
-        assert has(
-            connected.findings(status=1, env=connected.logins["up"]), "stop Permissions", "patch deviceconfigs.amd.com"
+        assert found(
+            connected.findings(status=1, env=connected.logins["up"]),
+            "stop",
+            "rights-missing",
+            "patch deviceconfigs.amd.com",
         )
     finally:
         connected.stack_file.write_text(original)
@@ -140,13 +148,13 @@ def test_a_preview_only_reads_and_checks_all_that_it_can_and_up_names_a_right_th
 def test_verify_and_destroy_pass(connected):
     connected.cli("verify", "--wait=120", "--fail-on-drift", env=connected.logins["verify"])
     eventually(lambda: dig(connected.get("kaiwoqueueconfig", "kaiwo"), "status", "status") == "READY")
-    assert {line.split()[0] for line in connected.findings("--destroy")} == {"ok"}
+    assert {finding.level for finding in connected.findings("--destroy")} == {"ok"}
 
     uid = connected.outputs()["clusterUid"]
     connected.kubectl("delete", "configmap", "airm-connect", "-n", "kube-system")
     findings = connected.findings("--destroy", status=1)
-    assert has(findings, "stop Cluster", "claim", f"AIRM_RECLAIM={uid}")
-    assert has(findings, "ok Kaiwo")
+    assert found(findings, "stop", "wrong-cluster", f"AIRM_RECLAIM={uid}")
+    assert found(findings, "ok", "no-dependants", "Kaiwo")
     connected.up(env={"AIRM_RECLAIM": uid})
 
     connected.destroy(env=connected.logins["up"])

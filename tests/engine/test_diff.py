@@ -13,7 +13,7 @@ from airm_connect.kube import manifests
 from airm_connect.kube.manifests import manifest, name_of
 from airm_connect.parts.registry import PARTS
 from tests.engine.harness import Project, chart_of, eventually, has
-from tests.support import PASSWORD
+from tests.support import PASSWORD, found
 
 PATCHES = [
     {"target": {"kind": "Deployment"}, "patch": {"metadata": {"annotations": {"release": "1.10"}}}},
@@ -129,8 +129,8 @@ def test_a_change_is_shown_apart_from_drift_and_restarts_exactly_the_pods_that_i
     # Pulumi's update of the Secret would drop this label.
     secret = ("secret", "airm-rabbitmq-common-vhost-user", "-n", "airm")
     project.kubectl("label", *secret, "backup=daily")
-    assert has(project.findings(status=1), "stop AIRM agent", "would overwrite", "metadata.labels.backup")
-    project.follow("AIRM agent")
+    assert found(project.findings(status=1), "stop", "overwrite", "metadata.labels.backup")
+    project.follow("overwrite")
     project.configure(
         gpu={"devicePlugin": {"image": "r.example/plugin/k8s-device-plugin:2"}}, metrics={"forwarder": "none"}
     )
@@ -177,6 +177,7 @@ def test_up_puts_back_what_was_deleted_and_a_release_that_was_upgraded_by_hand(p
         "create CustomResourceDefinition secretstores.external-secrets.io versions",
         "create CustomResourceDefinition clusterservingruntimes.serving.kserve.io versions",
     }
+    project.follow("helm-upgrade")
     preview = project.pulumi("preview")
     for missing in (
         "kueue-system/kueue-controller-manager",
@@ -198,17 +199,12 @@ def test_an_upgrade_is_announced_first_and_is_no_drift(project):
         *(manifest("external-secrets.io/v1beta1", "ExternalSecret", name, "default", spec=spec) for name in "ab")
     )
     project.configure(components={"externalSecrets": {"version": "0.19.2"}, "gpuOperator": {"version": "v1.5.1"}})
-    first, *others = project.findings()
-    assert first.startswith("warn External Secrets Operator: Upgrade from 0.15.1 to 0.19.2, with no way back.")
-    assert has([first], "Deployment airm/agent-agent", "Deployment external-secrets/external-secrets-webhook")
-    assert "external-secrets.io/v1beta1 (objects last written in it: 2)" in first
-    assert has(
-        others,
-        "GPU Operator: Upgrade from v1.4.1 to v1.5.1.",
-        "DaemonSet kube-amd-gpu/gpu-operator-metrics",
-        "To go back",
-    )
-    assert "no way back" in re.search("warning: .*", project.pulumi("preview"))[0]
+    findings = project.findings(status=1)
+    [one_way] = found(findings, "stop", "one-way", "0.15.1", "0.19.2", "Deployment airm/agent-agent")
+    assert "external-secrets.io/v1beta1 (objects last written in it: 2)" in one_way.message
+    assert found(findings, "warn", "upgrade", "v1.4.1", "v1.5.1", "DaemonSet kube-amd-gpu/gpu-operator-metrics")
+    assert one_way.token in {finding["token"] for finding in project.diff()["findings"]}
+    project.follow("one-way")
     assert drift_in_verify(project) == [
         "pending: External Secrets Operator is at 0.15.1, and the stack says 0.19.2",
         "pending: AMD GPU Operator is at v1.4.1, and the stack says v1.5.1",

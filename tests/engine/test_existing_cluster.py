@@ -2,7 +2,8 @@
 
 from airm_connect.kube.manifests import manifest, merge
 from airm_connect.parts.registry import PARTS
-from tests.engine.harness import crds_of, eventually, has, helm_install, workload
+from tests.engine.harness import crds_of, eventually, has, helm_install, run_gpu_job, workload
+from tests.support import found
 
 NOBODY = {"namespace": "default", "name": "nobody"}
 
@@ -28,9 +29,9 @@ def test_cert_manager_from_helm_is_reused_and_leftover_crds_are_no_installation(
     crd = project.get("crd", "externalsecrets.external-secrets.io")["metadata"]["uid"]
 
     findings = project.findings()
-    assert has(findings, "ok cert-manager: Reuse v1.18.2 in pki, from Helm (pki/certs)")
-    assert has(findings, "ok External Secrets Operator: Install 0.15.1", "leftover CRDs")
-    assert has(findings, "warn API services", "v1.dead.example")
+    assert found(findings, "ok", "reuse", "v1.18.2", "pki/certs")
+    assert found(findings, "ok", "install", "0.15.1", "CRDs")
+    assert found(findings, "warn", "api-service-down", "v1.dead.example")
     assert "Reusing cert-manager from Helm (pki/certs)" in project.up()
 
     releases = project.releases()
@@ -52,14 +53,14 @@ def test_cert_manager_from_helm_is_reused_and_leftover_crds_are_no_installation(
     for env, cause in ((unreachable, "does not answer"), (denied, "forbidden")):
         preview = project.pulumi("preview", "--expect-no-changes", env=env)
         assert cause in preview
-        assert "follows what the last run decided. Not checked:" in preview
+        assert "Not checked, without the cluster" in preview
         assert "nothing is decided or changed" in project.up(env=env, status=None)
     assert "does not answer" in project.destroy(env=unreachable, status=None)
     assert project.export().count('"urn"') == before
 
     # What is ours stays ours while it is unhealthy.
     project.kubectl("scale", "deployment", "kueue-controller-manager", "-n", "kueue-system", "--replicas=0")
-    eventually(lambda: has(project.findings(), "warn Kueue: It has no available pod"))
+    eventually(lambda: found(project.findings(), "warn", "pod-down", "kueue-controller-manager"))
     assert project.changes() == set()
 
 
@@ -86,12 +87,12 @@ def test_preflight_stops_on_everything_in_the_way_before_anything_changes(projec
     project.kubectl("create", "clusterrole", "reader", "--verb=get,list", "--resource=*.*")
 
     findings = project.findings(status=1, env=project.kubeconfig_with("reader", token=project.token_for("reader")))
-    assert has(findings, "stop AMD GPU Operator: v1.2.0 in default belongs to plain manifests", "1.3.0 or later")
-    assert has(findings, "stop Kueue", "pending-install", "helm uninstall kueue -n kueue-system")
-    assert has(findings, "stop Namespaces: airm is terminating")
-    assert has(findings, "stop Webhooks: policy", "default/nobody")
-    assert has(findings, "stop Permissions", "airm-connect rbac --for up")
-    assert has(findings, "warn GPU nodes", "dedicated:NoSchedule", "gpu-1")
+    assert found(findings, "stop", "unusable", "v1.2.0", "1.3.0")
+    assert found(findings, "stop", "release-in-the-way", "pending-install", "helm uninstall kueue -n kueue-system")
+    assert found(findings, "stop", "terminating", "airm")
+    assert found(findings, "stop", "webhook-down", "policy", "default/nobody")
+    assert found(findings, "stop", "read-only", "airm-connect rbac --for up")
+    assert found(findings, "warn", "gpu-taint", "dedicated:NoSchedule", "gpu-1")
     assert "Fix" in project.cli("preflight", status=1).stdout
 
     output = project.up(status=None)
@@ -106,7 +107,7 @@ def test_a_release_that_was_installed_by_hand_is_adopted_on_request(project, mir
     deployments = project.uids("deployments", "-n", "cert-manager")
 
     project.configure(components={"certManager": {"mode": "install"}})
-    assert has(project.findings(status=1), "stop cert-manager", "is there already", "components.certManager.adopt")
+    assert found(project.findings(status=1), "stop", "already-installed", "components.certManager.adopt")
     project.configure(components={"certManager": {"adopt": True}})
     assert "would overwrite what the site has: the release's values replicaCount" in project.up(status=None)
     project.configure(components={"certManager": {"values": {"replicaCount": 2}}})
@@ -123,7 +124,7 @@ def test_a_reused_operator_with_no_device_config_gets_ours(project, mirror):
     helm_install(project, mirror, PARTS["certManager"], "--set=crds.enabled=true")
     helm_install(project, mirror, PARTS["gpuOperator"], "--set=crds.defaultCR.install=false", namespace="gpus")
     project.apply(workload("amdgpu-device-plugin", "rocm/k8s-device-plugin", "kube-system", "DaemonSet"))
-    assert has(project.findings(status=1), "stop GPU nodes: DaemonSet kube-system/amdgpu-device-plugin")
+    assert found(project.findings(status=1), "stop", "gpu-rival", "DaemonSet kube-system/amdgpu-device-plugin")
     project.kubectl("delete", "daemonset", "amdgpu-device-plugin", "-n", "kube-system")
 
     project.up()
@@ -132,6 +133,10 @@ def test_a_reused_operator_with_no_device_config_gets_ours(project, mirror):
     assert project.get("namespace", "gpus")["metadata"]["labels"].keys() == {"name", "kubernetes.io/metadata.name"}
     assert project.changes() == set()
 
+    job = run_gpu_job(project)
+    assert "default/train" in project.destroy(status=None)
+    assert project.get("deviceconfig", "gpu-operator", "-n", "gpus")
+    project.kubectl("delete", *job)
     project.destroy()
     assert project.get("deviceconfigs", "-A") == []
     assert project.releases().keys() == {"cert-manager", "amd-gpu-operator"}

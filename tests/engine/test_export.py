@@ -1,5 +1,6 @@
 """What an export's folder holds. These need Helm, and no cluster."""
 
+import re
 import shutil
 
 import pytest
@@ -24,7 +25,7 @@ class Stack:
 
         self.project, self.folder = folder, folder / "out"
         self.keys = {key.partition(":")[2]: value for key, value in demo.chart_settings(mirror).items()}
-        self.keys |= {"clusterName": "gpu-prod", "rabbitmqHost": "broker.example.com"}
+        self.keys |= {"clusterName": "gpu-prod", "rabbitmqHost": "amqp://broker.example.com"}
         folder.mkdir(exist_ok=True)
         shutil.copy(ROOT / "Pulumi.yaml", folder)
 
@@ -33,14 +34,20 @@ class Stack:
         return self
 
     def export(self, *flags, status=0, **keys):
+        """Give the consent that an offline export asks for, unless the refusal is what is expected."""
+        result = self.attempt(*flags, **keys)
+        if not status and (tokens := re.search(r"airm-connect:accept: (\S+)", result.output)):
+            result = self.attempt(*flags, **keys, accept=tokens[1])
+        assert result.exit_code == status, result.output
+        return result.output
+
+    def attempt(self, *flags, **keys):
         config = manifests.merge(self.keys, keys) | {"kubernetes:context": "unreachable"}
         (self.project / "Pulumi.prod.yaml").write_text(yaml.safe_dump({"config": config}))
         flags = flags or ("--format=flux", REPO, "--offline")
-        result = CliRunner().invoke(
+        return CliRunner().invoke(
             app, ["export", f"--cwd={self.project}", *flags, str(self.folder)], catch_exceptions=False
         )
-        assert result.exit_code == status, result.output
-        return result.output
 
     def files(self):
         return {
@@ -121,6 +128,34 @@ def test_a_second_export_removes_its_own_stale_files_and_no_others(stack):
     (stack.folder / "steps" / "appwrapper" / "kustomization.yaml").write_text("theirs")
     with pytest.raises(ConnectError, match="that the export did not make"):
         stack.only("kuberay", "appwrapper").export("--offline")
+
+
+DRIVER = {"source": "build", "version": "6.4.1", "repository": "r.example/amdgpu", "upgrade": {"automatic": True}}
+
+
+@pytest.mark.parametrize(
+    ("change", "names"),
+    [
+        ({"gpu": {"testRunner": True, "exporter": {"labels": "driver_version"}}}, None),
+        ({"policy": {"labels": {"cost-centre": "ai"}}}, None),
+        ({"gpu": {"driver": {"version": "6.4.2"}}}, "spec.driver.version"),
+        ({"gpu": {"tolerations": []}}, "devicePluginTolerations"),
+        ({"clusterName": "renamed"}, "renamed"),
+        ({"components": {"gpuOperator": {"version": "v1.5.1"}}}, "v1.5.1"),
+        ({"components": {"kueue": {"mode": "external"}}}, "Kueue"),
+        ({"components": {"kaiwo": {"mode": "auto"}}}, "queues"),
+    ],
+)
+def test_an_offline_export_stops_where_the_change_needs_the_cluster(stack, change, names, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "2000")
+    stack.only("gpuOperator", "kueue", "agent").keys["gpu"] = {"driver": DRIVER, "tolerations": "gpu"}
+    assert "unchecked-" in stack.export(status=1)
+    assert not stack.folder.exists()
+    stack.export()
+    before = stack.files()
+    result = stack.attempt("--offline", **change)
+    assert (result.exit_code, stack.files() == before) == ((1, True) if names else (0, False))
+    assert not names or names in result.output
 
 
 def test_a_folder_that_is_not_this_exports_is_refused(stack):

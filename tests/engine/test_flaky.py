@@ -11,6 +11,7 @@ from airm_connect.kube.api import Api
 from airm_connect.kube.manifests import manifest, merge
 from tests.engine import faulty
 from tests.engine.harness import Project, eventually, has
+from tests.support import found
 
 
 @pytest.fixture(scope="module")
@@ -97,8 +98,8 @@ def vanishing_record(flaky):
 
 @pytest.mark.usefixtures("vanishing_record")
 def test_preflight_reads_again_when_a_release_is_deleted_under_it(flaky):
-    found = flaky.project.findings(env=flaky.env, status=...)
-    assert has(found, "KubeRay", "Its Helm release is gone"), found
+    findings = flaky.project.findings(env=flaky.env, status=...)
+    assert found(findings, "warn", "release-gone", "KubeRay"), findings
     assert found == flaky.project.findings()
 
 

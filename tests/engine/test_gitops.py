@@ -27,7 +27,7 @@ def without_backend(folder, sandbox, mirror, **keys):
     project = Project(folder, sandbox)
     project.stack_file.write_text("config: {}")
     project.configure(**{"kubernetes:context": "sandbox"}, **demo.chart_settings(mirror), clusterName="gpu-prod")
-    project.configure(**{"rabbitmqHost": "broker.example.com"} | keys)
+    project.configure(**{"rabbitmqHost": "amqp://broker.example.com"} | keys)
     project.env["PULUMI_BACKEND_URL"] = "none://"
     return project
 
@@ -167,7 +167,10 @@ def test_removal_by_the_readme_keeps_what_users_made_and_pulumi_can_follow(flux,
     assert "still has this cluster" in project.run(project.command, "clean-up", "--context=sandbox", status=1).stderr
 
     commands = re.search(r"```sh\n(.*?)```", (flux.export / "README.md").read_text(), re.S)[1]
-    project.run("bash", "-ec", commands.replace("CONTEXT", "sandbox"))
+    script = ("bash", "-c", commands.replace("CONTEXT", "sandbox"))
+    refusal = project.run(*script, status=1).stdout
+    assert project.get("deviceconfigs", "-A")
+    project.run(*script, env={"AIRM_ACCEPT": re.search(r"AIRM_ACCEPT=(\S+)", refusal)[1]})
     assert project.get("deployments", "-A") == []
     assert project.uids("certificates,kaiwojobs", "-n", "team") | project.uids("crds,namespaces") == before
     assert project.get("configmap", "theirs", "-n", "kserve-system")

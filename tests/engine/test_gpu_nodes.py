@@ -5,8 +5,8 @@ import json
 import yaml
 
 from airm_connect.kube.manifests import manifest
-from tests.engine.harness import eventually, has
-from tests.support import ROOT
+from tests.engine.harness import eventually
+from tests.support import ROOT, found
 
 CORE_DNS = ".:53 {\n    kubernetes corp.internal in-addr.arpa {\n    }\n}\n"
 
@@ -35,7 +35,7 @@ def test_physical_and_virtual_nodes_behind_a_proxy(project):
             "partitions": {"split": {"groups": [{"compute": "CPX", "memory": "NPS4", "gpus": 8}]}},
         },
     )
-    assert has(project.findings(), "ok Partitions: split gives 64 amd.com/cpx_nps4")
+    assert found(project.findings(), "ok", "partitions", "split", "64 amd.com/cpx_nps4")
     project.up()
     eventually(lambda: offered(project) == ["8", "8"])
 
@@ -71,10 +71,12 @@ def test_physical_and_virtual_nodes_behind_a_proxy(project):
     assert project.changes(env=project.kubeconfig_with("away", server="https://127.0.0.1:1")) == set()
 
     project.configure(gpu={"driver": {"version": "6.4.2", "upgrade": {"automatic": True}}})
-    assert has(project.findings(status=1), "stop GPU driver", "never reboot it")
+    assert found(project.findings(status=1), "stop", "reboot-taint")
     project.configure(gpu={"driver": {"upgrade": {"reboot": False}}})
     project.configure(gpu={"devicePlugin": {"standalone": "health", "pulse": 5}})
-    assert "will drain every GPU node" in project.pulumi("preview", "--diff")
+    assert "gpu-1, gpu-2 (drained in turn" in project.up(status=None)
+    assert "drain" in {finding["code"] for finding in project.diff()["findings"]}
+    project.follow("drain")
     project.up()
 
     def plugins():
@@ -91,10 +93,10 @@ def test_physical_and_virtual_nodes_behind_a_proxy(project):
     assert project.changes() == set()
 
     project.pulumi("config", "rm", "--path", "gpu.driver")
-    project.follow("GPU driver", lines=slice(1))
-    assert not has(project.findings(), "unload")
+    project.follow("driver", lines=slice(1))
+    assert not found(project.findings(), "stop", "driver")
     project.pulumi("config", "rm", "--path", "gpu.driver")
-    project.follow("GPU driver", lines=slice(1, None))
+    project.follow("driver", lines=slice(1, None))
     assert "Accepted: The operator will stop managing the driver" in project.up()
     assert "proxy-hunter2" not in project.export() + project.transcript
 
@@ -134,7 +136,7 @@ def test_two_pools_from_a_profile_and_a_node_that_moves(project):
     pools("30.20.1")
 
     project.kubectl("label", "node", "gpu-2", "pool-")
-    assert has(project.findings(), "warn GPU pools: No pool matches gpu-2")
+    assert found(project.findings(), "warn", "no-pool", "gpu-2")
     assert faults(("gpu-operator",)).keys() == {"no-pool"}
     project.kubectl("label", "node", "gpu-2", "pool=main")
     eventually(lambda: faults(("gpu-operator",)).keys() == {"node-assigned"})
@@ -145,10 +147,7 @@ def test_two_pools_from_a_profile_and_a_node_that_moves(project):
     project.configure(
         gpu={"driver": {"source": "build", "version": "6.4.1", "repository": "registry.example.com/amdgpu"}}
     )
-    assert has(
-        project.findings(status=1), "stop GPU pools", "gpu-operator-trial (deleted", "gpu-operator (a new selector"
-    )
-    project.follow("GPU pools")
+    # Both nodes are in the default pool by now, so this loses none and needs no consent.
     uid = project.uids("deviceconfigs", "-A")["DeviceConfig", "gpu-operator"]
     project.up()
     assert project.uids("deviceconfigs", "-A") == {("DeviceConfig", "gpu-operator"): uid}

@@ -7,8 +7,8 @@ import sys
 
 from airm_connect.charts import archives
 from airm_connect.kube import manifests
-from tests.engine.harness import has, workload
-from tests.support import ROOT, one
+from tests.engine.harness import workload
+from tests.support import ROOT, found, one
 
 
 def test_a_twelfth_part_appears_everywhere(project, mirror, tmp_path):
@@ -36,7 +36,7 @@ def test_a_twelfth_part_appears_everywhere(project, mirror, tmp_path):
     project.cli("mirror", tmp_path / "carried", "--from", charts)
     assert (tmp_path / "carried" / "beacon-1.0.0.tgz").read_bytes() == chart
     assert "registry.example.com/beacon:1.0.0" in (tmp_path / "carried" / "images.txt").read_text()
-    assert has(project.findings(), "ok Beacon: Install 1.0.0")
+    assert found(project.findings(), "ok", "install", "Beacon", "1.0.0")
 
     project.up()
     assert project.releases()["beacon"]["status"] == "deployed"

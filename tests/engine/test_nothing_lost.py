@@ -8,8 +8,8 @@ import yaml
 from airm_connect.kube import manifests
 from airm_connect.kube.manifests import dig, manifest
 from airm_connect.parts.registry import PARTS
-from tests.engine.harness import crds_of, eventually, has, helm_install, own_program
-from tests.support import require_tools
+from tests.engine.harness import crds_of, eventually, helm_install, own_program
+from tests.support import found, require_tools
 
 QUEUES = "clusterqueues,resourceflavors,topologies,workloadpriorityclasses"
 
@@ -31,8 +31,8 @@ def test_a_queue_survives_a_refused_up_and_the_real_kaiwo_deletes_it_after_an_ac
     assert (project.uids(QUEUES), project.releases()) == (theirs, {})
 
     assert "needs the names of ClusterRole manager-role" in project.up(status=None)
-    project.follow("Kaiwo")
-    project.follow("Kaiwo")
+    project.follow("queue")
+    project.follow("name-clash")
     saved = yaml.safe_load((project.folder / "saved-queues.yaml").read_text())["items"]
     assert {(each["kind"], each["metadata"]["name"]) for each in saved} == theirs.keys()
     assert "Accepted" in project.up()
@@ -41,7 +41,7 @@ def test_a_queue_survives_a_refused_up_and_the_real_kaiwo_deletes_it_after_an_ac
 
     # Kaiwo's own objects are in nobody's way.
     assert ("ClusterQueue", "kaiwo") in project.uids(QUEUES)
-    assert has(project.findings("--destroy"), "ok Kaiwo")
+    assert found(project.findings("--destroy"), "ok", "no-dependants", "Kaiwo")
     assert project.changes() == set()
 
 
@@ -49,7 +49,7 @@ def test_a_cert_manager_with_another_image_is_reused(project, mirror):
     flags = "--set=crds.enabled=true,image.repository=docker.io/bitnami/cert-manager"
     helm_install(project, mirror, PARTS["certManager"], flags, name="certs", namespace="pki")
     project.kubectl("label", "deployments", "--all", "-n", "pki", "app.kubernetes.io/name-")
-    assert has(project.findings(), "ok cert-manager: Reuse v1.18.2 in pki, from Helm (pki/certs)")
+    assert found(project.findings(), "ok", "reuse", "v1.18.2", "pki/certs")
 
 
 @pytest.mark.parametrize("owner", ["another stack", "Helm"])

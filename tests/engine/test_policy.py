@@ -4,9 +4,9 @@ import yaml
 
 from airm_connect.kube import manifests
 from airm_connect.kube.manifests import label_of, manifest, merge, name_of
-from tests.engine.harness import eventually, has
+from tests.engine.harness import eventually
 from tests.engine.test_admission import API, in_force
-from tests.support import REAL_CHARTS
+from tests.support import REAL_CHARTS, found
 from tests.unit.test_policy import allows
 
 POLICY = yaml.safe_load("""
@@ -80,12 +80,12 @@ def test_one_block_meets_the_rules_through_an_upgrade(project):
     add_system_nodes(project)
     project.apply(manifest("scheduling.k8s.io/v1", "PriorityClass", "platform", value=1000))
     demand_label_and_requests(project)
-    assert has(project.findings(status=1), "Ask the platform team")
+    assert found(project.findings(status=1), "stop", "admission", "Ask the platform team")
 
     project.configure(policy=POLICY)
     findings = project.findings()
-    assert has(findings, "skip Policy", "the GPU Operator's DaemonSets")
-    assert not has(findings, "warn Policy")
+    assert found(findings, "skip", "policy-unreached", "GPU Operator")
+    assert not found(findings, "warn", "policy-hooks")
     rendered = manifests.parse(project.cli("render").stdout)
     assert [label_of(obj) for obj in rendered if obj["metadata"].get("labels", {}).get("cost-centre") != "4711"] == []
     assert [
@@ -96,7 +96,7 @@ def test_one_block_meets_the_rules_through_an_upgrade(project):
     project.configure(components={"gpuOperator": {"version": "v1.5.1"}})
     target = ("deviceconfig", "gpu-operator", "-n", "kube-amd-gpu", "--subresource=status", "--type=merge", "-p")
     project.kubectl("patch", *target, '{"status": {"nodeModuleStatus": {"gpu-1": {"status": "Upgrade-Started"}}}}')
-    assert has(project.findings(status=1), "stop GPU driver", "gpu-1 (Upgrade-Started)")
+    assert found(project.findings(status=1), "stop", "driver-busy", "gpu-1 (Upgrade-Started)")
     project.kubectl("patch", *target, '{"status": {"nodeModuleStatus": null}}')
     project.up()
     assert project.releases()["amd-gpu-operator"]["chart"] == "gpu-operator-charts-v1.5.1"

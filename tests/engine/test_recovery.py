@@ -5,7 +5,8 @@ from contextlib import suppress
 
 import pytest
 
-from tests.engine.harness import eventually, has
+from tests.engine.harness import eventually
+from tests.support import found
 
 
 def statuses(project):
@@ -83,9 +84,9 @@ def test_every_namespace_is_deleted_and_up_puts_it_all_back(project):
     for namespace in ("airm", "kube-amd-gpu"):
         project.kubectl("delete", "deployments", "--all", "-n", namespace, "--cascade=foreground")
     project.kubectl("delete", "namespaces", *namespaces, "--wait=false")
-    eventually(lambda: has(project.findings(status=1), "warn API services", "kueue"))
+    eventually(lambda: found(project.findings(status=1), "warn", "api-service-down", "kueue"))
 
-    project.follow("Namespaces")
+    project.follow("terminating")
     project.kubectl("wait", "namespaces", "-l", "app.kubernetes.io/managed-by", "--for=delete", "--timeout=300s")
     project.up()
     eventually(lambda: project.uids(kinds, "-A").keys() == before)

@@ -8,10 +8,12 @@ from pulumi.runtime import rpc
 from airm_connect.charts.staging import Staging
 from airm_connect.config.models import Site
 from airm_connect.errors import ConnectError
+from airm_connect.findings.finding import Finding
 from airm_connect.kube import versions
 from airm_connect.plan import installs as plan_installs
 from airm_connect.plan.due import Due
 from airm_connect.preflight import run as preflight
+from airm_connect.preflight.assessment import Assessment
 from components import CertManager, Cluster, ClusterAgent, ClusterConnection, GpuOperator
 from tests.support import CLUSTER_ID, PASSWORD, config
 from tests.unit.views import view
@@ -100,6 +102,12 @@ def test_components_that_share_a_cluster_wait_for_each_other(declare):
     declared = declare(program)
     assert "Release own-cert-manager" in declared.waits_for("Release own-amd-gpu-operator")
     assert "Vacancy own-gpuOperator" in declared.waits_for("ConfigMap own-gpu-config")
+
+
+def test_a_connection_whose_preflight_stopped_raises_and_so_uninstalls_nothing(declare):
+    stopped = Assessment({}, findings=[Finding("stop", "Kaiwo", "It would delete a queue.", code="queue")])
+    with pytest.raises(ConnectError, match="delete a queue"):
+        declare(lambda: ClusterConnection("airm", config(chartMirror="charts"), plan=stopped))
 
 
 def test_no_input_names_this_machine(connect, monkeypatch, tmp_path):

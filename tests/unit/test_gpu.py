@@ -5,7 +5,6 @@ import pytest
 from airm_connect.config import rules
 from airm_connect.config.gpu import PartitionGroup
 from airm_connect.errors import ConfigError
-from airm_connect.parts.gpu_operator import driver
 from airm_connect.parts.gpu_operator.partitions import allocatable
 from airm_connect.preflight import surroundings
 from tests.support import config, install, one
@@ -165,22 +164,3 @@ def test_no_proxy_does_not_change_as_nodes_and_api_servers_come_and_go():
     first = surroundings.direct_hosts(cluster("10.42.1.0/24", "192.0.2.1"), ())
     assert first == ("10.42.0.0/16", "192.0.2.1")
     assert surroundings.direct_hosts(cluster("10.42.9.0/24", "192.0.2.2"), first) == first
-
-
-ON = {"enable": True, "version": "6.4.1", "image": "a"}
-
-
-@pytest.mark.parametrize(
-    ("before", "after", "effect"),
-    [
-        ({}, {"enable": False}, None),
-        (ON, ON, None),
-        ({}, ON, "will load"),
-        (ON, {"enable": False}, "but not unload it"),
-        (ON, ON | {"version": "7", "upgradePolicy": {"enable": True}}, "will drain every"),
-        (ON, ON | {"version": "7"}, "until you upgrade it"),
-        (ON, ON | {"blacklist": True}, "when a node reboots"),
-    ],
-)
-def test_what_a_driver_change_does_to_nodes(before, after, effect):
-    assert [effect in finding.message for finding in driver.findings(before, after)] == [True] * bool(effect)

@@ -4,8 +4,7 @@ import pytest
 
 from airm_connect.kube.discovery import Resource
 from airm_connect.kube.manifests import merge
-from tests.engine.harness import has
-from tests.support import install
+from tests.support import found, install
 from tests.unit.views import decide, deployment, gpu_node, installed, serving, view
 
 BUILT = {"source": "build", "version": "6.4.1", "repository": "r.example/amdgpu"}
@@ -21,48 +20,49 @@ def connected(cluster, keys):
 
 
 @pytest.mark.parametrize(
-    ("cluster", "keys", "cause", "fixed"),
+    ("cluster", "keys", "code", "fixed"),
     [
-        ({}, {"gpu": {"devicePlugin": {"standaloneLabeller": True}}}, "erases the amd.com/gpu.*", {}),
+        ({}, {"gpu": {"devicePlugin": {"standaloneLabeller": True}}}, "standalone-labeller", {}),
         (
             {"nodes": [gpu_node("dedicated")]},
             {"gpu": {"driver": BUILT | {"upgrade": {"automatic": True}}}},
-            "never reboot it",
+            "reboot-taint",
             {"gpu": {"driver": BUILT | {"upgrade": {"automatic": True, "reboot": False}}}},
         ),
         (
             {},
             {"gpu": {"tolerations": "dedicated", "driver": BUILT | {"upgrade": {"automatic": True}}}},
-            "the taint dedicated",
+            "reboot-taint",
             {"gpu": {"tolerations": "dedicated", "driver": BUILT}},
         ),
         (
             {"nodes": [gpu_node(system="AlmaLinux 9.4 (Seafoam Ocelot)")]},
             {"gpu": {"driver": BUILT}},
-            "on AlmaLinux",
+            "driver-os",
             {},
         ),
         (
             {"nodes": [gpu_node(system="SUSE Linux Enterprise Server 15 SP6")]},
             {"gpu": {"driver": BUILT | {"source": "precompiled"}}},
-            "on SUSE",
+            "driver-os",
             {"gpu": {"driver": BUILT}, "components": {"gpuOperator": {"version": "v1.5.1"}}},
         ),
         (
             {},
             {"components": NO_KMM},
-            "v1.4.1 reconciles nothing",
+            "no-kmm",
             {"components": merge(NO_KMM, {"gpuOperator": {"version": "v1.5.1", "values": {"kmm": {"watch": False}}}})},
         ),
-        ({}, {"components": NO_KMM, "gpu": {"driver": BUILT}}, "only KMM can load", {"gpu": {"driver": BUILT}}),
-        (DRA, {}, "DRA driver", {"components": {"gpuOperator": {"mode": "external"}}}),
-        ({"daemon_sets": [deployment("rocm/k8s-gpu-dra-driver:v1")]}, {}, "DRA driver", None),
+        ({}, {"components": NO_KMM, "gpu": {"driver": BUILT}}, "no-kmm", {"gpu": {"driver": BUILT}}),
+        (DRA, {}, "dra-driver", {"components": {"gpuOperator": {"mode": "external"}}}),
+        ({"daemon_sets": [deployment("rocm/k8s-gpu-dra-driver:v1")]}, {}, "dra-driver", None),
     ],
 )
-def test_an_obstacle(cluster, keys, cause, fixed):
-    assert has(decide(view(**cluster), **keys)[1], "stop", cause)
+def test_an_obstacle(cluster, keys, code, fixed):
+    assert found(decide(view(**cluster), **keys)[1], "stop", code)
     plan, findings = decide(connected(cluster, keys), **keys)
-    assert (plan.stops, has(findings, "warn", cause)) == ([], True)
+    assert plan.stops == []
+    assert found(findings, "warn", code)
     if fixed is not None:
         assert decide(view(**cluster), **fixed)[0].stops == []
 
@@ -70,7 +70,7 @@ def test_an_obstacle(cluster, keys, cause, fixed):
 def test_a_new_driver_version_is_what_would_drain_a_tainted_node():
     driver = BUILT | {"upgrade": {"automatic": True}}
     cluster = connected({"nodes": [gpu_node("dedicated")]}, {"gpu": {"driver": driver}})
-    assert has(decide(cluster, gpu={"driver": driver | {"version": "6.4.2"}})[1], "stop", "never reboot it")
+    assert found(decide(cluster, gpu={"driver": driver | {"version": "6.4.2"}})[1], "stop", "reboot-taint")
 
 
 def test_the_sites_own_kmm_will_do():

@@ -9,8 +9,7 @@ from airm_connect.kube.policy import Rules
 from airm_connect.parts.kit.policy import PART_LABEL, rules_for
 from airm_connect.parts.registry import PARTS
 from airm_connect.plan import network
-from tests.engine.harness import has
-from tests.support import ROOT, config, install, installs, one
+from tests.support import ROOT, config, found, install, installs, one
 from tests.unit.views import decide, deployment, serving, view
 
 POLICY = {
@@ -165,12 +164,12 @@ def test_the_firewall_page_is_current():
 def test_default_deny_is_noticed(spec, on, warns):
     deny = manifest("networking.k8s.io/v1", "NetworkPolicy", "deny", "airm", spec=spec | {"policyTypes": ["Ingress"]})
     _, findings = decide(view(network_policies=[deny]), policy={"networkPolicies": on})
-    assert has(findings, "warn Network", "in airm.") is warns
+    assert bool(found(findings, "warn", "default-deny", "airm")) is warns
 
 
 def test_preflight_lists_what_is_out_of_reach():
     cluster = view(deployments=[deployment("kuberay/operator:v1.4.2")], served=serving("kuberay"))
     _, findings = decide(cluster, policy=POLICY)
-    assert has(findings, "skip Policy", "does not install: KubeRay.")
-    assert has(findings, "skip Policy", "the GPU Operator's DaemonSets")
-    assert not has(decide(cluster)[1], "Policy")
+    assert found(findings, "skip", "policy-reused", "KubeRay")
+    assert found(findings, "skip", "policy-unreached", "GPU Operator")
+    assert not [finding for finding in decide(cluster)[1] if finding.code.startswith("policy-")]

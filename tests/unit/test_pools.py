@@ -3,11 +3,10 @@ from dataclasses import replace
 import pytest
 
 from airm_connect.errors import ConfigError
-from airm_connect.kube.manifests import merge
+from airm_connect.kube.manifests import digest, merge
 from airm_connect.parts.gpu_operator import capacity, driver
-from airm_connect.parts.registry import PARTS
-from tests.engine.harness import has
-from tests.support import config, exporters, install, one
+from airm_connect.plan.graph import object_key
+from tests.support import config, exporters, found, install, one
 from tests.unit.test_findings import subject
 from tests.unit.views import consent, decide, gpu_node, installed, view
 
@@ -35,7 +34,10 @@ def connected(gpu, nodes):
     applied = {"metadata": {"uid": "u", "managedFields": [{"manager": "pulumi-kubernetes-1"}]}}
     configs = [merge(each, applied) for each in install("gpuOperator", gpu=gpu).after]
     cluster = view(nodes=nodes, device_configs=configs, **installed(gpuOperator="kube-amd-gpu/amd-gpu-operator"))
-    return cluster, {"claim": "token"} | PARTS["gpuOperator"].outputs(config(gpu=gpu))
+    return cluster, {
+        "claim": "token",
+        "steps": {object_key(obj): digest(obj) for obj in install("gpuOperator", gpu=gpu).objects},
+    }
 
 
 def test_each_pool_has_its_own_device_config():
@@ -85,8 +87,8 @@ def test_an_overlap_and_a_node_in_no_pool_are_found_before_up():
     pools = {"default": {"selector": {"model": "mi300x"}}, "trial": {"selector": {"trial": True}}}
     nodes = [node("one", model="mi300x"), node("both", model="mi300x", trial="true"), node("none")]
     _, findings = decide(view(nodes=nodes), gpu={"pools": pools})
-    assert has(findings, "stop GPU pools: Pools default and trial both match both,")
-    assert has(findings, "warn GPU pools: No pool matches none,")
+    assert found(findings, "stop", "pool-overlap", "default and trial", "both,")
+    assert found(findings, "warn", "no-pool", "none,")
 
 
 @pytest.mark.parametrize(
@@ -100,9 +102,15 @@ def test_a_removed_pool_or_a_new_selector_needs_consent(pools, loss):
     cluster, previous = connected(GPU, [node("one", pool="a"), node("two", pool="b")])
     assert decide(cluster, previous, gpu=GPU)[0].stops == []
     plan, findings = decide(cluster, previous, gpu=GPU | {"pools": pools})
-    assert has(findings, "stop GPU pools", loss)
-    assert not has(findings, "already claims")
+    assert found(findings, "stop", "pool", loss)
+    assert not found(findings, "warn", "gpu-rival")
     assert decide(cluster, previous, gpu=GPU | {"pools": pools}, accept=consent(plan))[0].stops == []
+
+
+@pytest.mark.parametrize("pools", [{key: POOLS[key] for key in ("default", "new")}, {}])
+def test_a_pool_change_that_loses_no_node_needs_no_consent(pools):
+    cluster, previous = connected(GPU, [node("one", pool="a")])
+    assert decide(cluster, previous, gpu=GPU | {"pools": pools})[0].stops == []
 
 
 def test_a_selector_that_was_edited_by_hand_stops_no_run():
@@ -114,8 +122,8 @@ def test_a_selector_that_was_edited_by_hand_stops_no_run():
 def test_a_pools_advice_names_its_own_key_and_nodes():
     tainted = merge(gpu_node("other"), {"metadata": {"labels": {"pool": "b"}}})
     _, findings = decide(view(nodes=[tainted]), gpu=GPU)
-    assert has(findings, "Add other:NoSchedule to gpu.pools.new.tolerations")
-    assert has(findings, "load its driver on every node of pool new")
+    assert found(findings, "warn", "gpu-taint", "other:NoSchedule", "gpu.pools.new.tolerations")
+    assert found(findings, "warn", "driver-load", "pool new")
 
 
 @pytest.mark.parametrize(

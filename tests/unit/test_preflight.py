@@ -16,15 +16,14 @@ from airm_connect.kube.marks import Mark
 from airm_connect.kube.releases import Release
 from airm_connect.parts.registry import PARTS
 from airm_connect.preflight import run as preflight
-from tests.engine.harness import has
-from tests.support import CLUSTER_ID, config
-from tests.unit.views import ARGO, decide, deployment, serving, view
+from tests.support import CLUSTER_ID, config, found
+from tests.unit.views import ARGO, decide, deployment, installed, serving, view
 
 
 def test_an_empty_cluster_gets_everything_and_one_warning():
     plan, findings = decide(view())
     assert [key for key, decision in plan.decisions.items() if decision.ours and not decision.resume] == [*PARTS]
-    assert [line.split(":")[0] for line in findings if not line.startswith("ok")] == ["skip GPU nodes", "warn Models"]
+    assert [each.code for each in findings if each.level != "ok"] == ["gpu-nodes-unchecked", "model-cache"]
 
 
 @pytest.mark.parametrize(
@@ -63,24 +62,44 @@ def test_nvidias_operator_and_plugin_are_not_amds():
 @pytest.mark.parametrize(
     ("cluster", "cause"),
     [
-        (view(version="v1.28.9-eks"), "Upgrade to 1.29"),
-        (view(deployments=[deployment("x/aim-engine:v0.3.0")]), "does not serve aim.eai.amd.com/v1alpha1/aimservices"),
-        (view(deployments=[deployment("x/aim-engine:v0.2.5", 0)], served=serving("aimEngine")), "no available pod"),
-        (view(crds=[{"metadata": {"name": "issuers.cert-manager.io", **ARGO}}]), "CRDs belong to Argo CD (app)"),
+        (view(version="v1.28.9-eks"), ("kubernetes-version", "1.29")),
+        (view(deployments=[deployment("x/aim-engine:v0.3.0")]), ("unusable", "aim.eai.amd.com/v1alpha1/aimservices")),
+        (
+            view(deployments=[deployment("x/aim-engine:v0.2.5", 0)], served=serving("aimEngine")),
+            ("unusable", "theirs/it"),
+        ),
+        (view(crds=[{"metadata": {"name": "issuers.cert-manager.io", **ARGO}}]), ("foreign-crds", "Argo CD (app)")),
         (
             view(device_configs=[manifest("v", "DeviceConfig", "default", "gpus", spec={})]),
-            "delete deviceconfig default",
+            ("gpu-rival", "kubectl delete deviceconfig default"),
         ),
-        (view(marked={"claim": Mark("org/airm-connect/other", "token")}), "AIRM_RECLAIM=uid"),
+        (view(marked={"claim": Mark("org/airm-connect/other", "token")}), ("wrong-cluster", "AIRM_RECLAIM=uid")),
     ],
 )
 def test_what_stops_a_run(cluster, cause):
-    assert has(decide(cluster)[1], "stop", cause)
+    assert found(decide(cluster)[1], "stop", *cause)
+
+
+def test_a_reused_part_that_goes_down_stops_only_the_install_of_a_part_that_needs_it():
+    rules = [{"apiGroups": ["cert-manager.io"], "operations": ["CREATE"], "resources": ["*"]}]
+    hook = {"clientConfig": {"service": {"namespace": "theirs", "name": "webhook"}}, "rules": rules}
+    cluster = view(
+        deployments=[deployment("cert-manager-controller:v1.18.2", 0)],
+        served=serving("certManager"),
+        validating_webhooks=[{"metadata": {"name": "w"}, "webhooks": [hook]}],
+        **installed(kueue="kueue-system/kueue"),
+    )
+    previous = {"parts": {"certManager": {"owner": "Helm (pki/certs)"}}}
+    others = {key: {"mode": "external"} for key in PARTS if key not in ("certManager", "kueue")}
+    plan, findings = decide(cluster, previous, components=others)
+    assert plan.stops == []
+    assert found(findings, "warn", "unusable", "theirs/it")
+    assert found(decide(cluster, previous, components=others | {"kserve": {}})[1], "stop", "unusable", "KServe")
 
 
 def test_a_hand_made_secret_is_overwritten_only_on_request():
     cluster = view({"/api/v1/namespaces/airm/secrets/airm-rabbitmq-common-vhost-user": {"metadata": {}}})
-    assert has(decide(cluster)[1], "stop AIRM agent: Secret airm/airm-rabbitmq", "components.agent.adopt")
+    assert found(decide(cluster)[1], "stop", "object-in-the-way", "Secret airm/airm-rabbitmq", "components.agent.adopt")
     assert decide(cluster, components={"agent": {"adopt": True}})[0].stops == []
 
 
@@ -92,9 +111,9 @@ def test_an_agent_is_reused_only_if_it_is_the_one_described():
 
     assert with_agent()[0].decisions["agent"].reused
     assert with_agent()[0].stops == []
-    assert has(with_agent(KUBE_CLUSTER_NAME="GPU-dev")[1], "stop", "the name GPU-dev")
-    assert has(with_agent(RABBITMQ_PORT="1")[1], "stop", "the broker broker.example.com:1")
-    assert has(with_agent(RABBITMQ_USER="other")[1], "stop", "another cluster id")
+    assert found(with_agent(KUBE_CLUSTER_NAME="GPU-dev")[1], "stop", "second-agent", "GPU-dev")
+    assert found(with_agent(RABBITMQ_PORT="1")[1], "stop", "second-agent", "broker.example.com:1")
+    assert found(with_agent(RABBITMQ_USER="other")[1], "stop", "second-agent")
 
 
 OURS = view(
@@ -124,10 +143,10 @@ def test_what_is_marked_ours_stays_ours_and_is_resumed(status, settled, resume):
 
 
 @pytest.mark.parametrize(
-    ("settings", "cause"), [({"mode": "external"}, "would uninstall it"), ({"namespace": "b"}, "cannot move")]
+    ("settings", "cause"), [({"mode": "external"}, "would-uninstall"), ({"namespace": "b"}, "namespace-moved")]
 )
 def test_what_is_ours_cannot_be_dropped_or_moved(settings, cause):
-    assert has(decide(OURS, components={"kueue": settings})[1], "stop Kueue", cause)
+    assert found(decide(OURS, components={"kueue": settings})[1], "stop", cause, "Kueue")
 
 
 @pytest.mark.parametrize(
@@ -212,7 +231,8 @@ def test_a_first_preview_needs_no_cluster(monkeypatch, stand_ins, tmp_path):
     monkeypatch.setattr("airm_connect.parts.agent.Agent.check_chart", lambda *_: None)
     staging = Staging(tmp_path, "prod", config(chartMirror=str(stand_ins)))
     plan = preflight.run(config(), {}, staging, previewing=True)
-    assert has(map(str, plan.findings), "has no usable context dev", "assumes an empty cluster")
+    assert found(plan.findings, "warn", "cluster-unreadable", "context dev")
+    assert found(plan.findings, "warn", "unchecked", "Kaiwo")
     assert plan.stops == []
     assert preflight.run(config(), {}, staging, previewing=False).stops
 
@@ -221,4 +241,4 @@ def test_a_first_preview_needs_no_cluster(monkeypatch, stand_ins, tmp_path):
 def test_the_version_that_init_writes_is_no_complaint_about_a_reused_part(pinned, warned):
     cluster = view(deployments=[deployment("cert-manager-controller:v1.17.0")], served=serving("certManager"))
     plan, findings = decide(cluster, components={"certManager": {"version": pinned}})
-    assert (plan.decisions["certManager"].reused, has(findings, "have no effect")) == (True, warned)
+    assert (plan.decisions["certManager"].reused, bool(found(findings, "warn", "no-effect"))) == (True, warned)

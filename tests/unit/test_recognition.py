@@ -8,8 +8,7 @@ import pytest
 from airm_connect.kube.discovery import Resource
 from airm_connect.kube.manifests import manifest, merge
 from airm_connect.parts.registry import PARTS
-from tests.engine.harness import has
-from tests.support import CLUSTER_ID
+from tests.support import CLUSTER_ID, found
 from tests.unit.views import ARGO, decide, deployment, installed, serving, view
 
 OLM = {"labels": {"operators.coreos.com/cert-manager.operators": ""}}
@@ -55,7 +54,7 @@ ROLE = granting("cert-manager.io", "certificates/status", "issuers/status")
 )
 @pytest.mark.parametrize("image", ["bitnami/cert-manager:1.18.2", "r.example/jetstack-cert-manager-rhel9:v1.18.2"])
 def test_a_part_is_recognised_whatever_its_image(evidence, image):
-    assert has(cert_manager(image, **evidence)[1], "ok cert-manager: Reuse v1.18.2 in theirs")
+    assert found(cert_manager(image, **evidence)[1], "ok", "reuse", "v1.18.2", "theirs")
 
 
 @pytest.mark.parametrize(
@@ -68,7 +67,7 @@ def test_a_part_is_recognised_whatever_its_image(evidence, image):
     ],
 )
 def test_an_administrator_a_client_or_an_old_lease_is_no_controller(no_evidence):
-    assert has(cert_manager(**no_evidence)[1], "ok cert-manager: Install v1.18.2, over 2 leftover CRDs")
+    assert found(cert_manager(**no_evidence)[1], "ok", "install", "v1.18.2", "CRDs")
 
 
 def test_kueue_is_not_taken_for_the_controllers_that_it_integrates():
@@ -81,8 +80,8 @@ def test_kueue_is_not_taken_for_the_controllers_that_it_integrates():
 
 
 def test_olm_is_an_owner_and_its_crds_are_never_left_over():
-    assert has(cert_manager(metadata=OLM, **ROLE)[1], "Reuse", "from OLM (cert-manager.operators)")
-    assert has(decide(view(crds=crds("issuers.cert-manager.io", **OLM)))[1], "stop cert-manager", "belong to OLM")
+    assert found(cert_manager(metadata=OLM, **ROLE)[1], "ok", "reuse", "OLM (cert-manager.operators)")
+    assert found(decide(view(crds=crds("issuers.cert-manager.io", **OLM)))[1], "stop", "foreign-crds", "OLM")
 
 
 @pytest.mark.parametrize(
@@ -101,7 +100,7 @@ def test_olm_is_an_owner_and_its_crds_are_never_left_over():
 )
 def test_crds_are_not_left_over_while_something_runs_for_them(sign):
     plan, findings = cert_manager(deployments=[], **sign)
-    assert has(findings, "stop cert-manager: It seems to run")
+    assert found(findings, "stop", "signs-of-life", "cert-manager")
     assert plan.decisions["certManager"].leftover_crds == ()
     assert decide(view(**sign), components={"certManager": {"mode": "external"}})[0].stops == []
 
@@ -112,7 +111,7 @@ def test_an_agent_is_recognised_by_its_variables():
 
 
 def test_what_could_not_be_read_is_said():
-    assert has(decide(view(unread=("clusterroles",)))[1], "warn Permissions: Not checked", "clusterroles")
+    assert found(decide(view(unread=("clusterroles",)))[1], "warn", "lists-unread", "clusterroles")
 
 
 @pytest.mark.parametrize(
@@ -130,13 +129,14 @@ def test_a_device_plugin_is_recognised_whatever_its_image():
     plugin = merge(
         deployment("corp/dp:1", name="amdgpu-plugin"), {"spec": {"template": {"spec": {"volumes": volumes}}}}
     )
-    assert has(decide(view(daemon_sets=[plugin]))[1], "stop GPU nodes: DaemonSet theirs/amdgpu-plugin")
+    assert found(decide(view(daemon_sets=[plugin]))[1], "stop", "gpu-rival", "DaemonSet theirs/amdgpu-plugin")
     assert decide(view(daemon_sets=[merge(plugin, {"metadata": {"name": "sriov"}})]))[0].stops == []
 
 
 def test_openshift_stops_a_new_stack_and_warns_one_that_runs():
     served = [Resource("security.openshift.io", "v1", "securitycontextconstraints")]
-    assert has(decide(view(served=served))[1], "stop OpenShift: It is not supported", "OLM")
+    assert found(decide(view(served=served))[1], "stop", "openshift")
     only = {key: {"mode": "external"} for key in decide(view())[0].decisions if key != "kueue"}
     plan, findings = decide(view(served=served, **installed(kueue="kueue-system/kueue")), components=only)
-    assert (plan.stops, has(findings, "warn OpenShift")) == ([], True)
+    assert plan.stops == []
+    assert found(findings, "warn", "openshift")

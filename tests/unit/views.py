@@ -10,6 +10,7 @@ from airm_connect.preflight import run as preflight
 from tests.support import config
 
 ARGO = {"annotations": {"argocd.argoproj.io/tracking-id": "app:apps/Deployment:a/b"}}
+BY_PULUMI = {"metadata": {"uid": "u", "managedFields": [{"manager": "pulumi-kubernetes-1"}]}}
 
 
 class Objects(dict):
@@ -62,3 +63,9 @@ def decide(cluster, previous=None, **keys):
 def consent(plan):
     """The value of `accept` that the first stop's command sets."""
     return plan.stops[0].change.splitlines()[-1].split()[4]
+
+
+def gpu_pod(name, namespace="team"):
+    container = {"resources": {"limits": {"amd.com/gpu": "1"}}}
+    spec = {"nodeName": "gpu-1", "containers": [container]}
+    return manifest("v1", "Pod", name, namespace, spec=spec, status={"phase": "Running"})
