@@ -72,7 +72,9 @@ def alone(
 def _findings(cluster: Cluster, plan: Plan, keys: Json) -> list[Finding]:
     previewing = pulumi.runtime.is_dry_run()
     try:
-        return checks.findings(cluster.site, keys, plan, cluster.stack, previewing=previewing)
+        return checks.findings(
+            cluster.site, keys, plan, cluster.stack, claims=bool(cluster.claim), previewing=previewing
+        )
     except Unreachable as error:
         if not previewing:
             raise

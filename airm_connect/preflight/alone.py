@@ -25,10 +25,15 @@ from airm_connect.preflight import checks
 from airm_connect.preflight.inspection import Inspection
 
 
-def findings(site: Site, keys: Mapping[str, object], plan: Plan, stack: str, *, previewing: bool) -> list[Finding]:
-    """`keys` are the fields of `StackConfig` that the components' arguments stand for."""
+def findings(
+    site: Site, keys: Mapping[str, object], plan: Plan, stack: str, *, claims: bool, previewing: bool
+) -> list[Finding]:
+    """`keys` are the fields of `StackConfig` that the components' arguments stand for.
+
+    With `claims` the stack takes the whole cluster, as a `ClusterConnection` does.
+    """
     api, installs = Api.of(site), tuple(plan.installs)
-    own_marks = {key: mark for key, mark in marks.read(api).items() if mark.stack == stack}
+    own_marks = {key: mark for key, mark in marks.read(api).items() if mark.stack == stack or key == marks.CLAIM}
     view = replace(cluster_view.read(api), marked=own_marks)
     settings = dict.fromkeys(PARTS, PartSettings(mode="external")) | {
         install.part.key: install.settings for install in installs if install.sources
@@ -37,7 +42,7 @@ def findings(site: Site, keys: Mapping[str, object], plan: Plan, stack: str, *, 
     inspection = Inspection(
         StackConfig.model_construct(**{**dict(site), "cluster_name": "", **keys, "components": components}),
         {key: as_configured(part, settings[key]) for key, part in PARTS.items()},
-        Facts(),
+        Facts(lone_stack="" if claims else stack),
         view,
         installs,
         previous=_as_left(plan, view),

@@ -25,7 +25,8 @@ def stops(api: Api, stack: str, owner: str, only: str) -> list[Finding]:
     view = cluster_view.read(api)
     owned = {key: mark for key, mark in marks.read(api).items() if mark.owner == owner}
     parts = [part for part in EVERY_PART if not only or only in (part.key, part.objects_mark)]
-    findings = _settled(removal.findings(view, owned, parts), view, ["pulumi", "destroy", "--stack", stack])
+    results = removal.findings(view, owned, parts, stack if owner == stack else "")
+    findings = _settled(results, view, ["pulumi", "destroy", "--stack", stack])
     return [finding for finding in findings if finding.level == "stop"]
 
 

@@ -21,12 +21,12 @@ Owned = Mapping[str, Mark | StoredPart]
 """A stack's parts, by the keys of their marks."""
 
 
-def findings(view: View, owned: Owned, parts: Iterable[Part] = EVERY_PART) -> Results:
+def findings(view: View, owned: Owned, parts: Iterable[Part] = EVERY_PART, lone_stack: str = "") -> Results:
     """Check the removal of `parts`. The stack's other parts count as still there."""
     going = _going(owned, parts)
     yield from _gpu_work(view, going)
     for part, namespace in going.items():
-        yield from part.before_destroy(view, namespace)
+        yield from part.before_destroy(view, namespace, lone_stack)
         if part.controller and part.key in owned:
             yield from _dependants(view, part, going, owned)
     for key, mark in owned.items():

@@ -100,7 +100,7 @@ def vanishing_record(flaky):
 def test_preflight_reads_again_when_a_release_is_deleted_under_it(flaky):
     findings = flaky.project.findings(env=flaky.env, status=...)
     assert found(findings, "warn", "release-gone", "KubeRay"), findings
-    assert found == flaky.project.findings()
+    assert findings == flaky.project.findings()
 
 
 @pytest.mark.usefixtures("vanishing_record")

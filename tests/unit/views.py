@@ -1,5 +1,9 @@
 """Cluster states, built by hand."""
 
+import base64
+import gzip
+import json
+
 from airm_connect.kube.discovery import Resource
 from airm_connect.kube.manifests import manifest, merge
 from airm_connect.kube.marks import Mark
@@ -27,7 +31,14 @@ class Objects(dict):
 
 def view(objects=None, **fields):
     namespaces = [{"metadata": {"name": "kube-system", "uid": "uid"}}]
-    return View(**{"version": "v1.34.1", "namespaces": namespaces, "api": Objects(objects or {})} | fields)
+    records = {release.path: helm_record(release) for release in fields.get("helm", {}).values()}
+    return View(**{"version": "v1.34.1", "namespaces": namespaces, "api": Objects(records | (objects or {}))} | fields)
+
+
+def helm_record(release):
+    """The Secret of a release that holds no object."""
+    packed = gzip.compress(json.dumps({"namespace": release.namespace}).encode())
+    return {"data": {"release": base64.b64encode(base64.b64encode(packed))}}
 
 
 def deployment(image, available=1, env=None, **metadata):

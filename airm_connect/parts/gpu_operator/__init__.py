@@ -184,7 +184,7 @@ class GpuOperator(Part):
     def completed(self, live: Json, config: StackConfig) -> Json:
         return adoption.completed(live, config.cluster_name)
 
-    def before_destroy(self, view: View, namespace: str) -> Iterable[Harm]:
+    def before_destroy(self, view: View, namespace: str, lone_stack: str) -> Iterable[Harm]:
         return removal.unloads(view, removal.ours(view, namespace))
 
     def work_at_risk(self, view: View, namespace: str) -> Iterable[Json]:

@@ -223,7 +223,8 @@ class Part:
 
     # Removal
 
-    def before_destroy(self, view: View, namespace: str) -> Iterable[Finding | Harm]:
+    def before_destroy(self, view: View, namespace: str, lone_stack: str) -> Iterable[Finding | Harm]:
+        """Say what the removal loses. `lone_stack` names the stack of a component that is used alone."""
         return ()
 
     def work_at_risk(self, view: View, namespace: str) -> Iterable[Json]:

@@ -49,7 +49,7 @@ class Kueue(Part):
     def read(self, view: View, namespace: str) -> Reading:
         return reused.read(self, view)
 
-    def before_destroy(self, view: View, namespace: str) -> Iterator[Finding]:
+    def before_destroy(self, view: View, namespace: str, lone_stack: str) -> Iterator[Finding]:
         for controller in view.controllers(self.signature)[:1]:
             yield from self._needs_its_webhook(evidence.version_of(self.signature, controller))
 
