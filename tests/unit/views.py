@@ -26,7 +26,7 @@ class Objects(dict):
         return found
 
     def items(self, path, **query):
-        return self.get(path) or []
+        return self.get(path) or [self[key] for key in self if key.rpartition("/")[0] == path]
 
 
 def view(objects=None, **fields):
@@ -38,7 +38,8 @@ def view(objects=None, **fields):
 def helm_record(release):
     """The Secret of a release that holds no object."""
     packed = gzip.compress(json.dumps({"namespace": release.namespace}).encode())
-    return {"data": {"release": base64.b64encode(base64.b64encode(packed))}}
+    metadata = {"labels": {"version": str(release.revision), "status": release.status}}
+    return {"metadata": metadata, "data": {"release": base64.b64encode(base64.b64encode(packed))}}
 
 
 def deployment(image, available=1, env=None, **metadata):
