@@ -1,12 +1,16 @@
 """Options that several commands share, named as `pulumi` names them."""
 
+import shlex
+import sys
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, get_args
 
 import typer
 
 from airm_connect.config import stackfile
+from airm_connect.config.settings import Waiver
 from airm_connect.errors import ConfigError, ConnectError, Problem
 from airm_connect.kube import kubeconfigs
 
@@ -41,8 +45,38 @@ Project = Annotated[
     typer.Option("--cwd", "-C", exists=True, file_okay=False, resolve_path=True, help="The project's folder."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")]
-Strict = Annotated[bool, typer.Option("--strict", help="Fail on a warning too, and on a check that cannot be made.")]
+Strict = Annotated[bool, typer.Option("--strict", help="Fail on a warning too.")]
+Waive = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="CHECK",
+        autocompletion=lambda: get_args(Waiver),
+        help="A check that may stay unmade: store, airm, or both with a comma. It adds to the stack's `waive`.",
+    ),
+]
 Probe = Annotated[bool, typer.Option("--probe", help="Try the broker and the store from a short-lived pod.")]
+
+
+def chosen(flag: str, given: list[str] | None, choices: Collection[str]) -> tuple[str, ...]:
+    """Read a repeatable option whose values may also be separated by commas."""
+    names = tuple(dict.fromkeys(" ".join(given or ()).lower().replace(",", " ").split()))
+    if given and not (names and set(names) <= set(choices)):
+        raise ConfigError([Problem(flag, f"must be one or more of {', '.join(choices)}")])
+    return names
+
+
+def waivers(given: list[str] | None) -> tuple[str, ...]:
+    return chosen("--waive", given, get_args(Waiver))
+
+
+def again_waiving(names: Iterable[str]) -> str:
+    """Spell the command that is running, with these waivers added."""
+    return shlex.join(["airm-connect", *sys.argv[1:], "--waive", ",".join(names)])
+
+
+def elsewhere(project: Path) -> list[str]:
+    """Give the arguments by which a printed command finds the project from the current folder."""
+    return [] if project.resolve() == Path.cwd() else ["--cwd", str(project)]
 
 
 def chosen_stack(project: Path, stack: str | None) -> str:

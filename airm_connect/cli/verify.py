@@ -16,7 +16,7 @@ from airm_connect.config import fields
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.findings.catalogue import STATUS
 from airm_connect.kube.api import Api
-from airm_connect.parts.kit.subject import Options
+from airm_connect.parts.kit.subject import Options, Subject
 from airm_connect.project import live
 from airm_connect.verify import checklist, reports
 
@@ -41,6 +41,7 @@ def verify(
         bool, typer.Option("--fail-on-drift", help="Exit with 1 on drift too, which is a warning.")
     ] = False,
     strict: options.Strict = False,
+    waive: options.Waive = None,
     probe: options.Probe = False,
     smoke_test: Annotated[
         bool, typer.Option("--smoke-test", help="Hold one GPU with a pod until the metrics name it.")
@@ -63,6 +64,7 @@ def verify(
         probe,
         smoke_test,
         strict,
+        options.waivers(waive),
     )
     read = (
         (lambda: checklist.read(Api(context, seconds=timeout), None, settings))
@@ -71,11 +73,11 @@ def verify(
     )
     with Live(console=Console(stderr=True), transient=True) as display:
         for attempt in checklist.attempts(read, wait):
-            failing = [row.name for row in checklist.failing(attempt.rows, settings)]
-            if failing and attempt.seconds_left:
+            awaited = [row.name for row in checklist.failing(attempt.rows, settings)]
+            if attempt.seconds_left and not attempt.settled:
                 display.update(_table(attempt.rows, f"Checking again for up to {attempt.seconds_left:.0f} s"))
                 if not display.console.is_terminal:
-                    display.console.print(f"Waiting for {', '.join(failing)}")
+                    display.console.print(f"Waiting for {', '.join(awaited)}")
         display.update("")
     subject, rows, _ = attempt
     if fail_on_drift and subject and subject.exported:
@@ -86,14 +88,33 @@ def verify(
         typer.echo(reports.as_json(rows))
     else:
         Console().print(_table(rows))
-        unseen = ", ".join(row.name for row in rows if row.unconfirmed)
-        typer.echo(f"Verdict: {checklist.verdict(rows)}." + (f" Could not check: {unseen}." if unseen else ""))
+        typer.echo(_verdict(rows))
+    drifted = [row for row in rows if fail_on_drift and any(finding.code == "drift" for finding in row.findings)]
+    failing = checklist.failing(rows, settings) + drifted
+    if subject and not drifted and checklist.lacks_only_waivers(rows, settings):
+        typer.echo(_how_to_waive(subject, checklist.missing_waivers(rows)), err=as_json)
     if junit:
-        junit.write_bytes(reports.as_junit(rows))
+        junit.write_bytes(reports.as_junit(rows, failing))
     if bundle:
         reports.write_bundle(bundle, rows, subject)
-    drifted = any(result.code == "drift" for row in rows for result in row.findings)
-    raise typer.Exit(bool(checklist.failing(rows, settings)) or (fail_on_drift and drifted))
+    raise typer.Exit(bool(failing))
+
+
+def _verdict(rows: list[checklist.Row]) -> str:
+    lists = {"Could not check": [row.name for row in rows if row.unconfirmed], "Waived": checklist.waived(rows)}
+    notes = (f" {title}: {', '.join(names)}." for title, names in lists.items() if names)
+    return f"Verdict: {checklist.verdict(rows)}.{''.join(notes)}"
+
+
+def _how_to_waive(subject: Subject, missing: list[str]) -> str:
+    lines = [
+        "Only what was checked or waived passes. To pass without the checks that could not be made, run:",
+        f"  {options.again_waiving(missing)}",
+    ]
+    if subject.config and set(missing).isdisjoint(subject.config.waive):
+        entry = f"airm-connect:waive: [{', '.join([*subject.config.waive, *missing])}]"
+        lines += ["To waive them on every run, put this under `config` in the stack's file:", f"  {entry}"]
+    return "\n".join(lines)
 
 
 def _table(rows: list[checklist.Row], caption: str | None = None) -> Table:

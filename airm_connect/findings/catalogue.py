@@ -13,7 +13,9 @@ class Kind(NamedTuple):
     meaning: str
     fix: str
     unconfirms: bool = False
-    """The check was configured and could not be made."""
+    """Whether the finding means that a check could not be made, which fails `verify` unless it is waived."""
+    waiver: str = ""
+    """The name by which that check can be waived, if it can."""
 
 
 KINDS = {
@@ -75,7 +77,15 @@ KINDS = {
         "Check the node labeller's pod, and that the DeviceConfig turns it on.",
     ),
     "gpu-naming": Kind(
-        "warn", "A node offers GPUs under a name that AIRM does not count.", "Use resourceNamingStrategy single."
+        "stop",
+        "A node offers GPUs under a name that AIRM does not count, and the stack has not chosen that.",
+        "Give the node's device plugin the resource naming strategy single. If the names are meant, set "
+        "gpu.devicePlugin.resourceNamingStrategy to mixed in the stack, or in the node's pool.",
+    ),
+    "gpu-mixed": Kind(
+        "warn",
+        "The stack chose `mixed` for a node, so AIRM does not count that node's GPUs.",
+        "For AIRM to count them, set resourceNamingStrategy to single.",
     ),
     "exporter-config": Kind(
         "stop",
@@ -98,11 +108,19 @@ KINDS = {
         "A pod holds a GPU, and no series names it or its workload.",
         "Set gpu.distribution or gpu.kubeletRoot, and restart the exporter.",
     ),
+    "store-unset": Kind(
+        "warn",
+        "No query URL is known for the store, so the GPU metrics in it were not checked.",
+        "Give the store's query URL, or pass --waive store.",
+        unconfirms=True,
+        waiver="store",
+    ),
     "store-unreachable": Kind(
         "warn",
-        "The store does not answer this machine.",
-        "Pass --query-url, or try from the cluster with --probe.",
-        True,
+        "The store does not answer this machine, so the GPU metrics in it were not checked.",
+        "Set metrics.queryUrl or --query-url to an address that this machine reaches, or pass --waive store.",
+        unconfirms=True,
+        waiver="store",
     ),
     "store-refuses": Kind(
         "stop",
@@ -173,11 +191,19 @@ KINDS = {
         "The stack's config has changes that have not been applied.",
         "See them with `airm-connect diff`. `pulumi up` would make them.",
     ),
+    "airm-unset": Kind(
+        "warn",
+        "No URL is known for AIRM's API, so AIRM was not asked about the cluster.",
+        "Set airm.url and a login, or pass --airm-url with a token in AIRM_TOKEN, or pass --waive airm.",
+        unconfirms=True,
+        waiver="airm",
+    ),
     "airm-unreachable": Kind(
         "warn",
         "AIRM's API does not answer this machine, or refuses the token.",
-        "Do as the evidence says. --airm-url and AIRM_TOKEN override the stack's keys.",
-        True,
+        "Do as the evidence says, or pass --waive airm. --airm-url and AIRM_TOKEN override the stack's keys.",
+        unconfirms=True,
+        waiver="airm",
     ),
     "airm-status": Kind(
         "stop",

@@ -3,12 +3,14 @@
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, NamedTuple, get_args
 
+from airm_connect.config.metrics import Metrics
 from airm_connect.config.models import StackConfig
+from airm_connect.config.settings import Waiver
 from airm_connect.errors import ConnectError
 from airm_connect.findings import gitops
 from airm_connect.findings.catalogue import KINDS, fault, skipped
@@ -22,6 +24,8 @@ from airm_connect.parts.registry import EVERY_PART, PARTS
 from airm_connect.verify import drift, parts
 
 Verdict = Literal["connected", "unconfirmed", "not connected"]
+_UNSET = ("store-unset", "airm-unset")
+"""The findings that no wait can cure."""
 
 
 def _rows() -> dict[str, list[Check]]:
@@ -50,13 +54,29 @@ class Row:
 
     @property
     def unconfirmed(self) -> bool:
-        return any(each.code in KINDS and KINDS[each.code].unconfirms for each in self.findings)
+        return any(map(_is_unmade, self.findings))
+
+
+def _is_unmade(finding: Finding) -> bool:
+    return finding.code in KINDS and KINDS[finding.code].unconfirms
+
+
+def _waiver_for(finding: Finding) -> str:
+    """Name the waiver that would excuse the finding. None does for a check that was made, or that a fault prevents."""
+    return KINDS[finding.code].waiver if _is_unmade(finding) and not finding.caused_by else ""
 
 
 class Attempt(NamedTuple):
     subject: Subject | None
     rows: list[Row]
     seconds_left: float
+
+    @property
+    def settled(self) -> bool:
+        """Whether nothing fails that a wait could cure."""
+        if not self.subject:
+            return False
+        return all(finding.code in _UNSET for finding in failures(self.rows, self.subject.options))
 
 
 def read(
@@ -75,15 +95,54 @@ def verdict(rows: list[Row]) -> Verdict:
     return "unconfirmed" if any(row.unconfirmed for row in rows) else "connected"
 
 
+def failures(rows: list[Row], options: Options) -> list[Finding]:
+    """List what makes `verify` exit with 1: each fault, and each check that was neither made nor waived."""
+    return [
+        finding
+        for finding in _findings(rows)
+        if finding.level == "stop" or (finding.level == "warn" and (options.strict or _is_unmade(finding)))
+    ]
+
+
 def failing(rows: list[Row], options: Options) -> list[Row]:
-    """Runners often cannot reach the store, so a check that was not made fails only where a flag asked for it."""
-    asked = {"store": options.query_url, "airm": options.airm_url}
-    levels = ("stop", "warn") if options.strict else ("stop",)
-    return [row for row in rows if row.level in levels or (row.unconfirmed and asked.get(row.name))]
+    return [row for row in rows if failures([row], options)]
+
+
+def waived(rows: list[Row]) -> list[str]:
+    return _waivers(rows, "skip")
+
+
+def missing_waivers(rows: list[Row]) -> list[str]:
+    return _waivers(rows, "warn")
+
+
+def lacks_only_waivers(rows: list[Row], options: Options) -> bool:
+    found = failures(rows, options)
+    return bool(found) and all(map(_waiver_for, found))
+
+
+def waivers_needed_after_up(subject: Subject) -> list[str]:
+    """Foresee the missing waivers, for a cluster that is about to be updated and may have nothing installed yet."""
+    rows = run(subject, get_args(Waiver))
+    # A built-in store that is still to come cannot be asked. Without a queryUrl, only pods will reach it.
+    metrics = subject.config.metrics if subject.config else Metrics()
+    only_inside = metrics.store == "built-in" and not metrics.query_url and "store" not in subject.waivers
+    if only_inside and any(finding.code == "store-unreachable" for finding in _findings(rows)):
+        return list(dict.fromkeys(["store", *missing_waivers(rows)]))
+    return missing_waivers(rows)
+
+
+def _waivers(rows: list[Row], level: Level) -> list[str]:
+    names = {_waiver_for(finding) for finding in _findings(rows) if finding.level == level}
+    return [name for name in get_args(Waiver) if name in names]
+
+
+def _findings(rows: list[Row]) -> Iterator[Finding]:
+    return (finding for row in rows for finding in row.findings)
 
 
 def attempts(read: Callable[[], Subject], seconds: float) -> Iterator[Attempt]:
-    """Until nothing fails, or the time is up."""
+    """Check until the result is settled, or the time is up."""
     for left in waiting.polls(seconds, pause=3):
         try:
             subject = read()
@@ -91,19 +150,20 @@ def attempts(read: Callable[[], Subject], seconds: float) -> Iterator[Attempt]:
         except ConnectError as error:
             attempt = Attempt(None, _unreadable(error), left)
         yield attempt
-        if attempt.subject and not failing(attempt.rows, attempt.subject.options):
+        if attempt.settled:
             return
 
 
 def _unreadable(error: ConnectError) -> list[Row]:
     first, *others = ROWS
-    cause = fault("cluster-unreadable", str(error))
+    cause = replace(fault("cluster-unreadable", str(error)), subject=first)
     consequence = replace(skipped(""), caused_by=f"{first}/{cause.code}")
     return [Row(first, [cause]), *(Row(name, [consequence]) for name in others)]
 
 
-def run(subject: Subject) -> list[Row]:
-    observed = _observe(subject)
+def run(subject: Subject, names: Collection[str] = ()) -> list[Row]:
+    """Make the checks of the rows that are named, or of all."""
+    observed = _observe(subject, names or ROWS)
     failing = [(row, each) for row, found in observed.items() for each in found if each.level == "stop"]
 
     def root(finding: Finding, seen: tuple[Finding, ...]) -> str:
@@ -118,6 +178,8 @@ def run(subject: Subject) -> list[Row]:
         fix = gitops.reworded(finding.fix) if subject.exported else finding.fix
         if cause:
             return Finding("skip", row, evidence, code=finding.code, caused_by=cause)
+        if _waiver_for(finding) in subject.waivers:
+            return Finding("skip", row, f"waived: {evidence}", code=finding.code)
         return Finding(finding.level, row, evidence, fix, code=finding.code)
 
     return [Row(row, _without_vacuous_passes([placed(row, each) for each in found])) for row, found in observed.items()]
@@ -129,16 +191,23 @@ def _without_vacuous_passes(findings: list[Finding]) -> list[Finding]:
     return [finding for finding in findings if not (troubled and finding.level == "ok")]
 
 
-def _observe(subject: Subject) -> dict[str, list[Finding]]:
+def _observe(subject: Subject, names: Collection[str]) -> dict[str, list[Finding]]:
     deadline = time.monotonic() + subject.options.timeout
-    started = [(row, *_start(check, subject)) for row, checks in ROWS.items() for check in checks]
-    observed: dict[str, list[Finding]] = {row: [] for row in ROWS}
+    started = [(row, *_start(check, subject)) for row in names for check in ROWS[row]]
+    observed: dict[str, list[Finding]] = {row: [] for row in names}
     for row, thread, found in started:
         thread.join(max(deadline - time.monotonic(), 0))
-        observed[row] += found
+        observed[row] += [_with_code(row, finding) for finding in found]
         if thread.is_alive():
             observed[row].append(fault("check-incomplete", f"no answer in {subject.options.timeout:.0f} s"))
     return observed
+
+
+def _with_code(row: str, finding: Finding) -> Finding:
+    """Count a check that is skipped for want of a store as unmade. Any other skip means there is nothing to check."""
+    if finding.code == "skip" and "store" in (row, *finding.follows):
+        return fault("store-unset", finding.message, finding.follows)
+    return finding
 
 
 def _start(check: Check, subject: Subject) -> tuple[threading.Thread, list[Finding]]:

@@ -2,7 +2,7 @@
 
 import json
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
@@ -15,7 +15,7 @@ from airm_connect.kube.manifests import Json, name_of
 from airm_connect.parts.kit.subject import Subject
 from airm_connect.parts.registry import EVERY_PART
 from airm_connect.verify import parts
-from airm_connect.verify.checklist import Row, verdict
+from airm_connect.verify.checklist import Row, missing_waivers, verdict, waived
 
 
 def line(finding: Finding) -> str:
@@ -32,12 +32,20 @@ def as_json(rows: list[Row]) -> str:
     listed = [
         {"name": row.name, "status": STATUS[row.level], "results": list(map(result, row.findings))} for row in rows
     ]
-    return json.dumps({"connected": verdict(rows) == "connected", "verdict": verdict(rows), "rows": listed}, indent=2)
+    report = {
+        "connected": verdict(rows) == "connected",
+        "verdict": verdict(rows),
+        "waived": waived(rows),
+        "missing_waivers": missing_waivers(rows),
+        "rows": listed,
+    }
+    return json.dumps(report, indent=2)
 
 
-def as_junit(rows: list[Row]) -> bytes:
-    # JUnit has no warning, and a check that was not made must not show as passed.
-    statuses = ["skip" if row.unconfirmed and row.level != "stop" else STATUS[row.level] for row in rows]
+def as_junit(rows: list[Row], failing: Collection[Row]) -> bytes:
+    """Report as failures exactly the rows that make the command exit with 1."""
+    # JUnit has no warning, and a check that was waived must not show as passed.
+    statuses = ["fail" if row in failing else "skip" if row.unconfirmed else STATUS[row.level] for row in rows]
     totals = {"tests": len(rows), "failures": statuses.count("fail"), "skipped": statuses.count("skip")}
     suite = ElementTree.Element(
         "testsuite", {name: str(count) for name, count in totals.items()}, name="airm-connect verify"

@@ -22,7 +22,7 @@ from airm_connect.project import live
 from airm_connect.verify import checklist
 from tests import small_airm
 from tests.engine.harness import Project, eventually, has
-from tests.support import CLUSTER_ID, PASSWORD, require_tools
+from tests.support import CLUSTER_ID, PASSWORD, found, require_tools
 from tests.unit.test_findings import WITHOUT_A_CLUSTER
 
 SECRET = ("secret", "airm-rabbitmq-common-vhost-user", "-n", "airm")
@@ -450,7 +450,7 @@ def test_a_healthy_cluster_raises_no_alarm(project, tmp_path):
     )
 
 
-def test_a_check_that_cannot_be_made_fails_only_when_asked_for(project):
+def test_a_check_that_cannot_be_made_fails_unless_it_is_waived(project):
     def verdict(*flags, status):
         report = json.loads(
             project.cli("verify", "--json", *flags, status=status, env={"AIRM_TOKEN": "expired"}).stdout
@@ -461,9 +461,13 @@ def test_a_check_that_cannot_be_made_fails_only_when_asked_for(project):
     clean = project.stack_file.read_text()
     project.configure(metrics={"queryUrl": "http://127.0.0.1:1"})
     try:
-        assert verdict(status=0) == verdict("--strict", status=1) == ("unconfirmed", False)
-        status = project.run(project.command, "fleet", "status", "--verify", "--json").stdout
-        assert json.loads(status)["stacks"][0]["health"] == "unconfirmed"
+        [waiving] = re.findall(r"(?m)^  airm-connect (verify .*)", project.cli("verify", status=1).stdout)
+        assert "unconfirmed" in project.run(project.command, *shlex.split(waiving)).stdout
+        project.configure(waive=["airm"])
+        status = (project.command, "fleet", "status", "--verify", "--json")
+        [report] = json.loads(project.run(*status, status=1).stdout)["stacks"]
+        assert (report["health"], report["missing_waivers"]) == ("unconfirmed", ["store"])
+        project.run(*status, "--waive=store")
     finally:
         project.stack_file.write_text(clean)
 
@@ -496,10 +500,12 @@ def test_the_real_kaiwo_sees_the_gpu_use_of_pods_on_two_nodes(project):
     project.kubectl("delete", "pods", "--all", "-n", "team")
 
 
-def test_with_no_stack_what_cannot_be_known_is_skipped(project):
-    by_hand = project.run(project.command, "verify", "--context=sandbox", "--json", env={"PULUMI_BACKEND_URL": "none"})
-    skipped = {row["name"] for row in json.loads(by_hand.stdout)["rows"] if row["status"] != "pass"}
-    assert skipped == {"forwarding", "store", "airm"}
+def test_with_no_stack_what_cannot_be_known_needs_a_waiver(project):
+    by_hand = (project.command, "verify", "--context=sandbox", "--json")
+    report = json.loads(project.run(*by_hand, env={"PULUMI_BACKEND_URL": "none"}, status=1).stdout)
+    assert {row["name"] for row in report["rows"] if row["status"] != "pass"} == {"forwarding", "store", "airm"}
+    assert report["missing_waivers"] == ["store", "airm"]
+    project.run(*by_hand, "--waive=store,airm", env={"PULUMI_BACKEND_URL": "none"})
     assert "cluster-unreadable" in project.run(project.command, "verify", "--context=other", status=1).stdout
 
 
@@ -553,7 +559,7 @@ def test_the_bundle_holds_no_secret_even_when_the_agent_logs_its_own(project, tm
 
 
 def test_preflight_tells_the_ways_in_which_a_login_fails(project):
-    assert has(project.findings("--probe"), "ok RabbitMQ", "logged in to both vhosts")
+    assert found(project.findings("--probe"), "ok", "pass", f"127.0.0.1:{project.broker_port}")
     address = Address("127.0.0.1", project.broker_port)
     assert broker.login(address, CLUSTER_ID, "wrong").code == "broker-password"
     assert broker.login(Address("127.0.0.1", 1), CLUSTER_ID, PASSWORD).code == "broker-unreachable"
@@ -562,8 +568,8 @@ def test_preflight_tells_the_ways_in_which_a_login_fails(project):
     assert (refused.code, refused.message) == ("broker-vhost", f"127.0.0.1:{address.port} has no vhost vh_gone")
     project.configure(rabbitmqHost="127.0.0.1:1")
     findings = project.findings("--probe", status=1)
-    assert has(findings, "warn RabbitMQ", "no AMQP answer")
-    assert has(findings, "stop Probe: cannot reach 127.0.0.1:1")
+    assert found(findings, "warn", "broker-unreachable", "127.0.0.1:1")
+    assert found(findings, "stop", "probe", "127.0.0.1:1")
 
 
 def test_a_second_scraper_is_found(project):

@@ -1,6 +1,7 @@
 """The findings of `verify` that need no cluster: each from its own check, beside a state that is fine."""
 
 import json
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -15,8 +16,7 @@ from airm_connect.parts.kaiwo import preemption
 from airm_connect.parts.kit import symptoms
 from airm_connect.parts.kit.subject import Options, Subject
 from airm_connect.verify import checklist, parts
-from tests.engine.harness import has
-from tests.support import CLUSTER_ID, config
+from tests.support import CLUSTER_ID, config, found
 from tests.unit.views import Objects, deployment, gpu_node, installed, view
 
 LABELS = 'gpu_id="0",gpu_uuid="u",kube_cluster_name="gpu-dev",project_id="",workload_id=""'
@@ -51,6 +51,20 @@ def gpu_naming(bad):
     return capacity.check(subject(nodes=[node]))
 
 
+MIXED = {"devicePlugin": {"resourceNamingStrategy": "mixed"}}
+
+
+def offering(name, resource, **labels):
+    resources = {"amd.com/gpu": "0", resource: "8"}
+    status = {"allocatable": resources, "capacity": resources}
+    return merge(gpu_node(), {"metadata": {"name": name, "labels": labels}, "status": status})
+
+
+def gpu_mixed(bad):
+    node = offering("gpu-1", "amd.com/spx_nps1" if bad else "amd.com/gpu")
+    return capacity.check(replace(subject(nodes=[node]), config=config(gpu=MIXED)))
+
+
 def no_gpu_nodes(bad):
     return capacity.check(subject(nodes=[] if bad else [gpu_node()]))
 
@@ -77,11 +91,11 @@ def certificate(bad):
     mounting = merge(AGENT, {"spec": {"template": {"spec": {"volumes": [{"secret": {"secretName": "tls"}}]}}}})
     status = {"conditions": [{"type": "Ready", "status": "True"}], "notAfter": ago(60 if bad else -3600)}
     issued = manifest("cert-manager.io/v1", "Certificate", "tls", "theirs", spec={"secretName": "tls"}, status=status)
-    found = subject(
+    checked = subject(
         objects={"/apis/cert-manager.io/v1/namespaces/theirs/certificates": [issued]}, deployments=[mounting]
     )
-    found.api.metadata = lambda _: {"name": "tls"}
-    return parts.check(found, checklist.PARTS["agent"])
+    checked.api.metadata = lambda _: {"name": "tls"}
+    return parts.check(checked, checklist.PARTS["agent"])
 
 
 def check_incomplete(bad):
@@ -116,6 +130,17 @@ def airm_unreachable(bad):
         answering(patch, bad, '{"id": "a", "status": "healthy", "name": "gpu-dev", "data": []}')
         options = Options(airm_url="http://127.0.0.1:1", airm_token="token")
         return list(control_plane.check(subject(options=options, deployments=[AGENT])))
+
+
+def store_unset(bad):
+    with pytest.MonkeyPatch.context() as patch:
+        answering(patch, False, '{"data": {"result": []}}')
+        [row] = checklist.run(subject(options=Options(query_url=None if bad else "http://127.0.0.1:1")), ["store"])
+        return row.findings
+
+
+def airm_unset(bad):
+    return control_plane.check(subject()) if bad else airm_unreachable(False)
 
 
 def agent_command(bad):
@@ -175,6 +200,9 @@ WITHOUT_A_CLUSTER = {
         check_incomplete,
         exporter_metrics,
         gpu_naming,
+        gpu_mixed,
+        store_unset,
+        airm_unset,
         no_gpu_nodes,
         restarts,
         store_unreachable,
@@ -193,10 +221,35 @@ def test_a_part_is_not_called_missing_without_saying_what_could_not_be_listed():
     assert finding.message == "Kaiwo is not installed, or runs under a name that only a list of leases would show"
 
 
+def test_gpus_that_airm_cannot_count_fail_unless_their_own_pool_chose_mixed():
+    pools = {"sliced": {"selector": {"pool": "sliced"}} | MIXED, "default": {"selector": {"pool": "default"}}}
+    checked = subject(nodes=[offering(f"node-{pool}", "amd.com/cpx_nps4", pool=pool) for pool in pools])
+    findings = list(capacity.check(replace(checked, config=config(gpu={"pools": pools}))))
+    assert found(findings, "stop", "gpu-naming", "node-default")
+    assert found(findings, "warn", "gpu-mixed", "node-sliced")
+    assert not found(findings, "stop", "gpu-naming", "node-sliced")
+    assert found(capacity.check(replace(checked, config=None)), "stop", "gpu-naming", "node-sliced", "node-default")
+
+
+@pytest.mark.parametrize(("resource", "fails"), [("amd.com/gpu", True), ("amd.com/cpx_nps4", False)])
+def test_airm_is_only_blamed_for_gpus_that_it_could_count(monkeypatch, resource, fails):
+    answering(monkeypatch, False, '{"id": "a", "status": "healthy", "name": "gpu-dev", "data": []}')
+    options = Options(airm_url="http://127.0.0.1:1", airm_token="token")
+    checked = subject(options=options, deployments=[AGENT], nodes=[offering("gpu-1", resource)])
+    assert bool(found(control_plane.check(checked), "stop", "airm-metrics")) is fails
+
+
+@pytest.mark.parametrize(("silent", "code"), [(True, "airm-unreachable"), (False, "check-incomplete")])
+def test_airm_is_tried_before_there_is_an_agent(monkeypatch, silent, code):
+    answering(monkeypatch, silent, '{"data": []}')
+    options = Options(airm_url="http://127.0.0.1:1", airm_token="token")
+    assert [finding.code for finding in control_plane.check(subject(options=options))] == [code]
+
+
 def test_a_network_card_is_no_gpu():
     counted = {"metadata": {"labels": {"beta.amd.com/gpu.device-id.74a1": "8"}}}
     node = merge(gpu_node(), counted | {"status": {"allocatable": {"amd.com/gpu": "6", "amd.com/nic": "8"}}})
-    assert has(map(str, capacity.check(subject(nodes=[node]))), "gpu-1 offers 6 of 8")
+    assert found(capacity.check(subject(nodes=[node])), "stop", "gpus-missing", "gpu-1", "6 of 8")
     assert not subject(nodes=[{"metadata": {"name": "a"}, "status": {"capacity": {"amd.com/nic": "1"}}}]).gpu_nodes
 
 
@@ -215,8 +268,8 @@ def test_a_pod_on_a_second_partition_is_found_in_another_series(named):
     holder = merge(pod(), {"spec": {"containers": [{"resources": {"limits": {"amd.com/gpu": "1"}}}]}})
     second = f'gpu_used_vram{{{LABELS},gpu_partition_id="1",namespace="theirs",pod="{"it" * named}"}} 1\n'
     pods = [pod(**{"app.kubernetes.io/name": "metrics-exporter"}), holder]
-    found = exporter.served(subject(text=SERVED + second, pods=pods, nodes=[gpu_node()]))
-    assert ("attribution" in [each.code for each in found]) is not named
+    findings = exporter.served(subject(text=SERVED + second, pods=pods, nodes=[gpu_node()]))
+    assert ("attribution" in [each.code for each in findings]) is not named
 
 
 def test_a_busy_agents_heartbeat_is_found():

@@ -1,21 +1,28 @@
 import json
+import shlex
+import sys
 import threading
 from dataclasses import replace
+from xml.etree import ElementTree
 
 import pytest
+import yaml
+from typer.testing import CliRunner
 
+from airm_connect import cli
 from airm_connect.config import load
 from airm_connect.errors import ConfigError
 from airm_connect.findings import catalogue
 from airm_connect.findings.catalogue import fault, passed
+from airm_connect.parts.agent import control_plane
 from airm_connect.parts.forwarder import store
 from airm_connect.parts.gpu_operator import capacity
 from airm_connect.parts.kit.record import State
 from airm_connect.parts.kit.subject import Options, Subject
 from airm_connect.project import live
-from airm_connect.verify import checklist, reports
+from airm_connect.verify import checklist
 from tests.support import PASSWORD, ROOT, config
-from tests.unit.views import view
+from tests.unit.views import gpu_node, view
 
 
 def subject(**fields):
@@ -85,24 +92,113 @@ def test_what_a_nodes_labels_predict(product, partition, strategy, expected):
     assert capacity.predicted(subject(device_configs=[device_config]), labels) == expected
 
 
+@pytest.fixture
+def verify(monkeypatch, tmp_path):
+    """Runs a command line against a cluster whose rows are the given checks, or always find the given codes."""
+    monkeypatch.chdir(tmp_path)
+
+    def verify(command, rows, **keys):
+        def check(found):
+            return found if callable(found) else lambda _: [fault(found, "seen") if found else passed("fine")]
+
+        def read(settings, options):
+            return Subject(None, view(nodes=[gpu_node()]), [], settings, options)
+
+        monkeypatch.setattr(checklist, "ROWS", {name: [check(found)] for name, found in rows.items()})
+        monkeypatch.setattr(live, "reader", lambda _, __, options: lambda: read(config(**keys), options))
+        monkeypatch.setattr(cli.verify, "Api", lambda *_, **__: None)
+        monkeypatch.setattr(checklist, "read", lambda _, settings, options: read(settings, options))
+        monkeypatch.setattr(sys, "argv", shlex.split(command))
+        return CliRunner().invoke(cli.app, sys.argv[1:], catch_exceptions=False)
+
+    return verify
+
+
+UNCONFIGURED = {"forwarding": store.samples, "store": store.answers, "airm": control_plane.check}
+
+
 @pytest.mark.parametrize(
-    ("code", "options", "verdict", "fails"),
+    "flags", ["-s prod", "-s prod --strict", "--context 'my cluster'", "-s prod --json", "-s prod --waive store"]
+)
+def test_what_was_not_checked_fails_and_the_printed_command_waives_it(verify, flags):
+    failed = verify(f"airm-connect verify {flags}", UNCONFIGURED)
+    [command] = [line for line in failed.output.splitlines() if line.startswith("  airm-connect verify")]
+    waived = verify(command, UNCONFIGURED)
+    assert (failed.exit_code, waived.exit_code) == (1, 0)
+    assert all("unconfirmed" in done.stdout for done in (failed, waived))
+
+
+def test_the_printed_config_waives_on_every_run_and_keeps_the_stacks_waivers(verify):
+    failed = verify("airm-connect verify -s prod", UNCONFIGURED, waive="airm")
+    waive = yaml.safe_load(failed.stdout.splitlines()[-1])["airm-connect:waive"]
+    report = verify("airm-connect verify -s prod --json", UNCONFIGURED, waive=waive)
+    assert (report.exit_code, json.loads(report.stdout)["waived"]) == (0, ["store", "airm"])
+
+
+@pytest.mark.parametrize(
+    ("code", "flags", "stack_waives", "verdict", "status"),
     [
-        ("store-unreachable", {}, "unconfirmed", False),
-        ("store-unreachable", {"airm_url": "u"}, "unconfirmed", False),
-        ("store-unreachable", {"query_url": "u"}, "unconfirmed", True),
-        ("store-unreachable", {"strict": True}, "unconfirmed", True),
-        ("quota-metrics", {"query_url": "u"}, "connected", False),
-        ("quota-metrics", {"strict": True}, "connected", True),
-        ("store-refuses", {}, "not connected", True),
+        ("", "--waive store,airm", [], "connected", 0),
+        ("store-unreachable", "", [], "unconfirmed", 1),
+        ("store-unreachable", "--waive airm", ["airm"], "unconfirmed", 1),
+        ("store-unreachable", "--waive Store --strict", [], "unconfirmed", 0),
+        ("store-unreachable", "", ["store"], "unconfirmed", 0),
+        ("store-unreachable", "--query-url https://store", ["store"], "unconfirmed", 1),
+        ("store-unreachable", "--query-url https://store --waive store", [], "unconfirmed", 0),
+        ("airm-unreachable", "--waive store", [], "unconfirmed", 1),
+        ("airm-unreachable", "--waive store --waive airm", [], "unconfirmed", 0),
+        ("log-short", "--waive store,airm", [], "unconfirmed", 1),
+        ("broker-unreachable", "--waive store,airm", [], "unconfirmed", 1),
+        ("quota-metrics", "", [], "connected", 0),
+        ("quota-metrics", "--strict", ["store"], "connected", 1),
+        ("drift", "--fail-on-drift", [], "connected", 1),
+        ("store-refuses", "--waive store", ["store"], "not connected", 1),
+        ("samples-stale", "--waive store", ["store"], "not connected", 1),
+        ("airm-status", "--waive airm", ["airm"], "not connected", 1),
     ],
 )
-def test_the_verdict_in_every_report(code, options, verdict, fails):
-    rows = [checklist.Row("store", [fault(code, "")])]
-    report = json.loads(reports.as_json(rows))
-    assert (report["verdict"], report["connected"]) == (verdict, verdict == "connected")
-    assert (b"<skipped" in reports.as_junit(rows)) is (verdict == "unconfirmed")
-    assert bool(checklist.failing(rows, Options(**options))) is fails
+def test_the_verdict_in_every_report(verify, tmp_path, code, flags, stack_waives, verdict, status):
+    done = verify(f"airm-connect verify -s prod --json --junit junit.xml {flags}", {"store": code}, waive=stack_waives)
+    report, suite = json.loads(done.stdout), ElementTree.parse(tmp_path / "junit.xml").getroot()
+    assert (report["verdict"], report["connected"], done.exit_code) == (verdict, verdict == "connected", status)
+    assert (int(suite.get("failures")), int(suite.get("skipped"))) == (status, verdict == "unconfirmed" and not status)
+
+
+def test_no_command_is_printed_that_would_fail_anyway(verify):
+    for code, flag in (("pod-down", ""), ("drift", "--fail-on-drift")):
+        done = verify(f"airm-connect verify -s prod {flag}", UNCONFIGURED | {"agent": code})
+        assert (done.exit_code, "--waive store,airm" in done.output) == (1, False)
+
+
+def test_a_wait_ends_at_once_for_a_check_that_is_not_configured(verify, monkeypatch):
+    monkeypatch.setattr("time.sleep", lambda _: pytest.fail("waited"))
+    assert verify("airm-connect verify -s prod --wait 600", UNCONFIGURED).exit_code == 1
+
+
+@pytest.mark.parametrize("name", ["agent", "store,all", "''", ","])
+def test_only_the_store_and_airm_can_be_waived(verify, name):
+    with pytest.raises(ConfigError, match=r"--waive: .*store, airm"):
+        verify(f"airm-connect verify -s prod --waive {name}", UNCONFIGURED)
+
+
+NOT_INSTALLED = [fault("pod-down", ""), fault("store-unreachable", "", ("store/pod-down",))]
+
+
+@pytest.mark.parametrize(
+    ("found", "keys", "needed"),
+    [
+        ([passed("")], {}, []),
+        ([fault("store-unreachable", "")], {}, ["store"]),
+        ([fault("store-unreachable", "")], {"waive": "store"}, []),
+        ([fault("store-refuses", "")], {}, []),
+        (NOT_INSTALLED, {"metrics": {"store": "built-in", "queryUrl": "https://store"}}, []),
+        (NOT_INSTALLED, {"metrics": {"store": "built-in"}}, ["store"]),
+        (NOT_INSTALLED, {"metrics": {"store": "built-in"}, "waive": "store"}, []),
+    ],
+)
+def test_the_waivers_that_an_update_will_need(monkeypatch, found, keys, needed):
+    monkeypatch.setattr(checklist, "ROWS", {"store": [lambda _: found], "airm": []})
+    assert checklist.waivers_needed_after_up(replace(subject(), config=config(**keys))) == needed
 
 
 def test_a_generated_password_opens_the_built_in_store(monkeypatch):

@@ -5,23 +5,25 @@ from http import HTTPStatus
 
 from airm_connect.airm.client import Client
 from airm_connect.airm.login import AirmError, Login
-from airm_connect.findings.catalogue import fault, passed, skipped
+from airm_connect.findings.catalogue import fault, passed
 from airm_connect.findings.finding import Finding
-from airm_connect.kube.manifests import Json
+from airm_connect.kube.manifests import Json, dig
 from airm_connect.parts.kit.subject import Subject
 
 
 def check(subject: Subject) -> Iterator[Finding]:
     config = subject.config
     if not (url := subject.options.airm_url or (config.airm.url if config else None)):
-        yield skipped("set airm.url, or pass --airm-url with a token in AIRM_TOKEN")
-        return
-    if not (cluster_id := subject.agent_variable("RABBITMQ_USER")):
-        yield skipped("there is no agent to take the cluster id from", ("agent",))
+        yield fault("airm-unset", "AIRM's URL is not known")
         return
     login = Login.of(config.airm.model_copy(update={"url": url}), config) if config else Login(url=url)
     try:
-        yield from _record(subject, Client(login, subject.options.airm_token), cluster_id.strip())
+        client = Client(login, subject.options.airm_token)
+        if cluster_id := subject.agent_variable("RABBITMQ_USER"):
+            yield from _record(subject, client, cluster_id.strip())
+            return
+        client.clusters()  # Before it installs an agent, `fleet up` has to know whether AIRM answers.
+        yield fault("check-incomplete", "there is no agent to take the cluster id from", ("agent",))
     except AirmError as error:
         yield fault("airm-unreachable", str(error))
 
@@ -43,9 +45,14 @@ def _record(subject: Subject, client: Client, cluster_id: str) -> Iterator[Findi
         # AIRM remembers a node for a while after it has gone.
         if present := [node for node in nodes if node["name"] in subject.gpu_nodes]:
             yield from _metrics(client, cluster_id, present[0])
-        elif subject.gpu_nodes:
+        elif any(map(_is_countable, subject.gpu_nodes.values())):
             yield fault("airm-metrics", "it counts no GPU", ("gpu-operator",))
         yield passed(f"{name} is healthy, with {sum(node['gpu_count'] for node in nodes)} GPUs")
+
+
+def _is_countable(node: Json) -> bool:
+    """Tell whether the agent reports GPUs for the node. The row `gpu-operator` judges those that have other names."""
+    return bool(int(dig(node, "status", "capacity", "amd.com/gpu") or 0))
 
 
 def _metrics(client: Client, cluster_id: str, node: Json) -> Iterator[Finding]:

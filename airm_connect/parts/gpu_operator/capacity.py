@@ -1,8 +1,9 @@
 """The DeviceConfigs, and the GPUs that each node offers."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
-from airm_connect.config.gpu import PartitionGroup
+from airm_connect.config.gpu import Gpu, PartitionGroup
 from airm_connect.config.gpus import MODELS
 from airm_connect.findings.catalogue import fault, passed
 from airm_connect.findings.finding import Finding, few
@@ -42,19 +43,15 @@ def check(subject: Subject) -> Iterator[Finding]:
         outside := [name for name, node in subject.gpu_nodes.items() if not device_config.selecting(node, configs)]
     ):
         yield fault("no-pool", few(outside))
-    short, renamed, total = [], [], 0
+    short, total = [], 0
     for name, node in subject.gpu_nodes.items():
-        offered = {
-            key: int(count) for key, count in node["status"].get("allocatable", {}).items() if workloads.is_gpu(key)
-        }
+        offered = _offered(node)
         expected = predicted(subject, node["metadata"].get("labels", {}))
         total += sum(offered.values())
         if sum(offered.values()) < max(sum(expected.values()), 1):
             short.append(
                 f"{name} offers {sum(offered.values())}" + (f" of {sum(expected.values())}" if expected else "")
             )
-        elif not offered.get("amd.com/gpu"):
-            renamed.append(f"{name} offers {', '.join(key for key, count in offered.items() if count)}")
     if short:
         yield fault("gpus-missing", few(short) + _plugin_obstacle(subject), OPERATOR_DOWN)
     unlabelled = (
@@ -62,9 +59,30 @@ def check(subject: Subject) -> Iterator[Finding]:
     )
     if listed := few(list(unlabelled)):
         yield fault("gpu-labels", listed, (*OPERATOR_DOWN, "gpus-missing"))
-    if renamed:
-        yield fault("gpu-naming", few(renamed))
+    yield from _uncounted(subject)
     yield passed(f"{total} GPUs on {len(subject.gpu_nodes)} nodes")
+
+
+def _offered(node: Json) -> dict[str, int]:
+    resources = node["status"].get("allocatable", {})
+    return {key: int(count) for key, count in resources.items() if workloads.is_gpu(key) and int(count)}
+
+
+def _pool_settings(subject: Subject, node: Json) -> Gpu | None:
+    every = pools.of(subject.config.gpu) if subject.config else []
+    return next((pool.gpu for pool in every if pool.among([node])), None)
+
+
+def _uncounted(subject: Subject) -> Iterator[Finding]:
+    """Find the GPUs under a name that AIRM does not count, which only a choice of `mixed` for their pool excuses."""
+    by_code = defaultdict(list)
+    for name, node in subject.gpu_nodes.items():
+        if not (resources := sorted(_offered(node).keys() - {"amd.com/gpu"})):
+            continue
+        gpu = _pool_settings(subject, node)
+        chosen = gpu and gpu.device_plugin.resource_naming_strategy == "mixed"
+        by_code["gpu-mixed" if chosen else "gpu-naming"].append(f"{name} offers {', '.join(resources)}")
+    yield from (fault(code, few(nodes)) for code, nodes in by_code.items())
 
 
 def _lacking_labels(node: Json) -> str:
@@ -81,9 +99,8 @@ def predicted(subject: Subject, labels: Json) -> dict[str, int]:
         for each in device_config.selecting(node, subject.view.device_configs) or subject.view.device_configs
     )
     strategy = "mixed" if "mixed" in strategies else "single"
-    every = pools.of(subject.config.gpu) if subject.config else []
-    profiles = next((pool.gpu.partitions for pool in every if pool.among([node])), {})
-    if profile := profiles.get(labels.get("dcm.amd.com/gpu-config-profile", "")):
+    gpu = _pool_settings(subject, node)
+    if gpu and (profile := gpu.partitions.get(labels.get("dcm.amd.com/gpu-config-profile", ""))):
         return allocatable(profile.model, profile.groups, strategy)
     count = sum(
         int(value) for key, value in labels.items() if key.startswith("beta.amd.com/gpu.device-id.") and value.isdigit()

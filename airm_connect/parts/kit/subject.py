@@ -35,6 +35,7 @@ class Options:
     probe: bool = False
     smoke_test: bool = False
     strict: bool = False
+    waive: tuple[str, ...] = ()
 
 
 @dataclass
@@ -54,6 +55,13 @@ class Subject:
     @property
     def exported(self) -> bool:
         return any(mark.owner == marks.EXPORT for mark in self.view.marked.values())
+
+    @property
+    def waivers(self) -> set[str]:
+        """The checks that may stay unmade. A URL on the command line asks for its check, whatever the stack waives."""
+        asked = {"store": self.options.query_url, "airm": self.options.airm_url}
+        of_stack = self.config.waive if self.config else ()
+        return {*self.options.waive, *(name for name in of_stack if not asked[name])}
 
     @cached_property
     def agent(self) -> Json | None:
