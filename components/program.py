@@ -13,6 +13,7 @@ from airm_connect.charts.staging import Staging
 from airm_connect.config import load
 from airm_connect.config.models import Site
 from airm_connect.errors import ConnectError
+from airm_connect.findings import journal
 from airm_connect.kube.api import Api
 from airm_connect.kube.manifests import Json
 from airm_connect.parts.registry import PARTS
@@ -46,7 +47,9 @@ async def _connect() -> Json:
     previous = await pulumi.StackReference("previous-run", stack_name()).outputs.future() or {}
 
     staging = Staging(Path.cwd(), pulumi.get_stack(), config)
-    plan = preflight.run(config, previous, staging, previewing=pulumi.runtime.is_dry_run())
+    previewing = pulumi.runtime.is_dry_run() and not journal.rehearsing()
+    plan = preflight.run(config, previous, staging, previewing=previewing)
+    journal.write(plan.findings)
     gate.report(plan.findings)
     if plan.stops:
         raise ConnectError("\n\n".join(["Preflight stopped the run, and nothing has changed.", *map(str, plan.stops)]))

@@ -1,13 +1,12 @@
 """`airm-connect fleet`."""
 
 import json
-import re
+import shlex
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import asdict
+from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 from rich import box
@@ -17,14 +16,16 @@ from rich.table import Table
 from rich.text import Text
 
 from airm_connect.cli import options
-from airm_connect.config import fields
+from airm_connect.config import fields, stackfile
 from airm_connect.errors import ConfigError, Problem
+from airm_connect.findings.consent import HARMS
+from airm_connect.findings.finding import Finding, few
 from airm_connect.kube import manifests
 from airm_connect.parts.kit.subject import Options
 from airm_connect.parts.registry import PARTS
 from airm_connect.project import git
 from airm_connect.project.fleet import export as exports
-from airm_connect.project.fleet import members, operations, rollout
+from airm_connect.project.fleet import members, operations, rollout, summary
 from airm_connect.project.fleet.rollout import Report
 from airm_connect.project.stacks import qualified
 
@@ -42,12 +43,27 @@ _COLOURS = {"done": "green", "failed": "bold red", "running": "yellow"}
 
 @app.command()
 def preview(
-    stacks: Selection = None, project: options.Project = Path(), parallel: Parallel = 4, as_json: options.Json = False
+    stacks: Selection = None,
+    project: options.Project = Path(),
+    accept: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="CODE",
+            autocompletion=lambda: list(HARMS),
+            help="Add each stack's tokens for the losses of this code to its `accept`. Repeatable.",
+        ),
+    ] = None,
+    parallel: Parallel = 4,
+    as_json: options.Json = False,
 ) -> None:
-    """Preview each stack."""
+    """Preview each stack, and show what preflight finds."""
+    codes = options.chosen("--accept", accept, HARMS)
     names = _selected(project, stacks)
     members.require_distinct(project, names, parallel)
-    _show(names, partial(rollout.run_all, operation=partial(operations.preview, project), parallel=parallel), as_json)
+    reports = [Report(name) for name in names]
+    with _progress(reports):
+        rollout.run_all(reports, partial(operations.preview, project, codes), parallel)
+    _finish(reports, partial(_accepting, project, stacks), as_json)
 
 
 @app.command()
@@ -67,28 +83,31 @@ def up(
     ] = 600,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
     strict: options.Strict = False,
+    waive: options.Waive = None,
     as_json: options.Json = False,
 ) -> None:
-    """Update the stacks: a canary, then batches, each of which must pass `verify` before the next starts."""
+    """Preview the stacks, then update a canary, then batches. Each must pass `verify` before the next starts."""
+    settings = Options(strict=strict, waive=options.waivers(waive))
     names = _selected(project, stacks)
     if canary and (no_canary or canary not in names):
         raise ConfigError([Problem("--canary", f"must be one of {', '.join(names)}, and does not go with --no-canary")])
     names.sort(key=lambda name: name != canary)
     members.require_distinct(project, names, parallel)
+    reports, accepting = [Report(name) for name in names], partial(_accepting, project, stacks)
+    with _progress(reports):
+        may_start = rollout.rehearse(reports, partial(operations.rehearse, project, settings), parallel)
+    if not may_start:
+        typer.echo("Nothing was applied to any stack, because not every stack passed its preview.", err=True)
+        _finish(reports, accepting, as_json)
+    Console(stderr=as_json).print(_table(reports))
+    _echo(summary.findings(reports, accepting), err=as_json)
     if not yes:
-        typer.confirm(f"Update {', '.join(names)}?", abort=True, err=True)
-    operation = partial(operations.up, project, wait, Options(strict=strict))
-    _show(
-        names,
-        partial(
-            rollout.roll_out,
-            operation=operation,
-            canaries=int(not no_canary),
-            parallel=parallel,
-            max_failures=max_failures,
-        ),
-        as_json,
-    )
+        typer.confirm(f"Update {few(names, 20)}?", abort=True, err=True)
+    shown = {finding for report in reports for finding in report.findings}
+    update = partial(operations.up, project, wait, settings)
+    with _progress(reports):
+        rollout.roll_out(reports, update, canaries=int(not no_canary), parallel=parallel, max_failures=max_failures)
+    _finish(reports, accepting, as_json, shown)
 
 
 @app.command()
@@ -97,21 +116,18 @@ def status(
     project: options.Project = Path(),
     verify: Annotated[bool, typer.Option("--verify", help="Also run `verify` on each cluster.")] = False,
     strict: options.Strict = False,
+    waive: options.Waive = None,
     parallel: Parallel = 4,
     as_json: options.Json = False,
 ) -> None:
     """Each stack's versions and last run, from its state."""
-    if strict and not verify:
-        raise ConfigError([Problem("--strict", "goes with --verify. Add that")])
-    _show(
-        _selected(project, stacks),
-        partial(
-            rollout.run_all,
-            operation=partial(operations.status, project, Options(strict=strict) if verify else None),
-            parallel=parallel,
-        ),
-        as_json,
-    )
+    if (strict or waive) and not verify:
+        raise ConfigError([Problem("--strict" if strict else "--waive", "goes with --verify. Add that")])
+    settings = Options(strict=strict, waive=options.waivers(waive)) if verify else None
+    reports = [Report(name) for name in _selected(project, stacks)]
+    with _progress(reports):
+        rollout.run_all(reports, partial(operations.status, project, settings), parallel)
+    _finish(reports, partial(_accepting, project, stacks), as_json)
 
 
 @app.command()
@@ -121,9 +137,14 @@ def matrix(
     since: Annotated[
         str | None, typer.Option(metavar="REF", help="Only the stacks touched since this git revision.")
     ] = None,
+    no_esc: Annotated[
+        bool, typer.Option("--no-esc", help="Leave out the stacks with an ESC environment, which need a login to read.")
+    ] = False,
 ) -> None:
     """Print the stacks as a JSON list, for a CI matrix."""
     names = members.select(project, stacks or [])
+    if no_esc:
+        names = [name for name in names if not stackfile.read(project, name).environments]
     typer.echo(
         json.dumps([qualified(project, name) for name in (git.touched(project, since, names) if since else names)])
     )
@@ -140,8 +161,8 @@ def export(
     namespace: str = "airm-connect",
 ) -> None:
     """Print a Stack object for each stack, for the Pulumi Kubernetes Operator."""
-    if re.match(r"https?://[^/]*@", repository):
-        raise ConfigError([Problem("--repository", "holds credentials. Remove them, and add gitAuth to the objects")])
+    if problems := list(exports.problems(repository, backend)):
+        raise ConfigError(problems)
     namespace = fields.checked("--namespace", fields.Namespace, namespace)
     source = partial(
         exports.stack_object, repository=repository, branch=branch, folder=folder, backend=backend, namespace=namespace
@@ -155,31 +176,50 @@ def _selected(project: Path, patterns: list[str] | None) -> list[str]:
     return names
 
 
-def _show(names: list[str], work: Callable[[list[Report]], None], as_json: bool) -> None:
-    reports = [Report(name) for name in names]
-    with Live(
-        get_renderable=partial(_progress, reports), console=Console(stderr=True), transient=True, refresh_per_second=2
-    ):
-        work(reports)
+def _accepting(project: Path, patterns: list[str] | None, code: str) -> str:
+    """Spell the command that accepts one code's losses, for the stacks that were shown and no others."""
+    selection = [f"--stack={pattern}" for pattern in patterns or ()]
+    return shlex.join(["airm-connect", "fleet", "preview", "--accept", code, *selection, *options.elsewhere(project)])
+
+
+def _finish(
+    reports: list[Report], accepting: Callable[[str], str], as_json: bool, shown: Collection[Finding] = ()
+) -> NoReturn:
     if as_json:
-        typer.echo(json.dumps({"stacks": list(map(asdict, reports))}, indent=2))
+        typer.echo(json.dumps({"stacks": [report.as_json() for report in reports]}, indent=2))
     else:
         Console().print(_table(reports), _versions(reports))
-        for report in (report for report in reports if report.error):
-            typer.echo(f"{report.stack}: {report.error}\n")
+        _echo([*summary.findings(reports, accepting, shown), *summary.errors(reports)])
+    if written := [report.stack for report in reports if report.accepted]:
+        _echo([f"Added tokens to `accept` in the files of {few(written, 10)}. Review and commit them."], err=as_json)
+    _echo(summary.waivers(reports, options.again_waiving), err=as_json)
     raise typer.Exit(any(report.state != "done" for report in reports))
 
 
-def _progress(reports: list[Report]) -> Text:
+def _echo(paragraphs: list[str], *, err: bool = False) -> None:
+    """Print without rich, which would wrap the commands."""
+    for paragraph in paragraphs:
+        typer.echo(f"{paragraph}\n", err=err)
+
+
+def _progress(reports: list[Report]) -> Live:
+    return Live(
+        get_renderable=partial(_counts, reports), console=Console(stderr=True), transient=True, refresh_per_second=2
+    )
+
+
+def _counts(reports: list[Report]) -> Text:
     counts = ", ".join(f"{count} {state}" for state, count in Counter(report.state for report in reports).items())
     return Text(f"{counts}. Now: {', '.join(report.stack for report in reports if report.state == 'running')}")
 
 
 def _table(reports: list[Report]) -> Table:
-    table = Table("Stack", "", "Cluster", "Changes", "Health", box=box.SIMPLE_HEAD)
+    table = Table("Stack", "", "Cluster", "Changes", "Findings", "Health", box=box.SIMPLE_HEAD)
     for report in reports:
         counts = ", ".join(f"{count} {kind}" for kind, count in (report.changes or {}).items())
-        cells = (report.cluster, "" if report.changes is None else counts or "none", report.health)
+        levels = Counter(finding.level for finding in report.findings)
+        found = ", ".join(f"{levels[level]} {level}" for level in ("stop", "warn") if level in levels)
+        cells = (report.cluster, "" if report.changes is None else counts or "none", found, report.health)
         table.add_row(Text(report.stack), Text(report.state, _COLOURS.get(report.state, "dim")), *map(Text, cells))
     return table
 

@@ -3,14 +3,18 @@
 import copy
 import json
 import re
+import shlex
 import uuid
 from pathlib import Path
 
 import pytest
 import yaml
 
-from tests.engine.harness import Project, run_job, workload
-from tests.support import PASSWORD, require_tools
+from airm_connect.findings.finding import Finding
+from airm_connect.kube.manifests import manifest
+from airm_connect.parts.registry import PARTS
+from tests.engine.harness import Project, crds_of, run_job, workload
+from tests.support import PASSWORD, found, require_tools
 
 
 @pytest.fixture
@@ -32,6 +36,7 @@ def fleet(request, new_sandbox, mirror, tmp_path):
                 clusterName=f"gpu-{member.stack}",
                 rabbitmqHost=f"127.0.0.1:{port}",
                 rabbitmqUsername=cluster_id,
+                waive=["store", "airm"],
             )
         a.env = a.env | {"KUBECONFIG": f"{tmp_path / 'a'}:{tmp_path / 'b'}"}
         b.env = a.env | {"KUBECONFIG": str(tmp_path / "b")}
@@ -47,6 +52,33 @@ def states(reports):
     return {name: report["state"] for name, report in reports.items()}
 
 
+def findings(report):
+    return [Finding(**finding) for finding in report["findings"]]
+
+
+def test_a_fleet_asks_for_consent_and_waivers_before_it_applies_anything(project, mirror):
+    project.only("kueue", "kuberay", "appwrapper", "kaiwo")
+    project.apply(*crds_of(mirror, PARTS["kueue"]))
+    project.apply(manifest("kueue.x-k8s.io/v1beta1", "ClusterQueue", "research", spec={}))
+    old = "pool-0123456789ab"
+    project.configure(accept=[old], metrics={"queryUrl": "http://127.0.0.1:1"})
+
+    refused = project.run(project.command, "fleet", "up", "--yes", status=1).stdout
+    assert all(text in refused for text in ("ClusterQueue research", "fleet up --yes --waive store,airm"))
+    [accepting] = re.findall(r"(?m)^airm-connect (fleet preview --accept .*)", refused)
+    [report] = command(project, *shlex.split(accepting)[1:]).values()
+    [accepted] = found(findings(report), "warn", "queue", "ClusterQueue research")
+    assert yaml.safe_load(project.stack_file.read_text())["config"]["airm-connect:accept"] == f"{old},{accepted.token}"
+
+    [report] = command(project, "up", "--yes", "--waive=airm", status=1).values()
+    assert (report["missing_waivers"], report["changes"]["create"] > 0) == (["store"], True)
+    assert project.releases() == {}
+
+    project.env |= project.kubeconfig_with("down", server="https://127.0.0.1:1")
+    [report] = command(project, "preview", status=1).values()
+    assert found(findings(report), "stop", "cluster-unreadable")
+
+
 def test_a_fleet(fleet):
     a, b = fleet
     own = b.stack_file.read_text()
@@ -56,12 +88,13 @@ def test_a_fleet(fleet):
     assert all(f"a and b: have the same {what}" in refusal for what in ("clusterName", "cluster id", "cluster."))
     b.stack_file.write_text(own)
 
-    # A broken canary leaves the other untouched.
+    # A stack that would stop leaves even the canary untouched.
     a.apply(workload("old-operator", "docker.io/rocm/gpu-operator:v1.2.0"))
-    reports = command(a, "up", "--yes", status=1)
+    reports = command(a, "up", "--yes", "--canary=b", status=1)
     assert states(reports) == {"a": "failed", "b": "skipped"}
-    assert "1.3.0 or later" in reports["a"]["error"]
+    assert found(findings(reports["a"]), "stop", "unusable", "1.3.0")
     assert b.get("configmap", "airm-connect", "-n", "kube-system") is None
+    a.up(status=None)
     assert {name: report["health"] for name, report in command(a, "status", status=1).items()} == {
         "a": "last update failed",
         "b": "never run",
@@ -71,8 +104,8 @@ def test_a_fleet(fleet):
     a.kubectl("delete", "deployment", "old-operator")
     reports = command(a, "up", "--yes", "--no-canary")
     assert [(each["health"], each["cluster"], each["versions"]["agent"]) for each in reports.values()] == [
-        ("connected", "gpu-a", "2.0.0"),
-        ("connected", "gpu-b", "2.0.0"),
+        ("unconfirmed", "gpu-a", "2.0.0"),
+        ("unconfirmed", "gpu-b", "2.0.0"),
     ]
     assert len(a.releases()) == len(b.releases()) == 9
     assert [each["changes"] for each in command(a, "preview").values()] == [{}, {}]
@@ -80,7 +113,10 @@ def test_a_fleet(fleet):
     # `up` succeeds here, so it is `verify` that holds the next batch back; and the nightly workflow fails too.
     nightly = {"PULUMI_STACK": "a", "KUBECONFIG_CONTENT": Path(a.env["KUBECONFIG"].split(":")[0]).read_text()}
     assert run_job(a, "drift.yml", "stacks", {}) == 'stacks=["a", "b"]\n'
+    waiving = a.stack_file.read_text()
+    a.configure(waive=[])
     run_job(a, "drift.yml", "drift", nightly)
+    a.stack_file.write_text(waiving)
     a.kubectl(
         "set", "image", "deployment/kuberay-operator", "*=quay.io/kuberay/operator:v1.4.3", "-n", "kuberay-system"
     )

@@ -20,6 +20,8 @@ def test_the_version_is_the_packages():
         ("in", ["init"]),
         ("verify --stack e", ["eu-1", "eu-2"]),
         ("fleet up -s u", ["us"]),
+        ("verify --waive s", ["store"]),
+        ("fleet preview --accept q", ["queue"]),
         ("render -C other -s ", ["theirs"]),
         ("init --context ", ["a", "b"]),
     ],
@@ -40,9 +42,18 @@ def test_the_shell_completes_commands_stacks_and_contexts(tmp_path, monkeypatch,
     assert CliRunner().invoke(app, env=shell, prog_name="airm-connect").output.split() == offered
 
 
-def test_a_strict_status_that_would_check_nothing_is_refused():
-    with pytest.raises(ConfigError, match="--strict: goes with --verify"):
-        CliRunner().invoke(app, ["fleet", "status", "--strict"], catch_exceptions=False)
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("status --strict", "--strict: .*--verify"),
+        ("status --waive store", "--waive: .*--verify"),
+        ("up --waive everything", "--waive: .*store, airm"),
+        ("preview --accept queue-0123456789ab", "--accept: .*queue, overwrite"),
+    ],
+)
+def test_a_fleet_option_that_would_do_nothing_is_refused(arguments, message):
+    with pytest.raises(ConfigError, match=message):
+        CliRunner().invoke(app, ["fleet", *arguments.split()], catch_exceptions=False)
 
 
 def test_the_readmes_graph_is_current():

@@ -2,12 +2,46 @@
 
 import hashlib
 import re
+from collections.abc import Collection, Iterator
+from urllib.parse import unquote
 
+from airm_connect.errors import Problem
 from airm_connect.kube.manifests import Json, manifest, present
 
 _HELM_IMAGE = "docker.io/alpine/helm:3.19.0"
 SECRET = "airm-connect"
 """Its keys become the workspace's variables, and its key `kubeconfig` the file that $KUBECONFIG names."""
+
+# A user's name, where that is no credential: over HTTP it can be a token.
+_USER = re.compile(r"^(ssh|postgres|postgresql)://[\w.-]+@|^[\w.-]+@(?=[\w.-]+:)")
+# Any other parameter may be a credential. A list of the suspicious ones would always miss one.
+_BACKEND_PARAMETERS = (
+    *("awssdk", "disableSSL", "disable_https", "endpoint", "profile", "region", "s3ForcePathStyle", "use_path_style"),
+    *("domain", "prefix", "protocol", "sslmode", "storage_account", "table"),
+)
+
+
+def problems(repository: str, backend: str | None) -> Iterator[Problem]:
+    """Refuse what may be a credential, without quoting it: Stack objects are printed, and anyone may list them."""
+    if _may_hold_credential(repository, ()):
+        message = "has a login or a query, which may be a credential. Remove that, and add gitAuth to the objects"
+        yield Problem("--repository", message)
+    if backend and _may_hold_credential(backend, _BACKEND_PARAMETERS):
+        yield Problem(
+            "--backend",
+            "has a login or a parameter that may be a credential. Leave --backend out, and put the URL in the key "
+            f"PULUMI_BACKEND_URL of the Secret {SECRET}, in the namespace of the objects",
+        )
+
+
+def _may_hold_credential(url: str, harmless: Collection[str]) -> bool:
+    """Go by the text and not by a parser, which misreads a password that has a / or a # in it."""
+    address, _, query = _USER.sub("", url).partition("?")
+    for parameter in filter(None, query.split("&")):
+        name, _, value = parameter.partition("=")
+        if name not in harmless or re.search(r"[@=?#]", unquote(value)):
+            return True
+    return bool(re.search(r"[@=#]", unquote(address)))
 
 
 def stack_object(stack: str, *, repository: str, branch: str, folder: str, backend: str | None, namespace: str) -> Json:

@@ -1,28 +1,55 @@
 """What a fleet does to each stack, through Pulumi's Automation API."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from pulumi import automation
 
 from airm_connect.charts import staging
+from airm_connect.config import stackfile
 from airm_connect.errors import ConnectError
+from airm_connect.findings import journal
+from airm_connect.findings.catalogue import KINDS
 from airm_connect.kube import versions
 from airm_connect.kube.manifests import Json, digest
 from airm_connect.parts.kit.record import Record
 from airm_connect.parts.kit.subject import Options
 from airm_connect.parts.registry import PARTS
+from airm_connect.preflight.run import UNREADABLE
 from airm_connect.project import live, stacks
 from airm_connect.project.fleet.rollout import Report
 from airm_connect.verify import checklist, reports
 
 
 @contextmanager
-def _stack(project: Path, name: str) -> Iterator[automation.Stack]:
+def _program(project: Path, report: Report, *, rehearsal: bool = False) -> Iterator[automation.Stack]:
+    """Give the stack for one run of its program, and keep that run's findings even if it fails."""
+    with TemporaryDirectory() as folder:
+        file = Path(folder) / "findings.json"
+        variables = {journal.FILE_VARIABLE: str(file), journal.REHEARSAL_VARIABLE: "1" if rehearsal else ""}
+        try:
+            with _stack(project, report.stack, variables) as stack:
+                yield stack
+        finally:
+            found = journal.read(file) if file.exists() else []
+            report.findings = [finding for finding in found if finding.level != "ok"]
+        if not file.exists():
+            raise ConnectError(
+                "The program reported no findings, so nothing shows that the change is safe. `fleet` needs a "
+                "__main__.py that runs airm_connect.components.program.main, and this release of airm-connect in "
+                "the project's venv: name it in requirements.txt, and run `pulumi install`."
+            )
+
+
+@contextmanager
+def _stack(project: Path, name: str, variables: Mapping[str, str]) -> Iterator[automation.Stack]:
     try:
-        yield automation.Stack.select(stacks.qualified(project, name), _Workspace(work_dir=str(project)))
+        workspace = _Workspace(work_dir=str(project), env_vars=variables)
+        yield automation.Stack.select(stacks.qualified(project, name), workspace)
     except automation.ConcurrentUpdateError:
         raise ConnectError(
             f"Another run holds this stack. If none does, run `pulumi cancel -s {stacks.qualified(project, name)}`."
@@ -40,14 +67,62 @@ class _Workspace(automation.LocalWorkspace):
         """Each command names its stack. Selecting would also change which one the user's next `pulumi up` hits."""
 
 
-def preview(project: Path, report: Report) -> None:
+def preview(project: Path, accept: Collection[str], report: Report) -> None:
+    """Preview the stack. Where it stops for losses whose codes are in `accept`, accept those and preview again."""
     _describe(report, stacks.outputs(project, report.stack))
-    with _stack(project, report.stack) as stack:
-        report.changes = _changed(stack.preview(color="never").change_summary)
+    try:
+        _preview(project, report)
+    except ConnectError:
+        if not (tokens := {stop.token for stop in report.stops if stop.token and stop.code in accept}):
+            raise
+        _accept(project, report.stack, tokens)
+        report.accepted = sorted(tokens)
+        _preview(project, report)
+
+
+def rehearse(project: Path, options: Options, report: Report) -> None:
+    """Find what would stop the stack's `up`, and the waivers that the `verify` after it would lack."""
+    _describe(report, stacks.outputs(project, report.stack))
+    try:
+        _preview(project, report, rehearsal=True)
+    except ConnectError:
+        if not (report.stops and all(stop.token for stop in report.stops)):
+            raise
+        # The stack only lacks consent, so one run can name all that is missing.
+        report.missing_waivers = _waivers_needed(project, report.stack, options)
+        raise
+    report.missing_waivers = _waivers_needed(project, report.stack, options)
+    if report.missing_waivers:
+        raise ConnectError(f"After `up`, `verify` could not check: {', '.join(report.missing_waivers)}.")
+
+
+def _waivers_needed(project: Path, stack: str, options: Options) -> list[str]:
+    return checklist.waivers_needed_after_up(live.reader(project, stack, options)())
+
+
+def _preview(project: Path, report: Report, *, rehearsal: bool = False) -> None:
+    with _program(project, report, rehearsal=rehearsal) as stack:
+        changes = _changed(stack.preview(color="never").change_summary)
+    # Pulumi's own preview goes on without the cluster, but then it has checked nothing.
+    report.findings = [
+        replace(finding, level="stop", fix=KINDS[UNREADABLE].fix) if finding.code == UNREADABLE else finding
+        for finding in report.findings
+    ]
+    if report.stops:
+        raise ConnectError("\n".join(map(str, report.stops)))
+    report.changes = changes
+
+
+def _accept(project: Path, stack: str, tokens: Collection[str]) -> None:
+    """Add to the tokens in force, a profile's included, since the stack's own list replaces that of a profile."""
+    every = dict.fromkeys([*stacks.config(project, stack).accept, *sorted(tokens)])
+    key, name = f"{stackfile.NAMESPACE}:accept", stacks.qualified(project, stack)
+    stacks.pulumi(project, "config", "set", "--plaintext", key, ",".join(every), "--stack", name)
 
 
 def up(project: Path, wait: int, options: Options, report: Report) -> None:
-    with _stack(project, report.stack) as stack:
+    report.changes = None  # Those of the preview may not all be made.
+    with _program(project, report) as stack:
         result = stack.up(color="never", show_secrets=False)
     report.changes = _changed(result.summary.resource_changes or {})
     _describe(report, {name: output.value for name, output in result.outputs.items() if not output.secret})
@@ -56,12 +131,12 @@ def up(project: Path, wait: int, options: Options, report: Report) -> None:
 
 def status(project: Path, verify: Options | None, report: Report) -> None:
     last = stacks.last_operation(project, report.stack)
-    _describe(report, outputs := _outputs_after(project, report.stack, last))
+    _describe(report, _outputs_after(project, report.stack, last))
     report.health = f"last {last['kind']} {last['result']}" if last else "never run"
     if last and last["result"] == "failed":
         name = stacks.qualified(project, report.stack)
         raise ConnectError(f"Its last {last['kind']} failed. Run `pulumi up -s {name}` to see why.")
-    if verify and outputs:
+    if verify:
         _verify(project, 0, verify, report)
 
 
@@ -81,11 +156,9 @@ def _outputs_after(project: Path, stack: str, last: Json | None) -> Json:
 def _verify(project: Path, wait: int, options: Options, report: Report) -> None:
     *_, last = checklist.attempts(live.reader(project, report.stack, options), wait)
     report.health = checklist.verdict(last.rows)
-    if failing := checklist.failing(last.rows, options):
-        lines = (
-            f"{row.name}: {reports.line(each)}" for row in failing for each in row.findings if each.level == row.level
-        )
-        raise ConnectError("\n".join(lines))
+    report.missing_waivers = checklist.missing_waivers(last.rows)
+    if failures := checklist.failures(last.rows, options):
+        raise ConnectError("\n".join(f"{failure.subject}: {reports.line(failure)}" for failure in failures))
 
 
 def _describe(report: Report, outputs: Json) -> None:

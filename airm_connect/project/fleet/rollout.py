@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Literal
 
 from airm_connect.errors import ConnectError
+from airm_connect.findings.finding import Finding
+from airm_connect.kube.manifests import Json
 
 
 @dataclass
@@ -21,6 +23,18 @@ class Report:
     changes: dict[str, int] | None = None
     health: str = ""
     error: str = ""
+    findings: list[Finding] = field(default_factory=list)
+    """Preflight's stops, warnings and unmade checks, from the stack's latest preview or update."""
+    accepted: list[str] = field(default_factory=list)
+    """The tokens that this run has added to the stack's `accept`."""
+    missing_waivers: list[str] = field(default_factory=list)
+
+    @property
+    def stops(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.level == "stop"]
+
+    def as_json(self) -> Json:
+        return asdict(self) | {"findings": [finding.as_json() for finding in self.findings]}
 
 
 Operation = Callable[[Report], None]
@@ -43,6 +57,16 @@ def run_all(reports: Sequence[Report], operation: Operation, parallel: int) -> N
             list(pool.map(attempt, reports))
         finally:
             pool.shutdown(cancel_futures=True)  # After Ctrl-C, start no more.
+
+
+def rehearse(reports: Sequence[Report], operation: Operation, parallel: int) -> bool:
+    """Run the operation on every stack, and tell whether the rollout may start. One failure holds all of them back."""
+    run_all(reports, operation, parallel)
+    passed = [report for report in reports if report.state == "done"]
+    may_start = len(passed) == len(reports)
+    for report in passed:
+        report.state = "waiting" if may_start else "skipped"
+    return may_start
 
 
 def roll_out(
