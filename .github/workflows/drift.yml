@@ -29,6 +29,7 @@ jobs:
     if: needs.stacks.outputs.all != '[]'
     runs-on: ubuntu-latest
     timeout-minutes: 20
+    environment: airm-drift  # It holds the secrets, for the default branch alone. See docs/ci.md.
     strategy:
       fail-fast: false
       matrix:
@@ -48,5 +49,6 @@ jobs:
         run: |
           (umask 077 && printenv KUBECONFIG_CONTENT >"$KUBECONFIG")
           # What is in the cluster but not as installed; then what is merged but not applied.
-          venv/bin/airm-connect verify --fail-on-drift
+          # A runner need not reach the store or AIRM. Where it does, a fault there still fails the job.
+          venv/bin/airm-connect verify --fail-on-drift --waive store,airm --wait 90
           pulumi preview --stack "$PULUMI_STACK" --expect-no-changes --non-interactive

@@ -1,4 +1,4 @@
-# Reviews each stack that a pull request touches. docs/ci.md lists the variables and secrets to set.
+# Reviews each stack that a pull request touches. docs/ci.md lists the environments and secrets to set.
 name: Preview
 
 on: pull_request
@@ -28,11 +28,41 @@ jobs:
           stacks=$(venv/bin/airm-connect fleet matrix --since "$BASE")
           echo "stacks=$stacks" >>"$GITHUB_OUTPUT"
 
-  review:
+  # For everyone, without approval. So this job gets no secret, and no token that can write.
+  validate:
     needs: stacks
     if: needs.stacks.outputs.touched != '[]'
     runs-on: ubuntu-latest
     timeout-minutes: 20
+    strategy:
+      fail-fast: false
+      matrix:
+        stack: ${{ fromJSON(needs.stacks.outputs.touched) }}
+    env:
+      PULUMI_STACK: ${{ matrix.stack }}
+    steps:
+      - uses: actions/checkout@v5
+        with: {fetch-depth: 0, persist-credentials: false}
+      - uses: ./.github/actions/set-up
+      - name: Validate the config, and show the objects that change
+        run: |
+          echo "## Stack $PULUMI_STACK" >summary.md
+          readable=$(venv/bin/airm-connect fleet matrix --stack "$PULUMI_STACK" --no-esc)
+          if [ "$readable" = "[]" ]; then
+            echo "Not validated: only an approved run can read this stack's ESC environment." >>summary.md
+          else
+            venv/bin/airm-connect render --diff "$BASE" --markdown >>summary.md
+          fi
+          head -c 1000000 summary.md >>"$GITHUB_STEP_SUMMARY"
+
+  # This job runs the pull request's code with the secrets, so it waits for a reviewer of the environment that holds
+  # them. GitHub gives a fork no secrets, even then.
+  review:
+    needs: stacks
+    if: needs.stacks.outputs.touched != '[]' && !github.event.pull_request.head.repo.fork
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
+    environment: airm-preview
     permissions:
       contents: read
       pull-requests: write
@@ -74,8 +104,7 @@ jobs:
         if: ${{ !cancelled() }}
         env:
           GH_TOKEN: ${{ github.token }}
-          # A fork's token may not comment.
-          PULL_REQUEST: ${{ !github.event.pull_request.head.repo.fork && github.event.pull_request.html_url || '' }}
+          PULL_REQUEST: ${{ github.event.pull_request.html_url }}
         run: |
           head -c 1000000 summary.md >>"$GITHUB_STEP_SUMMARY"
           if [ -n "$PULL_REQUEST" ]; then

@@ -3,8 +3,9 @@ description: Installs Pulumi, Helm and the project's Python environment.
 runs:
   using: composite
   steps:
+    # No cache: a run that nobody approved could fill it for a later one that has the secrets.
     - uses: actions/setup-python@v6
-      with: {python-version: "3.11", cache: pip}
+      with: {python-version: "3.11"}
     - uses: azure/setup-helm@v5
       with: {version: v3.19.0}
     - uses: pulumi/actions@v7
