@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from airm_connect.config import schema
+from airm_connect.config import scalars, schema
 from airm_connect.config.fields import MAX_DEPTH, Encrypted, shallow
 from airm_connect.config.models import StackConfig
 from airm_connect.errors import ConfigError, Problem
@@ -17,15 +17,6 @@ from airm_connect.kube.manifests import Json, secrets_in
 NAMESPACE = "airm-connect"
 MAX_BYTES = 1_000_000
 
-# What Pulumi's YAML reader takes for a number or a date.
-_NUMBER = re.compile(r"[-+]?((\d[\d_]*(\.[\d_]*)?|\.\d+)([eE][-+]?\d+)?|0[xX][\da-fA-F_]+|0[oObB][\d_]+)")
-_DATE = re.compile(r"\d{4}-\d\d?-\d\d?([Tt ].*)?")
-_UNCHANGED_NUMBER = re.compile(r"0|-?[1-9]\d{0,14}|-?(0|[1-9]\d{0,6})\.\d{0,7}[1-9]")
-_WORDS = {
-    spell(word): value
-    for word, value in {"true": True, "false": False, "null": None, "~": None, "": None}.items()
-    for spell in (str.lower, str.title, str.upper)
-}
 _TOP_NAMES = {key.lower() for key in schema.keys(StackConfig)}
 _EVERY_NAME = {name.lower() for path, _ in schema.leaves(StackConfig) for name in re.findall(r"\w+", path)}
 # Web pages and chat programs put these in place of spaces, and YAML takes them for letters.
@@ -44,11 +35,16 @@ class StackFile:
     """Pulumi ESC's, which may set keys that are not here."""
 
 
+def project_file(project: Path) -> Path:
+    spellings = (project / "Pulumi.yaml", project / "Pulumi.yml")
+    return next(filter(Path.is_file, spellings), spellings[0])
+
+
 def path_of(project: Path, stack: str) -> Path:
-    settings = _Reader(project / "Pulumi.yaml").document
-    name = f"Pulumi.{stack.rpartition('/')[2]}"
-    folder = project / str(settings.get("stackConfigDir") or "")
-    return next(folder.glob(f"{name}.yml"), folder / f"{name}.yaml")
+    """Pulumi looks only for a stack file that ends as the project's file does."""
+    settings = _Reader(project_file(project), is_project=True)
+    folder = project / str(settings.document.get("stackConfigDir") or "")
+    return folder / f"Pulumi.{stack.rpartition('/')[2]}{settings.path.suffix}"
 
 
 def names(project: Path) -> list[str]:
@@ -58,7 +54,10 @@ def names(project: Path) -> list[str]:
 
 def read(project: Path, stack: str) -> StackFile:
     """Secrets come back as `Encrypted`. A file that does not exist holds no config."""
-    common, own = _Reader(project / "Pulumi.yaml"), _Reader(path_of(project, stack))
+    common, own = _Reader(project_file(project), is_project=True), _Reader(path_of(project, stack))
+    if (twin := own.path.with_suffix(".yml" if own.path.suffix == ".yaml" else ".yaml")).is_file():
+        message = f"is ignored by Pulumi, since the project's file is {common.path.name}. Move it to {own.path.name}"
+        raise ConfigError([Problem(twin.name, message)])
     namespace = common.document.get("name", NAMESPACE)
     declared, values = _declared(common), own.config(namespace, _EVERY_NAME)
     if f"{NAMESPACE}:profiles" in values:
@@ -77,7 +76,7 @@ def _environments(stack: "_Reader") -> tuple[str, ...]:
 
 def shared(project: Path) -> Json:
     """The config that Pulumi.yaml gives every stack."""
-    return _declared(_Reader(project / "Pulumi.yaml"))
+    return _declared(_Reader(project_file(project), is_project=True))
 
 
 def _declared(project: "_Reader") -> Json:
@@ -95,14 +94,17 @@ _DECLARATION = {"value", "default", "type", "items", "description", "secret"}
 
 
 def _declared_value(entry: object) -> object:
-    return entry.get("value", entry.get("default")) if isinstance(entry, dict) else entry
+    if not isinstance(entry, dict):
+        return entry
+    return entry.get("default") if entry.get("value") is None else entry["value"]
 
 
 class _Reader:
     """Builds data from YAML events, so that size and depth are refused before anything expands."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, is_project: bool = False) -> None:
         self.path = path
+        self._is_project = is_project
         self.problems: list[Problem] = []
         self._anchors: dict[str | None, tuple[Any, int]] = {}
         self._anchored: set[tuple[str, ...]] = set()
@@ -118,9 +120,15 @@ class _Reader:
                 raise self.refusal(f"has `{key}:`, which Pulumi ignores. Write it as `config:`")
             if key.lower().startswith((f"{NAMESPACE}:", "kubernetes:")) or self._is_stray(key, our_names):
                 raise self.refusal(f"{key} is outside `config:`, where Pulumi ignores it. Indent it")
-        if twice := [key for key in entries if f"{namespace}:{key}" in entries]:
-            raise self.refusal(f"sets {twice[0]} twice, with and without `{namespace}:`. Keep one")
-        return {key if ":" in key else f"{namespace}:{key}": value for key, value in entries.items()}
+        config: Json = {}
+        for key, value in entries.items():
+            # Pulumi still takes its old form, namespace:config:name.
+            full_key = key.replace(":config:", ":") if ":" in key else f"{namespace}:{key}"
+            if full_key in config:
+                name = full_key.removeprefix(f"{namespace}:")
+                raise self.refusal(f"sets {name} twice, with and without `{namespace}:`. Keep one")
+            config[full_key] = value
+        return config
 
     def _is_stray(self, key: str, our_names: Collection[str]) -> bool:
         """An anchor may be kept under any name, for the config to refer to."""
@@ -148,9 +156,25 @@ class _Reader:
         if len(documents) > 1 or not all(isinstance(document, dict) for document in documents):
             raise self.refusal("must be one YAML document, with its settings under `config:`")
         try:
-            return dict(shallow(documents[0])) if documents else {}
+            return dict(self._as_typed(shallow(documents[0]), ())) if documents else {}
         except ValueError as error:
             raise self.refusal(f"with its aliases expanded, {error}") from None
+
+    def _as_typed(self, value: Any, path: tuple[str, ...]) -> Any:
+        """Note each place under `config` that holds what Pulumi would change, now that aliases are expanded."""
+        if isinstance(value, scalars.Changed):
+            if path[:1] == ("config",):
+                self.problems.append(Problem(".".join(path[1:]).removeprefix(f"{NAMESPACE}:"), value.problem))
+            return value.typed
+        if isinstance(value, list):
+            return [self._as_typed(item, (*path, str(index))) for index, item in enumerate(value)]
+        if not isinstance(value, dict):
+            return value
+        mapping = {}
+        for key, item in value.items():
+            name = self._as_typed(key, (*path, key.typed)) if isinstance(key, scalars.Changed) else key
+            mapping[name] = self._as_typed(item, (*path, name))
+        return mapping
 
     def _node(self, event: Any, path: tuple[str, ...]) -> Any:
         if len(path) > MAX_DEPTH:
@@ -165,7 +189,8 @@ class _Reader:
             return value
         if isinstance(event, yaml.ScalarEvent):
             self._grow(len(event.value))
-            value = self._scalar(event, path)
+            self._refuse_odd_space(event, rf"^[\w:./-]+:{_ODD_SPACE}|^{_ODD_SPACE}*-{_ODD_SPACE}")
+            value = scalars.value_of(event, self._where(event))
         elif isinstance(event, yaml.SequenceStartEvent):
             value = [self._node(item, (*path, str(index))) for index, item in enumerate(self._children())]
         else:
@@ -186,7 +211,7 @@ class _Reader:
             raise self.refusal("has YAML aliases that expand to over 1 MB. Remove the nested aliases")
 
     def _mapping(self, path: tuple[str, ...], *, braces: bool) -> Json | Encrypted:
-        mapping: Json = {}
+        mapping: dict[Any, Any] = {}
         for key in self._children():
             if not isinstance(key, yaml.ScalarEvent):
                 raise self.refusal(f"line {_line(key)} has a key that is not text. Quote it")
@@ -194,13 +219,11 @@ class _Reader:
                 raise self.refusal(f"sets {key.value} a second time at line {_line(key)}. Keep one")
             self._refuse_odd_space(key, _ODD_SPACE)
             self._grow(len(key.value))
-            mapping[key.value] = self._node(next(self._events), (*path, key.value))
-            if (
-                braces
-                and mapping[key.value] is None
-                and not key.style
-                and ":" in key.value.removeprefix(f"{NAMESPACE}:")
-            ):
+            name = scalars.key_of(key, self._where(key), only_text=self._is_project)
+            mapping[name] = self._node(start := next(self._events), (*path, key.value))
+            if name == "<<" and isinstance(start, yaml.AliasEvent) and isinstance(mapping[name], list):
+                raise self.refusal(f"line {_line(key)} merges an alias of a list. Write `<<: [*first, *second]`")
+            if braces and mapping[name] is None and not key.style and ":" in key.value.removeprefix(f"{NAMESPACE}:"):
                 raise self.refusal(f"line {_line(key)} has a colon with no space after it, inside braces. Add one")
         if list(mapping) == ["secure"] and isinstance(mapping["secure"], str):
             return Encrypted()
@@ -215,25 +238,8 @@ class _Reader:
         if not event.style and re.search(pattern, event.value):
             raise self.refusal(f"line {_line(event)} has a no-break space. Replace each with an ordinary one")
 
-    def _scalar(self, event: yaml.ScalarEvent, path: tuple[str, ...]) -> object:
-        typed = event.value
-        if event.style or event.tag:
-            return typed
-        self._refuse_odd_space(event, rf"^[\w:./-]+:{_ODD_SPACE}|^{_ODD_SPACE}*-{_ODD_SPACE}")
-        if typed in _WORDS:
-            return _WORDS[typed]
-        if _UNCHANGED_NUMBER.fullmatch(typed):
-            return float(typed) if "." in typed else int(typed)
-        # Pulumi changes these for the program, and in the file at the next `pulumi config set`.
-        if path[:1] == ("config",) and (_NUMBER.fullmatch(typed) or _DATE.fullmatch(typed)):
-            self.problems.append(
-                Problem(
-                    ".".join(path[1:]).removeprefix(f"{NAMESPACE}:"),
-                    f"YAML reads line {_line(event)} of {self.path.name} as a number or a date, and changes "
-                    "it (0123 becomes 83, 1.10 becomes 1.1). Put the value in quotes",
-                )
-            )
-        return typed
+    def _where(self, event: yaml.Event) -> str:
+        return f"line {_line(event)} of {self.path.name}"
 
 
 def _line(event: Any) -> int:
