@@ -1,0 +1,87 @@
+"""Text where a chart has a switch. Pulumi reads `Off` and `no` as text, and to a template any text is true."""
+
+from __future__ import annotations
+
+import re
+import tarfile
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from airm_connect.charts import helm
+from airm_connect.errors import ConfigError, ConnectError, Problem
+from airm_connect.kube import manifests
+from airm_connect.kube.manifests import Json, dig, from_leaves, merge
+
+if TYPE_CHECKING:
+    from airm_connect.parts.kit.install import Install
+
+_OFF = ("false", "no", "n", "off")
+_ON = ("true", "yes", "y", "on")
+_VALUES_FILE = re.compile(r"[^/]+((?:/charts/[^/]+)*)/values\.yaml")
+
+_Path = tuple[Any, ...]
+
+
+def require_booleans(chart: Path, install: Install) -> None:
+    """Refuse, and not convert: a part reads its values too, before it has a chart to ask."""
+    texts = dict(_texts(install.settings.values, ()))
+    if not texts or chart.suffix == ".yaml":
+        return
+    defaults, problems = merge(_defaults(chart), install.our_values), []
+    for path, text in texts.items():
+        word, default = text.strip().lower(), dig(defaults, *path)
+        if isinstance(default, bool):
+            is_switch = word in (*_OFF, *_ON) or _acts_as_true(chart, install, path)
+        else:
+            is_switch = default is None and word in _OFF and _acts_as_true(chart, install, path)
+        if is_switch:
+            key = ".".join(map(str, ("components", install.part.key, "values", *path)))
+            message = "is text where the chart has a switch, and any text would turn that on. Write true or false"
+            problems.append(Problem(key, f"{message}, in lower case and without quotes"))
+    if problems:
+        raise ConfigError(problems)
+
+
+def _texts(value: object, path: _Path) -> Iterator[tuple[_Path, str]]:
+    if isinstance(value, str) and value:
+        yield path, value
+    elif isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _texts(item, (*path, key))
+
+
+def _defaults(chart: Path) -> Json:
+    """Read the chart's values, over those of its subcharts."""
+    by_subchart: dict[tuple[str, ...], Json] = {}
+    with tarfile.open(chart) as archive:
+        for member in archive:
+            if (match := _VALUES_FILE.fullmatch(member.name)) and (file := archive.extractfile(member)):
+                by_subchart[tuple(match[1].split("/charts/")[1:])] = next(iter(manifests.parse(file.read())), {})
+    defaults: Json = {}
+    for path in sorted(by_subchart, key=len, reverse=True):
+        defaults = merge(defaults, from_leaves([(path, by_subchart[path])]) if path else by_subchart[path])
+    return defaults
+
+
+def _acts_as_true(chart: Path, install: Install, path: _Path) -> bool:
+    """Ask the templates, which also read values that the chart does not declare."""
+
+    def render(values: Json) -> str:
+        changed = replace(install, settings=install.settings.model_copy(update={"values": values}))
+        return helm.render(chart, install.part.name, install.namespace, changed.values)
+
+    values = install.settings.values
+    with suppress(ConnectError):  # Either the chart wants text there, or it refuses the text by itself.
+        return render(values) == render(_with(values, path, True)) != render(_with(values, path, False))
+    return False
+
+
+def _with(data: Any, path: _Path, value: bool) -> Any:
+    if not path:
+        return value
+    copied = data.copy()
+    copied[path[0]] = _with(data[path[0]], path[1:], value)
+    return copied

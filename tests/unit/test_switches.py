@@ -1,0 +1,58 @@
+"""Words such as `Off` in Helm values, against a chart that Helm renders."""
+
+import pytest
+
+from airm_connect.charts import archives, switches
+from airm_connect.errors import ConfigError
+from tests.support import install, require_tools
+
+TEMPLATE = b"""\
+kind: ConfigMap
+metadata: {name: a}
+data:
+  confined: {{ if .Values.singleNamespaceInstall }}a{{ else }}b{{ end }}
+  undeclared: {{ if .Values.undeclared }}a{{ else }}b{{ end }}
+  unset: {{ if .Values.unset }}a{{ else }}b{{ end }}
+  ports: "{{ range .Values.ports }}{{ if .open }}a{{ end }}{{ end }}"
+  log: {{ .Values.log | quote }}
+  env: {{ .Values.env | toJson | quote }}
+  label: "{{ with .Values.label }}{{ . }}{{ end }}"
+  existingSecret: {{ .Values.existingSecret | quote }}
+"""
+FILES = {
+    "values.yaml": b"{singleNamespaceInstall: false, log: info, unset: null, existingSecret: false, sub: {mode: a}}",
+    "templates/a.yaml": TEMPLATE,
+    "charts/sub/Chart.yaml": b"{apiVersion: v2, name: sub, version: 1.0.0}",
+    "charts/sub/values.yaml": b"{debug: false, mode: false}",
+}
+
+
+@pytest.fixture
+def refused(request, tmp_path):
+    require_tools(request, "helm")
+    chart = tmp_path / "chart.tgz"
+    chart.write_bytes(archives.pack("chart", "1.0.0", "", FILES))
+
+    def refused(**values):
+        try:
+            switches.require_booleans(chart, install("kuberay", components={"kuberay": {"values": values}}))
+        except ConfigError as error:
+            return {problem.key.removeprefix("components.kuberay.values.") for problem in error.problems}
+        return set()
+
+    return refused
+
+
+@pytest.mark.parametrize("word", ["Off", "no", "N", "oFF", "false", "FALSE", " no", "yes", "On", "true", "disabled"])
+def test_text_is_refused_where_the_default_is_a_boolean(refused, word):
+    assert refused(singleNamespaceInstall=word) == {"singleNamespaceInstall"}
+
+
+def test_a_switch_is_found_in_a_subchart_in_a_list_and_without_a_default(refused):
+    found = refused(sub={"debug": "off"}, undeclared="No", unset="false", ports=[{"open": False}, {"open": "off"}])
+    assert found == {"sub.debug", "undeclared", "unset", "ports.1.open"}
+
+
+def test_a_word_that_is_text_to_the_chart_stays(refused):
+    text = {"log": "off", "env": [{"name": "A", "value": "false"}], "label": "no", "sub": {"mode": "off"}}
+    assert refused(singleNamespaceInstall=False, existingSecret="mine", **text) == set()
