@@ -1,5 +1,6 @@
 """`airm-connect render`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +15,7 @@ from airm_connect.delivery import config_diff
 from airm_connect.delivery.render import objects
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.kube import manifests
+from airm_connect.plan import installs
 from airm_connect.project import git, stacks
 
 
@@ -36,20 +38,23 @@ def render(
     staging = Staging(project, stack, config)
     with load.naming_files(project, stack):
         if revision:
-            old = _config_at(project, revision, stack)
-            before = (old, Staging(project, f"{stack}@old", old)) if old else None
-            changes = config_diff.between(before, (config, staging))
+            changes = config_diff.between(_stack_at(project, revision, stack), (config, staging))
             typer.echo("".join((config_diff.as_markdown if markdown else config_diff.as_text)(changes)), nl=False)
         else:
             typer.echo(manifests.dump_all(objects(config, staging)), nl=False)
 
 
-def _config_at(project: Path, revision: str, stack: str) -> StackConfig | None:
+def _stack_at(project: Path, revision: str, stack: str) -> tuple[StackConfig, Staging] | None:
     with git.files_at(project, revision, stack) as folder:
         try:
-            return stacks.without_secrets(folder, stack)
-        except ConfigError:
+            read = partial(git.read_at, project, git.commit(project, revision))
+            config = stacks.without_secrets(folder, stack, read=read)
+            staging = Staging(project, f"{stack}@old", config)
+            staging.stage_all(installs.of(installs.on_empty_cluster(config)))  # Some faults show only against a chart.
+            return config, staging
+        except ConfigError as error:
             # The change that repairs a stack must not fail on what it repairs.
-            state = "was not valid" if stackfile.path_of(folder, stack).exists() else "did not exist"
-            typer.echo(f"note: the stack {state} at {revision}, so every object counts as added", err=True)
+            existed = stackfile.path_of(folder, stack).exists()
+            state = f"was not valid at {revision} ({error.problems[0]})" if existed else f"did not exist at {revision}"
+            typer.echo(f"note: the stack {state}, so every object counts as added", err=True)
             return None

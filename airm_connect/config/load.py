@@ -4,18 +4,21 @@ import difflib
 import json
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from pydantic import SecretStr, ValidationError
 from pydantic_core import ErrorDetails
 
-from airm_connect.config import fields, rules, schema, stackfile
+from airm_connect.config import fields, rules, schema, size, stackfile
+from airm_connect.config.fields.credentials import ReadFile, read_in
 from airm_connect.config.models import StackConfig
 from airm_connect.config.profiles import Layers
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.kube.manifests import Json, secrets_in
 
+_PREFIX = f"{stackfile.NAMESPACE}:"
 _KEYS = schema.keys(StackConfig)
 # Keys that make sense only together: when one is bad, the rules have nothing true to say of the others.
 _COMPANIONS = {
@@ -43,31 +46,53 @@ def from_files(project: Path, stack: str) -> StackConfig:
     typed = as_typed(project, stack)
     if typed.environments:
         raise ConfigError([Problem("environment", "may set keys that only Pulumi can read. Use `from_pulumi`")])
-    return of_layers(_layers(project, stack, typed, typed.values), typed.problems)
+    return _of_stack(project, stack, typed, typed.values)
 
 
 def as_typed(project: Path, stack: str) -> stackfile.StackFile:
     path = stackfile.path_of(project, stack)
+    typed = stackfile.read(project, stack)
     if not path.is_file():
         raise ConfigError([Problem(path.name, f"is not in {path.parent}. Check --stack and --cwd")])
-    return stackfile.read(project, stack)
+    return typed
 
 
 def from_pulumi(project: Path, stack: str, values: Mapping[str, str], secret: Collection[str]) -> StackConfig:
     """The config as Pulumi resolved it, checked against the files for what YAML changed on the way."""
     resolved = {key: SecretStr(value) if key in secret else value for key, value in values.items()}
-    typed = stackfile.read(project, stack)
-    return of_layers(_layers(project, stack, typed, resolved), typed.problems)
+    return _of_stack(project, stack, stackfile.read(project, stack), resolved)
 
 
-def without_secrets(project: Path, stack: str, typed: stackfile.StackFile, *, made_by_hand: bool) -> StackConfig:
+def without_secrets(
+    project: Path, stack: str, typed: stackfile.StackFile, *, made_by_hand: bool, read: ReadFile | None = None
+) -> StackConfig:
     """With `made_by_hand`, as for an export, a secret that is required counts as set."""
     try:
-        return of_layers(_layers(project, stack, typed, typed.values), typed.problems)
+        return _of_stack(project, stack, typed, typed.values, read)
     except ConfigError as error:
         lacking = [each.key for each in error.problems if made_by_hand and each.key in _MADE_BY_HAND]
-    assumed = {f"{stackfile.NAMESPACE}:{key}": fields.Encrypted() for key in lacking}
-    return of_layers(_layers(project, stack, typed, assumed | typed.values), typed.problems)
+    assumed = {_PREFIX + key: fields.Encrypted() for key in lacking}
+    return _of_stack(project, stack, typed, assumed | typed.values, read)
+
+
+def named_files(project: Path, stack: str) -> list[str]:
+    """List the files from which the stack takes certificates, by their paths from the project."""
+    names: list[str] = []
+    with suppress(ConfigError):  # The stack's own run reports that.
+        typed = stackfile.read(project, stack)
+        _of_stack(project, stack, typed, typed.values, names.append)
+    return names
+
+
+def _of_stack(
+    project: Path, stack: str, typed: stackfile.StackFile, values: Mapping[str, Any], read: ReadFile | None = None
+) -> StackConfig:
+    problems = [*typed.problems, *size_problems(values)]
+    return of_layers(_layers(project, stack, typed, values), problems, read or partial(read_in, project))
+
+
+def size_problems(values: Mapping[str, Any]) -> list[Problem]:
+    return list(size.problems(values, {key: _decoded(key.removeprefix(_PREFIX), values[key]) for key in values}))
 
 
 @contextmanager
@@ -95,17 +120,18 @@ def layered(raw: Mapping[str, Any], inherited: Collection[str] = (), stack_file:
     return Layers.of(values, [key for key, _ in _ours(dict.fromkeys(inherited))], stack_file)
 
 
-def of_layers(layers: Layers, known_problems: Collection[Problem] = ()) -> StackConfig:
+def of_layers(layers: Layers, known_problems: Collection[Problem] = (), read: ReadFile | None = None) -> StackConfig:
     values = {key: _decoded(key, value) for key, value in layers.values.items()}
     problems = list(_nested_secrets(values))
     explained = {problem.key for problem in (*known_problems, *problems)}
     config = None
     try:
-        config = StackConfig.model_validate(values, by_name=False)
+        config = StackConfig.model_validate(values, by_name=False, context=read)
     except ValidationError as error:
         problems += [found for found in map(_explain, error.errors()) if found.key not in explained]
     failed = explained | {problem.key for problem in problems}
-    problems += [found for found in rules.problems(config or _valid_part(values, failed)) if found.key not in failed]
+    valid = config or _valid_part(values, failed, read)
+    problems += [found for found in rules.problems(valid) if found.key not in failed]
     if known_problems or problems or config is None:
         raise ConfigError([*known_problems, *map(layers.located, problems)])
     return config
@@ -123,7 +149,7 @@ def _ours(raw: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 
 def _decoded(key: str, value: object) -> object:
     """Pulumi passes a map or a list as JSON, and any single value as text."""
-    if isinstance(value, bool):
+    if isinstance(value, bool | int | float):
         return json.dumps(value)
     try:
         if isinstance(value, str) and value.startswith(("{", "[")) and key != "kubernetes:kubeconfig":
@@ -179,7 +205,7 @@ def _suggestion(key: str) -> str:
     return f"Did you mean {nearest[0]}?" if nearest else "Remove it; docs/config.md lists the keys"
 
 
-def _valid_part(values: Json, failed: Collection[str]) -> StackConfig:
+def _valid_part(values: Json, failed: Collection[str], read: ReadFile | None) -> StackConfig:
     """The config without its bad keys, so that the rules across keys can report in the same run."""
     placeholders = {"kubernetes:context": "unknown", "clusterName": "unknown", "rabbitmqHost": "unknown"}
     bad = {key.partition(".")[0] for key in failed}
@@ -195,4 +221,6 @@ def _valid_part(values: Json, failed: Collection[str]) -> StackConfig:
             if key != "gpu" and not key.startswith(("airm", "aws", "secretStore"))
         }
         valid["components"] = {"agent": {"mode": "external"}}
-    return StackConfig.model_validate(placeholders | {key: value for key, value in valid.items() if value})
+    return StackConfig.model_validate(
+        placeholders | {key: value for key, value in valid.items() if value}, context=read
+    )

@@ -1,18 +1,31 @@
-"""A project's stack files as they were at a git revision."""
+"""A project's stack files, and the files that they name, as they were at a git revision."""
 
+import re
 import shutil
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from airm_connect.config import stackfile
+from airm_connect.config import load, stackfile
+from airm_connect.config.fields.credentials import read_in
 from airm_connect.errors import ConfigError, Problem
 
+_SHARED = (
+    "Pulumi.yaml",
+    "Pulumi.yml",
+    "__main__.py",
+    "requirements.txt",
+    "pyproject.toml",
+    "airm_connect",
+    "components",
+)
 
-def _git(project: Path, *arguments: str) -> bytes | None:
-    done = subprocess.run(["git", *arguments], cwd=project, capture_output=True)
+
+def _git(project: Path, *arguments: str, stdin: bytes = b"") -> bytes | None:
+    done = subprocess.run(["git", *arguments], cwd=project, input=stdin, capture_output=True)
     return None if done.returncode else done.stdout
 
 
@@ -31,16 +44,23 @@ def commit(project: Path, revision: str) -> str:
     return found.decode().strip()
 
 
+def read_at(project: Path, revision: str, name: str) -> bytes | None:
+    """Read a file by its path from the project, through any link. None if the revision has no such file."""
+    answer = _git(project, "cat-file", "--batch", "--follow-symlinks", stdin=f"{revision}:./{name}\n".encode())
+    header, _, content = (answer or b"").partition(b"\n")
+    return content.removesuffix(b"\n") if re.fullmatch(rb"\w+ blob \d+", header) else None
+
+
 @contextmanager
 def files_at(project: Path, revision: str, stack: str) -> Iterator[Path]:
     """A folder with Pulumi.yaml and the stack's file, as far as they existed."""
     at = commit(project, revision)
     with TemporaryDirectory() as name:
-        folder = Path(name)
-        (folder / "Pulumi.yaml").write_bytes(_git(project, "show", f"{at}:./Pulumi.yaml") or b"")
-        old_path = stackfile.path_of(folder, stack).with_name(stackfile.path_of(project, stack).name)
+        folder, settings = Path(name), stackfile.project_file(project).name
+        (folder / settings).write_bytes(read_at(project, at, settings) or b"")
+        old_path = stackfile.path_of(folder, stack)
         if old_path.resolve().is_relative_to(folder.resolve()) and (
-            content := _git(project, "show", f"{at}:./{old_path.relative_to(folder)}")
+            content := read_at(project, at, str(old_path.relative_to(folder)))
         ):
             old_path.parent.mkdir(parents=True, exist_ok=True)
             old_path.write_bytes(content)
@@ -48,10 +68,21 @@ def files_at(project: Path, revision: str, stack: str) -> Iterator[Path]:
 
 
 def touched(project: Path, revision: str, stacks: list[str]) -> list[str]:
-    """The stacks whose own file has changed; all of them if something that they share has."""
-    listed = _git(project, "diff", "--name-only", "--relative", "-z", commit(project, revision)) or b""
+    """The stacks whose own file has changed, or a file that they name; all of them if something that they share has."""
+    at = commit(project, revision)
+    listed = _git(project, "diff", "--name-only", "--relative", "-z", at) or b""
     changed = {project / name for name in listed.decode().split("\0") if name}
-    shared = ("Pulumi.yaml", "__main__.py", "requirements.txt", "pyproject.toml", "airm_connect", "components")
-    if any(path.relative_to(project).parts[0] in shared for path in changed):
+    if any(path.relative_to(project).parts[0] in _SHARED for path in changed):
         return stacks
-    return [stack for stack in stacks if stackfile.path_of(project, stack) in changed]
+
+    @cache
+    def differs(name: str) -> bool:
+        """By content, as the file may be behind a link or above the project. A checkout may change its line ends."""
+        old, new = read_at(project, at, name) or b"", read_in(project, name) or b""
+        return old.split() != new.split()
+
+    return [
+        stack
+        for stack in stacks
+        if stackfile.path_of(project, stack) in changed or any(map(differs, load.named_files(project, stack)))
+    ]

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from airm_connect.config import load, models, stackfile
 from airm_connect.config.fields import Encrypted, readable, reveal
+from airm_connect.config.fields.credentials import ReadFile
 from airm_connect.config.models import StackConfig
 from airm_connect.errors import ConnectError, Unreachable
 from airm_connect.kube import kubeconfigs
@@ -31,8 +32,10 @@ def config(project: Path, stack: str) -> StackConfig:
     return loaded
 
 
-def without_secrets(project: Path, stack: str, *, made_by_hand: bool = False) -> StackConfig:
-    """From the files alone, unless the stack has an ESC environment."""
+def without_secrets(
+    project: Path, stack: str, *, made_by_hand: bool = False, read: ReadFile | None = None
+) -> StackConfig:
+    """From the files alone, unless the stack has an ESC environment. `read` stands in for the project's other files."""
     typed = load.as_typed(project, stack)
     if typed.environments:
         try:
@@ -42,7 +45,7 @@ def without_secrets(project: Path, stack: str, *, made_by_hand: bool = False) ->
                 f"The stack's `environment` may set keys that only Pulumi can read, and {error}"
             ) from None
         typed.values = {key: Encrypted() if each["secret"] else each.get("value", "") for key, each in entries.items()}
-    return _seen_from(project, load.without_secrets(project, stack, typed, made_by_hand=made_by_hand))
+    return _seen_from(project, load.without_secrets(project, stack, typed, made_by_hand=made_by_hand, read=read))
 
 
 def _seen_from(project: Path, loaded: StackConfig) -> StackConfig:

@@ -2,12 +2,14 @@
 
 import json
 import re
+from pathlib import Path
 
 import pytest
+import requests.certs
 
 from airm_connect.kube import manifests
 from tests.engine.harness import Project, run_job
-from tests.support import PASSWORD
+from tests.support import CERTIFICATE, PASSWORD
 
 
 def git(project, *arguments):
@@ -90,3 +92,36 @@ def test_the_preview_workflow(project):
     run_job(project, "preview.yml", "review", {"KUBECONFIG_CONTENT": ""}, status=2)
     (project.folder / "__main__.py").write_text("")
     assert json.loads(run_job(project, "preview.yml", "stacks", {}).removeprefix("stacks=")) == ["other", "prod"]
+
+
+def test_a_systems_ca_bundle_works_from_a_file(sandbox, mirror, tmp_path):
+    project = Project(tmp_path / "project", sandbox).init(mirror)
+    project.only("externalSecrets")
+    bundle = Path(requests.certs.where()).read_text(encoding="utf-8") + CERTIFICATE
+    blocks = re.findall(r"(?s)-----BEGIN CERTIFICATE.*?END CERTIFICATE-----\n", bundle)
+    project.configure(httpsProxy="proxy:3128", proxyCa=bundle)
+    assert "proxyCa: " in project.cli("preflight", status=2).stderr
+
+    file = project.folder / "site-cas.pem"
+    file.write_text(bundle, encoding="utf-8")
+    assert file.stat().st_size > 200_000
+    project.configure(proxyCa=file.name, metrics={"ca": file.name, "remoteWriteUrl": "https://metrics.example.com/w"})
+    project.cli("export", "--format=flux", "--repo=https://git.example.com/a", "out")
+    exported = "".join(path.read_text() for path in (project.folder / "out").rglob("*.yaml"))
+    project.up()
+    live = project.get("configmap", "external-secrets-proxy-ca", "-n", "external-secrets")
+    assert live["data"]["proxy-ca.pem"].split() == "".join(blocks).split()
+    for output in (project.cli("render").stdout, exported, project.export()):
+        assert CERTIFICATE.splitlines()[1] in output
+        assert file.name not in output
+        assert str(project.folder) not in output
+
+    git(project, "init", "--quiet")
+    git(project, "add", "Pulumi.yaml", "Pulumi.prod.yaml", file.name)
+    git(project, "commit", "--quiet", "--message=base")
+    assert changed(project) == (set(), "")
+    file.write_text("".join(blocks[:-1]))
+    names, text = changed(project)
+    assert "changed ConfigMap external-secrets/external-secrets-proxy-ca" in names
+    assert re.search(f"(?m)^- +{re.escape(CERTIFICATE.splitlines()[1])}$", text)
+    assert json.loads(project.cli("fleet", "matrix", "--since=HEAD").stdout) == ["prod"]

@@ -1,7 +1,10 @@
+import json
+
 import pytest
 
 from airm_connect.config import load
 from airm_connect.errors import ConfigError
+from tests.support import CERTIFICATE
 
 CLEAN = """\
 config:
@@ -98,6 +101,7 @@ CHAIN = "  other:a0: &a0 []\n" + "".join(f"  other:a{n}: &a{n} [*a{n - 1}]\n" fo
         (CLEAN + "#" * 1_000_000, "over 1 MB"),
         (CLEAN + BOMB, "aliases that expand to over 1 MB"),
         (CLEAN + "a: &a [*a]", "an alias"),
+        (CLEAN + "  a: &a [{b: c}]\n  d: {<<: *a}", "line 10 merges an alias of a list"),
         (CLEAN + "a: " + "[" * 60, "nests deeper"),
         (CLEAN + "  airm-connect:clusterName: other\n", "a second time at line 9"),
         (CLEAN + "  clusterName: other\n", "clusterName twice"),
@@ -141,3 +145,86 @@ def test_an_unknown_key_without_a_value_is_refused(read, key, cause):
     """As `pulumi config set` saves `{mode:external}`."""
     with pytest.raises(ConfigError, match=cause):
         read(CLEAN + f"  components:\n    kueue:\n      {key}: null\n")
+
+
+def refused(read, *files):
+    with pytest.raises(ConfigError) as refusal:
+        read(*files)
+    return dict(refusal.value.problems)
+
+
+@pytest.mark.parametrize(
+    ("above", "gpu"),
+    [
+        ("x-v: &d 6.10", "{driver: {version: *d}}"),
+        ("x-v: &d {version: 6.10}", "{driver: *d}"),
+        ("x-v: &d {version: 6.10}", "{driver: {<<: *d}}"),
+        ("x-v: [&e 6.10, &d {version: *e}]", "{driver: {<<: [*d]}}"),
+    ],
+)
+def test_an_alias_hides_no_value_that_yaml_changes(read, tmp_path, above, gpu):
+    problems = refused(read, f"{above}\n{CLEAN}  gpu: {gpu}\n")
+    assert "line 1 of Pulumi.t.yaml" in problems["gpu.driver.version"]
+    with pytest.raises(ConfigError, match=r"gpu\.driver\.version: .*line 1 "):
+        load.from_pulumi(tmp_path, "t", {"airm-connect:gpu": '{"driver":{"version":6.1}}'}, [])
+
+
+def test_an_alias_in_a_profile_hides_none_either(read):
+    project = "x-v: &d 6.10\nconfig:\n  profiles: {value: {all: {gpu: {driver: {version: *d}}}}}\n"
+    problems = refused(read, CLEAN + "  extends: all\n", project)
+    assert "line 1 of Pulumi.yaml" in problems["profiles.value.all.gpu.driver.version"]
+
+
+def test_a_changed_value_that_the_config_does_not_use_is_no_fault(read):
+    above = "x-v: &d {storageClass: 0123}\nx-day: 2026-01-01\n"
+    assert read(above + CLEAN + "  inference: {<<: *d, storageClass: a}\n").inference.storage_class == "a"
+
+
+@pytest.mark.parametrize(
+    "typed", ["!!float 6.10", '!!int "012"', "! 6.10", "!!bool false", "!!binary aGk=", "+_1", "0_x1", ".5_0", ".inf"]
+)
+def test_a_tag_or_a_rare_number_is_refused(read, typed):
+    problems = refused(read, CLEAN + f"  components:\n    kueue:\n      values:\n        a: {typed}\n")
+    assert problems.keys() == {"components.kueue.values.a"}
+
+
+@pytest.mark.parametrize("key", ["1.10", "010", "True", "~", "2026-01-01"])
+def test_a_key_that_yaml_changes_is_refused(read, key):
+    problems = refused(read, CLEAN + f"  components: {{kueue: {{values: {{{key}: a}}}}}}\n")
+    assert problems.keys() == {f"components.kueue.values.{key}"}
+
+
+def test_the_project_takes_only_text_as_a_key(read):
+    assert read(CLEAN + "  components: {kueue: {values: {80: a}}}\n").components.kueue.values == {"80": "a"}
+    project = "config:\n  components: {value: {kueue: {values: {80: a}}}}\n"
+    assert refused(read, CLEAN, project).keys() == {"components.value.kueue.values.80"}
+
+
+def test_a_stack_file_must_end_as_the_projects_does(read, tmp_path):
+    read(CLEAN)
+    (tmp_path / "Pulumi.t.yaml").rename(tmp_path / "Pulumi.t.yml")
+    with pytest.raises(ConfigError, match=r"Pulumi\.t\.yml: .* Pulumi\.t\.yaml"):
+        load.from_files(tmp_path, "t")
+    (tmp_path / "Pulumi.yaml").unlink()
+    (tmp_path / "Pulumi.yml").write_text("config: {rabbitmqPort: 5673}")
+    assert load.from_files(tmp_path, "t").broker.port == 5673
+
+
+@pytest.mark.parametrize(
+    ("own", "shared", "key"),
+    [
+        (f"  proxyCa: {json.dumps(CERTIFICATE * 300)}\n", "", "proxyCa"),
+        (f"  components: {{kueue: {{values: {{a: '{'<' * 20_000}'}}}}}}\n", "", "components.kueue.values.a"),
+        ("", f"config: {{profiles: {{value: {{unused: {{noProxy: {'a' * 131_000}}}}}}}}}", "profiles.unused.noProxy"),
+    ],
+    ids=["ca", "escaped", "profile"],
+)
+def test_config_that_pulumi_cannot_pass_on_is_refused_by_its_largest_key(read, own, shared, key):
+    assert "131,057" in refused(read, CLEAN + own, shared)[key]
+
+
+def test_a_secret_counts_once_it_is_decrypted(tmp_path):
+    values = {"kubernetes:kubeconfig": "hunter2\n" * 20_000}
+    with pytest.raises(ConfigError, match=r"kubernetes:kubeconfig: .*131,057") as refusal:
+        load.from_pulumi(tmp_path, "t", values, values)
+    assert "hunter2" not in str(refusal.value)

@@ -5,13 +5,20 @@ import re
 import ssl
 import string
 import uuid
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from typing import Annotated
 
-from pydantic import (
-    SecretStr,
-)
+from pydantic import BeforeValidator, SecretStr, ValidationInfo
 
-from airm_connect.config.fields.basic import maybe_secret, one_line, plain
+from airm_connect.config.fields.basic import maybe_secret, one_line, text
+
+ReadFile = Callable[[str], bytes | None]
+"""The context of a validation: it gives a file by its path from the project, or None if there is none."""
+
+# Kubernetes allows an object 1 MiB, and the forwarder's Secret holds both the store's CAs and the proxy's.
+MAX_CERTIFICATE_BYTES = 500_000
 
 
 def _unwrap(name: str, pasted: str) -> str:
@@ -50,7 +57,36 @@ def is_kubeconfig_content(value: str) -> bool:
     return "\n" in value or value.startswith("{")
 
 
-def _certificates(value: str) -> str:
+def read_in(project: Path, name: str) -> bytes | None:
+    try:
+        with (project / name).open("rb") as file:
+            return file.read(MAX_CERTIFICATE_BYTES + 1)
+    except (OSError, ValueError):
+        return None
+
+
+def _certificates(value: object, info: ValidationInfo) -> str:
+    """Give the PEM itself, so that no file's name goes any further."""
+    given = text(value)
+    if "-----BEGIN" in given or "\n" in given:
+        return _pem(given, "must be PEM certificates, or the name of a file of them in the project")
+    if given.startswith(("/", "~")):
+        raise ValueError(
+            "names a file that differs between machines. Copy it into the project, and give its path there"
+        )
+    # Pulumi runs a program, and so a component that is used alone, in the project's folder.
+    read: ReadFile = info.context or partial(read_in, Path())
+    if (content := read(given)) is None:
+        raise ValueError(
+            "must be PEM certificates, or a file's path from the project's folder. No such file can be read"
+        )
+    if len(content) > MAX_CERTIFICATE_BYTES:
+        raise ValueError(f"names a file of over {MAX_CERTIFICATE_BYTES:,} bytes. Keep only the CAs that are needed")
+    fix = "Save it as UTF-8 text or, if it is DER, convert it with `openssl x509 -inform der`"
+    return _pem(content.decode(errors="replace"), f"names a file that is not PEM certificates. {fix}")
+
+
+def _pem(value: str, refusal: str) -> str:
     if "PRIVATE KEY" in value:
         raise ValueError("holds a private key. Give only certificates, and replace that key")
     blocks = re.findall(r"-----BEGIN CERTIFICATE-----(.*?)-----END CERTIFICATE-----", value, re.S)
@@ -58,7 +94,7 @@ def _certificates(value: str) -> str:
         pem = "".join(ssl.DER_cert_to_PEM_cert(base64.b64decode(block)) for block in blocks)
         ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=pem)
     except (ssl.SSLError, ValueError):
-        raise ValueError("must be PEM certificates, not a file's name. Run `pulumi config set KEY < ca.pem`") from None
+        raise ValueError(refusal) from None
     return pem
 
 
@@ -78,7 +114,7 @@ def _token(value: str) -> str:
 Password = Annotated[SecretStr, maybe_secret(one_line, secret_if=lambda _: True)]
 Token = Annotated[SecretStr, maybe_secret(_token, secret_if=lambda _: True)]
 PrivateKey = Annotated[SecretStr, maybe_secret(_private_key, secret_if=lambda _: True)]
-Certificates = Annotated[str, plain(_certificates)]
+Certificates = Annotated[str, BeforeValidator(_certificates)]
 ClusterId = Annotated[str | SecretStr, maybe_secret(_cluster_id, secret_if=lambda _: False)]
 ClusterSecret = Annotated[SecretStr, maybe_secret(_cluster_secret, secret_if=lambda _: True)]
 Kubeconfig = Annotated[str | SecretStr, maybe_secret(_kubeconfig, secret_if=is_kubeconfig_content)]

@@ -5,12 +5,14 @@ import re
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from pydantic import SecretStr
 
 from airm_connect.config import fields, load, stackfile
 from airm_connect.config.fields import Encrypted
+from airm_connect.config.fields.credentials import read_in
 from airm_connect.config.models import StackConfig, qualified
 from airm_connect.config.profiles import Layers
 from airm_connect.errors import ConfigError, Problem
@@ -82,7 +84,8 @@ class Draft:
 
     def validated(self, *, credentials_to_come: bool = False) -> StackConfig:
         awaited = snippet.KEYS if credentials_to_come and self.lacks_credentials else ()
-        return load.of_layers(self._layers({full_key(key): Encrypted() for key in awaited}))
+        layers = self._layers({full_key(key): Encrypted() for key in awaited})
+        return load.of_layers(layers, load.size_problems(self.shared | self.own), partial(read_in, self.project))
 
     def require_new_cluster_name(self, name: str) -> None:
         for stack in members.every(self.project):
