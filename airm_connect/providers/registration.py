@@ -3,6 +3,7 @@
 AIRM shows the secret once and cannot issue another, so both the state and the cluster keep it.
 """
 
+from contextlib import suppress
 from datetime import datetime
 
 from pulumi import dynamic
@@ -11,9 +12,9 @@ from airm_connect import airm
 from airm_connect.airm import records
 from airm_connect.airm.client import Client, Cluster
 from airm_connect.airm.login import AirmError
-from airm_connect.errors import ConnectError
+from airm_connect.errors import ConnectError, Unreachable
 from airm_connect.kube import credentials, marks, waiting, workloads
-from airm_connect.kube.api import Api, cluster_uid
+from airm_connect.kube.api import Api, ApiError, cluster_uid
 from airm_connect.kube.credentials import Credentials
 from airm_connect.kube.manifests import Json
 from airm_connect.kube.policy import Rules
@@ -25,9 +26,14 @@ class RegistrationProvider(ClusterProvider):
     def create(self, props: Json) -> dynamic.CreateResult:
         return dynamic.CreateResult("registration", props | _register(RegistrationInputs.of(props), None))
 
+    def diff(self, _id: str, olds: Json, news: Json) -> dynamic.DiffResult:
+        """Follow a rotation in the Secret too, or the state would one day restore the revoked password."""
+        of_inputs = super().diff(_id, olds, news)
+        return of_inputs if of_inputs.changes else dynamic.DiffResult(changes=_is_rotated(olds))
+
     def update(self, _id: str, olds: Json, news: Json) -> dynamic.UpdateResult:
         before, inputs = RegistrationInputs.of(olds), RegistrationInputs.of(news)
-        stored, api = Credentials(olds["clusterId"], olds["clusterSecret"]), inputs.api()
+        stored, api = _stored(olds), inputs.api()
         held = credentials.read(api, inputs.namespace, records.SECRET)
         if held and held.cluster_id == stored.cluster_id and inputs.kube_api_url == before.kube_api_url:
             _hand_over(api, inputs, held)  # With no call to AIRM, which may be down.
@@ -39,6 +45,17 @@ class RegistrationProvider(ClusterProvider):
         if inputs.deregister and _is_being_destroyed(api := same_cluster(inputs)):
             Client(inputs.login).delete(props["clusterId"])
             api.delete(credentials.path(inputs.namespace, records.SECRET))
+
+
+def _stored(props: Json) -> Credentials:
+    return Credentials(props["clusterId"], props["clusterSecret"])
+
+
+def _is_rotated(props: Json) -> bool:
+    inputs = RegistrationInputs.of(props)
+    with suppress(Unreachable, ApiError):  # Only a preview gets this far without the cluster, and preflight says so.
+        return credentials.read(inputs.api(), inputs.namespace, records.SECRET) not in (None, _stored(props))
+    return False
 
 
 def _is_being_destroyed(api: Api) -> bool:
@@ -55,7 +72,8 @@ def _register(inputs: RegistrationInputs, stored: Credentials | None, earlier_ur
     if held and held.cluster_id not in by_id:
         raise ConnectError(f"{records.unknown(held.cluster_id, inputs.namespace)}.")
     in_use = credentials.of_agent(api, inputs.namespace)
-    chosen = next((each for each in (held, stored, in_use) if each and each.cluster_id in by_id), None)
+    # The agent's own come first: a Secret from an earlier registration may have missed a rotation.
+    chosen = next((each for each in (in_use, held, stored) if each and each.cluster_id in by_id), None)
     if chosen:
         record = by_id[chosen.cluster_id]
     else:
