@@ -7,6 +7,7 @@ from airm_connect.config.fields.addresses import (
     Address,
     Broker,
     ChartMirror,
+    ClearAddress,
     HttpUrl,
     ImageMirror,
     NoProxy,
@@ -14,6 +15,8 @@ from airm_connect.config.fields.addresses import (
     TlsAddress,
     is_loopback,
     is_placeholder,
+    leaves_in_clear,
+    stays_inside,
 )
 from airm_connect.config.fields.basic import (
     ANY_CASE,
@@ -64,6 +67,7 @@ __all__ = [
     "Broker",
     "Certificates",
     "ChartMirror",
+    "ClearAddress",
     "ClusterId",
     "ClusterName",
     "ClusterSecret",
@@ -93,8 +97,10 @@ __all__ = [
     "is_kubeconfig_content",
     "is_loopback",
     "is_placeholder",
+    "leaves_in_clear",
     "matching",
     "readable",
     "reveal",
     "shallow",
+    "stays_inside",
 ]

@@ -34,6 +34,17 @@ def is_loopback(host: str) -> bool:
     return bool(re.fullmatch(r"(.+\.)?localhost\.?|127(\.\d+){3}|\[?::1\]?", host))
 
 
+def stays_inside(host: str) -> bool:
+    """Tell whether a pod reaches the host without leaving its cluster. Only a Service's full name shows that."""
+    return is_loopback(host) or bool(re.fullmatch(r"([^.]+\.){2,3}svc(\.cluster\.local\.?)?", host))
+
+
+def leaves_in_clear(url: str) -> bool:
+    """Tell whether a pod's request to the URL would leave its cluster unencrypted."""
+    split = urlsplit(url)
+    return split.scheme == "http" and not stays_inside(split.hostname or "")
+
+
 def is_placeholder(address: str) -> bool:
     """A host or URL in a domain that is reserved for examples."""
     return bool(re.search(r"(^|[./])example\.(com|net|org)($|[:/])", address))
@@ -47,6 +58,15 @@ class Address(NamedTuple):
     def tls(self) -> bool:
         return isinstance(self, TlsAddress)
 
+    @property
+    def netloc(self) -> str:
+        return f"{self.host}:{self.port}" if self.port else self.host
+
+    @property
+    def needs_scheme(self) -> bool:
+        """Tell whether a login would leave the cluster in clear, although nobody has asked for that."""
+        return not (self.tls or isinstance(self, ClearAddress) or stays_inside(self.host))
+
     def with_port(self, default: int | None = None) -> Self:
         """A broker's."""
         return type(self)(self.host, self.port or default or (5671 if self.tls else 5672))
@@ -56,22 +76,26 @@ class TlsAddress(Address):
     """A type and not a third field, since programs unpack an address."""
 
 
+class ClearAddress(Address):
+    """An address that was written with `amqp://`, which accepts that the password is sent unencrypted."""
+
+
 def _broker(value: object) -> Address:
     if isinstance(value, Address):
         return value
     typed = text(value)
     if re.fullmatch(r"[0-9a-fA-F]*(:[0-9a-fA-F]*){2,}", typed):
         typed = f"[{typed}]"
-    url = _split_url(typed if "://" in typed else f"amqp://{typed}")
-    if url.scheme not in ("amqp", "amqps"):
-        raise ValueError("must be the broker's AMQP address, not a web address. Write host or host:port")
+    url = _split_url(typed if "://" in typed else f"//{typed}")
+    if not (kind := {"amqps": TlsAddress, "amqp": ClearAddress, "": Address}.get(url.scheme)):
+        raise ValueError("must be the broker's AMQP address, not a web address. Start it with amqps:// or amqp://")
     if "@" in url.netloc:
         raise ValueError("holds credentials. Move them to rabbitmqUsername and rabbitmqPassword")
     if url.path.strip("/") or url.query or url.fragment:
-        raise ValueError("has a path, but the agent picks its own vhosts. Write host or host:port")
+        raise ValueError("has a path, but the agent picks its own vhosts. Remove the path")
     host = str(url.hostname)
     # The agent pastes the host into a URL.
-    return (TlsAddress if url.scheme == "amqps" else Address)(f"[{host}]" if ":" in host else host, url.port)
+    return kind(f"[{host}]" if ":" in host else host, url.port)
 
 
 def _http_url(value: str) -> str:

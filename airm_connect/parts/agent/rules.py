@@ -62,6 +62,9 @@ def warnings(config: StackConfig) -> Iterator[Problem]:
     for key, url in (("airm.url", config.airm.url), ("airm.tokenUrl", config.airm.token_url)):
         if url and url.startswith("http:") and not fields.is_loopback(urlsplit(url).hostname or ""):
             yield Problem(key, "is plain HTTP, so the login to AIRM crosses the network in clear")
+    if (vault := config.secret_store and config.secret_store.vault) and fields.leaves_in_clear(vault.server):
+        message = "is plain HTTP, so the login to Vault and the agent's password cross the network in clear"
+        yield Problem("secretStore.vault.server", message)
     # The sandbox's pods share this machine's loopback.
     if fields.is_loopback(config.broker.host) and config.context != "sandbox":
         yield Problem("rabbitmqHost", "is a loopback address, which inside a pod is the pod itself")
