@@ -7,8 +7,8 @@ config:
   # What AMD Resource Manager (AIRM) calls the cluster. Unique across AIRM, ignoring case.
   airm-connect:clusterName: gpu-dev
 
-  # AIRM's RabbitMQ broker, as the cluster's pods reach it.
-  airm-connect:rabbitmqHost: rabbitmq.airm.example.com
+  # AIRM's RabbitMQ broker, as the cluster's pods reach it. With amqp:// the agent's password is sent unencrypted.
+  airm-connect:rabbitmqHost: amqps://rabbitmq.airm.example.com
 
   # The credentials are what AIRM's "Connect a cluster" dialog shows. Add them encrypted:
   #   pulumi config set --secret rabbitmqUsername    (cluster-id)

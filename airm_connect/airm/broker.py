@@ -1,6 +1,8 @@
 """A real login to AIRM's RabbitMQ. It opens no channel: a heartbeat of ours would rename the cluster."""
 
+import socket
 import ssl
+from contextlib import ExitStack
 
 import pika
 from pika import exceptions
@@ -8,17 +10,72 @@ from pika import exceptions
 from airm_connect import tls
 from airm_connect.config.airm import NO_TLS_SETTINGS, BrokerTls
 from airm_connect.config.fields import Address, is_placeholder
-from airm_connect.findings.catalogue import fault, passed
+from airm_connect.findings.catalogue import fault, passed, skipped
 from airm_connect.findings.finding import Finding
 
 COMMON_VHOST = "vh_airm_common"
+WRONG_PORT = "broker-port"
+# A broker ignores the line's end, and a web server answers only once it has one.
+_PROTOCOL_HEADER = b"AMQP\x00\x00\x09\x01\r\n"
+_CONNECTION_START = b"\x01"
+"""The type of the frame with which a broker answers."""
+
+
+def greet(address: Address, settings: BrokerTls = NO_TLS_SETTINGS) -> Finding:
+    """Find out whether a broker listens at the address, without sending any credentials."""
+    where, name = f"{address.host}:{address.port}", _server_name(address, settings)
+    if is_placeholder(address.host):
+        return fault("broker-unreachable", f"{where} is an example's address")
+    try:
+        answer = _first_byte(address, settings)
+    except ssl.SSLCertVerificationError as error:
+        return fault("broker-certificate", f"{where} is not trusted as {name}: {error.verify_message}")
+    except ConnectionRefusedError:
+        return _wrong_port(f"{where} refuses the connection")
+    except OSError as error:
+        if isinstance(error, ssl.SSLError) and error.reason in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
+            return _wrong_port(f"{where} answers without TLS")
+        return _unanswered(where, type(error).__name__)
+    if not answer:  # A load balancer with no backend does this, and so does a proxy in front of this machine.
+        return _unanswered(where, "it closed the connection")
+    if answer != _CONNECTION_START:
+        return _wrong_port(f"{where} does not answer in {'' if address.tls else 'plain '}AMQP")
+    return passed(f"reached a broker at {where}{' over TLS' if address.tls else ''}")
+
+
+def _first_byte(address: Address, settings: BrokerTls) -> bytes:
+    with ExitStack() as opened:
+        stream = opened.enter_context(socket.create_connection((address.host.strip("[]"), address.port), timeout=3))
+        if address.tls:
+            name = _server_name(address, settings)
+            stream = opened.enter_context(tls.context(settings.ca).wrap_socket(stream, server_hostname=name))
+        stream.sendall(_PROTOCOL_HEADER)
+        return stream.recv(1)
+
+
+def _server_name(address: Address, settings: BrokerTls) -> str:
+    return settings.server_name or address.host.strip("[]")
+
+
+def _unanswered(where: str, cause: str) -> Finding:
+    return fault("broker-unreachable", f"{where} gives no AMQP answer ({cause})")
+
+
+def _wrong_port(evidence: str) -> Finding:
+    fix = (
+        "Correct the port or the scheme in rabbitmqHost: the usual ports are 5671 for amqps:// and 5672 for amqp://. "
+        "If only the cluster's pods can reach the broker, set rabbitmqPreflight to false."
+    )
+    return Finding("stop", "", evidence, fix, code=WRONG_PORT)
 
 
 def login(address: Address, user: str, password: str, settings: BrokerTls = NO_TLS_SETTINGS) -> Finding:
-    where = f"{address.host}:{address.port}"
+    """Log in, unless that would send the password in clear to an address that does not say `amqp://`."""
+    where, name = f"{address.host}:{address.port}", _server_name(address, settings)
+    if address.needs_scheme:
+        return skipped(f"the password was not tried, as it would go to {where} unencrypted")
     if is_placeholder(address.host):
         return fault("broker-unreachable", f"{where} is an example's address")
-    name = settings.server_name or address.host.strip("[]")
     encryption = pika.SSLOptions(tls.context(settings.ca), name) if address.tls else None
     for vhost in (COMMON_VHOST, f"vh_{user}"):
         parameters = pika.ConnectionParameters(
@@ -43,5 +100,5 @@ def login(address: Address, user: str, password: str, settings: BrokerTls = NO_T
                 return fault(
                     "broker-vhost", f"{where} {reason} vhost {vhost if vhost == COMMON_VHOST else 'vh_<cluster id>'}"
                 )
-            return fault("broker-unreachable", f"{where} gives no AMQP answer ({type(error).__name__})")
+            return _unanswered(where, type(error).__name__)
     return passed(f"logged in to both vhosts at {where}{' over TLS' if address.tls else ''}")

@@ -26,10 +26,10 @@ def orphaned(clusters: Iterable[Cluster], cluster_uid: str, ours: str | None) ->
 
 
 def name_taken(clusters: Iterable[Cluster], name: str, ours: str | None) -> str:
-    """Empty unless another record holds the name."""
+    """Return an empty text unless another record holds the name. Its id may be a stack's secret, and is left out."""
     for holder in (each for each in clusters if each.is_called(name) and each.id != ours):
         return (
-            f"In AIRM, cluster {holder.id} holds the name {holder.name}, so this one's heartbeats would be dropped. "
+            f"In AIRM, another cluster holds the name {holder.name}, so this one's heartbeats would be dropped. "
             "Choose another clusterName, use that cluster's credentials, or delete it in AIRM"
         )
     return ""

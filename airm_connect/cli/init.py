@@ -29,7 +29,9 @@ def init(
         str | None, typer.Option(help="The cluster's kubeconfig context.", autocompletion=options.contexts)
     ] = None,
     cluster_name: Annotated[str | None, typer.Option(help="What AIRM will call the cluster.")] = None,
-    rabbitmq_host: Annotated[str | None, typer.Option(help="AIRM's broker, as pods reach it.")] = None,
+    rabbitmq_host: Annotated[
+        str | None, typer.Option(help="AIRM's broker, as pods reach it: amqps://HOST, or amqp://HOST without TLS.")
+    ] = None,
     remote_write_url: Annotated[str | None, typer.Option(help="Where to send the GPU metrics.")] = None,
     airm_url: Annotated[
         str | None, typer.Option(help="AIRM's API. `pulumi up` then registers the cluster, and nothing is pasted.")
@@ -75,6 +77,7 @@ def init(
         interview.take_answers({CONTEXT: context})
         context = str(draft.get(CONTEXT.key))
         adoption = Adoption(view.read(Api(context, draft.kubeconfig())), draft)
+        interview.is_connected = bool(adoption.view.agents())
     interview.take_answers({CONTEXT: context, NAME: cluster_name, BROKER: rabbitmq_host, STORE: remote_write_url})
     interview.take_registration(airm_url, has_snippet=snippet_file is not None)
     draft.validated(credentials_to_come=True)

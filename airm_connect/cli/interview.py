@@ -30,7 +30,7 @@ class Question(NamedTuple):
 CONTEXT = Question("--context", "kubernetes:context", fields.Text, "The cluster's context, by number or name")
 NAME = Question("--cluster-name", "clusterName", fields.ClusterName, "The cluster's name in AIRM")
 BROKER = Question(
-    "--rabbitmq-host", "rabbitmqHost", fields.Broker, "AIRM's RabbitMQ as pods reach it, [amqps://]host[:port]"
+    "--rabbitmq-host", "rabbitmqHost", fields.Broker, "AIRM's RabbitMQ as pods reach it, amqps://host[:port]"
 )
 AIRM = Question(
     "--airm-url",
@@ -50,6 +50,8 @@ class Interview:
     def __init__(self, draft: Draft, stack: str | None) -> None:
         self.draft, self.stack = draft, stack
         self.on_terminal = sys.stdin.isatty()
+        self.is_connected = False
+        """Whether an agent runs already, so that the stack describes a connection that stands."""
         self._has_asked = False
 
     def take_setting(self, setting: str) -> None:
@@ -147,11 +149,27 @@ class Interview:
         checked = fields.checked(question.flag, question.kind, value)
         if question is CONTEXT and checked not in (names := self._contexts()):
             raise ConfigError([Problem(question.flag, f"is not in the kubeconfig. Choose one of {', '.join(names)}")])
+        if question in (AIRM, TOKEN_URL) and self.on_terminal and fields.leaves_in_clear(checked):
+            typer.echo(
+                f"warning: {question.key} is plain HTTP, so the login to AIRM would be sent unencrypted.", err=True
+            )
+        if question is BROKER and checked.needs_scheme and self._connects_anew():
+            value = f"{self._scheme()}://{checked.netloc}"
         if question is NAME:
             self.draft.require_new_cluster_name(checked)
             self.draft.require_new_stack(self.stack or checked)
         if value != self.draft.get(question.key):  # What Pulumi.yaml gives stays there alone.
             self.draft.set(question.key, str(value).strip())
+
+    def _connects_anew(self) -> bool:
+        return not (self.is_connected or str(self.draft.get("components.agent.mode")).strip().lower() == "external")
+
+    def _scheme(self) -> str:
+        if not self.on_terminal:
+            message = "must start with amqps:// for TLS, or with amqp:// to send the agent's password unencrypted"
+            raise ConfigError([Problem(BROKER.flag, f"{message}. Pass it with one of them")])
+        question = "Does the broker offer TLS there? If not, the agent's password crosses the network unencrypted"
+        return "amqps" if typer.confirm(question, default=None) else "amqp"
 
     def _contexts(self) -> list[str]:
         return kubeconfigs.contexts(self.draft.kubeconfig())

@@ -6,9 +6,10 @@ import sys
 import boto3
 
 from tests.engine import servers
-from tests.support import CLUSTER_ID
+from tests.support import CLUSTER_ID, found
 
 ROTATED, REMOTE = "a1" * 32, "b2" * 32
+OTHER_ID = "00000000-0000-4000-8000-000000000000"
 
 
 def agent_pods(project):
@@ -42,6 +43,19 @@ def test_rotation_and_switching_to_a_secret_manager_and_back(project, tmp_path):
     assert (password(), project.uids("secrets", "-n", "airm"), project.releases()) == (ROTATED, secrets, releases)
     assert agent_pods(project).keys() - pods.keys()
 
+    settled = project.stack_file.read_text()
+    project.kubectl("create", "namespace", "research")
+    project.kubectl("label", "namespace", "research", "airm.silogen.ai/project-id=1")
+    project.configure(clusterName="renamed", rabbitmqUsername=OTHER_ID, rabbitmqPort=5673)
+    findings = project.findings(status=1)
+    assert all(found(findings, "stop", code, "research") for code in ("rename", "cluster-id", "broker"))
+    project.stack_file.write_text(settled)
+    edit = ("patch", "secret", "airm-rabbitmq-common-vhost-user", "-n", "airm", "-p")
+    project.kubectl(*edit, json.dumps({"stringData": {"username": OTHER_ID}}))
+    assert found(project.findings(), "warn", "agent-edited")
+    assert "cluster-id-" in project.cli("repair", "--yes", status=1).stderr
+    project.kubectl(*edit, json.dumps({"stringData": {"username": CLUSTER_ID}}))
+
     with servers.serving(
         tmp_path, "moto", port, sys.executable, "-m", "moto.server", "--host=127.0.0.1", f"--port={port}"
     ):
@@ -73,6 +87,7 @@ def test_rotation_and_switching_to_a_secret_manager_and_back(project, tmp_path):
         # The objects follow the operator to its new API, and stay the same objects.
         objects = project.uids("externalsecrets,secretstores", "-n", "airm")
         project.configure(components={"externalSecrets": {"version": "0.19.2"}})
+        project.follow("one-way")
         project.pulumi("up", "--yes")
         assert (
             project.uids("externalsecrets.v1.external-secrets.io,secretstores.v1.external-secrets.io", "-n", "airm")

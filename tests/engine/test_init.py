@@ -11,7 +11,7 @@ from tests.engine import installing
 from tests.engine.harness import Project
 from tests.support import CLUSTER_ID, PASSWORD, SNIPPET
 
-FLAGS = ("--context=sandbox", "--rabbitmq-host=broker.example.com")
+FLAGS = ("--context=sandbox", "--rabbitmq-host=amqp://broker.example.com")
 
 
 @pytest.fixture(scope="module")
@@ -91,7 +91,9 @@ def test_a_stack_that_preflight_stops_is_kept(folder, init):
 def test_a_fleets_shared_config_is_neither_asked_for_nor_lost(folder, init):
     init(*FLAGS, "--cluster-name=one")
     with (folder.folder / "Pulumi.yaml").open("a") as settings:
-        settings.write("  rabbitmqHost: shared.example.com\n  components:\n    value: {kueue: {mode: external}}\n")
+        settings.write(
+            "  rabbitmqHost: amqps://shared.example.com\n  components:\n    value: {kueue: {mode: external}}\n"
+        )
     folder.kubeconfig_with("beside")
     elsewhere = folder.folder.parent
     flags = ("--context=sandbox", "--cluster-name=two", "-c", "kubernetes:kubeconfig=beside", "--cwd=new")
@@ -110,6 +112,8 @@ def test_a_terminal_asks_again_after_a_slip_and_shows_no_secret(folder, mirror):
         ("must be 2 to 64", " gpu-prod "),
         ("RabbitMQ", "https://broker.example.com"),
         ("not a web address", "broker.example.com"),
+        ("offer TLS", ""),
+        ("offer TLS", "y"),
         ("remote-write", ""),
         ("API to register", ""),
         ("passphrase", "open sesame"),
@@ -126,3 +130,4 @@ def test_a_terminal_asks_again_after_a_slip_and_shows_no_secret(folder, mirror):
     folder.env["PULUMI_CONFIG_PASSPHRASE"] = "open sesame"
     config = stored(folder, "gpu-prod")
     assert (config["rabbitmqPassword"]["value"], "metrics" in config) == (PASSWORD, False)
+    assert config["rabbitmqHost"]["value"] == "amqps://broker.example.com"

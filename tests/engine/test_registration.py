@@ -10,12 +10,14 @@ from unittest import mock
 import pytest
 
 from airm_connect.airm import records
+from airm_connect.airm.broker import greet
+from airm_connect.config.fields import Address
 from airm_connect.kube import manifests
 from airm_connect.sandbox.airm import api
 from tests import small_airm
 from tests.engine import installing
-from tests.engine.harness import Project, eventually, has
-from tests.support import CERTIFICATE, one, require_tools
+from tests.engine.harness import Project, eventually
+from tests.support import CERTIFICATE, found, one, require_tools
 
 # The agent cannot start without the CRDs of these.
 PARTS_NEEDED = ("certManager", "gatewayApi", "kserve", "aimEngine", "kueue", "kuberay", "appwrapper", "kaiwo", "agent")
@@ -58,6 +60,7 @@ def project(request, new_sandbox, mirror, tmp_path_factory):
     with new_sandbox() as sandbox:
         broker = rabbitmq.start_managed(sandbox.folder / "broker", Authority(sandbox.folder).issue(SERVER_NAME))
         project = Project(tmp_path_factory.mktemp("registration") / "project", sandbox)
+        project.broker = broker
         with small_airm.serving(broker) as project.airm, tapped(broker.tls_port) as (port, project.wire):
             dialogue = [
                 ("1. sandbox", "1"),
@@ -109,6 +112,17 @@ def test_a_preview_makes_nothing_and_a_lost_reply_is_noticed(project):
     airm.clusters.clear()
 
 
+def test_a_wrong_port_is_found_before_there_is_a_login(project):
+    clean = project.stack_file.read_text()
+    project.configure(rabbitmqHost=f"amqps://127.0.0.1:{project.broker.port}")
+    findings = project.findings(status=1)
+    project.stack_file.write_text(clean)
+    assert found(findings, "stop", "broker-port", str(project.broker.port))
+    ports = project.broker._asdict()
+    plain = {name: greet(Address("127.0.0.1", port)).code for name, port in ports.items()}
+    assert plain == {"port": "pass", "management_port": "broker-port", "tls_port": "broker-port"}
+
+
 def test_one_up_registers_over_tls_and_shows_no_secret(project):
     project.up(env={"AIRM_TOKEN": (token := small_airm.token(project.airm))})
     [record] = project.airm.clusters.values()
@@ -136,12 +150,19 @@ def test_airm_may_be_down_and_a_new_login_replaces_nothing(project):
     assert project.pod_names() == pods
 
 
-def test_a_deleted_secret_comes_back_from_the_state(project):
-    before = password(project)
+def test_a_deleted_secret_comes_back_from_the_state_as_it_was_last_rotated(project):
+    [cluster_id], rotated = project.airm.clusters, "c3" * 32
+    project.broker.add(cluster_id, rotated)
+    assert found(project.findings(), "warn", "broker-password")
+    project.kubectl(
+        "patch", *SECRET, "--patch-file=/dev/stdin", stdin=json.dumps({"stringData": {"password": rotated}})
+    )
+    project.kubectl("rollout", "restart", "deployment/agent-agent", "-n", "airm")
+    project.up()
     project.kubectl("delete", *SECRET)
     project.configure(airm={"kubeApiUrl": "https://k8s.example.com"})
     project.up()
-    assert password(project) == before
+    assert (password(project), rotated in project.export() + project.transcript) == (rotated, False)
     assert [each["kube_api_url"] for each in project.airm.clusters.values()] == ["https://k8s.example.com"]
 
 
@@ -172,7 +193,7 @@ def test_destroy_keeps_the_record_until_told_otherwise_and_never_a_project(proje
     assert (list(airm.clusters), password(project)) == ([cluster_id], before)
 
     airm.projects[cluster_id], releases = ["research"], project.releases()
-    assert has(project.findings("--destroy", status=1), "stop AIRM", "research")
+    assert found(project.findings("--destroy", status=1), "stop", "airm-projects", "research")
     assert "Nothing was removed. AIRM has projects on this cluster: research" in project.destroy(status=None)
     assert project.releases() == releases
     airm.projects.clear()

@@ -3,20 +3,20 @@
 import pytest
 from pydantic import SecretStr
 
+from airm_connect import tls, web
 from airm_connect.airm import records
 from airm_connect.airm.client import Client
-from airm_connect.airm.login import AirmError
+from airm_connect.airm.login import AirmError, Login
 from airm_connect.errors import ConfigError
 from airm_connect.kube.credentials import Credentials
 from airm_connect.kube.manifests import merge
 from airm_connect.parts.agent import control_plane
 from airm_connect.parts.kit.subject import Options
 from airm_connect.sandbox.airm import api
-from tests import small_airm
-from tests.engine.harness import has
-from tests.support import CLUSTER_ID, config, install
+from tests import small_airm, small_broker
+from tests.support import CLUSTER_ID, config, found, install
 from tests.unit.test_findings import AGENT, subject
-from tests.unit.views import decide, deployment, installed, view
+from tests.unit.views import decide, view
 
 OTHER = "00000000-0000-4000-8000-000000000000"
 WEB_CLIENT = "354a0fa1-35ac-4a6d-9c4d-d661129c2cd0"
@@ -31,6 +31,7 @@ def airm(request, monkeypatch):
 
 def keys(airm, register=True):
     given = {"airm": airm.keys | {"register": register}, "airmClientSecret": SecretStr(api.CLIENT_SECRET)}
+    given["rabbitmqHost"] = "amqp://broker.example.com"
     return given | ({"rabbitmqUsername": None, "rabbitmqPassword": None} if register else {})
 
 
@@ -61,7 +62,28 @@ def test_each_refusal_names_its_cause(airm, login, claims, cause):
     with pytest.raises(AirmError, match=cause) as refusal:
         Client(airm.login.model_copy(update=login)).create("https://k8s")
     assert ("hunter2" in str(refusal.value), airm.clusters) == (False, {})
-    assert not claims or has(decide(view(), **keys(airm))[1], "stop AIRM", cause)
+    assert not claims or found(decide(view(), **keys(airm))[1], "stop", "airm-rights", cause)
+
+
+@pytest.mark.parametrize(("host", "warned"), [("airm.corp.test", 1), ("127.0.0.1", 0)])
+def test_plain_http_warns_once_and_before_the_login_arrives(airm, monkeypatch, caplog, host, warned):
+    small_broker.resolve_to_loopback(monkeypatch)
+    monkeypatch.setenv("NO_PROXY", "*")
+    urls = {key: getattr(airm.login, key).replace("127.0.0.1", host) for key in ("url", "token_url")}
+    grant, warnings_at_login = airm.grant, []
+    monkeypatch.setattr(airm, "grant", lambda form: warnings_at_login.append(len(caplog.records)) or grant(form))
+    web.session(tls.context()).get(f"{urls['url']}/openapi.json", timeout=30)
+    assert caplog.records == []
+    assert Client(airm.login.model_copy(update=urls)).clusters() == []
+    assert (warnings_at_login, caplog.text.count(urls["url"])) == ([warned], warned)
+
+
+def test_a_token_for_plain_http_warns_too(airm, monkeypatch, caplog):
+    small_broker.resolve_to_loopback(monkeypatch)
+    monkeypatch.setenv("NO_PROXY", "*")
+    url, token = airm.url.replace("127.0.0.1", "api.corp.test"), small_airm.token(airm)
+    assert Client(Login(url=url), token).clusters() == []
+    assert (url in caplog.text, token in caplog.text) == (True, False)
 
 
 def test_a_user_can_register(airm):
@@ -116,26 +138,16 @@ def test_amqps_has_its_own_port_and_sends_the_agent_to_loopback():
 def test_a_name_that_another_id_holds_stops_preflight(airm, register):
     assert decide(view(), **keys(airm, register))[0].stops == []
     small_airm.add(airm, OTHER, "GPU-DEV")
-    assert has(decide(view(), **keys(airm, register))[1], "stop AIRM", f"{OTHER} holds the name GPU-DEV")
-
-
-def test_a_changed_id_stops_where_airm_shows_the_old_one_and_otherwise_warns(airm):
-    env = {"RABBITMQ_HOST": "broker.example.com", "KUBE_CLUSTER_NAME": "gpu-dev", "RABBITMQ_USER": OTHER}
-    cluster = view(deployments=[deployment("airm-agent:2.0.0", env=env)], **installed(agent="airm/agent"))
-    small_airm.add(airm, OTHER, "gpu-dev")
-    assert has(decide(cluster, **keys(airm, register=False))[1], "stop AIRM", "holds the name")
-    plan, findings = decide(cluster)
-    assert has(findings, "warn AIRM agent", "another cluster id", "while the old record holds the name")
-    assert plan.stops == []
+    assert found(decide(view(), **keys(airm, register))[1], "stop", "airm-name-taken", "GPU-DEV")
 
 
 def test_only_a_run_that_has_to_register_needs_airm(airm):
     secret = Credentials(CLUSTER_ID, "a").as_secret("airm", records.SECRET)
     registered = view({f"/api/v1/namespaces/airm/secrets/{records.SECRET}": secret})
-    assert has(decide(registered, **keys(airm))[1], "stop AIRM", "does not know cluster", "kubectl delete secret")
+    assert found(decide(registered, **keys(airm))[1], "stop", "airm-unknown", records.SECRET)
     with small_airm.down(airm):
-        assert has(decide(view(), **keys(airm))[1], "stop AIRM: Not checked")
-        assert has(decide(registered, **keys(airm))[1], "warn AIRM: Not checked")
+        assert found(decide(view(), **keys(airm))[1], "stop", "airm-unreachable")
+        assert found(decide(registered, **keys(airm))[1], "warn", "airm-unreachable")
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from airm_connect.cli.interview import BROKER, Interview
 from airm_connect.errors import ConfigError
 from airm_connect.project.init import project, snippet
 from airm_connect.project.init.stack import Draft
@@ -135,6 +136,21 @@ def test_a_nested_setting_has_the_type_that_pulumi_would_give_it(tmp_path, typed
     draft = Draft.of(tmp_path)
     draft.set_typed("components.kueue.values.a:b", typed)
     assert draft.own["airm-connect:components"]["kueue"] == {"version": "0.13.3", "values": {"a:b": stored}}
+
+
+def test_without_a_terminal_only_a_new_connection_must_name_its_scheme(tmp_path):
+    def answered(host, *, connected=False, mode="auto"):
+        interview = Interview(Draft.of(tmp_path), None)
+        interview.on_terminal, interview.is_connected = False, connected
+        interview.draft.set("components.agent.mode", mode)
+        interview.take_answers({BROKER: host})
+        return interview.draft.get(BROKER.key)
+
+    with pytest.raises(ConfigError, match=r"--rabbitmq-host: .*amqps://.*amqp://"):
+        answered("broker:5673")
+    for host in ("amqp://broker", "amqps://broker", "127.0.0.1", "mq.airm.svc"):
+        assert answered(host) == host
+    assert answered("broker", connected=True) == answered("broker", mode="external") == "broker"
 
 
 def test_a_name_is_compared_with_every_stack_that_can_be_read(tmp_path):

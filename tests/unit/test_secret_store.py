@@ -5,7 +5,9 @@ import pytest
 from moto import mock_aws
 from pydantic import SecretStr
 
+from airm_connect.config import rules
 from airm_connect.errors import ConfigError
+from airm_connect.kube.credentials import Credentials
 from airm_connect.parts.agent import remote_secret
 from components import ClusterConnection
 from tests.support import CLUSTER_ID, PASSWORD, config
@@ -50,10 +52,24 @@ def test_preflight_reads_the_remote_secret_and_never_repeats_it(stored, level, m
     settings = from_store(AWS)
     with mock_aws():
         boto3.client("secretsmanager", "eu-north-1").create_secret(Name="airm", SecretString=stored)
-        [finding] = remote_secret.in_aws(settings.secret_store, settings.secret_store.aws, settings)
-    assert finding.level == level
+        [finding], read = remote_secret.in_aws(settings.secret_store, settings.secret_store.aws, settings)
+    assert (finding.level, read) == (level, Credentials(CLUSTER_ID, PASSWORD) if level == "ok" else None)
     assert message in finding.message
     assert PASSWORD not in str(finding)
+
+
+@pytest.mark.parametrize(
+    ("server", "warns"),
+    [
+        ("HTTP://vault.example.com:8200", True),
+        ("http://vault.vault.svc.example.com", True),
+        ("https://vault.example.com", False),
+        ("http://vault.vault.svc:8200", False),
+    ],
+)
+def test_a_vault_in_plain_http_warns_unless_it_is_in_the_cluster(server, warns):
+    settings = from_store({"key": "airm", "vault": {"server": server, "role": "airm"}})
+    assert [problem.key for problem in rules.warnings(settings)] == ["secretStore.vault.server"] * warns
 
 
 def test_a_store_that_does_not_exist_stops_the_run():

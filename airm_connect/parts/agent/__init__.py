@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -22,6 +21,7 @@ from airm_connect.errors import ConfigError, Problem
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import versions, workloads
 from airm_connect.kube.api import Api
+from airm_connect.kube.credentials import digest_of
 from airm_connect.kube.manifests import Json, dig, label_of, manifest
 from airm_connect.kube.rights import Right
 from airm_connect.kube.signature import Signature
@@ -32,16 +32,18 @@ from airm_connect.parts.agent import (
     control_plane,
     finalizers,
     identity,
+    moves,
     registration,
     remote_secret,
     restart,
     rules,
     secret_store,
+    trial,
     tunnel,
 )
 from airm_connect.parts.agent.secret_store import FromStore
 from airm_connect.parts.kit import flows, probes
-from airm_connect.parts.kit.checks import Input, PreflightCheck
+from airm_connect.parts.kit.checks import Input, PreflightCheck, Results
 from airm_connect.parts.kit.context import Context, Situation
 from airm_connect.parts.kit.decision import Decision
 from airm_connect.parts.kit.flows import Flow
@@ -55,6 +57,8 @@ from airm_connect.parts.kit.subject import Check, Subject
 if TYPE_CHECKING:
     from airm_connect.config.models import StackConfig
 
+__all__ = ["PART", "Agent", "Direct", "digest_of"]
+
 
 class Direct(NamedTuple):
     """These are only passed along, so they may be Pulumi outputs."""
@@ -65,10 +69,6 @@ class Direct(NamedTuple):
 
 
 _SECRETS = {Direct: airm.RABBITMQ_SECRET, FromStore: secret_store.SECRET, AirmRecord: records.SECRET}
-
-
-def digest_of(*credentials: str) -> str:
-    return hashlib.sha256(":".join(credentials).encode()).hexdigest()
 
 
 class Agent(Part):
@@ -173,10 +173,18 @@ class Agent(Part):
     def preflight_checks(self) -> Iterable[PreflightCheck[Situation]]:
         return [
             PreflightCheck("the agent that runs", Input.CONFIG | Input.CLUSTER, self._preflight),
-            PreflightCheck("the agent's credentials", Input.CONFIG | Input.NETWORK, self._logins),
+            PreflightCheck(
+                "what a new name, cluster id or broker costs",
+                Input.CONFIG | Input.CLUSTER,
+                moves.by_settings,
+                moves.concerns,
+            ),
+            PreflightCheck("the name and the login in the objects that change", Input.CLUSTER, moves.by_objects),
+            PreflightCheck("whether the agent's password is encrypted", Input.CONFIG, trial.scheme),
+            PreflightCheck("the agent's credentials", Input.CONFIG | Input.NETWORK, trial.findings),
         ]
 
-    def _preflight(self, situation: Situation) -> Iterator[Finding]:
+    def _preflight(self, situation: Situation) -> Results:
         config, decision = situation.config, situation.decisions[self.key]
         yield from identity.findings(config, situation.view, decision)
         if config.airm.url and decision.ours:
@@ -189,13 +197,6 @@ class Agent(Part):
             yield from remote_secret.in_cluster(
                 config.secret_store, situation.view, decision.namespace, operator_is_ours=ours
             )
-
-    def _logins(self, situation: Situation) -> Iterator[Finding]:
-        config = situation.config
-        if config.components.of(self).mode != "external":
-            yield from identity.login(config)
-        if (store := config.secret_store) and store.aws and store.aws.preflight:
-            yield from remote_secret.in_aws(store, store.aws, config)
 
     def destinations(self, config: StackConfig) -> Iterable[Address]:
         return [config.broker]

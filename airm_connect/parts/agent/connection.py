@@ -12,9 +12,9 @@ from airm_connect.findings.finding import Finding
 from airm_connect.kube import workloads
 from airm_connect.kube.api import ApiError
 from airm_connect.kube.manifests import Json
-from airm_connect.parts.agent import tunnel
+from airm_connect.parts.agent import standing, tunnel
 from airm_connect.parts.kit import symptoms
-from airm_connect.parts.kit.subject import Subject
+from airm_connect.parts.kit.subject import Subject, once
 
 BROKER_FAULTS = ("broker-password", "broker-vhost", "broker-certificate", "agent/probe")
 _HEALTHY_FOR = timedelta(minutes=5)
@@ -24,7 +24,7 @@ _ERRORS = re.compile(r"publisher connect failed|queue declare failed|consumer er
 def address(subject: Subject) -> Address | None:
     """The running agent's or, before there is one, the stack's."""
     if subject.agent:
-        return tunnel.destination(subject.view, subject.agent)[0]
+        return tunnel.address(subject.view, subject.agent)
     return subject.config.broker if subject.config else None
 
 
@@ -36,13 +36,29 @@ def login(subject: Subject) -> Iterator[Finding]:
             "name-mismatch", f"the agent says {subject.cluster_name}, and the stack {subject.config.cluster_name}"
         )
     if subject.agent and user and password:
-        where, tls = tunnel.destination(subject.view, subject.agent)
-        yield broker.login(where, user, password, tls)
+        yield _login(subject, subject.agent, user, password)
     elif subject.agent:
         yield fault("broker-password", "the agent's Secret is missing, or lacks a key")
 
 
-def log(subject: Subject) -> Iterator[Finding]:
+def _login(subject: Subject, agent: Json, user: str, password: str) -> Finding:
+    where, tls = tunnel.destination(subject.view, agent)
+    if subject.config and standing.is_same(where, subject.config.broker):
+        where = subject.config.broker  # Only the stack can say amqp://.
+    outcome = broker.login(where, user, password, tls)
+    if outcome.level != "skip" and outcome.code != "broker-unreachable":
+        return outcome
+    if {found.code for found in log(subject)} - {"agent-command"} == {"pass"}:
+        return passed(f"the agent's heartbeat confirms the broker; from this machine, {outcome.message}")
+    return outcome
+
+
+@once
+def log(subject: Subject) -> list[Finding]:
+    return list(_of_logs(subject))
+
+
+def _of_logs(subject: Subject) -> Iterator[Finding]:
     pods = list(subject.pods_of(subject.agent)) if subject.agent else []
     for pod in pods:
         if "CrashLoop" in (workloads.pod_obstacle(pod["status"]) or ""):

@@ -1,15 +1,13 @@
-"""The agent that is running, against the one that the stack describes."""
+"""Someone else's agent, against the one that the stack describes."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from pydantic import SecretStr
 
 from airm_connect import airm
-from airm_connect.airm import broker
 from airm_connect.config.fields import Address, readable
 from airm_connect.config.settings import AMQP_PORT
 from airm_connect.findings.finding import Finding
@@ -26,43 +24,12 @@ if TYPE_CHECKING:
 
 
 _SUBJECT = "AIRM agent"
-_ANOTHER_ID = "another cluster id"
-_WHILE_THE_NAME_IS_HELD = (
-    " AIRM drops a new id's heartbeats while the old record holds the name, so delete that record there first."
-)
-
-
-def renamed(old: str | None, new: str) -> Iterator[Finding]:
-    if old and old != new:
-        effect = (
-            "AIRM ignores a change of case but its queries do not, so it will show no metrics at all."
-            if old.lower() == new.lower()
-            else "AIRM will rename the cluster, and lose its metric history."
-        )
-        yield Finding(
-            "warn",
-            "clusterName",
-            f"It changes from {old} to {new}. {effect}",
-            "Set it back to avoid that.",
-            code="rename",
-        )
 
 
 def findings(config: StackConfig, view: View, decision: Decision) -> Iterator[Finding]:
-    for agent in view.agents():
+    for agent in () if decision.ours else view.agents():
         name = view.variable(agent, airm.CLUSTER_LABEL)
         differences = list(_differences(config, view, agent))
-        if decision.ours:
-            yield from renamed(name, config.cluster_name)
-            if differences:
-                yield Finding(
-                    "warn",
-                    _SUBJECT,
-                    f"So far it has {' and '.join(differences)}.",
-                    "`pulumi up` reconnects it." + (_WHILE_THE_NAME_IS_HELD if _ANOTHER_ID in differences else ""),
-                    code="reconnect",
-                )
-            continue
         if name != config.cluster_name:
             differences.insert(0, f"the name {name}")
         if differences:
@@ -78,12 +45,12 @@ def findings(config: StackConfig, view: View, decision: Decision) -> Iterator[Fi
 
 
 def _differences(config: StackConfig, view: View, agent: Json) -> Iterator[str]:
-    address = spelt(tunnel.destination(view, agent)[0])
-    if address.lower() != spelt(config.broker):
+    address = spelt(tunnel.address(view, agent))
+    if address != spelt(config.broker):
         yield f"the broker {address}"
     cluster_id = view.variable(agent, "RABBITMQ_USER")
     if cluster_id and readable(config.rabbitmq_username) not in ("", cluster_id):
-        yield _ANOTHER_ID
+        yield "another cluster id"
 
 
 def spelt(address: Address) -> str:
@@ -110,12 +77,3 @@ def read(view: View) -> Reading:
     if dig(secret, "metadata", "ownerReferences"):
         return Reading(always=keys, obstacle="a controller keeps its Secret; describe that with `secretStore` instead")
     return Reading(always=keys)
-
-
-def login(config: StackConfig) -> Iterator[Finding]:
-    user, password = readable(config.rabbitmq_username), readable(config.rabbitmq_password)
-    if not (user and password and config.rabbitmq_preflight):
-        return
-    outcome = broker.login(config.broker, user, password, config.rabbitmq_tls)
-    message = f"This machine {outcome.message}." if outcome.level == "ok" else f"{outcome.message}."
-    yield replace(outcome, subject="RabbitMQ", message=message)

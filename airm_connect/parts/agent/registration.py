@@ -12,6 +12,8 @@ from airm_connect.airm.login import AirmError, Login
 from airm_connect.config.fields import readable
 from airm_connect.findings.finding import Finding, Level
 from airm_connect.kube import credentials
+from airm_connect.parts.agent import harms, standing
+from airm_connect.parts.kit.checks import Results
 from airm_connect.parts.kit.context import Situation
 from airm_connect.parts.kit.record import Record
 
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
 _SUBJECT = "AIRM"
 
 
-def findings(situation: Situation, namespace: str) -> Iterator[Finding]:
+def findings(situation: Situation, namespace: str) -> Results:
     config, view = situation.config, situation.view
     assert view.api is not None
     running = credentials.of_agent(view.api, namespace)
@@ -46,8 +48,11 @@ def findings(situation: Situation, namespace: str) -> Iterator[Finding]:
         yield _found("stop", records.unknown(held.cluster_id, namespace), code="airm-unknown")
         return
     if config.airm.registers:
-        candidates = (held and held.cluster_id, situation.previous.airm_cluster_id, running_id)
+        candidates = (running_id, held and held.cluster_id, situation.previous.airm_cluster_id)  # As `up` chooses.
         ours = next((str(each) for each in candidates if each in known), None)
+        before = standing.connection(situation)
+        earlier = (before and before.cluster_id) or situation.previous.airm_cluster_id
+        yield from harms.of_cluster_id(view, earlier, ours or "", "airm.register")
     elif not (ours := readable(config.rabbitmq_username) or running_id):
         yield Finding(
             "skip",
@@ -64,12 +69,12 @@ def findings(situation: Situation, namespace: str) -> Iterator[Finding]:
     if orphaned := records.orphaned(clusters, view.uid, ours):
         yield _found("warn" if ours else "stop", orphaned, code="airm-orphan")
     if ours in known:
-        yield Finding("ok", _SUBJECT, f"It knows this cluster as {ours}.", code="airm-known")
+        yield Finding("ok", _SUBJECT, "It knows the agent's cluster id.", code="airm-known")
     elif ours:
         yield Finding(
             "warn",
             _SUBJECT,
-            f"It does not know cluster {ours}.",
+            "It does not know the agent's cluster id.",
             "Check airm.url and the agent's credentials.",
             code="airm-unknown",
         )

@@ -10,6 +10,7 @@ from airm_connect.config import fields
 from airm_connect.config.secret_store import Aws, AwsKeys, SecretStore
 from airm_connect.errors import ConfigError
 from airm_connect.findings.finding import Finding
+from airm_connect.kube.credentials import Credentials
 from airm_connect.kube.discovery import preferred
 from airm_connect.kube.manifests import name_of
 from airm_connect.kube.view import View
@@ -40,7 +41,23 @@ def in_cluster(store: SecretStore, view: View, namespace: str, *, operator_is_ou
             )
 
 
-def in_aws(store: SecretStore, aws: Aws, keys: AwsKeys) -> Iterator[Finding]:
+def in_aws(store: SecretStore, aws: Aws, keys: AwsKeys) -> tuple[list[Finding], Credentials | None]:
+    """Read the secret. Return what that shows and, if the agent can use them, its credentials."""
+    text = _read(store, aws, keys)
+    if isinstance(text, Finding):
+        return [text], None
+    where = f"{store.key} in {aws.region}"
+    if faults := list(_faults(store, text)):
+        fix = "Correct the secret."
+        return [
+            Finding("stop", _SUBJECT, f"{where} {fault}.", fix, code="remote-secret-invalid") for fault in faults
+        ], None
+    content = dict(json.loads(text))
+    found = Finding("ok", _SUBJECT, f"{where} has both fields.", code="remote-secret")
+    return [found], Credentials(content[store.username_field], content[store.password_field])
+
+
+def _read(store: SecretStore, aws: Aws, keys: AwsKeys) -> str | Finding:
     # Imported here, since most stacks never need it and it is slow.
     import botocore.session
     from botocore.config import Config
@@ -55,37 +72,18 @@ def in_aws(store: SecretStore, aws: Aws, keys: AwsKeys) -> Iterator[Finding]:
         if key_id and key and not aws.role_arn:
             session.set_credentials(key_id, key)
         if session.get_credentials() is None:
-            yield Finding(
-                "skip",
-                _SUBJECT,
-                f"Not checked: there are no AWS credentials here to read {where}.",
-                code="remote-secret-unchecked",
-            )
-            return
+            message = f"Not checked: there are no AWS credentials here to read {where}."
+            return Finding("skip", _SUBJECT, message, code="remote-secret-unchecked")
         config = Config(connect_timeout=5, read_timeout=10, retries={"max_attempts": 1})
         client: Any = session.create_client("secretsmanager", aws.region, config=config)
-        text = client.get_secret_value(SecretId=store.key).get("SecretString", "")
+        return str(client.get_secret_value(SecretId=store.key).get("SecretString", ""))
     except (BotoCoreError, ClientError) as error:
         code = error.response["Error"]["Code"] if isinstance(error, ClientError) else type(error).__name__
-        if code == "ResourceNotFoundException":
-            fix = "Create it, or correct secretStore.key. For another AWS account, turn off secretStore.aws.preflight."
-            yield Finding("stop", _SUBJECT, f"There is no secret {where}.", fix, code="remote-secret-missing")
-        else:
-            yield Finding(
-                "warn",
-                _SUBJECT,
-                f"{where} could not be checked ({code}).",
-                "ESO may still be able to read it.",
-                code="remote-secret-unchecked",
-            )
-        return
-    faults = list(_faults(store, text))
-    yield from (
-        Finding("stop", _SUBJECT, f"{where} {fault}.", "Correct the secret.", code="remote-secret-invalid")
-        for fault in faults
-    )
-    if not faults:
-        yield Finding("ok", _SUBJECT, f"{where} has both fields.", code="remote-secret")
+    if code == "ResourceNotFoundException":
+        fix = "Create it, or correct secretStore.key. For another AWS account, turn off secretStore.aws.preflight."
+        return Finding("stop", _SUBJECT, f"There is no secret {where}.", fix, code="remote-secret-missing")
+    message, fix = f"{where} could not be checked ({code}).", "ESO may still be able to read it."
+    return Finding("warn", _SUBJECT, message, fix, code="remote-secret-unchecked")
 
 
 def _faults(store: SecretStore, text: str) -> Iterator[str]:

@@ -31,5 +31,11 @@ def is_spared(view: View, on_pods: Json) -> bool:
     return not live or (noted_so and _CREDENTIALS not in pod_annotations(live))
 
 
+def credentials_digest(agent: Json) -> str | None:
+    """Return the digest of the credentials that the last run gave the agent."""
+    annotations: dict[str, str] = (dig(agent, "metadata", "annotations") or {}) | pod_annotations(agent)
+    return annotations.get(_CREDENTIALS)
+
+
 def _deployment(namespace: str) -> Json:
     return manifest("apps/v1", "Deployment", airm.AGENT_DEPLOYMENT, namespace)

@@ -4,7 +4,7 @@ import base64
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from airm_connect.config.secret_store import Aws, AwsKeys, SecretStore, Vault
-from airm_connect.kube.manifests import Json, manifest, merge, present
+from airm_connect.kube.manifests import Json, dig, manifest, merge, present
 from airm_connect.parts import external_secrets
 from airm_connect.parts.kit.install import Handling
 
@@ -55,6 +55,13 @@ def objects(store: SecretStore, keys: AwsKeys, namespace: str, api: str) -> list
         ],
     }
     return [*needed, manifest(api, "ExternalSecret", SECRET, namespace, spec=spec)]
+
+
+def source(external_secret: Json) -> list[object]:
+    """Return what an ExternalSecret reads, without the defaults that the API server adds."""
+    spec = external_secret.get("spec", {})
+    remote = [[dig(entry, "remoteRef", key) for key in ("key", "property")] for entry in spec.get("data", ())]
+    return [dig(spec, "secretStoreRef", "kind"), dig(spec, "secretStoreRef", "name"), *remote]
 
 
 def _aws(aws: Aws, keys: AwsKeys, namespace: str) -> tuple[list[Json], Json]:

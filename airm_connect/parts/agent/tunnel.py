@@ -79,13 +79,29 @@ def sidecar(broker: Address, settings: BrokerTls, files: Json) -> Patch:
     return Patch("rabbitmqHost", "Deployment", airm.AGENT_DEPLOYMENT, operations)
 
 
+def address(view: View, agent: Json) -> Address:
+    """Return where the connection of an agent's Deployment ends, through its tunnel if it uses one."""
+    host, port = (view.variable(agent, f"RABBITMQ_{name}") or "" for name in ("HOST", "PORT"))
+    if host == ENTRANCE.host and (given := _variables(agent)):
+        return TlsAddress(given["BROKER_HOST"].lower(), int(given["BROKER_PORT"]))
+    return Address(host.lower(), int(port) if port.isdigit() else None).with_port()
+
+
 def destination(view: View, agent: Json) -> tuple[Address, BrokerTls]:
-    """Where a running agent's connection ends, through its tunnel if it has one."""
+    """Return that address, and what the tunnel trusts there."""
+    broker = address(view, agent)
+    if not broker.tls:
+        return broker, NO_TLS_SETTINGS
+    authority = dig(view.fetch("configmaps", agent["metadata"]["namespace"], NAME), "data", "ca.pem")
+    return broker, BrokerTls.model_construct(ca=authority, server_name=_variables(agent)["BROKER_NAME"])
+
+
+def trusts_alike(broker: Address, one: BrokerTls, other: BrokerTls) -> bool:
+    return one.ca == other.ca and _server_name(broker, one) == _server_name(broker, other)
+
+
+def _variables(agent: Json) -> Json:
     for container in dig(agent, "spec", "template", "spec", "initContainers") or ():
         if container["name"] == NAME:
-            given = {each["name"]: each.get("value") for each in container["env"]}
-            authority = dig(view.fetch("configmaps", agent["metadata"]["namespace"], NAME), "data", "ca.pem")
-            settings = BrokerTls.model_construct(ca=authority, server_name=given["BROKER_NAME"])
-            return TlsAddress(given["BROKER_HOST"], int(given["BROKER_PORT"])), settings
-    host, port = (view.variable(agent, f"RABBITMQ_{name}") or "" for name in ("HOST", "PORT"))
-    return Address(host, int(port) if port.isdigit() else None).with_port(), NO_TLS_SETTINGS
+            return {entry["name"]: entry.get("value") for entry in container["env"]}
+    return {}

@@ -1,0 +1,142 @@
+"""Whether a run gives the cluster another name, cluster id or broker, on each route."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from airm_connect import airm
+from airm_connect.findings.consent import Harm, Loss
+from airm_connect.findings.finding import Finding
+from airm_connect.kube import credentials
+from airm_connect.kube.credentials import Credentials
+from airm_connect.kube.manifests import Json, dig, digest, name_of
+from airm_connect.parts.agent import harms, secret_store, standing, tunnel
+from airm_connect.parts.agent.standing import Standing
+from airm_connect.parts.kit import advice
+from airm_connect.parts.kit.checks import Results, changes_to
+from airm_connect.parts.kit.context import Situation
+
+_other_backend = changes_to("SecretStore", "spec.provider", named=secret_store.NAME)
+
+
+def by_settings(situation: Situation) -> Results:
+    """Compare the settings that a run applies with the connection that stands."""
+    config, view = situation.config, situation.view
+    if not (install := standing.install_of(situation)):
+        return
+    if not (before := standing.connection(situation)):
+        yield from harms.of_name(view, situation.previous.cluster_name, config.cluster_name)
+        return
+    chart = [
+        *harms.of_name(view, before.name, config.cluster_name),
+        *harms.of_broker(view, before.broker, config.broker),
+    ]
+    if chart and standing.is_upgraded(situation, install):
+        yield from chart
+    else:
+        yield from map(_as_edit, chart)
+    if not (config.secret_store or config.airm.registers):
+        yield from _of_own_secret(situation, before)
+
+
+def _of_own_secret(situation: Situation, before: Standing) -> Results:
+    given = standing.in_stack(situation)
+    after = given or standing.in_cluster(situation, airm.RABBITMQ_SECRET)
+    source = "rabbitmqUsername" if given else f"Secret {airm.RABBITMQ_SECRET}"
+    found = harms.of_cluster_id(situation.view, before.cluster_id, after.cluster_id if after else None, source)
+    # Pulumi writes the Secret only when the stack's credentials change.
+    is_unchanged = given and before.has_been_given(given)
+    is_edit = is_unchanged and credentials.secret_name(before.deployment) == airm.RABBITMQ_SECRET
+    return map(_as_edit, found) if is_edit else found
+
+
+def _as_edit(harm: Harm) -> Finding:
+    setting = harm.losses[0].uid
+    message = f"Its {setting} was edited by hand and is not the stack's. This run leaves the edit alone."
+    fix = "Give the stack the same value, or undo the edit with `airm-connect repair`."
+    return Finding("warn", harms.SUBJECT, message, fix, code="agent-edited")
+
+
+def by_secret_store(situation: Situation, remote: Credentials | None) -> Results:
+    """Compare the ids where a run points the agent at a remote secret. `remote` is that, if this machine read it."""
+    if not (before := standing.connection(situation)) or not reads_other_secret(situation, before):
+        return
+    if remote:
+        yield from harms.of_cluster_id(situation.view, before.cluster_id, remote.cluster_id, "secretStore")
+    else:
+        message = "Not checked: whether the remote secret has the agent's cluster id, as it cannot be read from here."
+        fix = "With another id, AIRM takes the agent for another cluster, so compare the two before you go on."
+        yield Finding("warn", "secretStore", message, fix, code="cluster-id-unchecked")
+
+
+def reads_other_secret(situation: Situation, before: Standing) -> bool:
+    is_switch = credentials.secret_name(before.deployment) != secret_store.SECRET
+    return is_switch or any(_other_remote_secrets(situation))
+
+
+def _other_remote_secrets(situation: Situation) -> Iterator[Loss]:
+    yield from _other_backend(situation)
+    for before, after in situation.rewrites("ExternalSecret"):
+        if not (before and after and after["metadata"]["name"] == secret_store.SECRET):
+            continue
+        if (old := secret_store.source(before)) != (new := secret_store.source(after)):
+            yield Loss("the agent's credentials come from another remote secret", "cluster id", digest([old, new]))
+
+
+def by_objects(situation: Situation) -> Iterator[Harm]:
+    """Compare the objects that a run writes with the cluster's: those that `repair` puts back, and the exporter's."""
+    found = [harm for agent in situation.view.agents() for harm in _of_agent(situation, agent)]
+    yield from found
+    if not any(harm.code == "rename" for harm in found):
+        yield from islice(_of_exporter(situation), 1)  # Each pool's exporter has the same name.
+
+
+def _of_agent(situation: Situation, live: Json) -> Iterator[Harm]:
+    view, written = situation.view, _written(situation, "Deployment", name_of(live))
+    secret = f"{live['metadata']['namespace']}/{credentials.secret_name(written or live)}"
+    # On an `up` our Secret has `stringData`, which `by_settings` has compared.
+    put_back = Credentials.in_secret(_written(situation, "Secret", secret))
+    if not (written or put_back):
+        return
+    before, after = Standing.of(view, live), Standing.of(view, written or live)
+    yield from harms.of_name(view, before.name, after.name)
+    yield from harms.of_broker(view, before.broker, after.broker)
+    yield from harms.of_cluster_id(view, before.cluster_id, (put_back or after).cluster_id, f"Secret {secret}")
+
+
+def _written(situation: Situation, kind: str, name: str) -> Json | None:
+    return next((after for _, after in situation.rewrites(kind) if after and name_of(after) == name), None)
+
+
+def _of_exporter(situation: Situation) -> Iterator[Harm]:
+    """Find a rename that reaches only the exporter. One to the name that the agent reports already loses nothing."""
+    view = situation.view
+    if standing.install_of(situation):
+        return
+    reported = {view.variable(agent, airm.CLUSTER_LABEL) for agent in view.agents()}
+    for before, after in situation.rewrites("ConfigMap"):
+        if (name := _exporter_name(after)) not in reported:
+            yield from harms.of_name(view, _exporter_name(before) or situation.previous.cluster_name, name)
+
+
+def _exporter_name(config_map: Json | None) -> str | None:
+    parsed = advice.parse_config(dig(config_map, "data", "config.json"))
+    name = dig(parsed, "GPUConfig", "CustomLabels", airm.CLUSTER_LABEL)
+    return name if isinstance(name, str) else None
+
+
+def concerns(situation: Situation) -> Iterator[Loss]:
+    """List the changes that only the cluster can weigh, since it has the projects and the agent's Secret."""
+    old, new = situation.previous.cluster_name, situation.config.cluster_name
+    if old and old != new:
+        yield Loss(f"clusterName changes from {old} to {new}", "name", f"{old} {new}")
+    yield from _other_remote_secrets(situation)
+    before, after = standing.deployment_rewrite(situation) or (None, None)
+    if not (before and after):
+        return
+    was, will_be = (tunnel.address(situation.view, agent) for agent in (before, after))
+    if harms.is_other_broker(was, will_be):
+        old, new = harms.url(was), harms.url(will_be)
+        yield Loss(f"the broker changes from {old} to {new}", "broker", f"{old} {new}")
+    old, new = credentials.secret_name(before), credentials.secret_name(after)
+    if old != new:
+        yield Loss(f"the agent's cluster id comes from Secret {new} in place of {old}", "cluster id", f"{old} {new}")

@@ -1,0 +1,110 @@
+"""The agent's connection as it stands before a run, and how much of it the run writes again."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+from airm_connect import airm
+from airm_connect.config.fields import Address, readable
+from airm_connect.kube import credentials, differences, releases, workloads
+from airm_connect.kube.credentials import Credentials
+from airm_connect.kube.manifests import Json, revealed
+from airm_connect.kube.view import View
+from airm_connect.parts.agent import restart, tunnel
+from airm_connect.parts.kit.context import Rewrite, Situation
+from airm_connect.parts.kit.install import Install
+
+KEY = "agent"
+
+
+@dataclass(frozen=True)
+class Standing:
+    deployment: Json = field(repr=False)
+    name: str | None
+    broker: Address
+    cluster_id: str | None = field(repr=False)
+    """None where the agent's Secret is gone."""
+    password: str | None = field(repr=False)
+
+    @classmethod
+    def of(cls, view: View, agent: Json) -> Self:
+        variables = (airm.CLUSTER_LABEL, "RABBITMQ_USER", "RABBITMQ_PASSWORD")
+        name, cluster_id, password = (view.variable(agent, variable) for variable in variables)
+        return cls(agent, name, tunnel.address(view, agent), cluster_id, password)
+
+    def has_been_given(self, given: Credentials) -> bool:
+        """Tell whether the agent has these credentials, or had them from the last run until someone edited them."""
+        is_held = (self.cluster_id, self.password) == (given.cluster_id, given.secret)
+        return is_held or restart.credentials_digest(self.deployment) == given.digest
+
+
+def connection(situation: Situation) -> Standing | None:
+    """Read the agent's Deployment or, where that is gone, Helm's record of it."""
+    view, release = situation.view, _release(situation)
+    # Ours first, should a second one run beside it.
+    agents = sorted(view.agents(), key=lambda agent: not _is_ours(agent))
+    agent = agents[0] if agents else release and _as_installed(view, release)
+    if not agent or _has_never_connected(situation, agent):
+        return None
+    return Standing.of(view, agent)
+
+
+def _has_never_connected(situation: Situation, agent: Json) -> bool:
+    """The agent is ready only once it has logged in, and Helm's first install waits for that."""
+    api, release = situation.view.api, _release(situation)
+    if api is None or not release or release.status == "deployed":
+        return False
+    return not (
+        workloads.is_available(agent) or situation.previous.part(KEY).ours or releases.ever_deployed(api, release)
+    )
+
+
+def install_of(situation: Situation) -> Install | None:
+    return next((install for install in situation.installs if install.part.key == KEY), None)
+
+
+def deployment_rewrite(situation: Situation) -> Rewrite | None:
+    """Return the agent's Deployment before and after, on the routes that know it: `repair` and an offline export."""
+    return next((found for found in situation.rewrites("Deployment") if found.before and _is_ours(found.before)), None)
+
+
+def is_upgraded(situation: Situation, install: Install) -> bool:
+    """Tell whether the run applies the agent's chart, which also undoes any edit to its Deployment."""
+    view, release, recorded = situation.view, _release(situation), situation.previous.digests.get(KEY)
+    if situation.decisions[KEY].resume or KEY in situation.restoring or recorded not in (None, install.digest):
+        return True
+    if not release:  # An export has none, and its record says what it last held.
+        return not recorded
+    installed = view.installed(release)
+    if installed.version != install.version or differences.between(installed.values, revealed(install.values)):
+        return True
+    # A component that is used alone has no record, and a broker behind the tunnel is not among the values.
+    agent = None if recorded else _as_installed(view, release)
+    return bool(agent and not is_same(tunnel.address(view, agent), situation.config.broker))
+
+
+def is_same(one: Address, other: Address) -> bool:
+    return (one.host.rstrip("."), one.port, one.tls) == (other.host.rstrip("."), other.port, other.tls)
+
+
+def in_stack(situation: Situation) -> Credentials | None:
+    """Return the credentials that the run itself writes. Beside an export, the site makes the Secret."""
+    config = situation.config
+    cluster_id, password = readable(config.rabbitmq_username), readable(config.rabbitmq_password)
+    return Credentials(cluster_id, password) if cluster_id and password and not situation.facts.exported else None
+
+
+def in_cluster(situation: Situation, secret: str) -> Credentials | None:
+    api, namespace = situation.view.api, situation.decisions[KEY].namespace
+    return credentials.read(api, namespace, secret) if api is not None and namespace else None
+
+
+def _is_ours(deployment: Json) -> bool:
+    return bool(deployment["metadata"]["name"] == airm.AGENT_DEPLOYMENT)
+
+
+def _release(situation: Situation) -> releases.Release | None:
+    return situation.view.helm.get(f"{situation.decisions[KEY].namespace}/{KEY}")
+
+
+def _as_installed(view: View, release: releases.Release) -> Json | None:
+    return next((obj for obj in view.installed(release).objects if obj["kind"] == "Deployment" and _is_ours(obj)), None)

@@ -1,0 +1,87 @@
+"""Before a run: whether the broker's address says how the password travels, and whether the broker takes the login."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from airm_connect import airm
+from airm_connect.airm import broker, records
+from airm_connect.findings.finding import Finding, obstacle
+from airm_connect.kube.credentials import Credentials
+from airm_connect.parts.agent import moves, remote_secret, secret_store, standing, tunnel
+from airm_connect.parts.agent.standing import KEY, Standing
+from airm_connect.parts.kit.checks import Results
+from airm_connect.parts.kit.context import Situation
+from airm_connect.parts.kit.install import Install
+
+
+def scheme(situation: Situation) -> Iterator[Finding]:
+    address, install = situation.config.broker, standing.install_of(situation)
+    if not (address.needs_scheme and install):
+        return
+    message = "It has neither amqps:// nor amqp://, and without TLS the agent sends its password unencrypted."
+    fix = (
+        f"Write amqps://{address.host} if the broker offers TLS, with its TLS port unless that is 5671. To accept the "
+        f"unencrypted password, write amqp://{situation.config.rabbitmq_host.netloc}."
+    )
+    yield obstacle("rabbitmqHost", message, fix, stands=_is_connected_so(situation, install), code="broker-scheme")
+
+
+def _is_connected_so(situation: Situation, install: Install) -> bool:
+    """Tell whether the agent has this broker already, or keeps whichever it has."""
+    view, address = situation.view, situation.config.broker
+    if before := standing.connection(situation):
+        return standing.is_same(before.broker, address) or not standing.is_upgraded(situation, install)
+    if (rewrite := standing.deployment_rewrite(situation)) and rewrite.before:
+        return standing.is_same(tunnel.address(view, rewrite.before), address)
+    if view.api is None:
+        return situation.previous.part(KEY).ours
+    # Nothing is left of the agent, and the run puts back what the last one installed.
+    return install.digest == situation.previous.digests.get(KEY)
+
+
+def findings(situation: Situation) -> Results:
+    config, remote = situation.config, None
+    if (store := config.secret_store) and store.aws and store.aws.preflight:
+        of_secret, remote = remote_secret.in_aws(store, store.aws, config)
+        yield from of_secret
+    if store and situation.decisions[KEY].ours:
+        yield from moves.by_secret_store(situation, remote)
+    if config.rabbitmq_preflight and config.components.agent.mode != "external":
+        yield _login(situation, remote)
+
+
+def _login(situation: Situation, remote: Credentials | None) -> Finding:
+    config, before = situation.config, standing.connection(situation)
+    outcome, given = broker.greet(config.broker, config.rabbitmq_tls), None
+    if outcome.level == "ok" and (given := remote or _credentials(situation, before)):
+        outcome = broker.login(config.broker, given.cluster_id, given.secret, config.rabbitmq_tls)
+    if outcome.level == "stop" and _stands(situation, before, given):
+        outcome = replace(outcome, level="warn", fix=f"This run does not change that login. {outcome.fix}")
+    message = {"ok": "This machine {}.", "skip": "Not checked: {}."}.get(outcome.level, "{}.").format(outcome.message)
+    return replace(outcome, subject="RabbitMQ", message=message)
+
+
+def _credentials(situation: Situation, before: Standing | None) -> Credentials | None:
+    """Return those that the agent will have after the run, if they exist already and can be read."""
+    config = situation.config
+    if config.secret_store:
+        is_moving = before and moves.reads_other_secret(situation, before)
+        return None if is_moving else standing.in_cluster(situation, secret_store.SECRET)
+    if config.airm.registers:
+        in_use = before and before.cluster_id and before.password and Credentials(before.cluster_id, before.password)
+        return in_use or standing.in_cluster(situation, records.SECRET)
+    return standing.in_stack(situation) or standing.in_cluster(situation, airm.RABBITMQ_SECRET)
+
+
+def _stands(situation: Situation, before: Standing | None, given: Credentials | None) -> bool:
+    """Tell whether the agent fails in just this way without the run. `given` is None if no login was tried."""
+    config, view = situation.config, situation.view
+    if view.api is None:  # A preview without the cluster cannot tell, and its `up` will.
+        return situation.previous.part(KEY).ours
+    if not (before and standing.is_same(before.broker, config.broker)):
+        return False
+    if not tunnel.trusts_alike(config.broker, tunnel.destination(view, before.deployment)[1], config.rabbitmq_tls):
+        return False
+    # ESO copies a remote secret with or without a run, and a registration replaces an id that AIRM has deleted.
+    is_not_ours = config.airm.registers or (config.secret_store and not moves.reads_other_secret(situation, before))
+    return bool(not given or is_not_ours or before.has_been_given(given))
