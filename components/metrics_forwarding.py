@@ -34,8 +34,9 @@ class MetricsForwarding(Component):
         super().__init__(name, cluster, opts)
         cluster_name = cluster_name and fields.checked("cluster_name", fields.ClusterName, cluster_name)
         exporters = Exporters(exporter_namespace, exporter_sets)
+        lone_stack = "" if cluster.claim else cluster.stack
         self._install(
-            forwarder.PART.build(settings, secrets, cluster.site, exporters, cluster_name, cluster.stack),
+            forwarder.PART.build(settings, secrets, cluster.site, exporters, cluster_name, lone_stack),
             cluster_name=cluster_name,
             metrics=settings,
             **dict(secrets),

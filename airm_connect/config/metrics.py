@@ -1,13 +1,15 @@
 """The `metrics` key, and the secrets that go with it."""
 
+import re
 from typing import Annotated, Literal
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
-from pydantic import Field
+from pydantic import Field, SecretStr
 
 from airm_connect.config import fields, stores
 from airm_connect.config.base import Model
 from airm_connect.config.fields import ANY_CASE
+from airm_connect.config.fields.basic import maybe_secret
 
 ForwarderName = Literal["prometheus-agent", "opentelemetry", "alloy", "vector", "pod-monitor", "none"]
 
@@ -16,13 +18,17 @@ class BuiltInStore(Model):
     retention_days: Annotated[int, Field(ge=8, le=3650)] = 15
     """AIRM's queries reach back eight days."""
     size: Annotated[str, fields.matching(r"[1-9]\d*[GT]i?", "must be a size such as 100Gi")] = "100Gi"
-    """Its volume."""
+    """The size of a new store's volume."""
     storage_class: fields.ObjectName | None = None
     """The default is the cluster's."""
-    service_type: Annotated[
-        Literal["NodePort", "LoadBalancer", "ClusterIP"], fields.any_case_of("NodePort", "LoadBalancer", "ClusterIP")
-    ] = "NodePort"
-    """How AIRM and other clusters reach it."""
+    service_type: (
+        Annotated[
+            Literal["NodePort", "LoadBalancer", "ClusterIP"],
+            fields.any_case_of("NodePort", "LoadBalancer", "ClusterIP"),
+        ]
+        | None
+    ) = None
+    """How AIRM and other clusters reach it, over plain HTTP. A new store needs it."""
     service_annotations: dict[fields.Text, fields.Text] = Field(default_factory=dict)
     """For instance, to make a load balancer internal."""
 
@@ -96,6 +102,16 @@ class Metrics(Model):
         return urlsplit(url)._replace(path=path.format(tenant=self.tenant or "0")).geturl()
 
 
+def _secret_url(value: str) -> str:
+    if not re.fullmatch(r"(?i)https?://[!-~]+", value):
+        raise ValueError("must be a whole http:// or https:// URL, in ASCII and without spaces")
+    # The URL is pasted into a forwarder's config, where these would end the text or be expanded.
+    return re.sub(r"""["'\\$]|(?<=SECRET)\[""", lambda match: quote(match[0]), value)
+
+
+_SecretUrl = Annotated[SecretStr, maybe_secret(_secret_url, secret_if=lambda _: True)]
+
+
 class MetricsSecrets(Model):
     metrics_password: fields.Password | None = None
     """For `metrics.username`, or for the built-in store, which otherwise gets a generated one. A secret."""
@@ -103,3 +119,8 @@ class MetricsSecrets(Model):
     """A bearer token for the store, as a secret."""
     metrics_client_key: fields.PrivateKey | None = None
     """The key of `metrics.clientCertificate`, as PEM and as a secret."""
+    metrics_remote_write_url: _SecretUrl | None = None
+    """The whole remote-write URL, as a secret, if its query or path holds a credential. `metrics.remoteWriteUrl` then
+    names the same host, without the credential."""
+    metrics_query_url: _SecretUrl | None = None
+    """The same for `metrics.queryUrl`. Only `verify` uses it."""

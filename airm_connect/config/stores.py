@@ -1,6 +1,7 @@
 """Where each metrics store takes writes and queries, and how it is told the tenant."""
 
 from typing import Literal, NamedTuple
+from urllib.parse import urlsplit
 
 StoreName = Literal["mimir", "cortex", "thanos", "victoriametrics", "victoriametrics-cluster", "prometheus", "built-in"]
 SCOPE_HEADER = "X-Scope-OrgID"
@@ -35,3 +36,8 @@ STORES: dict[str, Store] = {
 BUILT_IN = "airm-metrics-store"
 BUILT_IN_USER = "airm"
 PROMETHEUS_PORT = 9090
+
+
+def without_query(url: str) -> str:
+    """Return a URL as it may be shown. Any parameter may be a credential."""
+    return urlsplit(url)._replace(query="", fragment="").geturl()

@@ -8,6 +8,7 @@ import time
 from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import pairwise
+from urllib.parse import unquote
 
 import pytest
 import requests
@@ -17,9 +18,11 @@ from airm_connect.errors import ConnectError
 from airm_connect.kube.manifests import manifest, merge
 from tests.engine import servers
 from tests.engine.harness import Project, eventually
-from tests.support import require_tools
+from tests.support import found, require_tools
 
 SECRET = 'hunter2${env:HOME}"'
+WRITE_PATH = "/api/v1/write"
+SIGNED_PATH = f"/hunter2{WRITE_PATH}?sig=hunter2&a=${{env:HOME}}'\\1"
 OF_CLUSTER = '{kube_cluster_name="gpu-prod"}'
 
 
@@ -50,13 +53,13 @@ def clean_config(project):
 class Gateway(ThreadingHTTPServer):
     """Stands before a store as a site's ingress would: TLS, a client certificate and a login. It can go down."""
 
-    def __init__(self, authority, store_port, authorization):
+    def __init__(self, authority, store_port, login):
         super().__init__(("127.0.0.1", 0), GatewayHandler)
         tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=authority.certificate)
         tls.load_cert_chain(authority.issue("gateway"))
         tls.verify_mode = ssl.CERT_REQUIRED
         self.socket = tls.wrap_socket(self.socket, server_side=True)
-        self.store_port, self.authorization = store_port, authorization
+        self.store_port, self.login = store_port, login
         self.tenants, self.down = set(), False
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -64,11 +67,11 @@ class Gateway(ThreadingHTTPServer):
 class GatewayHandler(BaseHTTPRequestHandler):
     def do_POST(self):
         gateway, body = self.server, self.rfile.read(int(self.headers["Content-Length"]))
-        status = 401 if self.headers["Authorization"] != gateway.authorization else 503
+        status = 503 if (self.headers["Authorization"], unquote(self.path)) == gateway.login else 401
         if status == 503 and not gateway.down:
             gateway.tenants.add(self.headers["X-Scope-OrgID"])
             store = http.client.HTTPConnection("127.0.0.1", gateway.store_port)
-            store.request("POST", self.path, body, dict(self.headers))
+            store.request("POST", WRITE_PATH, body, dict(self.headers))
             status = store.getresponse().status
         self.send_response(status)
         self.end_headers()
@@ -128,7 +131,11 @@ def test_with_tls_a_login_a_tenant_and_an_outage(project, tmp_path, forwarder, s
 
     with ExitStack() as running:
         running.enter_context(servers.store(store, tmp_path, port))
-        gateway = running.enter_context(Gateway(authority, port, authorization))
+        path = SIGNED_PATH if login == "bearer" else WRITE_PATH
+        gateway = running.enter_context(Gateway(authority, port, (authorization, path)))
+        address = f"https://127.0.0.1:{gateway.server_port}"
+        if path == SIGNED_PATH:
+            project.pulumi("config", "set", "--secret", "metricsRemoteWriteUrl", stdin=address + path)
         running.callback(gateway.shutdown)
         project.pulumi(
             "config", "set", "--secret", "metricsPassword" if login == "basic" else "metricsToken", stdin=SECRET
@@ -137,7 +144,7 @@ def test_with_tls_a_login_a_tenant_and_an_outage(project, tmp_path, forwarder, s
         project.configure(
             metrics={
                 "forwarder": forwarder,
-                "remoteWriteUrl": f"https://127.0.0.1:{gateway.server_port}/api/v1/write",
+                "remoteWriteUrl": address + WRITE_PATH,
                 "tenant": "0123",
                 "username": "a$b" if login == "basic" else "",
                 "ca": authority.certificate.read_text(),
@@ -161,6 +168,7 @@ def test_with_tls_a_login_a_tenant_and_an_outage(project, tmp_path, forwarder, s
             "the backlog",
         )
     assert "hunter2" not in project.export() + project.transcript
+    assert "hunter2" not in str(project.get("configmaps,pods", "-n", "airm-metrics"))
     assert key.splitlines()[1] not in project.export() + project.transcript
 
 
@@ -169,6 +177,8 @@ def test_the_built_in_store_and_a_rollout_of_the_exporters(project):
 
     project.configure(metrics={"store": "built-in"})
     project.pulumi("config", "set", "--secret", "metricsPassword", stdin="built-in-hunter2")
+    assert found(project.findings(status=1), "stop", "store-service")
+    project.configure(metrics={"builtIn": {"serviceType": "NodePort"}})
     assert "StatefulSet" in project.cli("render").stdout
     project.up()
 
@@ -187,3 +197,10 @@ def test_the_built_in_store_and_a_rollout_of_the_exporters(project):
     replaced = time.time()
     eventually(lambda: len(query(f"timestamp(gpu_gfx_activity) > {replaced + 6}")) >= 16, "samples from the new pods")
     assert len(query("count_over_time(gpu_gfx_activity[1h])")) == 16
+
+    project.configure(metrics={"builtIn": {"serviceType": "", "retentionDays": 8}})
+    findings = project.findings(status=1)
+    assert found(findings, "warn", "store-service")
+    assert [finding.code for finding in findings if finding.level == "stop"] == ["retention"]
+    project.stack_file.write_text(project.clean_config)
+    assert found(project.findings(status=1), "stop", "store", "StatefulSet airm-metrics/airm-metrics-store")

@@ -1,5 +1,9 @@
 import json
+import threading
+from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from urllib.parse import unquote
 
 import bcrypt
 import pytest
@@ -8,12 +12,16 @@ from pulumi.runtime import rpc
 from pydantic import SecretStr
 
 from airm_connect.config import rules
+from airm_connect.config.fields import Encrypted
 from airm_connect.errors import ConfigError
 from airm_connect.kube.api import ApiError
 from airm_connect.kube.discovery import Resource
 from airm_connect.kube.manifests import manifest, masked
 from airm_connect.parts import forwarder
-from airm_connect.parts.forwarder import scrapers
+from airm_connect.parts.forwarder import doubling, scrapers, store
+from airm_connect.parts.kit.record import Facts
+from airm_connect.parts.kit.subject import Options, Subject
+from airm_connect.plan import installs
 from components import ClusterConnection
 from tests.support import CERTIFICATE, config, exporters, found, install, one
 from tests.unit.views import view
@@ -88,6 +96,13 @@ def test_hints(settings, hint):
             "retentionDays: must be greater than or equal to 8",
         ),
         ({"metrics": {"remoteWriteUrl": "http://s/SECRET[a.b]", "forwarder": "vector"}}, "Vector would expand"),
+        ({"metrics": URL, "metricsRemoteWriteUrl": "https://store/w?sig=S"}, "metricsRemoteWriteUrl: holds a cred"),
+        ({"metrics": URL, "metricsRemoteWriteUrl": SecretStr("sig=S")}, "metricsRemoteWriteUrl: must be a whole"),
+        ({"metrics": URL, "metricsRemoteWriteUrl": SecretStr("https://store.other/w")}, "remoteWriteUrl: must have"),
+        ({"metrics": URL, "metricsRemoteWriteUrl": SecretStr("http://store/w")}, "remoteWriteUrl: must have"),
+        ({"metrics": {}, "metricsRemoteWriteUrl": SecretStr("https://store/w")}, "remoteWriteUrl: must have"),
+        ({"metrics": URL, "metricsQueryUrl": SecretStr("https://store/?sig=S")}, "queryUrl: must have"),
+        ({"metrics": {"store": "built-in"}, "metricsRemoteWriteUrl": SecretStr("https://s/w")}, "does not go with"),
     ],
 )
 def test_settings_that_cannot_work(keys, cause):
@@ -222,3 +237,99 @@ def test_a_password_needs_no_proxy_before_the_store():
     settings = config(metrics={"store": "built-in"})
     notes = forwarder.PART.outputs(settings)["forAirmAdministrator"]["notes"]
     assert (list(rules.warnings(settings)), "proxy" in str(notes), "USER:PASSWORD@" in str(notes)) == ([], False, True)
+
+
+SIGNED = "https://store/hunter2/write?sig=hunter2&b=${env:HOME}'\"\\1&c=SECRET[a.b]:"
+WRITE_URL_IN = {
+    "prometheus-agent": lambda text: yaml.safe_load(text)["remote_write"][0]["url"],
+    "opentelemetry": lambda text: yaml.safe_load(text)["exporters"]["prometheus_remote_write"]["http"]["endpoint"],
+    "alloy": lambda text: json.loads(text.partition(" url = ")[2].partition("\n")[0]),
+    "vector": lambda text: json.loads(text)["sinks"]["store"]["endpoint"],
+}
+
+
+@pytest.mark.parametrize("program", RUNNING)
+def test_a_secret_url_reaches_the_forwarder_and_nothing_else(program, tmp_path):
+    programs = pytest.importorskip("airm_connect.sandbox.simulator.programs", reason="needs the sandbox extra")
+    settings = URL | {"forwarder": program, "username": "@metricsRemoteWriteUrl@"}
+    keys = {"metricsPassword": SecretStr("pw"), "metricsRemoteWriteUrl": SecretStr(SIGNED)}
+    made, stack = objects(settings, **keys), config(metrics=settings, **keys)
+    assert "hunter2" not in str([masked(made), forwarder.PART.outputs(stack), list(rules.warnings(stack))])
+    rotated = objects(settings, **keys | {"metricsRemoteWriteUrl": SecretStr(f"{SIGNED}2")})
+    assert made[-1]["spec"]["template"] != rotated[-1]["spec"]["template"]
+
+    pod = made[-1]["spec"]["template"]
+    [(name, template)] = one(made, "ConfigMap")["data"].items()
+    for volume in pod["spec"]["volumes"]:
+        (tmp_path / volume["name"]).mkdir()
+    (tmp_path / "template" / name).write_text(template)
+    (tmp_path / "secret" / "url").write_text(one(made, "Secret")["stringData"]["url"].get_secret_value())
+    programs.initialise(pod, tmp_path)
+    filled = (tmp_path / "config" / name).read_text()
+    url = WRITE_URL_IN[program](filled)
+    assert (unquote(url), "$" in url, "SECRET[" in url, filled.count("sig=")) == (SIGNED, False, False, 1)
+
+    # Only the Collector's page, its health check, cannot show the URL.
+    [container] = pod["spec"]["containers"]
+    on_loopback = "127.0.0.1:" in f"{container['args']}{filled}"
+    assert on_loopback is (program != "opentelemetry")
+    assert ("readinessProbe" in container) is not on_loopback
+
+
+def test_an_export_leaves_only_the_url_to_the_site():
+    stack = config(metrics=URL, metricsRemoteWriteUrl=Encrypted(), imageMirror="images.example.com")
+    context = replace(installs.on_empty_cluster(stack), facts=Facts(exported=True))
+    [exported] = [install for install in installs.of(context) if install.part is forwarder.PART]
+    assert [list(secret["stringData"]) for secret in exported.supplied] == [["url"]]
+    [filler] = one(exported.objects, "Deployment")["spec"]["template"]["spec"]["initContainers"]
+    assert filler["image"].startswith("images.example.com/")
+
+
+class RefusingStore(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.asked.append(self.path)
+        self.send_error(403)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.mark.parametrize("secret", [True, False])
+def test_a_query_urls_parameters_reach_the_store_and_no_message_or_output(secret):
+    with HTTPServer(("127.0.0.1", 0), RefusingStore) as server:
+        server.asked, address = [], f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        whole = f"{address}/prefix?sig=hunter2"
+        keys = {"metricsQueryUrl": SecretStr(whole)} if secret else {}
+        stack = config(metrics=URL | {"queryUrl": address if secret else whole}, **keys)
+        findings = list(store.answers(Subject(view().api, view(), [], stack, Options())))
+    assert server.asked[0].startswith("/prefix/api/v1/query?sig=hunter2&query=")
+    assert [finding.code for finding in findings] == ["store-refuses"]
+    warnings = list(rules.warnings(stack))
+    assert [key for key, _ in warnings] == ([] if secret else ["metrics.queryUrl"])
+    assert "hunter2" not in str([findings, warnings, forwarder.PART.outputs(stack)])
+
+
+def every(seconds, start, end):
+    return list(range(start, end, seconds))
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "doubled"),
+    [
+        (every(30, 0, 800), every(30, 810, 900), False),  # A pod took the GPU.
+        (every(30, 0, 780) + every(30, 810, 900), [780], False),  # And gave it back at once.
+        ([0, 30, 60, 180, 210, 240, 360, 390, 420], [90, 120, 150, 270, 300, 330, 450, 480], False),  # Again and again.
+        (every(30, 0, 900), every(30, 7, 700), False),  # The second scraper has been stopped.
+        (every(30, 0, 900), every(30, 7, 900), True),
+        (every(30, 0, 900), every(30, 0, 900), True),  # In step, as two replicas may be.
+        (every(30, 0, 900), every(280, 7, 900), True),
+        (every(1, 0, 900), every(1, 0, 890), True),  # Its samples arrive later.
+    ],
+)
+def test_only_series_that_are_written_in_turn_count_as_doubled(first, second, doubled):
+    def series(moments, gpu):
+        return {"metric": {"hostname": "gpu-1", "gpu_id": gpu}, "values": [[moment, "50"] for moment in moments]}
+
+    assert doubling.scraped_twice([series(first, "0"), series(second, "0")]) == ({"gpu-1"} if doubled else set())
+    assert doubling.scraped_twice([series(first, "0"), series(second, "1")]) == set()

@@ -20,7 +20,7 @@ from airm_connect.parts.kit.context import Rewrite
 from airm_connect.parts.kit.record import Facts, Record
 from airm_connect.plan import installs, rewrites
 from airm_connect.plan.graph import object_key
-from airm_connect.preflight import checks
+from airm_connect.preflight import checks, removal
 from airm_connect.preflight.inspection import Inspection
 from tests.support import config, found, one
 from tests.unit.views import consent, decide, view
@@ -167,6 +167,63 @@ def test_only_a_store_that_a_stack_made_counts_as_running():
     assert losses.running_stores(cluster) == [live]
 
 
+def test_offline_a_change_that_leaves_the_samples_alone_needs_no_cluster():
+    def needed(after):
+        edit = Rewrite(*(one(objects(keys), "StatefulSet") for keys in (built_in(), after)))
+        assert edit.before != edit.after
+        return checks.needed(forwarder.PART.preflight_checks(), replace(situation(after), rewrites=lambda _: [edit]))
+
+    assert not needed(built_in() | {"imageMirror": "images.example.com"})
+    assert needed(built_in(retentionDays=8))
+    assert needed(built_in(size="1Ti"))
+
+
+UNSAID = built_in(serviceType="")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "level"),
+    [
+        (ELSEWHERE, UNSAID, "stop"),
+        (built_in(serviceType="ClusterIP"), UNSAID, "stop"),
+        (built_in(serviceType="LoadBalancer"), UNSAID, "stop"),
+        (UNSAID, UNSAID, "warn"),
+        (UNSAID, built_in(serviceType="", serviceAnnotations={"a": "b"}), "warn"),
+        (UNSAID, built_in(), None),
+        (ELSEWHERE, built_in(serviceType="ClusterIP"), None),
+    ],
+)
+def test_a_store_becomes_a_node_port_only_if_the_stack_says_so(before, after, level):
+    assert [(finding.level, finding.code) for finding in change(before, after)] == [(level, "store-service")] * bool(
+        level
+    )
+
+
+def test_saying_node_port_changes_no_object():
+    assert steps(UNSAID) == steps(built_in())
+
+
+@pytest.mark.parametrize(("earlier", "level"), [(None, "stop"), (UNSAID, "warn")])
+def test_the_service_type_is_asked_for_offline_and_of_a_lone_component(earlier, level):
+    offline = rewrites.from_record(situation(UNSAID, earlier=earlier))
+    alone = rewrites.in_cluster(situation(UNSAID, holding(objects(earlier) if earlier else [], {}), "o/p/mine"))
+    assert found(gate(offline, Input.CONFIG), level, "store-service")
+    assert found(gate(alone), level, "store-service")
+
+
+@pytest.mark.parametrize("program", ["prometheus-agent", "opentelemetry", "alloy"])
+def test_a_plain_url_with_a_query_stops_the_run_that_would_first_write_it(program):
+    def writing(query, **more):
+        return {"metrics": {"forwarder": program, "remoteWriteUrl": f"https://store/write{query}"} | more}
+
+    signed = "?sig=hunter2$&a='b'"
+    for before, level in ((writing(""), "stop"), (writing("?sig=old"), "stop"), (writing(signed), "warn")):
+        [finding] = change(before, writing(signed, send="airm"))
+        assert (finding.level, finding.code, "hunter2" in str(finding)) == (level, "url-query", False)
+    secret = {"metricsRemoteWriteUrl": SecretStr(f"https://store/write{signed}")}
+    assert change(writing(signed), writing("") | secret) == []
+
+
 OTHER_URL = {"metrics": {"remoteWriteUrl": "https://other/api/v1/write"}}
 OTHER_NAMESPACE = {"metrics": ELSEWHERE["metrics"] | {"namespace": "mine"}}
 
@@ -202,3 +259,5 @@ def test_a_stack_answers_only_for_its_own_store(maker, marked, runner, stops):
     cluster = holding(objects(built_in(), maker), marked)
     findings = gate(rewrites.in_cluster(situation({"metrics": {"forwarder": "none"}}, cluster, runner)))
     assert bool(found(findings, "stop", "store", STORE)) is stops
+    destroying = removal.findings(cluster, {}, [forwarder.PART], runner)
+    assert [harm.code for harm in destroying] == ["store"] * stops

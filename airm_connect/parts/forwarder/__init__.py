@@ -14,7 +14,7 @@ from airm_connect import airm
 from airm_connect.config.fields import Address
 from airm_connect.config.metrics import Metrics, MetricsSecrets
 from airm_connect.config.settings import PartSettings, Site
-from airm_connect.config.stores import BUILT_IN, BUILT_IN_USER, PROMETHEUS_PORT
+from airm_connect.config.stores import BUILT_IN_USER, PROMETHEUS_PORT, without_query
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.findings.finding import Finding
 from airm_connect.kube.manifests import Json, label_of, map_secrets, secrets_in
@@ -25,6 +25,7 @@ from airm_connect.parts.forwarder import (
     alerts,
     alloy,
     built_in,
+    exposure,
     gpu_use,
     losses,
     opentelemetry,
@@ -39,7 +40,7 @@ from airm_connect.parts.forwarder import (
 )
 from airm_connect.parts.forwarder.pipeline import Exporters, Pipeline, Program
 from airm_connect.parts.kit import flows, probes
-from airm_connect.parts.kit.checks import Input, PreflightCheck, Results, changes_to
+from airm_connect.parts.kit.checks import Input, PreflightCheck, Results
 from airm_connect.parts.kit.context import Context, Situation
 from airm_connect.parts.kit.flows import Flow
 from airm_connect.parts.kit.install import Generated, Handling, Home, Install
@@ -124,17 +125,21 @@ class Forwarder(Part):
             notes.append(
                 f"From another cluster, use the {config.metrics.built_in.service_type} address of that Service."
             )
-        query_url = config.metrics.prometheus_url or "the query URL of the store that holds this cluster's metrics"
+        if config.metrics_query_url:
+            notes.append("Use the URL in the stack's secret metricsQueryUrl. The one shown here lacks its credential.")
+        query_url = (
+            without_query(config.metrics.prometheus_url or "")
+            or "the query URL of the store that holds this cluster's metrics"
+        )
         selector = f'{{kube_cluster_name="{config.cluster_name}"}}'
         return {"forAirmAdministrator": {"metricsSelector": selector, "prometheusUrl": query_url, "notes": notes}}
 
     def preflight_checks(self) -> Iterable[PreflightCheck[Situation]]:
-        # Offline, a deleted object is known only by its step's name, which lacks the prefix.
-        store_changes = changes_to("StatefulSet", "spec", named=f"*{BUILT_IN.removeprefix('airm-')}")
         return [
             PreflightCheck("who else scrapes the exporter", Input.CONFIG | Input.CLUSTER, self._preflight),
+            PreflightCheck("what the metrics settings expose", Input.CONFIG, exposure.findings),
             PreflightCheck("whether another stack forwards metrics", Input.CONFIG | Input.CLUSTER, self._overwrites),
-            PreflightCheck("what the built-in store would lose", Input.CLUSTER, losses.findings, store_changes),
+            PreflightCheck("what the built-in store would lose", Input.CLUSTER, losses.findings, losses.concerns),
         ]
 
     def _overwrites(self, situation: Situation) -> Results:
@@ -143,6 +148,10 @@ class Forwarder(Part):
 
     def leaving(self, situation: Situation, kind: str) -> Iterable[Json]:
         return losses.leaving(situation) if kind == "StatefulSet" else ()
+
+    def before_destroy(self, view: View, namespace: str, lone_stack: str) -> Results:
+        stores = losses.running_stores(view)
+        return losses.store_goes(live for live in stores if ownership.is_ours(live, lone_stack, view))
 
     def _preflight(self, situation: Situation) -> Iterable[Finding]:
         exporters = Exporters(*gpu_operator.PART.exporters(situation))
@@ -237,6 +246,7 @@ PART = Forwarder(
         "password": "the store's password",
         "token": "the store's bearer token",
         "key": "the client certificate's key, as PEM",
+        "url": "the whole remote-write URL, with any quote, backslash or $ percent-encoded",
         "web.yaml": f"basic_auth_users: {{{BUILT_IN_USER}: HASH}}, with the bcrypt hash of the store's password",
     },
 )

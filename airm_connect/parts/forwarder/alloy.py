@@ -70,8 +70,20 @@ def programs(pipeline: Pipeline) -> list[Program]:
         "run",
         f"{CONFIG_FOLDER}/config.alloy",
         f"--storage.path={DATA_FOLDER}",
-        f"--server.http.listen-addr=0.0.0.0:{_PORT}",
+        f"--server.http.listen-addr={pipeline.listen_host}:{_PORT}",
         "--disable-reporting",
     ]
     # Not /-/healthy, which fails with any one component.
-    return [Program(images.ALLOY, "config.alloy", config, args, _PORT, "/-/ready", "/-/ready", 473)]
+    return [
+        Program(
+            images.ALLOY,
+            "config.alloy",
+            config,
+            args,
+            _PORT,
+            "/-/ready",
+            "/-/ready",
+            473,
+            probed=not pipeline.hides_url,
+        )
+    ]

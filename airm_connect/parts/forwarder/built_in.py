@@ -38,9 +38,9 @@ def objects(metrics: Metrics, secrets: MetricsSecrets) -> list[Json]:
         ],
     }
     ports = [{"name": "http", "port": PROMETHEUS_PORT}]
-    service = manifest(
-        "v1", "Service", BUILT_IN, namespace, spec={"type": settings.service_type, "selector": _LABELS, "ports": ports}
-    )
+    # Preflight lets the type go unset only for a NodePort that exists.
+    reach = {"type": settings.service_type or "NodePort", "selector": _LABELS, "ports": ports}
+    service = manifest("v1", "Service", BUILT_IN, namespace, spec=reach)
     return [
         manifest("v1", "Secret", BUILT_IN, namespace, stringData=files),
         merge(service, {"metadata": present(annotations=settings.service_annotations)}),

@@ -10,6 +10,7 @@ from airm_connect.kube import differences, owners, workloads
 from airm_connect.kube.manifests import Json, dig, digest, label_of, manifest, name_of
 from airm_connect.kube.view import View
 from airm_connect.parts.forwarder import ownership, workload
+from airm_connect.parts.kit.checks import changes_to
 from airm_connect.parts.kit.context import Situation
 
 _SUBJECT = "Metrics"
@@ -18,6 +19,14 @@ _DEFAULT_RETENTION = "15d"
 _SECONDS = {"y": 365 * 86400, "w": 7 * 86400, "d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0}
 # Kubernetes lets none of these change, so Pulumi replaces the StatefulSet.
 _FIXED = ("selector", "serviceName", "volumeClaimTemplates")
+
+# A stack's record names a deleted object without its prefix.
+concerns = changes_to(
+    "StatefulSet",
+    *(f"spec.{field}" for field in _FIXED),
+    "spec.template.spec.containers[prometheus].args",
+    named=f"*{BUILT_IN.removeprefix('airm-')}",
+)
 
 
 def running_stores(view: View) -> list[Json]:

@@ -13,7 +13,7 @@ def programs(pipeline: Pipeline) -> list[Program]:
         basicauth=password and {"client_auth": {"username": pipeline.metrics.user, "password_file": password}},
         bearertokenauth=token and {"filename": token},
     )
-    http = {"endpoint": pipeline.metrics.write_url, "timeout": "30s"} | present(
+    http = {"endpoint": pipeline.write_url, "timeout": "30s"} | present(
         headers=pipeline.metrics.headers,
         tls=pipeline.tls,
         auth=authenticators and {"authenticator": next(iter(authenticators))},

@@ -14,6 +14,8 @@ JOB = "amd-gpu-exporter"
 CONFIG_FOLDER = "/etc/forwarder"
 SECRET_FOLDER = "/etc/forwarder-secret"
 DATA_FOLDER = "/data"
+URL_PLACEHOLDER = "@metricsRemoteWriteUrl@"
+"""What a config holds in place of a secret URL. YAML has to quote text that starts with @."""
 
 
 class Exporters(NamedTuple):
@@ -27,6 +29,19 @@ class Pipeline:
     secrets: MetricsSecrets
     exporters: Exporters
     cluster_name: str = ""
+
+    @property
+    def hides_url(self) -> bool:
+        return self.secrets.metrics_remote_write_url is not None
+
+    @property
+    def write_url(self) -> str | None:
+        return URL_PLACEHOLDER if self.hides_url else self.metrics.write_url
+
+    @property
+    def listen_host(self) -> str:
+        """The address of a forwarder's own pages, which need no login and may show the URL."""
+        return "127.0.0.1" if self.hides_url else "0.0.0.0"
 
     @property
     def interval(self) -> str:
@@ -60,6 +75,7 @@ class Pipeline:
             ca=self.metrics.ca,
             cert=self.metrics.client_certificate,
             key=self.secrets.metrics_client_key,
+            url=self.secrets.metrics_remote_write_url,
         )
 
     def file(self, name: str) -> str | None:
@@ -90,3 +106,5 @@ class Program:
     """For one that cannot discover pods, and so runs beside each exporter."""
     files: dict[str, SecretStr] = field(default_factory=dict)
     """Its own form of some of the pipeline's files."""
+    probed: bool = True
+    """False where it listens on loopback, which the kubelet cannot reach."""

@@ -27,7 +27,7 @@ def scrape_config(pipeline: Pipeline) -> Json:
 def endpoint(pipeline: Pipeline) -> Json:
     password, token = pipeline.file("password"), pipeline.file("token")
     return {
-        "url": pipeline.metrics.write_url,
+        "url": pipeline.write_url,
         "proxy_from_environment": True,
         "queue_config": {"retry_on_http_429": True},
     } | present(
@@ -41,6 +41,18 @@ def endpoint(pipeline: Pipeline) -> Json:
 def programs(pipeline: Pipeline) -> list[Program]:
     config = dump({"scrape_configs": [scrape_config(pipeline)], "remote_write": [endpoint(pipeline)]})
     args = ["--agent", f"--config.file={CONFIG_FOLDER}/prometheus.yaml", f"--storage.agent.path={DATA_FOLDER}"]
+    if pipeline.hides_url:
+        args.append(f"--web.listen-address={pipeline.listen_host}:{PROMETHEUS_PORT}")
     return [
-        Program(images.PROMETHEUS, "prometheus.yaml", config, args, PROMETHEUS_PORT, "/-/ready", "/-/healthy", NOBODY)
+        Program(
+            images.PROMETHEUS,
+            "prometheus.yaml",
+            config,
+            args,
+            PROMETHEUS_PORT,
+            "/-/ready",
+            "/-/healthy",
+            NOBODY,
+            probed=not pipeline.hides_url,
+        )
     ]

@@ -15,10 +15,15 @@ _BCRYPT_LIMIT = 72
 
 def problems(metrics: Metrics, secrets: MetricsSecrets) -> Iterator[Problem]:
     yield from _credentials(metrics, secrets)
+    yield from _secret_urls(metrics, secrets)
     if metrics.tenant and (fault := _tenant_fault(metrics.tenant, metrics.store)):
         yield Problem("metrics.tenant", fault)
     if metrics.store == "built-in":
-        others = {"metrics.remoteWriteUrl": metrics.remote_write_url, "metricsToken": secrets.metrics_token}
+        others = {
+            "metrics.remoteWriteUrl": metrics.remote_write_url,
+            "metricsRemoteWriteUrl": secrets.metrics_remote_write_url,
+            "metricsToken": secrets.metrics_token,
+        }
         for key in (key for key, value in others.items() if value):
             yield Problem(key, "does not go with the built-in store. Remove it")
         if secrets.metrics_password and len(secrets.metrics_password.get_secret_value().encode()) > _BCRYPT_LIMIT:
@@ -47,6 +52,20 @@ def _credentials(metrics: Metrics, secrets: MetricsSecrets) -> Iterator[Problem]
         yield Problem("metrics.remoteWriteUrl", "is plain HTTP, so the certificates would go unused. Use https://")
 
 
+def _secret_urls(metrics: Metrics, secrets: MetricsSecrets) -> Iterator[Problem]:
+    """NetworkPolicies, probes and exports need the host, and cannot read a secret."""
+    for key, plain, secret_key, secret in (
+        ("metrics.remoteWriteUrl", metrics.write_url, "metricsRemoteWriteUrl", secrets.metrics_remote_write_url),
+        ("metrics.queryUrl", metrics.query_url, "metricsQueryUrl", secrets.metrics_query_url),
+    ):
+        if not secret or (metrics.store == "built-in" and key == "metrics.remoteWriteUrl"):
+            continue
+        url, whole = urlsplit(plain or ""), fields.readable(secret)
+        same_server = re.match(rf"(?i){re.escape(f'{url.scheme}://{url.netloc}')}([/?]|$)", whole)
+        if not plain or url.query or (whole and not same_server):
+            yield Problem(key, f"must have the scheme, host and port of {secret_key}, and no query. Set it to those")
+
+
 def _tenant_fault(tenant: str, store_name: str | None) -> str | None:
     store = STORES.get(store_name or "")
     if store and store.tenant_in_path:
@@ -66,12 +85,21 @@ def warnings(metrics: Metrics, secrets: MetricsSecrets) -> Iterator[Problem]:
             yield Problem(key, f"is not written to with forwarder {metrics.forwarder}: your own scraper must do that")
     elif not metrics.write_url:
         yield Problem(key, "is not set, so no GPU metrics are sent for AIRM to show")
+    elif secret := secrets.metrics_remote_write_url:
+        if (whole := fields.readable(secret)) and (hint := _wrong_endpoint(urlsplit(whole).path, metrics)):
+            yield Problem("metricsRemoteWriteUrl", hint)
     elif hint := _wrong_endpoint(url.path, metrics):
         yield Problem(key, hint)
     if fields.is_loopback(url.hostname or ""):
         yield Problem(key, "is a loopback address, which inside a pod is the pod itself")
     if re.search(r"/api/v1/|/graph/?$", urlsplit(metrics.query_url or "").path + "/"):
         yield Problem("metrics.queryUrl", "should end before /api/v1, which AIRM adds itself")
+    if urlsplit(metrics.query_url or "").query:
+        yield Problem(
+            "metrics.queryUrl",
+            "has a query, which may hold a credential, so the stack's outputs leave that out. Give the whole URL to "
+            "`pulumi config set --secret metricsQueryUrl`, and remove the ? and what follows from this key",
+        )
     if metrics.store in ("mimir", "cortex") and not metrics.tenant:
         yield Problem("metrics.tenant", f"is not set, and {metrics.store} drops every write unless its tenancy is off")
     if needs := query_needs(metrics, secrets):

@@ -2,8 +2,10 @@
 
 import base64
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import replace
+from urllib.parse import urlsplit
 
 import requests
 from pydantic import SecretStr
@@ -11,12 +13,13 @@ from pydantic import SecretStr
 from airm_connect import airm, tls, web
 from airm_connect.config.fields import is_placeholder, readable, reveal
 from airm_connect.config.metrics import Metrics, MetricsSecrets
-from airm_connect.config.stores import BUILT_IN
+from airm_connect.config.stores import BUILT_IN, without_query
 from airm_connect.errors import ConnectError
 from airm_connect.findings.catalogue import fault, passed, skipped
 from airm_connect.findings.finding import Finding, few
 from airm_connect.kube.manifests import Json, dig, present
 from airm_connect.kube.view import View
+from airm_connect.parts.forwarder import doubling
 from airm_connect.parts.forwarder.workload import NAME
 from airm_connect.parts.gpu_operator import exporter, scrapes
 from airm_connect.parts.gpu_operator.scrapes import Scrape
@@ -24,6 +27,8 @@ from airm_connect.parts.kit import idle, symptoms
 from airm_connect.parts.kit.subject import Subject
 
 _FORWARDER_DOWN = ("forwarding/pod-down", "forwarding/image-pull", "forwarding/part-missing")
+_NODES_A_QUERY = 20
+"""Few enough that their names fit into a URL."""
 
 
 class StoreFault(ConnectError):
@@ -54,26 +59,40 @@ def _session(subject: Subject) -> requests.Session:
     return session
 
 
-def counts(subject: Subject, label: str, selection: str) -> dict[str, int]:
-    """How many series of a selection have each value of a label."""
-    url = subject.options.query_url or _settings(subject)[0].prometheus_url
+def _query_url(subject: Subject) -> tuple[str, str]:
+    """Return the URL to query, and the form of it that a message may show."""
+    metrics, secrets = _settings(subject)
+    url = subject.options.query_url or metrics.prometheus_url
     if not url or is_placeholder(url):
         raise StoreFault(skipped("the store's query URL is not known: set metrics.queryUrl, or pass --query-url"))
+    if subject.options.query_url or not secrets.metrics_query_url:
+        return url, without_query(url)
+    if not (whole := readable(secrets.metrics_query_url)):
+        raise StoreFault(skipped("the secret metricsQueryUrl cannot be read without Pulumi: pass --query-url"))
+    return whole, url
+
+
+def _query(subject: Subject, promql: str) -> list[Json]:
+    url, shown = _query_url(subject)
+    base = urlsplit(url)
+    endpoint = base._replace(path=f"{base.path.rstrip('/')}/api/v1/query").geturl()
     down = ("store/pod-down", "store/image-pull")
     try:
         with _session(subject) as session:
-            query = {"query": f"count by ({label}) ({selection})"}
-            response = session.get(f"{url.rstrip('/')}/api/v1/query", params=query, timeout=(5, 30))
+            response = session.get(endpoint, params={"query": promql}, timeout=(5, 30))
     except requests.RequestException as error:
-        raise StoreFault(fault("store-unreachable", f"{url}: {type(error).__name__}", down)) from None
+        raise StoreFault(fault("store-unreachable", f"{shown}: {type(error).__name__}", down)) from None
     try:
-        return {
-            series["metric"].get(label, ""): int(series["value"][1]) for series in response.json()["data"]["result"]
-        }
+        return list(response.json()["data"]["result"])
     except (ValueError, KeyError, TypeError):
-        raise StoreFault(
-            fault("store-refuses", f"{url} answers {response.status_code} {response.reason}", down)
-        ) from None
+        evidence = f"{shown} answers {response.status_code} {response.reason}"
+        raise StoreFault(fault("store-refuses", evidence, down)) from None
+
+
+def counts(subject: Subject, label: str, selection: str) -> dict[str, int]:
+    """Count the series of a selection that have each value of a label."""
+    result = _query(subject, f"count by ({label}) ({selection})")
+    return {series["metric"].get(label, ""): int(series["value"][1]) for series in result}
 
 
 def answers(subject: Subject) -> Iterator[Finding]:
@@ -128,7 +147,7 @@ def _samples(subject: Subject, name: str) -> Iterator[Finding]:
     ours = f"kube_cluster_name={json.dumps(name)}"
     fresh = counts(subject, "hostname", f"count_over_time(gpu_gfx_activity{{{ours}}}[{window}s])")
     series = counts(subject, "hostname", f"gpu_gfx_activity{{{ours}}}")
-    gpus = counts(subject, "hostname", f"count by (hostname, gpu_id, gpu_partition_id) (gpu_gfx_activity{{{ours}}})")
+    gpus = counts(subject, "hostname", f"count by ({', '.join(doubling.GPU_LABELS)}) (gpu_gfx_activity{{{ours}}})")
     # A node whose exporter is at fault has been reported there.
     sound = {
         node
@@ -143,11 +162,18 @@ def _samples(subject: Subject, name: str) -> Iterator[Finding]:
         yield fault(
             "samples-stale", f"none in {window} s from {few(stale & sound or stale)}", (*_FORWARDER_DOWN, *at_source)
         )
-    if doubled := [node for node, count in series.items() if count > gpus.get(node, count)]:
-        yield fault(
-            "samples-doubled", f"{sum(series.values())} series for {sum(gpus.values())} GPUs, on {few(doubled)}"
-        )
-    yield passed(f"fresh samples of {sum(gpus.values())} GPUs from {len(fresh)} nodes")
+    suspects = sorted(node for node, count in series.items() if count > gpus.get(node, count))
+    tally = f"{sum(series.values())} series for {sum(gpus.values())} GPUs"
+    if doubled := doubling.scraped_twice(_history(subject, ours, suspects)):
+        yield fault("samples-doubled", f"{tally}, on {few(doubled)}")
+    leftover = f" ({tally}, with no sign of a second scraper)" if suspects else ""
+    yield passed(f"fresh samples of {sum(gpus.values())} GPUs from {len(fresh)} nodes{leftover}")
+
+
+def _history(subject: Subject, ours: str, nodes: list[str]) -> Iterator[Json]:
+    for start in range(0, len(nodes), _NODES_A_QUERY):
+        pattern = json.dumps("|".join(map(re.escape, nodes[start : start + _NODES_A_QUERY])))
+        yield from _query(subject, f"gpu_gfx_activity{{{ours},hostname=~{pattern}}}[{doubling.HISTORY}]")
 
 
 def _renamings(subject: Subject, ours: str, name: str, hostnames: set[str]) -> Iterator[str]:

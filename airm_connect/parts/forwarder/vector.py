@@ -56,7 +56,7 @@ def config(pipeline: Pipeline, exporters: ExporterSet) -> Json:
     sink = {
         "type": "prometheus_remote_write",
         "inputs": [list(transforms)[-1]],
-        "endpoint": pipeline.metrics.write_url,
+        "endpoint": pipeline.write_url,
         "healthcheck": {"enabled": False},  # A GET, which stores refuse.
         # After an outage, send every sample and in order.
         "batch": {"aggregate": False},
@@ -70,7 +70,11 @@ def config(pipeline: Pipeline, exporters: ExporterSet) -> Json:
         # For the probes. Vector's API would serve too, but it has no authentication.
         "sinks": {
             "store": sink,
-            "own_metrics": {"type": "prometheus_exporter", "inputs": ["own"], "address": f"0.0.0.0:{_PORT}"},
+            "own_metrics": {
+                "type": "prometheus_exporter",
+                "inputs": ["own"],
+                "address": f"{pipeline.listen_host}:{_PORT}",
+            },
         },
     } | present(secret=auth and {"store": {"type": "directory", "path": SECRET_FOLDER}})
 
@@ -95,6 +99,7 @@ def programs(pipeline: Pipeline) -> list[Program]:
             NOBODY,
             each,
             escaped,
+            probed=not pipeline.hides_url,
         )
         for each in pipeline.exporters.sets
     ]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from airm_connect.config.settings import Site
 from airm_connect.kube.manifests import Json, manifest, present
 from airm_connect.kube.namespaces import MANAGED_BY
+from airm_connect.parts.forwarder import secret_url
 from airm_connect.parts.forwarder.pipeline import CONFIG_FOLDER, DATA_FOLDER, SECRET_FOLDER, Pipeline, Program
 from airm_connect.parts.kit import pods, proxy, rbac
 
@@ -29,9 +30,10 @@ def objects(pipeline: Pipeline, programs: Sequence[Program], site: Site) -> list
             "airm-connect/config-digest": hashlib.sha256(program.config.encode()).hexdigest(),
             **present(**{"airm-connect/credentials-digest": secret and pods.secret_digest(secret, namespace)}),
         }
+        pod = _pod(name, program, trust, list(variables), has_secret=bool(secret))
         template = {
             "metadata": {"labels": {"app.kubernetes.io/name": name} | MANAGED_BY, "annotations": annotations},
-            "spec": _pod(name, program, trust, list(variables), has_secret=bool(secret)),
+            "spec": secret_url.filling_in(pod, program.config_file) if pipeline.hides_url else pod,
         }
         found.append(manifest("v1", "ConfigMap", name, namespace, data={program.config_file: program.config}))
         found.append(_controller(name, namespace, template, per_node=program.on_nodes_of is not None))
@@ -56,6 +58,10 @@ def _pod(name: str, program: Program, trust: proxy.Trust, variables: list[str], 
     }
     if has_secret:
         volumes[SECRET_FOLDER] = {"name": "secret", "secret": {"secretName": NAME}}
+    probes = {
+        "readinessProbe": {"httpGet": {"path": program.ready_path, "port": "http"}},
+        "livenessProbe": {"httpGet": {"path": program.alive_path, "port": "http"}, "failureThreshold": 6},
+    }
     container = {
         "name": "forwarder",
         "image": program.image,
@@ -67,8 +73,7 @@ def _pod(name: str, program: Program, trust: proxy.Trust, variables: list[str], 
             *pods.env(trust.variables or {}),
         ],
         "ports": [{"name": "http", "containerPort": program.port}],
-        "readinessProbe": {"httpGet": {"path": program.ready_path, "port": "http"}},
-        "livenessProbe": {"httpGet": {"path": program.alive_path, "port": "http"}, "failureThreshold": 6},
+        **(probes if program.probed else {}),
         "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {"memory": "2Gi"}},
         "volumeMounts": [
             *({"name": volume["name"], "mountPath": path} for path, volume in volumes.items()),

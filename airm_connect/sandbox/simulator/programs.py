@@ -7,6 +7,7 @@ way to the API server and the proxy that leads to simulated pods.
 import base64
 import re
 import shutil
+import subprocess
 from contextlib import suppress
 from pathlib import Path
 
@@ -92,7 +93,7 @@ def adapt(config: str, mounts: dict[str, Path], kubeconfig: Path, proxy: str) ->
 
 
 def _relocated(text: str, mounts: dict[str, Path]) -> str:
-    return re.sub(rf"(?<=[= ])({'|'.join(map(re.escape, mounts))})(?=/|$)", lambda match: str(mounts[match[1]]), text)
+    return re.sub(rf"(?<![^= ])({'|'.join(map(re.escape, mounts))})(?=/|$)", lambda match: str(mounts[match[1]]), text)
 
 
 def _mounts(pod: Json, folder: Path) -> dict[str, Path]:
@@ -123,6 +124,14 @@ def _mount(world: World, pod: Json, folder: Path) -> None:
         stamp.touch()
 
 
+def initialise(pod: Json, folder: Path) -> None:
+    """Run this machine's awk for an init container that runs BusyBox's. If that fails, the program finds no config."""
+    for container in pod["spec"].get("initContainers", ()):
+        if container.get("command", [""])[0] == "awk":
+            mounts = {mount["mountPath"]: folder / mount["name"] for mount in container["volumeMounts"]}
+            subprocess.run([_relocated(word, mounts) for word in container["command"]], check=False)
+
+
 def _start(world: World, pod: Json, command: str, folder: Path) -> None:
     # With its own service account's token, so that too little RBAC shows.
     account = f"/api/v1/namespaces/{pod['metadata']['namespace']}/serviceaccounts/{pod['spec']['serviceAccountName']}"
@@ -141,7 +150,9 @@ def _start(world: World, pod: Json, command: str, folder: Path) -> None:
         variables |= {"DISABLE_WEBHOOKS": "true", "GPU_PREEMPTION_OPERATOR_NAMESPACE": pod["metadata"]["namespace"]}
     else:
         args = [_relocated(argument, _mounts(pod, folder)) for argument in container["args"]]
-    if command == "prometheus":
+    initialise(pod, folder)
+    if command == "prometheus":  # The pod's own address is its loopback too.
+        args = [argument for argument in args if not argument.startswith("--web.listen-address=")]
         args.append(f"--web.listen-address={address(pod)}:9090")
     # Whatever is not on loopback goes to the sandbox's proxy, and no further.
     variables |= {"HTTP_PROXY": world.proxy, "HTTPS_PROXY": world.proxy, "NO_PROXY": "127.0.0.1"}
