@@ -111,6 +111,24 @@ def test_settings_that_cannot_work(keys, cause):
     assert len(refusal.value.problems) == 1
 
 
+@pytest.mark.parametrize(
+    ("settings", "keys", "warned"),
+    [
+        ({"remoteWriteUrl": "http://s/write", "username": "me"}, {"metricsPassword": "pw"}, "metrics.remoteWriteUrl"),
+        ({"remoteWriteUrl": "http://s/write"}, {"metricsToken": "t"}, "metrics.remoteWriteUrl"),
+        ({"remoteWriteUrl": "http://s"}, {"metricsRemoteWriteUrl": "http://s/write?sig=S"}, "metrics.remoteWriteUrl"),
+        ({"store": "built-in", "queryUrl": "http://node:30090"}, {}, "metrics.queryUrl"),
+        ({"remoteWriteUrl": "http://s/write"}, {}, None),
+        ({"remoteWriteUrl": "https://s/write"}, {"metricsToken": "t"}, None),
+        ({"remoteWriteUrl": "http://s.monitoring.svc:9090/write"}, {"metricsToken": "t"}, None),
+        ({"store": "built-in", "queryUrl": "http://127.0.0.1:9090"}, {}, None),
+    ],
+)
+def test_credentials_over_plain_http_are_warned_of(settings, keys, warned):
+    stack = config(metrics=settings, **{key: SecretStr(value) for key, value in keys.items()})
+    assert [key for key, message in rules.warnings(stack) if "https://" in message] == [warned] * bool(warned)
+
+
 @pytest.mark.parametrize("forwarder", RUNNING)
 def test_a_forwarder_restarts_on_new_config_or_credentials_and_keeps_those_in_its_secret(forwarder):
     def built(password, **settings):

@@ -90,6 +90,7 @@ def warnings(metrics: Metrics, secrets: MetricsSecrets) -> Iterator[Problem]:
             yield Problem("metricsRemoteWriteUrl", hint)
     elif hint := _wrong_endpoint(url.path, metrics):
         yield Problem(key, hint)
+    yield from _in_clear(metrics, secrets)
     if fields.is_loopback(url.hostname or ""):
         yield Problem(key, "is a loopback address, which inside a pod is the pod itself")
     if re.search(r"/api/v1/|/graph/?$", urlsplit(metrics.query_url or "").path + "/"):
@@ -106,6 +107,17 @@ def warnings(metrics: Metrics, secrets: MetricsSecrets) -> Iterator[Problem]:
         yield Problem(
             "metrics.queryUrl", f"probably needs {needs}, for which AIRM has no setting: give it a proxy that adds that"
         )
+
+
+def _in_clear(metrics: Metrics, secrets: MetricsSecrets) -> Iterator[Problem]:
+    has_login = metrics.user or secrets.metrics_token
+    write_url = metrics.remote_write_url if metrics.runs_forwarder else None
+    for key, url, secret_url in (
+        ("metrics.remoteWriteUrl", write_url, secrets.metrics_remote_write_url),
+        ("metrics.queryUrl", metrics.query_url, secrets.metrics_query_url),
+    ):
+        if url and (has_login or secret_url) and fields.leaves_in_clear(url):
+            yield Problem(key, "is plain HTTP, so the store's credentials are sent unencrypted. Use https://")
 
 
 def query_needs(metrics: Metrics, secrets: MetricsSecrets) -> str:
