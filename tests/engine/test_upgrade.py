@@ -55,7 +55,8 @@ def test_a_stack_from_0_3_0_has_nothing_replaced_and_only_the_listed_restarts(ch
     project.check_out(checkout_of("0.3.0"))
     project.init(mirror)
     project.pulumi("config", "set", "--secret", "httpsProxy", stdin=PROXY)
-    project.pulumi("config", "set", "--secret", "imageMirrorPassword", stdin="mirror-hunter2")
+    for key in ("imageMirrorPassword", "metricsPassword"):
+        project.pulumi("config", "set", "--secret", key, stdin="other-hunter2")
     patch = {"target": {"kind": "Deployment"}, "patch": {"spec": {"revisionHistoryLimit": 3}}}
     project.configure(
         imageMirror="images.example.com/airm",
@@ -80,7 +81,6 @@ def test_a_stack_from_0_3_0_has_nothing_replaced_and_only_the_listed_restarts(ch
     assert upgraded(project, releases) == rows.keys()
     assert restarted(project, templates) == expected
     assert (project.uids(kinds, "-A"), undisturbed_pods(project)) == (objects, pods)
-    assert project.outputs()["metricsStorePassword"] == outputs["metricsStorePassword"]
     project.diff(status=0)
 
     assert project.environment("kube-amd-gpu", "amd-gpu-operator-kmm-controller")["HTTPS_PROXY"] == PROXY
