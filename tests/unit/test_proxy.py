@@ -115,4 +115,4 @@ def test_a_password_that_moves_into_our_secret_is_not_lost(theirs, lost):
         differences.Difference(("env",), site, part.values["extraEnv"]),
         differences.Difference(("env", differences.Item("name", "HTTPS_PROXY"), "value"), theirs, None),
     ):
-        assert change._replace(old=proxy.without_secret_values(change.old, part)).loses is lost
+        assert proxy.moves_to_secret(change, part) is not lost

@@ -10,6 +10,7 @@ from airm_connect.charts import postrender
 from airm_connect.config.fields import reveal
 from airm_connect.config.settings import Site
 from airm_connect.errors import Problem
+from airm_connect.kube.differences import Difference
 from airm_connect.kube.manifests import Json, dig, leaves, manifest, present, revealed
 from airm_connect.parts.kit import pods
 from airm_connect.parts.kit.install import Install
@@ -78,8 +79,8 @@ def overrides(install: Install, site: Site) -> Iterator[Problem]:
             yield Problem(f"components.{install.part.key}.values.{path}", message)
 
 
-def without_secret_values(data: Any, install: Install) -> Any:
-    """Blank each text that the part's Secret holds: a variable that moves into that Secret is not lost."""
+def moves_to_secret(change: Difference, install: Install) -> bool:
+    """Tell whether a change takes from an object no more than what the part's Secret holds, so that nothing is lost."""
     name = _secret_name(install.part.name)
     secrets = (obj for obj in install.before if (obj["kind"], obj["metadata"]["name"]) == ("Secret", name))
     held = [text for secret in secrets for text in revealed(secret["stringData"]).values()]
@@ -91,7 +92,7 @@ def without_secret_values(data: Any, install: Install) -> Any:
             return list(map(blanked, value))
         return None if value in held else value
 
-    return blanked(data)
+    return not change._replace(old=blanked(change.old)).loses
 
 
 def _secret_name(user: str) -> str:
