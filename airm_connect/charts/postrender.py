@@ -18,6 +18,11 @@ KEEP = {"helm.sh/resource-policy": "keep"}
 _FROM_SECRET = "airm-connect-secret:"
 
 
+def secret_source(name: str, key: str) -> Json:
+    """Return a variable's source. The empty `value` clears a literal one, which Helm keeps when it adopts an object."""
+    return {"value": "", "valueFrom": {"secretKeyRef": {"name": name, "key": key}}}
+
+
 def from_secret(name: str, key: str) -> str:
     """Return the value that we turn into a `secretKeyRef`, for a chart that takes its variables only as text."""
     return f"{_FROM_SECRET}{name}/{key}"
@@ -44,8 +49,8 @@ def _refer_to_secrets(obj: Json) -> None:
     for container in manifests.dig(workloads.template(obj), "spec", "containers") or ():
         for variable in container.get("env") or ():
             if str(variable.get("value")).startswith(_FROM_SECRET):
-                name, _, key = variable.pop("value").removeprefix(_FROM_SECRET).partition("/")
-                variable["valueFrom"] = {"secretKeyRef": {"name": name, "key": key}}
+                name, _, key = variable["value"].removeprefix(_FROM_SECRET).partition("/")
+                variable.update(secret_source(name, key))
 
 
 def _given(variable: str) -> Any:

@@ -65,5 +65,5 @@ def test_a_charts_pods_take_a_secret_proxy_from_our_secret(request, mirror, key,
     proxied = [obj for obj in objects if obj["kind"] == "Deployment" and "HTTPS_PROXY" in workloads.variables(obj)]
     assert {obj["metadata"]["name"] for obj in proxied} == CALLING_OUT[key]
     for variables in map(workloads.variables, proxied):
-        assert variables["HTTPS_PROXY"] == {"name": "HTTPS_PROXY", "valueFrom": reference}
+        assert variables["HTTPS_PROXY"] == {"name": "HTTPS_PROXY", "value": "", "valueFrom": reference}
         assert isinstance(variables["PROXY_SECRET_DIGEST"]["value"], str)

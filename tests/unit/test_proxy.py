@@ -42,7 +42,7 @@ def test_a_pod_gets_the_password_from_a_secret_in_its_namespace(key):
     assert (secret["metadata"]["namespace"], revealed(secret["stringData"])) == (part.namespace, {"HTTPS_PROXY": URL})
     for name in ("HTTPS_PROXY", "https_proxy"):
         reference = {"name": secret["metadata"]["name"], "key": "HTTPS_PROXY"}
-        assert given[name] == {"name": name, "valueFrom": {"secretKeyRef": reference}}
+        assert given[name] == {"name": name, "value": "", "valueFrom": {"secretKeyRef": reference}}
     assert given["HTTP_PROXY"]["value"] == "http://proxy:3128"
 
 

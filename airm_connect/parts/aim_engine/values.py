@@ -29,7 +29,7 @@ def of(site: Site, gpu: Gpu, release: str) -> Json:
         },
     }
     if site.has_proxy:  # The controller reads each model's image in its registry.
-        values["manager"] = {"env": proxy.env_list(site, release)}
+        values["manager"] = {"env": pods.env(proxy.env_map(site, release))}
     return values
 
 

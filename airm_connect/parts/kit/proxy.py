@@ -45,17 +45,17 @@ def env_list(site: Site, user: str) -> list[Json]:
     """Return a container's `env`, in which each secret setting comes from the user's Secret."""
     entries: list[Json] = []
     for name, value in environment(site).items():
-        reference = {"secretKeyRef": {"name": _secret_name(user), "key": name.upper()}}
-        entries.append(
-            {"name": name} | ({"valueFrom": reference} if isinstance(value, SecretStr) else {"value": value})
-        )
+        if isinstance(value, SecretStr):
+            entries.append({"name": name} | postrender.secret_source(_secret_name(user), name.upper()))
+        else:
+            entries.append({"name": name, "value": value})
     if data := _secret_data(site):
         entries.append({"name": _DIGEST, "value": pods.secret_digest(data, _secret_name(user))})
     return entries
 
 
 def env_map(site: Site, user: str) -> Json:
-    """Return the same for a chart that takes only names and texts. Its release needs our post-renderer."""
+    """Return the same for a chart that may take only names and texts. Its release needs our post-renderer."""
     variables = {}
     for entry in env_list(site, user):
         reference = dig(entry, "valueFrom", "secretKeyRef")
