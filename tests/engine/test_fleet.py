@@ -125,3 +125,26 @@ def test_a_fleet(fleet):
     a.kubectl("rollout", "status", "deployment/kuberay-operator", "-n", "kuberay-system")
     reports = command(a, "up", "--yes", "--wait=0", status=1)
     assert (states(reports), reports["a"]["health"]) == ({"a": "failed", "b": "skipped"}, "not connected")
+
+
+def test_a_pull_request_is_validated_without_a_cluster_a_backend_or_a_secret(request, mirror, tmp_path):
+    require_tools(request, "git", "helm")
+    from airm_connect.sandbox import demo
+    from airm_connect.sandbox.control_plane import Sandbox
+
+    project = Project(tmp_path / "project", Sandbox(tmp_path / "never-started"))
+    project.stack_file.write_text("config: {}")
+    project.configure(**{"kubernetes:context": "none"}, **demo.chart_settings(mirror), clusterName="gpu-prod")
+    project.configure(rabbitmqHost="amqps://broker.example.com")
+    project.only("kuberay")
+    project.run(
+        "bash", "-ec", "git init -q; git add Pulumi*; git -c user.name=a -c user.email=a@example.com commit -qm a"
+    )
+    bare = {"PULUMI_BACKEND_URL": "none", "PULUMI_CONFIG_PASSPHRASE": ""}
+
+    project.configure(components={"kuberay": {"namespace": "ray"}})
+    assert "Namespace ray" in run_job(project, "preview.yml", "validate", bare)
+    project.configure(clusterName="a.b")
+    run_job(project, "preview.yml", "validate", bare, status=2)
+    project.stack_file.write_text("environment: [gpus/prod]")
+    assert "ESC" in run_job(project, "preview.yml", "validate", bare)
