@@ -559,7 +559,7 @@ def test_the_bundle_holds_no_secret_even_when_the_agent_logs_its_own(project, tm
 
 
 def test_preflight_tells_the_ways_in_which_a_login_fails(project):
-    assert found(project.findings("--probe"), "ok", "pass", f"127.0.0.1:{project.broker_port}")
+    assert found(project.findings("--probe"), "ok", "pass", "RabbitMQ", f"127.0.0.1:{project.broker_port}")
     address = Address("127.0.0.1", project.broker_port)
     assert broker.login(address, CLUSTER_ID, "wrong").code == "broker-password"
     assert broker.login(Address("127.0.0.1", 1), CLUSTER_ID, PASSWORD).code == "broker-unreachable"
@@ -568,7 +568,7 @@ def test_preflight_tells_the_ways_in_which_a_login_fails(project):
     assert (refused.code, refused.message) == ("broker-vhost", f"127.0.0.1:{address.port} has no vhost vh_gone")
     project.configure(rabbitmqHost="127.0.0.1:1")
     findings = project.findings("--probe", status=1)
-    assert found(findings, "warn", "broker-unreachable", "127.0.0.1:1")
+    assert found(findings, "stop", broker.WRONG_PORT, "127.0.0.1:1")
     assert found(findings, "stop", "probe", "127.0.0.1:1")
 
 
