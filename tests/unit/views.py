@@ -35,10 +35,11 @@ def view(objects=None, **fields):
     return View(**{"version": "v1.34.1", "namespaces": namespaces, "api": Objects(records | (objects or {}))} | fields)
 
 
-def helm_record(release):
-    """The Secret of a release that holds no object."""
-    packed = gzip.compress(json.dumps({"namespace": release.namespace}).encode())
+def helm_record(release, version="", values=None, manifest=""):
+    record = {"namespace": release.namespace, "chart": {"metadata": {"version": version}}}
+    packed = gzip.compress(json.dumps(record | {"config": values, "manifest": manifest}).encode())
     metadata = {"labels": {"version": str(release.revision), "status": release.status}}
+    metadata["managedFields"] = [{"manager": "pulumi-resource-kubernetes", "fieldsV1": {"f:type": {}}}]
     return {"metadata": metadata, "data": {"release": base64.b64encode(base64.b64encode(packed))}}
 
 
