@@ -40,9 +40,9 @@ def _losses(forecast: Forecast, step: steps.Release) -> Iterator[Loss]:
         undone.add(f"the chart's version {version}")
     if not undone:
         return
-    deleted = set(map(label_of, live.objects)) - set(map(label_of, forecast.objects(step)))
+    added = set(map(label_of, live.objects)) - set(map(label_of, forecast.objects(step)))
     what = f"revision {theirs.revision} of {theirs.id} ({few(undone, 10)})"
-    what += f", which deletes {few(deleted, 10)}" if deleted else ""
+    what += f", which added {few(added, 10)}" if added else ""
     yield Loss(what, theirs.id, f"revision {theirs.revision}", undone)
 
 

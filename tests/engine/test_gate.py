@@ -82,7 +82,7 @@ def test_a_helm_upgrade_is_undone_only_with_consent_also_after_a_lost_state(proj
     assert not found(project.findings(env=reclaim), "stop", "helm-upgrade")
     project.configure(components={"externalSecrets": {"values": {"extraObjects": []}}}, accept=stop.token)
     project.up(env=reclaim)
-    assert project.get("clustersecretstore", "vault") is None
+    assert "vault" not in project.run("helm", "get", "manifest", "external-secrets", "-n", "external-secrets").stdout
 
 
 def test_components_that_are_used_alone_pass_the_same_gate(sandbox, mirror, tmp_path):

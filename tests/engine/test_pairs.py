@@ -7,7 +7,7 @@ cluster. Set AIRM_SEED for other pairs.
 import os
 import random
 import re
-from functools import reduce
+from functools import cached_property, reduce
 
 import pytest
 from pydantic import SecretStr
@@ -57,15 +57,18 @@ SETTINGS = {
     ],
 }
 
+INSTALLED = ("externalSecrets", "gpuOperator", "aimEngine", "agent")
+"""The parts that those settings reach. Each other part would only cost a run of Helm."""
+
 # Each is a pattern for "Kind namespace/name field: old -> new", with the reason why nothing is lost.
 HARMLESS = {
     r"\.(\w*[iI]mage|\w*[pP]ullSecrets?)\S*:|baseImageRegistry": "Another image restarts a pod that holds no work.",
-    r"(?i)_proxy|metadata\.(labels|annotations)|^NetworkPolicy ": "The site's own rules end no pod that holds work.",
+    r"(?i)_proxy|metadata(\.labels|\.annotations|:)|^NetworkPolicy ": "The site's own rules end no pod that holds work.",
     r"metrics-forwarder|Namespace \S+ deleted": "A forwarder keeps no history, and no namespace is ever deleted.",
     r"^Secret \S+ data\.password|agent-broker-tls|RABBITMQ_\w+\]\.value: .*(127\.0\.0\.1|5671)": "The same login.",
     r"gpu-config\S* data\S*SITE|spec\.testRunner": "AIRM reads neither these labels nor the test runner's results.",
     r"^AIMClusterRuntimeConfig ": "Only models that are made later read it.",
-    r"resource_naming_strategy: mixed -> None": "The GPUs come back into AIRM's sight.",
+    r"resource_naming_strategy'?: '?mixed.* -> None": "The GPUs come back into AIRM's sight.",
     r"upgradePolicy\.enable:|spec\.driver\.version:": "Without automatic upgrades, no node changes its driver.",
     r"retention\.time=15d.* -> .*retention\.time=30d": "A longer retention.",
     r"served|storage|^CustomResourceDefinition \S+ spec": "A CRD is never deleted, and `one-way` guards its versions.",
@@ -86,6 +89,7 @@ NODES = [node("one", "default"), node("two", "trial"), node("tainted", "default"
 class Stack:
     def __init__(self, chosen, folder, mirror):
         keys = reduce(merge, (nested(key, value) for key, value in chosen.items()))
+        keys = merge(keys, {"components": {key: {"mode": "external"} for key in PARTS if key not in INSTALLED}})
         self.config = config(**keys, chartMirror=str(mirror), rabbitmqPreflight=False, metricsPassword=None)
         self.staging = Staging(folder, "prod", self.config)
         self.context = installs.on_empty_cluster(self.config)
@@ -103,6 +107,7 @@ class Stack:
         }
         self.objects = {label_of(obj): obj for found in self.by_step.values() for obj in found}
 
+    @cached_property
     def cluster(self):
         """The cluster as this stack leaves it, to a login that may only read."""
         served = {resource for crd in self.crds for resource in discovery.defined_by(crd)}
@@ -131,7 +136,7 @@ class Stack:
         def of_kind(kind):
             return [obj for obj in live if obj["kind"] == kind]
 
-        marked = {key: Mark("prod", "token", decision.namespace) for key, decision in self.context.decisions.items()}
+        marked = {key: Mark("prod", "token", self.context.decisions[key].namespace) for key in INSTALLED}
         return view(
             held,
             served=served,
@@ -174,7 +179,7 @@ def test_every_loss_has_a_token_or_a_reason(request, key, stand_ins, tmp_path):
             if not lost and before is not after:
                 continue
             stops = preflight.with_cluster(
-                after.config, before.outputs(), before.cluster(), after.staging, previewing=True
+                after.config, before.outputs(), before.cluster, after.staging, previewing=True
             ).stops
             assert [str(stop) for stop in stops if not stop.token or before is after] == []
             if lost and not stops:
