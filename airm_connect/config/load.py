@@ -22,7 +22,7 @@ _PREFIX = f"{stackfile.NAMESPACE}:"
 _KEYS = schema.keys(StackConfig)
 # Keys that make sense only together: when one is bad, the rules have nothing true to say of the others.
 _COMPANIONS = {
-    "metrics": {"metricsPassword", "metricsToken", "metricsClientKey"},
+    "metrics": {"metricsPassword", "metricsToken", "metricsClientKey", "metricsRemoteWriteUrl", "metricsQueryUrl"},
     "airm": {"airmClientSecret", "airmPassword"},
     "rabbitmqHost": {"rabbitmqTls"},
     "chartMirror": {"chartMirrorUsername", "chartMirrorPassword"},

@@ -66,7 +66,12 @@ def up(project: Path, *, published: bool, nodes: int = 2, register: bool = True)
     _SANDBOX.api().create("/apis/storage.k8s.io/v1/storageclasses", _MODEL_CACHE)
     keys |= {
         "clusterName": "gpu-dev",
-        "metrics": {"store": "built-in", "queryUrl": _SANDBOX.proxy, "scrapeIntervalSeconds": 5},
+        "metrics": {
+            "store": "built-in",
+            "builtIn": {"serviceType": "NodePort"},
+            "queryUrl": _SANDBOX.proxy,
+            "scrapeIntervalSeconds": 5,
+        },
         "inference": {"storageClass": _MODEL_CACHE["metadata"]["name"]},
     }
     local = {"kubernetes:context": CONTEXT} | {f"airm-connect:{key}": value for key, value in keys.items()}

@@ -25,7 +25,13 @@ def connected(request, new_sandbox, mirror, tmp_path_factory):
         project.pulumi("config", "set", "--secret", "metricsPassword", stdin="store-hunter2")
         project.configure(
             rabbitmqHost=f"127.0.0.1:{rabbitmq.start(sandbox.folder / 'broker', CLUSTER_ID, PASSWORD)}",
-            metrics={"store": "built-in", "remoteWriteUrl": "", "queryUrl": sandbox.proxy, "scrapeIntervalSeconds": 1},
+            metrics={
+                "store": "built-in",
+                "builtIn": {"serviceType": "NodePort"},
+                "remoteWriteUrl": "",
+                "queryUrl": sandbox.proxy,
+                "scrapeIntervalSeconds": 1,
+            },
             inference={"storageClass": "nfs"},
         )
         project.kubectl("label", "nodes", "--all", "feature.node.kubernetes.io/amd-gpu=true")

@@ -33,7 +33,12 @@ def project(new_sandbox, mirror, tmp_path_factory):
         runtime = [{"target": {"kind": "ClusterServingRuntime"}, "patch": {"spec": {"disabled": False}}}]
         unpinned = [{"target": {"kind": "DeviceConfig"}, "patch": {"spec": {"commonConfig": None}}}]
         project.configure(
-            metrics={"store": "built-in", "remoteWriteUrl": "", "queryUrl": sandbox.proxy},
+            metrics={
+                "store": "built-in",
+                "builtIn": {"serviceType": "NodePort"},
+                "remoteWriteUrl": "",
+                "queryUrl": sandbox.proxy,
+            },
             components={
                 "kuberay": {"patches": PATCHES},
                 "kserve": {"patches": runtime},

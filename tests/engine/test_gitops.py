@@ -52,7 +52,12 @@ def flux(request, new_sandbox, mirror, tmp_path_factory):
     scratch = tmp_path_factory.mktemp("flux")
     with new_sandbox() as sandbox:
         port = rabbitmq.start(sandbox.folder / "broker", CLUSTER_ID, PASSWORD)
-        metrics = {"store": "built-in", "queryUrl": sandbox.proxy, "scrapeIntervalSeconds": 5}
+        metrics = {
+            "store": "built-in",
+            "builtIn": {"serviceType": "NodePort"},
+            "queryUrl": sandbox.proxy,
+            "scrapeIntervalSeconds": 5,
+        }
         project = without_backend(
             scratch / "project", sandbox, mirror, rabbitmqHost=f"127.0.0.1:{port}", metrics=metrics
         )

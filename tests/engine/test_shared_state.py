@@ -30,7 +30,7 @@ def test_of_two_runs_on_one_stack_one_is_refused(sandbox, mirror, tmp_path):
         }
         project.init(mirror, f"--secrets-provider=awskms://{key}?endpoint={endpoint}")
         project.only("kuberay")
-        project.configure(metrics={"store": "built-in", "remoteWriteUrl": ""})
+        project.configure(metrics={"store": "built-in", "builtIn": {"serviceType": "NodePort"}, "remoteWriteUrl": ""})
         project.pulumi("config", "set", "--secret", "metricsPassword", stdin=PASSWORD)
 
         # An image that cannot be pulled holds the first run for as long as we like.

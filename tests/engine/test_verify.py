@@ -54,6 +54,7 @@ def project(request, new_sandbox, mirror, tmp_path_factory):
             httpsProxy="proxy.example.com:3128",
             metrics={
                 "store": "built-in",
+                "builtIn": {"serviceType": "NodePort"},
                 "remoteWriteUrl": "",
                 "queryUrl": sandbox.proxy,
                 "scrapeIntervalSeconds": 1,

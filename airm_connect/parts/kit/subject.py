@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import re
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -13,7 +14,7 @@ from airm_connect import airm
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import marks, workloads
 from airm_connect.kube.api import Api
-from airm_connect.kube.manifests import Json, secrets_in, selects
+from airm_connect.kube.manifests import Json, dig, secrets_in, selects
 from airm_connect.kube.redaction import MASK, Redactor
 from airm_connect.kube.view import View
 from airm_connect.parts.kit.install import Install
@@ -95,6 +96,11 @@ class Subject:
     @cached_property
     def _redactor(self) -> Redactor:
         given = [secret.get_secret_value() for secret in secrets_in(dict(self.config or {}))]
+        # A forwarder logs its URL. For an export, or with no stack, only the forwarder's Secret has a secret one.
+        for found in (found["metadata"] for found in self.view.deployments):
+            if found["name"] == "airm-metrics-forwarder":
+                secret = self.view.may_find(f"/api/v1/namespaces/{found['namespace']}/secrets/{found['name']}")
+                given.append(base64.b64decode(dig(secret, "data", "url") or "").decode(errors="replace"))
         return Redactor((*given, self.agent_variable("RABBITMQ_PASSWORD") or "", self.options.airm_token))
 
     def redacted(self, text: str) -> str:
