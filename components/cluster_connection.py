@@ -5,6 +5,7 @@ import pulumi
 import pulumi_kubernetes as k8s
 
 from airm_connect.config.models import StackConfig
+from airm_connect.findings import journal
 from airm_connect.kube.manifests import Json
 from airm_connect.parts.kit import policy
 from airm_connect.parts.registry import EVERY_PART
@@ -34,7 +35,9 @@ class ClusterConnection(pulumi.ComponentResource):
         *,
         plan: Assessment | None = None,
     ) -> None:
-        gate.refuse(plan.stops if plan else ())
+        if plan:
+            journal.write(plan.findings)
+            gate.refuse(plan.stops)
         super().__init__("airm-connect:index:ClusterConnection", name, None, opts)
         planned = (plan or Assessment.unchecked(config)).applied_to(config)
         context, missing = planned.context, plan.missing if plan else None

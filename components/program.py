@@ -49,13 +49,11 @@ async def _connect() -> Json:
     staging = Staging(Path.cwd(), pulumi.get_stack(), config)
     previewing = pulumi.runtime.is_dry_run() and not journal.rehearsing()
     plan = preflight.run(config, previous, staging, previewing=previewing)
-    journal.write(plan.findings)
     gate.report(plan.findings)
-    if plan.stops:
-        raise ConnectError("\n\n".join(["Preflight stopped the run, and nothing has changed.", *map(str, plan.stops)]))
+    connection = ClusterConnection("airm", config, plan=plan)
     if reused := [f"{PARTS[key].title} from {each.owner}" for key, each in plan.decisions.items() if each.reused]:
         pulumi.info(f"Reusing {', '.join(reused)}.")
-    return ClusterConnection("airm", config, plan=plan).outputs
+    return connection.outputs
 
 
 def _warm_up(site: Site) -> None:
