@@ -183,6 +183,7 @@ def test_a_folder_that_is_not_this_exports_is_refused(stack):
         (("--format=flux",), {}, "--repo: or, for Flux, --source is required"),
         (("--format=argocd", "--source=fleet"), {}, "--source: is for Flux"),
         (("--format=flux", "--repo=https://me:hunter2@git.example.com/a"), {}, "--repo: holds a login"),
+        (("--format=flux", "--repo=https://git.example.com/a?token=hunter2"), {}, "--repo: holds a login or a query"),
         (("--format=flux", REPO), {}, "pass --offline"),
         (("--format=flux", REPO), {"kubernetes:kubeconfig": SECRET}, "which an export cannot read"),
     ],

@@ -37,9 +37,10 @@ def _problems(target: Target) -> Iterator[Problem]:
         yield Problem("--source", "is for Flux. Argo CD finds a repository's login by its URL, so pass --repo")
     elif bool(target.repo) == bool(target.source):
         yield Problem("--repo", "or, for Flux, --source is required, and not both. Pass one of them")
-    if re.match(r"https?://[^/]*@|\w+://[^/@]*:[^/]*@", target.repo):
+    if re.match(r"https?://[^/]*@|\w+://[^/@]*:[^/]*@|.*[?#]", target.repo):
         yield Problem(
-            "--repo", "holds a login, which would end up in Git. Remove it; docs/gitops.md says where it goes"
+            "--repo",
+            "holds a login or a query, which would end up in Git. Remove it; docs/gitops.md says where it goes",
         )
     elif target.repo and not re.fullmatch(r"(https?|ssh)://\S+", target.repo):
         yield Problem("--repo", "must be a URL. Start it with https:// or ssh://")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from airm_connect import airm
-from airm_connect.findings.catalogue import fault, passed, skipped
+from airm_connect.findings.catalogue import fault, passed
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import waiting, workloads
 from airm_connect.kube.manifests import dig, present
@@ -23,7 +23,7 @@ def check(subject: Subject, release: str) -> Iterator[Finding]:
         if workloads.is_gpu(key) and count != "0"
     )
     if not (scrapes.exporters(subject) and (resource := next(offers, None))):
-        yield skipped("no GPU or no exporter for the smoke test")
+        yield fault("check-incomplete", "no GPU or no exporter for the smoke test", ("exporter-down", "gpus-missing"))
         return
     security = {"privileged": False, "allowPrivilegeEscalation": False, "seccompProfile": {"type": "Unconfined"}}
     container = {
@@ -43,7 +43,7 @@ def check(subject: Subject, release: str) -> Iterator[Finding]:
     namespace = next(iter(scrapes.exporters(subject).values()))["metadata"]["namespace"]
     labels = dict.fromkeys(airm.POD_LABELS.values(), "airm-connect-smoke-test")
     with probes.short_lived_pod(subject.api, subject.config, release, namespace, spec, labels) as read:
-        outcome = skipped("the smoke test found no time to run")
+        outcome = fault("check-incomplete", "the smoke test found no time to run")
         for _ in waiting.polls(subject.options.timeout * 0.8):
             pod = read()
             scrape = (
