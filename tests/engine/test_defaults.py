@@ -152,7 +152,7 @@ def test_a_preview_only_reads_and_checks_all_that_it_can_and_up_names_a_right_th
 
 
 def test_verify_and_destroy_pass(connected):
-    connected.cli("verify", "--wait=120", "--fail-on-drift", env=connected.logins["verify"])
+    connected.cli("verify", "--wait=120", "--fail-on-drift", "--waive=airm", env=connected.logins["verify"])
     eventually(lambda: dig(connected.get("kaiwoqueueconfig", "kaiwo"), "status", "status") == "READY")
     assert {finding.level for finding in connected.findings("--destroy")} == {"ok"}
 

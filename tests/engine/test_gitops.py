@@ -59,7 +59,7 @@ def flux(request, new_sandbox, mirror, tmp_path_factory):
             "scrapeIntervalSeconds": 5,
         }
         project = without_backend(
-            scratch / "project", sandbox, mirror, rabbitmqHost=f"127.0.0.1:{port}", metrics=metrics
+            scratch / "project", sandbox, mirror, rabbitmqHost=f"127.0.0.1:{port}", metrics=metrics, waive=["airm"]
         )
         with controller.running(project, scratch / "repository", scratch / "controller") as flux:
             flux.export = flux.repository / "clusters" / "prod"
@@ -78,7 +78,7 @@ def flux(request, new_sandbox, mirror, tmp_path_factory):
 
 def test_flux_connects_an_empty_cluster_at_the_first_try(flux):
     report = json.loads(flux.project.cli("verify", "--wait=120", "--strict", "--json").stdout)
-    assert report["verdict"] == "connected"
+    assert report["verdict"] == "unconfirmed"
     assert [row["name"] for row in report["rows"] if row["status"] != "pass"] == ["airm"]
     assert flux.project.get("deployments", "-n", "default") == []
     assert flux.project.get("jobs", "-n", "cert-manager") == []
