@@ -89,15 +89,14 @@ def settle(
 ) -> list[Finding]:
     """Turn each harm into a warning if it is accepted, and otherwise into a stop with the command that accepts all."""
     results = list(results)
-    harms = [result for result in results if isinstance(result, Harm)]
-    command = request(sorted({harm.token(cluster_uid) for harm in harms}))
+    harms = {result.token(cluster_uid): result for result in results if isinstance(result, Harm)}
+    command = request(sorted(harms))
     findings = [result for result in results if isinstance(result, Finding)]
-    for harm in harms:
-        message, token = harm.sentence, harm.token(cluster_uid)
+    for token, harm in harms.items():
         if harm.is_accepted(accepted, cluster_uid):
-            findings.append(Finding("warn", harm.subject, f"Accepted: {message}", code=harm.code, token=token))
+            findings.append(Finding("warn", harm.subject, f"Accepted: {harm.sentence}", code=harm.code, token=token))
             continue
         fix = f"{harm.fix} To go on, accept the loss{' with the last of these commands' if harm.commands else ''}:"
         change = "\n".join(filter(None, (harm.commands, command)))
-        findings.append(Finding("stop", harm.subject, message, fix, change, code=harm.code, token=token))
+        findings.append(Finding("stop", harm.subject, harm.sentence, fix, change, code=harm.code, token=token))
     return findings

@@ -51,6 +51,8 @@ def findings(
     )
     outcome = checks.run(rewrites.in_cluster(inspection), ~Input.STACK, parts=[install.part for install in installs])
     results = [*outcome.results, *checks.not_checked(outcome.unmade, "without preflight")]
+    for install in installs:
+        results += checks.unusual(install.part.config_warnings(inspection.config))
     return consent.settle(results, site.accept, view.uid, _request)
 
 

@@ -1,15 +1,18 @@
 """The one table of checks. Every route that changes a cluster runs the rows for which it has the inputs."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from airm_connect.config import rules
+from airm_connect.errors import Problem
 from airm_connect.findings.consent import Harm, Loss
 from airm_connect.findings.finding import Finding, forbidden
 from airm_connect.kube import marks
 from airm_connect.kube.api import ApiError
 from airm_connect.parts.kit.checks import Input, PreflightCheck, Results, new_parts
-from airm_connect.parts.kit.context import Situation
+from airm_connect.parts.kit.context import Rewrite, Situation
 from airm_connect.parts.kit.install import Install
 from airm_connect.parts.kit.part import Part
 from airm_connect.parts.kit.policy import metadata as policy_metadata
@@ -42,14 +45,18 @@ _CHANGES = Input.CONFIG | Input.CLUSTER | Input.CHARTS
 
 def stages(parts: Collection[Part] = EVERY_PART) -> list[Sequence[Row]]:
     """Each stage relies on those before it, so a stop ends the run there. A harm does not: one `accept` covers all."""
+    # A row that reads only the cluster may be about any part's objects, as the agent's is about the exporter's config.
+    rows = [
+        row for part in EVERY_PART for row in part.preflight_checks() if part in parts or row.needs == Input.CLUSTER
+    ]
     return [
         [
             Row("the cluster's version and health", _VIEW, _health),
             Row("your permissions", _VIEW, _permissions),
             Row("what `policy` does not reach", _VIEW, policy.findings),
             Row("what is installed there, and who depends on it", _VIEW, _takeovers, _parts_that_come_or_go),
-            Row("unusual settings", _SETTINGS, _unusual_settings),
-            *(check for part in parts for check in part.preflight_checks()),
+            Row("unusual settings", _SETTINGS, lambda situation: unusual(rules.warnings(situation.config))),
+            *(row for row in rows if Input.CHARTS not in row.needs),
         ],
         [Row("what the charts require", _SETTINGS | Input.CHARTS, _requirements)],
         [Row("what has gone missing, and the rights to put that back", _DRY_RUN, _repairs)],
@@ -57,6 +64,7 @@ def stages(parts: Collection[Part] = EVERY_PART) -> list[Sequence[Row]]:
         [
             Row("whether a change of version can be undone", _CHANGES, _upgrades, upgrades.new_versions),
             Row("what the site has set on our objects and releases", _CHANGES, _overwrites),
+            *(replace(row, run=partial(_with_releases, row)) for row in rows if Input.CHARTS in row.needs),
             Row("Helm values and hooks", _DRY_RUN, _values_and_hooks),
             Row("whether our pods would be admitted and scheduled", _DRY_RUN, _admission),
         ],
@@ -111,6 +119,19 @@ def needed(rows: Collection[Row], situation: Situation) -> Harm | None:
     return Harm("unchecked", "Checks", message, "Run this where the cluster can be read.", tuple(changes.values()))
 
 
+def _with_releases(row: Row, inspection: Inspection) -> Results:
+    """Run a part's row on the objects of the Helm releases that the run upgrades."""
+    forecast = inspection.forecast
+
+    def rewrites(kind: str) -> Iterator[Rewrite]:
+        for step in filter(forecast.upgrades, forecast.due_steps):
+            for outcome in forecast.outcomes(step):
+                if outcome.wanted["kind"] == kind:
+                    yield Rewrite(outcome.live, outcome.wanted)
+
+    return row.run(replace(inspection, rewrites=rewrites))
+
+
 def _new(situation: Situation) -> list[Install]:
     return [install for install in situation.installs if install.mark and install.mark not in situation.view.marked]
 
@@ -145,8 +166,8 @@ def _parts_that_come_or_go(situation: Situation) -> Iterator[Loss]:
             yield Loss(f"{PARTS[key].title} leaves the stack", key, "removed")
 
 
-def _unusual_settings(situation: Situation) -> Results:
-    for key, message in rules.warnings(situation.config):
+def unusual(problems: Iterable[Problem]) -> Iterator[Finding]:
+    for key, message in problems:
         yield Finding("warn", key, f"It {message}.", code="config")
 
 

@@ -156,6 +156,10 @@ class Stack:
         return outputs.describe(self.context, self.plan.installs) | left
 
 
+def stops_between(before, after):
+    return preflight.with_cluster(after.config, before.outputs(), before.cluster, after.staging, previewing=True).stops
+
+
 def losses(before, after):
     for label, old in before.objects.items():
         if label not in after.objects:
@@ -178,10 +182,19 @@ def test_every_loss_has_a_token_or_a_reason(request, key, stand_ins, tmp_path):
             lost = [loss for loss in losses(before, after) if not any(re.search(each, loss) for each in HARMLESS)]
             if not lost and before is not after:
                 continue
-            stops = preflight.with_cluster(
-                after.config, before.outputs(), before.cluster, after.staging, previewing=True
-            ).stops
+            stops = stops_between(before, after)
             assert [str(stop) for stop in stops if not stop.token or before is after] == []
             if lost and not stops:
                 unguarded[old, new] = lost
     assert unguarded == {}
+
+
+def test_a_patch_is_no_way_round_the_gate(request, stand_ins, tmp_path):
+    require_tools(request, "helm")
+    before = Stack({"components.agent.patches": []}, tmp_path, stand_ins)
+    variables = before.objects["Deployment airm/agent-agent"]["spec"]["template"]["spec"]["containers"][0]["env"]
+    index = [variable["name"] for variable in variables].index("RABBITMQ_HOST")
+    operation = {"op": "replace", "path": f"/spec/template/spec/containers/0/env/{index}/value", "value": "b.example"}
+    patch = {"target": {"kind": "Deployment", "name": "agent-agent"}, "patch": [operation]}
+    after = Stack({"components.agent.patches": [patch]}, tmp_path, stand_ins)
+    assert [stop.code for stop in stops_between(before, after)] == ["broker"]

@@ -42,7 +42,7 @@ from airm_connect.parts.agent import (
     tunnel,
 )
 from airm_connect.parts.agent.secret_store import FromStore
-from airm_connect.parts.kit import flows, probes
+from airm_connect.parts.kit import flows, probes, work
 from airm_connect.parts.kit.checks import Input, PreflightCheck, Results
 from airm_connect.parts.kit.context import Context, Situation
 from airm_connect.parts.kit.decision import Decision
@@ -180,6 +180,9 @@ class Agent(Part):
                 moves.concerns,
             ),
             PreflightCheck("the name and the login in the objects that change", Input.CLUSTER, moves.by_objects),
+            PreflightCheck(
+                "the broker after the stack's patches", Input.CONFIG | Input.CLUSTER | Input.CHARTS, moves.by_chart
+            ),
             PreflightCheck("whether the agent's password is encrypted", Input.CONFIG, trial.scheme),
             PreflightCheck("the agent's credentials", Input.CONFIG | Input.NETWORK, trial.findings),
         ]
@@ -209,6 +212,9 @@ class Agent(Part):
 
     def before_destroy_elsewhere(self, config: StackConfig, previous: Record) -> Iterable[Finding]:
         return registration.before_destroy(config, previous)
+
+    def work_at_risk(self, view: View, namespace: str) -> Iterable[Json]:
+        return work.of_projects(view)
 
     def after_uninstall(self, api: Api, namespace: str, seconds: float) -> None:
         finalizers.clear(api, namespace, seconds)

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 
-from airm_connect import airm
 from airm_connect.config.fields import Address
 from airm_connect.findings.consent import Harm, Loss
 from airm_connect.findings.finding import few
 from airm_connect.kube.credentials import digest_of
-from airm_connect.kube.manifests import dig
 from airm_connect.kube.view import View
 from airm_connect.parts.agent import standing
+from airm_connect.parts.kit import work
 
 SUBJECT = "AIRM agent"
 
@@ -62,8 +61,7 @@ def url(broker: Address) -> str:
 
 
 def _loss(view: View, what: str, setting: str, change: str) -> Loss:
-    label = airm.POD_LABELS["PROJECT_ID"]
-    projects = [found["metadata"]["name"] for found in view.namespaces if dig(found, "metadata", "labels", label)]
+    projects = work.projects(view)
     concerned = f"projects: {few(projects, 10)}" if projects else "no projects"
     # The setting in place of the Deployment's UID, so that the token still holds after a run that replaced it failed.
     return Loss(f"{what} ({concerned})", setting, change, projects)

@@ -90,6 +90,15 @@ def by_objects(situation: Situation) -> Iterator[Harm]:
         yield from islice(_of_exporter(situation), 1)  # Each pool's exporter has the same name.
 
 
+def by_chart(situation: Situation) -> Iterator[Harm]:
+    """Compare the rendered Deployment too, since a patch can name another broker than rabbitmqHost does."""
+    for live in situation.view.agents():
+        if written := _written(situation, "Deployment", name_of(live)):
+            yield from harms.of_broker(
+                situation.view, *(tunnel.address(situation.view, each) for each in (live, written))
+            )
+
+
 def _of_agent(situation: Situation, live: Json) -> Iterator[Harm]:
     view, written = situation.view, _written(situation, "Deployment", name_of(live))
     secret = f"{live['metadata']['namespace']}/{credentials.secret_name(written or live)}"
