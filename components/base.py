@@ -235,7 +235,10 @@ class Component(pulumi.ComponentResource):
             body = merge(body, {"metadata": {"annotations": {"airm-connect/crd-version": version}}})
         # The version is part of the type. Unaliased, an upgrade would create the object and then delete it.
         aliases = [pulumi.Alias(type_=f"kubernetes:{api}:{body['kind']}") for api in step.handling.other_apis]
-        options = options.merge(pulumi.ResourceOptions(retain_on_delete=step.retain, aliases=aliases))
+        held = ["data", "spec"] if label_of(body) in self.cluster.held else []
+        options = options.merge(
+            pulumi.ResourceOptions(retain_on_delete=step.retain, aliases=aliases, ignore_changes=held)
+        )
         return declare_object(self._named(step.name), body, options, gone=label_of(body) in self.cluster.missing)
 
     def _restart(self, step: steps.Restart, options: pulumi.ResourceOptions, *, again: bool) -> pulumi.Resource:

@@ -30,7 +30,8 @@ class Cluster:
 
     With `claim`, the stack takes the whole cluster for itself, and no second stack can. `decisions` are
     preflight's, which say what a part needs beyond a plain install. `missing` are our objects that it did not find;
-    None means that no preflight has run. With `adopts`, objects that exist may be taken over.
+    None means that no preflight has run. With `adopts`, objects that exist may be taken over. The edits to
+    the objects in `held` stay.
     """
 
     def __init__(
@@ -43,6 +44,7 @@ class Cluster:
         parent: pulumi.Resource | None = None,
         missing: frozenset[str] | None = None,
         adopts: bool = False,
+        held: frozenset[str] = frozenset(),
     ) -> None:
         machine.require_supported()
         helm.require()
@@ -51,6 +53,7 @@ class Cluster:
         self.decisions = decisions or {}
         self.preflighted = missing is not None
         self.missing = missing or frozenset()
+        self.held = held
         self.stack = stack_name()
         self.staging = Staging(Path.cwd(), pulumi.get_stack(), site)
         # An empty kubeconfig keeps the SDK from copying $KUBECONFIG into the state.

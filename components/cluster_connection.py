@@ -43,7 +43,14 @@ class ClusterConnection(pulumi.ComponentResource):
         context, missing = planned.context, plan.missing if plan else None
         adopts = any(install.settings.adopt for install in planned.installs)
         cluster = Cluster(
-            name, context.config, claim=True, decisions=context.decisions, parent=self, missing=missing, adopts=adopts
+            name,
+            context.config,
+            claim=True,
+            decisions=context.decisions,
+            parent=self,
+            missing=missing,
+            adopts=adopts,
+            held=plan.held if plan else frozenset(),
         )
         graph, made = planned.plan(cluster.staging), Made()
         child = pulumi.ResourceOptions(parent=self, depends_on=opts.depends_on if opts else None)

@@ -29,6 +29,16 @@ def in_cluster(situation: _S) -> _S:
     return replace(situation, rewrites=rewrites)
 
 
+def edited(situation: Situation) -> Iterator[Rewrite]:
+    """Find the objects that differ from the stack's although the stack has not changed them."""
+    for kind in ("ConfigMap", "DaemonSet", "DeviceConfig", "StatefulSet"):
+        written = [after for _, after in situation.rewrites(kind)]
+        for wanted in _wanted(situation, kind):
+            live = None if wanted in written else situation.view.find(wanted)
+            if live and differences.overlaid(live, revealed(wanted)) != live:
+                yield Rewrite(live, wanted)
+
+
 def from_record(situation: _S) -> _S:
     """The record holds only digests, so an object's earlier form is no more than its name."""
 

@@ -31,6 +31,8 @@ class Assessment:
     """The steps to run although their inputs are the same, by key."""
     deferred: Mapping[str, Callable[[], list[Finding]]] = field(default_factory=dict, compare=False, repr=False)
     """By step, the checks that must wait until `up` has made a namespace or a CRD."""
+    held: frozenset[str] = frozenset()
+    """The edited objects that the run must leave as they are, even after a refresh, as `Kind namespace/name`."""
 
     @classmethod
     def unchecked(cls, config: StackConfig) -> "Assessment":

@@ -29,6 +29,7 @@ from airm_connect.preflight import (
     checks,
     decisions,
     destroy,
+    edits,
     surroundings,
 )
 from airm_connect.preflight.assessment import Assessment
@@ -64,16 +65,19 @@ def checked(found: Survey, inputs: Input = checks.EVERY_INPUT) -> Assessment:
     outcome, config = checks.run(inspection, inputs, assessment.findings), inspection.config
     request = consent.in_stack(config.qualified(inspection.stack))
     findings = consent.settle(outcome.results, config.accept, inspection.view.uid, request)
-    assessment = replace(assessment, findings=findings)
-    if outcome.stopped or outcome.unmade:
+    if outcome.stopped or any(finding.code == FORBIDDEN for finding in findings):
+        return replace(assessment, findings=findings)
+    held = [] if inspection.facts.exported else list(edits.held(inspection, request))
+    findings += (warning for _, warning in held)
+    assessment = replace(assessment, findings=findings, held=frozenset(label for label, _ in held))
+    if outcome.unmade:
         return assessment
     lapsed, server = inspection.forecast.due, inspection.forecast.server
-    can_try = server.dry_runs and not any(finding.code == FORBIDDEN for finding in findings)
     return replace(
         assessment,
         missing=lapsed.missing,
         again=frozenset(step.key for step in lapsed.again),
-        deferred=admission.deferred(inspection.trials, server, inspection.redactor) if can_try else {},
+        deferred=admission.deferred(inspection.trials, server, inspection.redactor) if server.dry_runs else {},
     )
 
 

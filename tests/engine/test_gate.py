@@ -26,6 +26,11 @@ def test_repair_and_destroy_on_a_busy_cluster_with_a_managed_driver(project):
     project.run("bash", "-ec", refusal.splitlines()[-1])
     project.cli("repair", "--yes")
 
+    # A refresh reads an edit into the state, after which Pulumi would undo it.
+    project.kubectl("patch", *DEVICE_CONFIG, "--type=merge", "-p", '{"spec": {"driver": {"version": "6.4.3"}}}')
+    project.up("--refresh")
+    assert project.get(*DEVICE_CONFIG)["spec"]["driver"]["version"] == "6.4.3"
+
     resources, running = project.export().count('"urn"'), project.uids("deployments,deviceconfigs", "-A")
     refusal = project.destroy(status=None)
     assert ("default/train" in refusal, "Traceback" in refusal) == (True, False)

@@ -109,8 +109,9 @@ def upgraded_by(manager):
 
 @pytest.mark.parametrize(("manager", "stops"), [("kubectl-edit", False), ("pulumi-kubernetes-1", True)])
 def test_up_leaves_an_edit_alone_but_undoes_what_a_failed_run_applied(manager, stops):
-    _, findings = decide(*upgraded_by(manager), gpu={"driver": AUTOMATIC}, components=V1_5)
+    plan, findings = decide(*upgraded_by(manager), gpu={"driver": AUTOMATIC}, components=V1_5)
     assert bool(found(findings, "stop", "drain")) is stops
+    assert plan.held == (set() if stops else {"DeviceConfig kube-amd-gpu/gpu-operator"})
 
 
 def test_repair_needs_consent_to_put_an_earlier_driver_back():
