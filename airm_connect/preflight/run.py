@@ -65,19 +65,20 @@ def checked(found: Survey, inputs: Input = checks.EVERY_INPUT) -> Assessment:
     outcome, config = checks.run(inspection, inputs, assessment.findings), inspection.config
     request = consent.in_stack(config.qualified(inspection.stack))
     findings = consent.settle(outcome.results, config.accept, inspection.view.uid, request)
-    if outcome.stopped or any(finding.code == FORBIDDEN for finding in findings):
+    if outcome.stopped:
         return replace(assessment, findings=findings)
-    held = [] if inspection.facts.exported else list(edits.held(inspection, request))
-    findings += (warning for _, warning in held)
-    assessment = replace(assessment, findings=findings, held=frozenset(label for label, _ in held))
+    may_read = all(finding.code != FORBIDDEN for finding in findings)
+    held = dict(edits.held(inspection, request)) if may_read and not inspection.facts.exported else {}
+    assessment = replace(assessment, findings=[*findings, *held.values()], held=frozenset(held))
     if outcome.unmade:
         return assessment
     lapsed, server = inspection.forecast.due, inspection.forecast.server
+    can_try = may_read and server.dry_runs
     return replace(
         assessment,
         missing=lapsed.missing,
         again=frozenset(step.key for step in lapsed.again),
-        deferred=admission.deferred(inspection.trials, server, inspection.redactor) if server.dry_runs else {},
+        deferred=admission.deferred(inspection.trials, server, inspection.redactor) if can_try else {},
     )
 
 
