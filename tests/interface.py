@@ -36,7 +36,7 @@ def members(cls):
 def methods(obj):
     found = {"": obj}
     for name in members(obj) if inspect.isclass(obj) else ():
-        if inspect.isroutine(member := getattr(obj, name, None)):
+        if inspect.isroutine(member := getattr(obj, name, None)) and callable(member):  # Not a cached property.
             found[name] = member
     return found
 

@@ -120,6 +120,7 @@ def test_a_stack_from_0_2_0_and_the_two_upgrades(checkout_of, sandbox, mirror, t
     assert secret["data"]["password"] not in project.export()
 
     project.configure(components={"externalSecrets": {"version": "0.19.2"}, "gpuOperator": {"version": "v1.5.1"}})
+    project.follow("one-way")
     assert {change.split()[0] for change in project.changes()} == {"update"}
     project.up()
     releases = project.releases()
