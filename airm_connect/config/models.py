@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import Field, create_model
+from pydantic import Field, PlainValidator, SecretStr, create_model, model_validator
 from pydantic.alias_generators import to_snake
 
-from airm_connect.config import fields
+from airm_connect.config import fields, secret_text
 from airm_connect.config.airm import Airm, AirmSecrets, BrokerTls
 from airm_connect.config.base import Model
 from airm_connect.config.gpu import DEFAULT_GPU, Gpu
@@ -60,6 +60,10 @@ class StackConfig(AirmSecrets, MetricsSecrets, AwsKeys, Site):
     gpu: Gpu = DEFAULT_GPU
     inference: Inference = Inference()
     components: Components = Components()
+    secret_texts: Annotated[dict[str, SecretStr], PlainValidator(secret_text.checked)] = Field(
+        default_factory=dict, alias=secret_text.ANY_KEY
+    )
+    """Text for Helm values and patches, as a secret. They refer to the key `secret-db` as `((secret-db))`."""
     waive: Annotated[tuple[Annotated[Waiver, fields.ANY_CASE], ...], fields.LISTED] = ()
     """The checks that `verify` may leave unmade and still exit with 0: `store` and `airm`."""
     organization: (
@@ -70,6 +74,16 @@ class StackConfig(AirmSecrets, MetricsSecrets, AwsKeys, Site):
     """Only in Pulumi.yaml: named sets of keys, for stacks to extend."""
     extends: Annotated[tuple[fields.Text, ...], fields.LISTED] = ()
     """The profiles that the stack builds on. They merge deeply, in order, under its own keys."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_secret_text(cls, data: Any) -> Any:
+        """Gather the `secret-<name>` keys in one field, and fill in the references to them."""
+        if not (isinstance(data, dict) and (given := {key: data[key] for key in filter(secret_text.is_key, data)})):
+            return data
+        secrets = {key: value for key, value in given.items() if isinstance(value, SecretStr)}
+        others = {key: value for key, value in data.items() if key not in given}
+        return others | {secret_text.ANY_KEY: given, "components": secret_text.filled(data.get("components"), secrets)}
 
     def qualified(self, stack: str) -> str:
         return qualified(self.organization, stack)

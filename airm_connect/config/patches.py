@@ -5,18 +5,23 @@ from typing import Annotated, Any, Self
 
 from pydantic import PlainValidator, model_validator
 
-from airm_connect.config import fields
+from airm_connect.config import fields, secret_text
 from airm_connect.config.base import Model
 
 _NEEDS = {"add": "value", "replace": "value", "test": "value", "copy": "from", "move": "from", "remove": "path"}
 
 
+def _parsed(text: str) -> object:
+    try:
+        return fields.from_json(text)
+    except json.JSONDecodeError:
+        raise ValueError("is text, but not JSON. Write it as YAML, with no | or quotes before it") from None
+
+
 def _body(value: object) -> dict[str, Any] | list[dict[str, Any]]:
-    if isinstance(value, str):
-        try:
-            value = fields.from_json(value)
-        except json.JSONDecodeError:
-            raise ValueError("is text, but not JSON. Write it as YAML, with no | or quotes before it") from None
+    if isinstance(value, secret_text.Filled):  # As JSON text, in which a secret's quotes must not count.
+        return _body(secret_text.filled(_parsed(value.shown), value.secrets))
+    value = secret_text.without_references(_parsed(value) if isinstance(value, str) else value)
     if isinstance(value, dict) and value:
         return value
     if not (isinstance(value, list) and value):
@@ -32,6 +37,8 @@ def _operation(number: int, given: object) -> dict[str, Any]:
         raise ValueError(f"needs a `path` in entry {number} that starts with /, such as /spec/replicas")
     if _NEEDS[verb] not in given:
         raise ValueError(f"needs a `{_NEEDS[verb]}` in entry {number}")
+    if secret_text.is_in(given if verb == "test" else given | {"value": None}):
+        raise ValueError(f"refers to a secret in entry {number}. Only the `value` of `add` or `replace` may")
     return given | {"op": verb}
 
 
@@ -45,7 +52,8 @@ class Target(Model):
 class Patch(Model):
     target: Target
     patch: Annotated[dict[str, Any] | list[dict[str, Any]], PlainValidator(_body)]
-    """A JSON merge patch, or a list of RFC 6902 operations. It is stored in plain text."""
+    """A JSON merge patch, or a list of RFC 6902 operations. It is stored in plain text, but may refer to a
+    secret as `((secret-<name>))`."""
 
     @model_validator(mode="after")
     def _within_reach(self) -> Self:

@@ -2,9 +2,9 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
-from airm_connect.config import fields
+from airm_connect.config import fields, secret_text
 from airm_connect.config.base import Model
 from airm_connect.config.patches import Patch
 from airm_connect.config.policy import Policy
@@ -21,8 +21,9 @@ class PartSettings(Model):
     """An exact version. The default is in the table of parts."""
     namespace: fields.Namespace | None = None
     """Where the part runs. The default is in the table of parts."""
-    values: fields.HelmValues = Field(default_factory=dict)
-    """Helm values, merged over ours. They are stored in plain text."""
+    values: Annotated[fields.HelmValues, AfterValidator(secret_text.without_references)] = Field(default_factory=dict)
+    """Helm values, merged over ours. They are stored in plain text, but may refer to a secret as
+    `((secret-<name>))`."""
     patches: tuple[Patch, ...] = ()
     """Changes to the part's objects, in order, for what has no key or Helm value."""
     timeout_seconds: Annotated[int, Field(ge=1, le=7200)] = 600
@@ -31,6 +32,10 @@ class PartSettings(Model):
     """Take over the part as it was installed by hand: its Helm release, its CRDs and its objects."""
     retain: bool = False
     """Leave the part running when the stack is destroyed or the mode becomes `external`."""
+
+    @property
+    def holds_secret_text(self) -> bool:
+        return secret_text.is_in([self.values, [patch.patch for patch in self.patches]])
 
 
 DEFAULTS = PartSettings()

@@ -6,14 +6,34 @@ from contextlib import suppress
 
 import yaml
 
+from airm_connect.config.secret_text import Filled
 from airm_connect.kube import manifests
 from airm_connect.kube.manifests import Json
 
 _YAML = (".yaml", ".yml")
 
 
+class _SecretFile(Filled):
+    """A file into which a patch has put secret text. It keeps its data, for the next patch."""
+
+    def __init__(self, name: str, data: Json) -> None:
+        super().__init__(_dumped(name, manifests.revealed(data)), _dumped(name, manifests.masked(data)))
+        self.data = data
+
+
+def in_text(text: str) -> Json | None:
+    """Parse a text that has no file name, such as a Helm value. None unless it is one JSON or YAML map."""
+    if "\n" in text or text.startswith("{"):
+        with suppress(ValueError, yaml.YAMLError):
+            [document] = manifests.parse(text)
+            return document if isinstance(document, dict) else None
+    return None
+
+
 def parse(obj: Json, path: Sequence[object], text: object) -> Json | None:
     """None unless the text, at this path of the object, is one such file."""
+    if isinstance(text, _SecretFile):
+        return text.data
     if obj.get("kind") == "ConfigMap" and len(path) == 2 and path[0] == "data" and isinstance(text, str):
         with suppress(ValueError, yaml.YAMLError):
             [document] = manifests.parse(text) if str(path[1]).endswith(_YAML) else [json.loads(text)]
@@ -38,6 +58,10 @@ def closed(obj: Json, original: Json) -> Json:
             return value
         if value == parse(original, ("data", key), before := manifests.dig(original, "data", key)):
             return before
-        return manifests.dump(value) if key.endswith(_YAML) else json.dumps(value, indent=2, sort_keys=True) + "\n"
+        return _SecretFile(key, value) if manifests.secrets_in(value) else _dumped(key, value)
 
     return obj | {"data": {key: text(key, value) for key, value in obj["data"].items()}}
+
+
+def _dumped(name: str, data: Json) -> str:
+    return manifests.dump(data) if name.endswith(_YAML) else json.dumps(data, indent=2, sort_keys=True) + "\n"

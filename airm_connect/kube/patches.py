@@ -10,7 +10,7 @@ import jsonpointer
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.kube import differences, documents
 from airm_connect.kube.differences import Difference, Item
-from airm_connect.kube.manifests import Json, dig, label_of, map_secrets
+from airm_connect.kube.manifests import Json, dig, label_of, map_secrets, secrets_in
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,11 @@ def apply(obj: Json, patches: Iterable[Patch]) -> Json:
     for patch in patches:
         obj = patch.applied_to(obj) if patch.targets(obj) else obj
     return obj
+
+
+def secret_texts(patches: Iterable[Patch]) -> set[str]:
+    """Collect each value that is or holds a secret, in clear."""
+    return {secret.get_secret_value() for patch in patches for secret in secrets_in(patch.body)}
 
 
 def undoing(obj: Json, changes: Iterable[Difference]) -> Iterator[Json]:
