@@ -9,6 +9,7 @@ from typing import Any
 import pulumi
 
 from airm_connect.delivery import annotations
+from airm_connect.kube import free_text
 from airm_connect.kube.manifests import Json, label_of, map_secrets, merge, name_of
 from airm_connect.parts.kit.install import Handling
 
@@ -16,6 +17,8 @@ FORCE = {"pulumi.com/patchForce": "true"}
 """Preflight has made sure that the object is ours, so a field that someone edited is no reason to fail."""
 _SDK_VERSION = importlib.metadata.version("pulumi-kubernetes")
 _RESTORED = "airm-connect/restored-at"
+_OWN_ANNOTATIONS = ("pulumi.com/", "airm-connect/")
+_LIVE_FIELDS = ("metadata", "spec", "status", "data", "binaryData")
 RESTORED_PATH = f'metadata.annotations["{_RESTORED}"]'
 
 
@@ -38,8 +41,7 @@ def declare_object(name: str, obj: Json, opts: pulumi.ResourceOptions, *, gone: 
         else pulumi.ResourceOptions(ignore_changes=[RESTORED_PATH])
     )
     body = as_input(merge(obj, {"metadata": {"annotations": FORCE}}))
-    if obj["kind"] == "Secret":  # `kubectl apply` copies the data into an annotation, which the provider reads back.
-        opts = opts.merge(pulumi.ResourceOptions(additional_secret_outputs=["data", "metadata", "stringData"]))
+    if obj["kind"] == "Secret":
         body |= {key: pulumi.Output.secret(body[key]) for key in ("data", "stringData") if key in body}
     return resource(name, body, opts)
 
@@ -47,8 +49,22 @@ def declare_object(name: str, obj: Json, opts: pulumi.ResourceOptions, *, gone: 
 def resource(name: str, body: Json, opts: pulumi.ResourceOptions, suffix: str = "") -> pulumi.CustomResource:
     """Not the SDK's typed classes, which take a second to import; nor yaml.v2, which cannot preview without a CRD."""
     api_version = body["apiVersion"] if "/" in body["apiVersion"] else f"core/{body['apiVersion']}"
-    version = pulumi.ResourceOptions(version=_SDK_VERSION)
-    return pulumi.CustomResource(f"kubernetes:{api_version}:{body['kind']}{suffix}", name, body, opts.merge(version))
+    # The outputs are the live object, with whatever anyone has added to it.
+    live = sorted({*_LIVE_FIELDS, *body} - {"apiVersion", "kind"})
+    opts = opts.merge(pulumi.ResourceOptions(version=_SDK_VERSION, additional_secret_outputs=live))
+    return pulumi.CustomResource(f"kubernetes:{api_version}:{body['kind']}{suffix}", name, _guarded(body), opts)
+
+
+def _guarded(data: Any, keys: free_text.Keys = ()) -> Any:
+    """Make each field that takes free text a secret, because a refresh copies its live value into the inputs."""
+    if isinstance(data, dict):
+        return {key: _guarded(value, (*keys, key)) for key, value in data.items()}
+    if keys[:2] == ("metadata", "annotations") and keys[-1].startswith(_OWN_ANNOTATIONS):
+        return data
+    takes_text: list[bool] = []
+    # A list is one secret, as the provider would make it anyway.
+    free_text.mapped(data, lambda _, inner: takes_text.append(free_text.may_be_at(inner)), keys)
+    return pulumi.Output.secret(data) if any(takes_text) else data
 
 
 class ObjectGroup(pulumi.ComponentResource):

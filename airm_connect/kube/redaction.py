@@ -1,56 +1,58 @@
-"""Masks credentials in objects and values: those that the stack knows, and any that look like one."""
+"""Masks the stack's secrets, and the free text that others have written."""
 
 import base64
 import re
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Collection, Iterable
+from functools import partial
 
-from airm_connect.kube.differences import Difference, Item
+from airm_connect.kube import free_text
+from airm_connect.kube.differences import Difference
 from airm_connect.kube.manifests import Json
 
 MASK = "[secret]"
-# Not a plain `Secret` in camelCase: charts use that for a Secret's name.
-_SECRET_NAME = re.compile(
-    r"(?i)(pass(word|wd|phrase)|token|(api|access|secret|private)[-_]?key|credentials?(-digest)?|(^|_|client)secret)$"
-)
 _LOGIN = re.compile(
     r"(?<=://)[^/\s]*:[^/\s]*(?=@)|(?:(?<=http://)|(?<=https://))[^/\s]+(?=@)|^[^\s/:@]+:[^\s/@]+(?=@[\w.-]+(:\d+)?/?$)"
 )
-_SECRET_FLAG = re.compile(r"(?i)^--?[\w.-]*(password|token|api-?key)=.|PRIVATE KEY-----")
+_QUERY = re.compile(r"""(://[^\s?"']+\?)[^\s"'\\]*[^\s"'\\.,:)]""")
+_SHORT = 6
+"""A secret below this length is masked only as a whole word, or it would take letters out of every message."""
 
 
 class Redactor:
     def __init__(self, known: Iterable[str]) -> None:
         plain = {secret.strip() for secret in known} - {"", MASK}
-        self._known = sorted({*plain, *(base64.b64encode(each.encode()).decode() for each in plain)}, key=len)[::-1]
+        encoded = {base64.b64encode(secret.encode()).decode() for secret in plain}
+        self._known = sorted(plain | encoded, key=len, reverse=True)
 
     def text(self, text: str) -> str:
-        for secret in self._known:
-            text = text.replace(secret, MASK)
+        """Mask the secrets in a message or a log, and each URL's login and query."""
+        return _QUERY.sub(rf"\1{MASK}", self._without_secrets(text))
+
+    def holds_secret(self, text: str) -> bool:
+        return self._without_secrets(text) != text
+
+    def _without_secrets(self, text: str) -> str:
+        for secret in (secret for secret in self._known if secret in text):
+            short = len(secret) < _SHORT
+            text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", MASK, text) if short else text.replace(secret, MASK)
         return _LOGIN.sub(MASK, text)
 
-    def value(self, data: Any, name: object = "") -> Any:
-        """A copy in which each string that is or holds a credential is masked whole."""
-        match data:
-            case {"kind": "Secret"}:
-                return data | {key: MASK for key in ("data", "stringData") if data.get(key)}
-            case {"name": str(variable), "value": _}:
-                return {key: self.value(each, variable if key == "value" else key) for key, each in data.items()}
-            case dict():
-                return {key: self.value(value, key) for key, value in data.items()}
-            case list():
-                return [self.value(item, name) for item in data]
-            case str() if data and (_SECRET_NAME.search(str(name)) or _SECRET_FLAG.search(data)):
-                return MASK
-            case str() if self.text(data) != data:
-                return MASK
-        return data
+    def difference(self, said: Json, found: Difference, earlier: Collection[str] = ()) -> Difference:
+        """Mask all free text but that of `said`, the object as the stack describes it.
 
-    def difference(self, obj: Json, found: Difference) -> Difference:
-        """Both sides are masked if one is: the other may be an earlier secret, which nothing here knows."""
-        names = [each.value if isinstance(each, Item) else each for each in found.path if each != "value"]
-        sides = [self.value(side, names[-1] if names else "") for side in (found.old, found.new)]
-        in_secret = obj["kind"] == "Secret" and found.path[0] == "data"
-        if in_secret or (None not in sides and sides != [found.old, found.new]):
-            sides = [None if side is None else MASK for side in sides]
-        return Difference(found.path, *sides)
+        `earlier` is the text that the stack used to say. It shows only where plain text takes its place, since what
+        goes, or gives way to a secret, may be a secret that nothing here knows any more.
+        """
+        if said["kind"] == "Secret" and found.path[0] == "data":
+            return Difference(found.path, *(None if side is None else MASK for side in (found.old, found.new)))
+        own = free_text.texts(said)
+        new = free_text.mapped(found.new, partial(self._shown, own), found.path)
+        if found.new is not None and new == found.new:
+            own = own.union(earlier)
+        return Difference(found.path, free_text.mapped(found.old, partial(self._shown, own), found.path), new)
+
+    def _shown(self, own: Collection[str], text: str, keys: free_text.Keys) -> str:
+        start = free_text.safe_start(text, keys)
+        if self.holds_secret(text):
+            return MASK if start == text or self.holds_secret(start) else start + MASK
+        return text if start == text or text in own else start + MASK

@@ -1,15 +1,16 @@
-"""A forecast as a list of changes, each either pending or drift, with secrets masked."""
+"""A forecast as a list of changes, each either pending or drift, with secrets and others' free text masked."""
 
 import re
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
+from airm_connect.charts import contents
 from airm_connect.charts.postrender import KEEP
-from airm_connect.kube import workloads
+from airm_connect.kube import free_text, owners, patches, workloads
 from airm_connect.kube.api import ApiError
 from airm_connect.kube.comparison import Outcome, as_applied
 from airm_connect.kube.differences import Difference
-from airm_connect.kube.manifests import Json, dig, label_of, served_versions
+from airm_connect.kube.manifests import Json, dig, label_of, masked, parse_all_but_crds, secrets_in, served_versions
 from airm_connect.kube.redaction import Redactor
 from airm_connect.kube.view import View
 from airm_connect.parts.kit.part import Part
@@ -64,9 +65,10 @@ def _of_object(
     obj, rewritten = outcome.wanted, forecast.rewrites(step, outcome.wanted)
 
     def change(cause: Cause, fields: list[Difference], *, by_up: bool) -> Change:
-        masked = tuple(redactor.difference(obj, each) for each in fields)
+        said, earlier = as_said(forecast, step, obj), _said_before(forecast, step, outcome, applied)
+        shown = tuple(redactor.difference(said, each, earlier) for each in fields)
         rolled = tuple(restarts(forecast, step, outcome, fields))
-        return Change(step.install.part, cause, "change", label_of(obj), masked, rolled, by_up)
+        return Change(step.install.part, cause, "change", label_of(obj), shown, rolled, by_up)
 
     drift = _drift(forecast, step, outcome, applied)
     pending = [each for each in outcome.differences if each not in drift]
@@ -77,6 +79,35 @@ def _of_object(
         unseen = isinstance(step, steps.Release) and forecast.view.is_custom(obj)
         undone = rewritten and (not unseen or _is_someone_elses_revision(forecast, step))
         yield change("drift", drift, by_up=undone or forecast.exported)
+
+
+def as_said(forecast: Forecast, step: steps.Step, wanted: Json) -> Json:
+    """Find the object as the stack's plain text alone makes it, since a chart may split or encode a secret."""
+    install = step.install
+    if isinstance(step, steps.Object):
+        return masked(step.body) if secrets_in(step.body) else wanted
+    if not (isinstance(step, steps.Release) and (secrets_in(install.values) or patches.secret_texts(install.patches))):
+        return wanted
+    rendered = contents.post_processed(parse_all_but_crds(forecast.wanted[step].render(install.values)), install)
+    same = (
+        obj
+        for obj in rendered
+        if (obj["kind"], obj["metadata"]["name"]) == (wanted["kind"], wanted["metadata"]["name"])
+    )
+    said: Json = masked(next(same, {"kind": wanted["kind"]}))
+    return said
+
+
+def _said_before(forecast: Forecast, step: steps.Step, outcome: Outcome, applied: Json | None) -> set[str]:
+    """Collect the object's text that is known to come from the last run's plain settings."""
+    key, state = step.install.part.key, forecast.state
+    if not (state and applied and outcome.live) or key in state.outputs.get("secretText", ()):
+        return set()
+    if isinstance(step, steps.Release):
+        ours = key in state.record.revisions and not forecast.due.lapses[step].revisions
+        return free_text.texts(applied) if ours else set()
+    # A refresh copies others' edits into the state's inputs, but the cluster knows who wrote each field.
+    return free_text.texts(applied) & free_text.texts(owners.set_by_pulumi(outcome.live))
 
 
 def _drift(forecast: Forecast, step: steps.Step, outcome: Outcome, applied: Json | None) -> list[Difference]:

@@ -119,33 +119,90 @@ def test_what_was_set_with_kubectl_leaves_out_the_defaults_of_a_client_side_appl
     assert owners.set_with_kubectl(live)["spec"] == {"applied": 1, "env": [{"name": "A", "value": "a"}]}
 
 
+def shown(path, old, new=None, *, kind="Deployment", said=None, earlier=()):
+    found = Redactor(["known"]).difference({"kind": kind, "spec": said}, Difference(path, old, new), earlier)
+    return found.old, found.new
+
+
+VARIABLE = ("spec", "containers", Item("name", "main"), "env", Item("name", "DB_PASS"), "value")
+
+
 @pytest.mark.parametrize(
-    ("kind", "path", "old", "new"),
+    ("path", "theirs", "masked"),
     [
-        ("Secret", ("data", "anything"), "hunter2", "other"),
-        ("Deployment", (Item("name", "URL"), "value"), "hunter2-of-last-year", "x-known-y"),
-        ("Deployment", (Item("name", "DB_PASSWORD"), "value"), "hunter2", None),
-        ("Deployment", ("env",), None, [{"name": "API_TOKEN", "value": "hunter2"}]),
-        ("Deployment", ("args",), ["--password=hunter2"], None),
-        ("ConfigMap", ("data", "proxy"), "http://me:hunter2@proxy", None),
-        ("ConfigMap", ("data", "proxy"), "me:hunter2@proxy:3128", None),
-        ("ConfigMap", ("data", "encoded"), "hunter2", "a25vd24="),
+        (VARIABLE, "hunter2", "[secret]"),
+        (VARIABLE, "482913", "[secret]"),
+        (VARIABLE[:4], [{"name": "DB_PASS", "value": "hunter2"}], [{"name": "DB_PASS", "value": "[secret]"}]),
+        (VARIABLE, "https://h/x?token=hunter2", "https://h/[secret]"),
+        (VARIABLE, "https://h:8443?hunter2", "https://h:8443[secret]"),
+        (VARIABLE, "https://hunter2@git.example", "[secret]"),
+        (VARIABLE, "postgres://me:12/hunter2@db", "[secret]"),
+        (
+            ("args",),
+            ["DB_PASS=hunter2", "-phunter2", "--dsn", "hunter2"],
+            ["[secret]", "[secret]", "--dsn", "[secret]"],
+        ),
+        (("args",), ["--dsn=hunter2", "--hook=https://h/hunter2"], ["--dsn=[secret]", "--hook=https://h/[secret]"]),
+        (("command",), ["sh", "-c", "login hunter2"], ["[secret]"] * 3),
+        (("metadata", "annotations", "note"), "hunter2", "[secret]"),
+        (
+            ("metadata", "annotations"),
+            {"name": "hunter2", "image": "hunter2"},
+            {"name": "[secret]", "image": "[secret]"},
+        ),
+        (("data", "name"), "hunter2", "[secret]"),
+        (("data", "config.json", "Upload"), {"key": "hunter2", "port": 1}, {"key": "[secret]", "port": 1}),
+        (("spec", "aFieldOfTomorrow"), "hunter2", "[secret]"),
+        (("spec", "image"), "https://h/x?hunter2", "https://h/[secret]"),
+        (("spec", "image"), "r.example/known:1", "[secret]"),
     ],
 )
-def test_no_side_of_a_difference_shows_a_credential(kind, path, old, new):
-    shown = str(Redactor(["known"]).difference({"kind": kind}, Difference(path, old, new)))
-    assert "[secret]" in shown
-    assert not any(secret in shown for secret in ("hunter2", "known", "a25vd24"))
+def test_others_free_text_is_masked_under_any_name(path, theirs, masked):
+    assert shown(path, theirs) == (masked, None)
+    # What admission adds, or a list that keeps their items, is on the new side.
+    assert shown(path, None, theirs) == (None, masked)
 
 
-def test_the_name_of_a_secret_and_an_images_digest_are_no_credentials():
-    values = {
-        "imagePullSecret": "regcred",
-        "userSecretName": "login",
-        "image": "busybox:1.36@sha256:abc",
-        "mountToken": True,
+def test_others_numbers_booleans_images_selectors_and_resources_are_shown():
+    term = {"matchExpressions": [{"key": "example.com/zone", "operator": "In", "values": ["west"]}]}
+    container = {
+        "name": "main",
+        "image": "r.example:5000/rocm/busybox:1.36@sha256:abc",
+        "imagePullPolicy": "Always",
+        "args": ["--v=2", "--leader-elect=false", "--period=1m30s", "--helper-image=r.example/helper:2"],
+        "env": [{"name": "A", "valueFrom": {"secretKeyRef": {"name": "login", "key": "password"}}}],
+        "resources": {"limits": {"memory": "16384Mi", "amd.com/gpu": "1024"}},
     }
-    assert Redactor([]).value(values) == values
+    pod = {
+        "containers": [container],
+        "hostNetwork": True,
+        "priority": 123456,
+        "nodeSelector": {"pool": "gpus"},
+        "affinity": {"nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}},
+        "tolerations": [{"key": "amd.com/gpu", "value": "present", "effect": "NoSchedule"}],
+    }
+    assert shown(("spec",), pod) == (pod, None)
+
+
+def test_what_the_stack_says_in_plain_text_is_shown_and_its_secrets_are_not():
+    said = {"args": ["--ours=plain", "--login=x-known-y"], "file": "a:\n  b: in a file\n"}
+    assert shown(("args",), ["--ours=plain", "theirs"], said["args"], said=said) == (
+        ["--ours=plain", "[secret]"],
+        ["--ours=plain", "--login=[secret]"],
+    )
+    assert shown(("data", "c.yaml", "a", "b"), "theirs", "in a file", said=said) == ("[secret]", "in a file")
+    assert shown(("data", "encoded"), "theirs", "a25vd24=", said="a25vd24=") == ("[secret]", "[secret]")
+    assert shown(("data", "a"), "MQ==", "true", kind="Secret", said="true") == ("[secret]", "[secret]")
+
+
+@pytest.mark.parametrize(("new", "old"), [("plain", "before"), ("x-known-y", "[secret]"), (None, "[secret]")])
+def test_what_the_stack_used_to_say_is_shown_only_where_plain_text_replaces_it(new, old):
+    assert shown(VARIABLE, "before", new, said=new, earlier={"before"})[0] == old
+
+
+def test_a_message_loses_secrets_logins_and_queries_and_keeps_its_words():
+    message = 'a call to "https://me:pw@h/write?sig=hunter2" failed: a'
+    assert Redactor(["a"]).text(message) == '[secret] call to "https://[secret]@h/write?[secret]" failed: [secret]'
 
 
 def test_a_crds_outline_has_its_versions_and_no_schema():
@@ -191,10 +248,3 @@ def test_without_the_state_what_pulumi_has_set_is_what_its_next_update_removes()
         ("spec.ports[1]", None),
         ("spec.ports[2]", {"name": "http", "port": 2}),
     ]
-
-
-@pytest.mark.parametrize(
-    "data", [{"name": "a", "value": "b", "password": "hunter2"}, {"url": "https://hunter2@git.example"}]
-)
-def test_a_credential_is_masked_wherever_it_stands(data):
-    assert "hunter2" not in str(Redactor(()).value(data))
