@@ -11,12 +11,18 @@ from airm_connect.kube.manifests import dig, manifest
 from airm_connect.parts.registry import PARTS
 from tests.engine.harness import Project, chart_of, eventually, has, helm_install
 from tests.engine.installing import mirror_flags
-from tests.support import CLUSTER_ID, PASSWORD
+from tests.support import CLUSTER_ID, PASSWORD, found
 
 PROXY = "http://me:hunter2@proxy:3128"
 DEVICE_CONFIG = {
     "selector": {"feature.node.kubernetes.io/amd-gpu": "true"},
-    "driver": {"enable": True, "version": "6.4.1", "image": "r.example/amdgpu", "blacklist": True},
+    "driver": {
+        "enable": True,
+        "version": "6.4.1",
+        "image": "r.example/amdgpu",
+        "blacklist": True,
+        "amdgpuInstallerRepoURL": "https://repo.example/x?token=hunter2-url",
+    },
     "devicePlugin": {
         "devicePluginImage": "r.example/rocm/k8s-device-plugin:1.31.0.7",
         "nodeLabellerImage": "r.example/rocm/k8s-device-plugin:labeller-1.31.0.7",
@@ -31,7 +37,7 @@ DEVICE_CONFIG = {
     },
 }
 EXPORTER = {
-    "CommonConfig": {"HealthService": {"Enable": False}},
+    "CommonConfig": {"HealthService": {"Enable": False}, "Upload": "hunter2-json"},
     "GPUConfig": {
         "Labels": ["CARD_SERIES"],
         "CustomLabels": {"KUBE_CLUSTER_NAME": "by-hand", "RACK": "0123"},
@@ -47,6 +53,7 @@ KUEUE = {
     "kind": "Configuration",
     "waitForPodsReady": {"enable": True, "timeout": "10m"},
     "fairSharing": {"enable": True},
+    "multiKueue": {"origin": "hunter2-yaml"},
     "clientConnection": {"qps": 200, "burst": 400},
     "managedJobsNamespaceSelector": {"matchLabels": {"kueue-managed": "true"}},
     "integrations": {
@@ -66,7 +73,16 @@ def connect_by_hand(project, mirror):
     def crds(key):
         return chart_of(mirror, PARTS[key], PARTS[key].crds)
 
-    install("certManager", {"crds": {"enabled": True}, "extraEnv": [{"name": "HTTPS_PROXY", "value": PROXY}]})
+    def add_argument(deployment, namespace, argument):
+        [container, *_] = project.get("deployment", deployment, "-n", namespace)["spec"]["template"]["spec"][
+            "containers"
+        ]
+        args = [*container.get("args", ()), argument]
+        patch = json.dumps([{"op": "add", "path": "/spec/template/spec/containers/0/args", "value": args}])
+        project.kubectl("patch", "deployment", deployment, "-n", namespace, "--type=json", "-p", patch)
+
+    variables = [{"name": "HTTPS_PROXY", "value": PROXY}, {"name": "DB_PASS", "value": "hunter2-variable"}]
+    install("certManager", {"crds": {"enabled": True}, "extraEnv": variables})
     project.kubectl(
         "set",
         "image",
@@ -87,6 +103,8 @@ def connect_by_hand(project, mirror):
     for key in ("appwrapper", "gatewayApi"):
         project.kubectl("apply", "--server-side", "-f", crds(key))
     project.kubectl("scale", "deployment/appwrapper-controller-manager", "--replicas=2", "-n", "appwrapper-system")
+    add_argument("appwrapper-controller-manager", "appwrapper-system", "--dsn=hunter2-manifest")
+    add_argument("kueue-controller-manager", "kueue-system", '--dsn=hunter2-"argument"')
     project.run("helm", "install", "kserve-crd", crds("kserve"), "-n", "kserve-system", "--create-namespace", "--wait")
     unset = {"cpu": "", "memory": ""}
     resources = {"resources": {"limits": unset, "requests": unset}}
@@ -115,19 +133,23 @@ def test_a_stack_that_was_written_by_hand_needs_consent_for_all_that_it_would_lo
     theirs = Project(tmp_path / "project", project.sandbox).init(mirror)
     adopted = {key: {"adopt": True} for key in ("certManager", "gpuOperator", "kueue", "agent")}
     theirs.configure(components=adopted, clusterName="by-hand", rabbitmqHost="broker.example.com:5673")
-    stops = [line for line in theirs.findings(status=1) if line.startswith("stop")]
-    assert has(stops, "cert-manager", "the release's values extraEnv", "cert-manager-cainjector", "].image")
-    assert has(stops, "GPU Operator", "gpu-config", "CustomLabels.RACK", "DeviceConfig", "devicePluginImage")
-    assert has(stops, "Kueue", "kueue-manager-config", "fairSharing")
-    assert has(stops, "GPU driver")
-    assert "would overwrite what the site has" in theirs.up(status=None)
+    stops = theirs.findings(status=1)
+    assert found(stops, "stop", "overwrite", "extraEnv", "cert-manager-cainjector", "].image")
+    assert found(stops, "stop", "overwrite", "gpu-config", "CustomLabels.RACK", "DeviceConfig", "devicePluginImage")
+    [kueue] = found(stops, "stop", "overwrite", "kueue-manager-config", "fairSharing")
+    assert found(stops, "stop", "driver")
+    assert kueue.token in theirs.up(status=None)
+    text = theirs.cli("diff", status=1).stdout
+    assert '"--dsn=[secret]"' in text
+    assert 'amdgpuInstallerRepoURL: "https://repo.example/[secret]"' in text
+    assert "r.example/cert-manager-cainjector:v1.18.1" in text
 
-    theirs.follow("Kueue")
-    assert has(theirs.findings(), "warn Kueue: Accepted")
+    theirs.follow("overwrite")
+    assert found(theirs.findings(), "warn", "overwrite", "kueue-manager-config")
     # The tokens hold for a login that gets no dry run, and do not cover what the site sets later.
     theirs.pulumi("preview", env=theirs.login_for("preview"))
     project.kubectl("label", "configmap", "gpu-config", "-n", "kube-amd-gpu", "team=gpus")
-    assert has(theirs.findings(status=1), "stop AMD GPU Operator", "gpu-config")
+    assert found(theirs.findings(status=1), "stop", "overwrite", "gpu-config")
     assert "hunter2" not in theirs.transcript
 
 
@@ -155,7 +177,8 @@ def fields(project):
 
 
 def test_init_adopt_and_up_lose_no_field_and_restart_only_what_diff_names(project, mirror):
-    before, running = fields(project), project.pod_names()
+    # The proxy's login moves into a Secret.
+    before, running = {field for field in fields(project) if field[1] != PROXY}, project.pod_names()
     output = project.run(project.command, "init", "--adopt", "--context=sandbox", *mirror_flags(mirror)).stdout
     assert "KubeRay: left as it is, and not adopted: it belongs to Helm (kuberay-system/ray)" in output
     assert "Kaiwo: not found" in output
@@ -166,17 +189,22 @@ def test_init_adopt_and_up_lose_no_field_and_restart_only_what_diff_names(projec
     assert config["gpu"]["exporter"]["customLabels"] == {"RACK": "0123"}
     assert config["components"]["externalSecrets"]["namespace"] == "secrets"
     assert "accept" not in config
+    variable = {"name": "DB_PASS", "value": "((secret-cert-manager-db-pass))"}
+    assert config["components"]["certManager"]["values"]["extraEnv"] == [variable]
+    assert "https://repo.example/((secret-" in text
+    assert "--dsn=((secret-kueue-args))" in project.cli("render").stdout
 
     report = project.diff()
     changed = {line.split(maxsplit=1)[1] for line in report["pending"] if not line.startswith("create")}
     # What AIRM needs, the proxy, and what our post-renderer corrects.
-    needed = r"GPUConfig.Labels|integrations.frameworks|metadata.annotations|env$|(?i:_proxy)\]|maxUnavailable|JobImage"
+    needed = r"GPUConfig.Labels|integrations.frameworks|metadata.annotations|env$|(?i:proxy)|maxUnavailable|JobImage"
     assert {line for line in changed if not re.search(needed, line)} == set()
     assert has(changed, "gpu-config", "GPUConfig.Labels")
     assert report["drift"] == set()
 
     project.up()
     assert before - fields(project) == set()
+    assert project.environment("cert-manager", "cert-manager")["HTTPS_PROXY"] == PROXY
     named = {pod for each in report["restarts"] for pod in each["pods"]}
     assert running - project.pod_names() <= named
     assert [pod for pod in named if pod.startswith("gpu-operator-")] == []
@@ -190,6 +218,14 @@ def test_init_adopt_and_up_lose_no_field_and_restart_only_what_diff_names(projec
     project.configure(gpu={"testRunner": True, "exporter": {"customLabels": {"ROW": "7"}}})
     project.up()
     assert before - fields(project) == set()
+
+    # Only the post-renderer sees this secret, so Pulumi's inputs stay the same.
+    project.pulumi("config", "set", "--secret", "secret-kueue-args", stdin="hunter2-rotated")
+    assert has(project.diff()["pending"], "kueue-controller-manager", "args")
+    project.up()
+    assert "--dsn=hunter2-rotated" in project.kubectl("get", "deployments", "-n", "kueue-system", "-o", "json")
+    staged = b"".join(path.read_bytes() for path in (project.folder / ".airm").rglob("*") if path.is_file())
+    assert "hunter2" not in project.export() + project.transcript + staged.decode(errors="replace")
     assert (
         "has connected this cluster already"
         in project.run(project.command, "init", "--adopt", "--context=sandbox", status=1).stderr

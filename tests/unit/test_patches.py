@@ -120,18 +120,3 @@ def test_a_proxys_login_in_a_releases_values_becomes_a_secret_key():
     }
     kept, keys = matching.site_values(PARTS["certManager"], release(values))
     assert (kept, keys["httpsProxy"].get_secret_value()) == ({"b": 1}, "http://a:b@proxy")
-
-
-@pytest.mark.parametrize(
-    "values",
-    [
-        {"db": {"password": "x"}},
-        {"env": [{"name": "API_TOKEN", "value": "x"}]},
-        {"url": "https://a:b@c"},
-        {"plain": "hunter2"},
-    ],
-)
-def test_any_other_credential_keeps_a_release_from_being_adopted(values):
-    secret = manifest("v1", "Secret", "it", stringData={"a": "hunter2"})
-    with pytest.raises(matching.Unadoptable, match="looks like a credential"):
-        matching.site_values(PARTS["certManager"], release(values, secret))

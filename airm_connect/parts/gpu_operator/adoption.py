@@ -3,6 +3,7 @@
 import json
 
 from airm_connect import airm
+from airm_connect.kube import free_text
 from airm_connect.kube.manifests import Json, dig, merge, name_of
 from airm_connect.kube.view import View
 from airm_connect.parts.gpu_operator import reused
@@ -53,7 +54,7 @@ def read(view: View, namespace: str) -> Reading:
         "exporter.labels": [
             each for each in exporter.get("Labels") or () if str(each).upper() not in airm.OPTIONAL_LABELS
         ],
-        "exporter.customLabels": _without(exporter.get("CustomLabels"), airm.CLUSTER_LABEL),
+        "exporter.customLabels": _plain_labels(_without(exporter.get("CustomLabels"), airm.CLUSTER_LABEL)),
         "exporter.podLabels": _without(exporter.get("ExtraPodLabels"), *airm.POD_LABELS),
     }
     return Reading({f"gpu.{key}": value for key, value in keys.items() if value})
@@ -68,11 +69,18 @@ def _driver(driver: Json) -> Json:
 
     upgrade = keys(driver.get("upgradePolicy") or {}, _UPGRADE)
     settings = {"source": "build", **keys(driver, _DRIVER)} | ({"upgrade": upgrade} if upgrade else {})
+    if (url := settings.get("installerUrl")) and free_text.safe_start(str(url)) != url:
+        del settings["installerUrl"]  # A patch says it, which can refer to a secret.
     return settings if driver.get("enable") else {}
 
 
 def _without(labels: Json | None, *names: str) -> Json:
     return {name: value for name, value in (labels or {}).items() if name.upper() not in names}
+
+
+def _plain_labels(labels: Json) -> Json:
+    """Leave those with free text to a patch, which can refer to a secret."""
+    return {name: value for name, value in labels.items() if free_text.safe_start(str(value), ("labels",)) == value}
 
 
 def completed(live: Json, cluster_name: str) -> Json:

@@ -21,6 +21,7 @@ from airm_connect.plan.forecast import Forecast
 from airm_connect.preflight import run as preflight
 from airm_connect.preflight.decisions import Decider
 from airm_connect.project.init import matching
+from airm_connect.project.init.keeper import Keeper
 from airm_connect.project.init.matching import Unadoptable
 from airm_connect.project.init.stack import Draft
 
@@ -29,7 +30,8 @@ from airm_connect.project.init.stack import Draft
 class _Candidate:
     reading: Reading
     settings: Json
-    """Its key under `components`."""
+    """Its key under `components`. Its values are as the cluster has them, free text and all."""
+    keeper: Keeper
     keys: Json = field(default_factory=dict)
     """Those of its reading that are valid."""
 
@@ -69,15 +71,17 @@ class Adoption:
         decider = Decider(part, DEFAULTS.model_copy(update=settings), self.view, StoredPart())
         if obstacle := decider.obstacle_to_adoption() or reading.obstacle:
             raise Unadoptable(obstacle)
+        credentials: list[str] = []
         if isinstance(part.controller, Chart):
             installed = self.view.installed(self.view.helm[f"{found.namespace}/{part.name}"])
             values, secrets = matching.site_values(part, installed)
             settings |= {"version": installed.version, "values": values}
+            credentials += matching.credentials(installed)
             self._offer(secrets)
         if not settings["version"]:
             raise Unadoptable("nothing tells its version")
         self.notes[part] = f"adopted at {settings['version']}."
-        self._candidates[part] = _Candidate(reading, settings)
+        self._candidates[part] = _Candidate(reading, settings, Keeper(part.name, credentials, self.draft.get))
 
     def _offer(self, keys: Json) -> None:
         for path, value in keys.items():
@@ -90,15 +94,19 @@ class Adoption:
                 self._take_keys(part)
         first = self._forecast(stack)
         for part, candidate in self._candidates.items():
-            candidate.settings["values"] = matching.values(first, part)
+            candidate.settings["values"] = matching.values(first, part, candidate.keeper)
         as_it_is = self._forecast(stack)
         for candidate in self._candidates.values():
             candidate.settings["values"] = merge(candidate.settings["values"], candidate.reading.needed_values)
         completed, config = self._forecast(stack), self._drafted(self._candidates).validated()
         for part, candidate in list(self._candidates.items()):
             with self._or_reused(part):
-                candidate.settings["patches"] = list(matching.patches_for(part, config, as_it_is, completed))
+                patches = matching.patches_for(part, config, as_it_is, completed, candidate.keeper)
+                candidate.settings["patches"] = list(patches)
         self.draft.own = self._drafted(self._candidates).own
+        for part, candidate in self._candidates.items():
+            if secrets := candidate.keeper.referred_to(self.draft.get(f"components.{part.key}")):
+                self.notes[part] += f" Its free text is in the secret keys {', '.join(secrets)}."
 
     def _take_keys(self, part: Part) -> None:
         candidate = self._candidates[part]
@@ -116,11 +124,11 @@ class Adoption:
         for part, candidate in candidates.items():
             key = f"components.{part.key}"
             given = dig(draft.get("components"), part.key) or {}
-            settings = merge(present(**candidate.settings), given) | {"version": candidate.settings["version"]}
-            draft.set(
-                key, settings | present(patches=[*candidate.settings.get("patches", ()), *given.get("patches", ())])
-            )
-            for path, value in candidate.keys.items():
+            found = candidate.settings | {"values": candidate.keeper.kept(candidate.settings.get("values"))}
+            settings = merge(present(**found), given) | {"version": found["version"]}
+            settings |= present(patches=[*found.get("patches", ()), *given.get("patches", ())])
+            draft.set(key, settings)
+            for path, value in (candidate.keys | candidate.keeper.referred_to(settings)).items():
                 draft.set_default(path, value)
         return draft
 

@@ -12,12 +12,12 @@ from airm_connect.kube import differences, documents, patches
 from airm_connect.kube.comparison import Outcome, as_applied, comparable
 from airm_connect.kube.differences import Difference
 from airm_connect.kube.installed import Installed
-from airm_connect.kube.manifests import Json, dig, from_leaves, label_of, leaves, merge, without
-from airm_connect.kube.redaction import Redactor
+from airm_connect.kube.manifests import Json, dig, from_leaves, label_of, leaves, merge, revealed, without
 from airm_connect.parts.kit.part import Part
-from airm_connect.plan import steps
+from airm_connect.plan import changes, steps
 from airm_connect.plan.forecast import Forecast
 from airm_connect.preflight import losses
+from airm_connect.project.init.keeper import Keeper
 
 _PROXIES = {"HTTP_PROXY": "httpProxy", "HTTPS_PROXY": "httpsProxy"}
 _SHORTEST_SECRET = 6
@@ -34,12 +34,16 @@ def site_values(part: Part, installed: Installed) -> tuple[Json, Json]:
     values = _without_proxy_logins(installed.values, keys)
     for path in part.reserved:
         values = without(values, path)
-    secrets = (as_applied(obj).get("data", {}) for obj in installed.objects if obj["kind"] == "Secret")
-    known = (base64.b64decode(each).decode(errors="replace") for data in secrets for each in data.values())
-    redactor = Redactor(each for each in known if len(each) >= _SHORTEST_SECRET)
-    for found in differences.between(values, redactor.value(values))[:1]:
-        raise _holds_credential(f"its Helm value {found.field}")
     return values, keys
+
+
+def credentials(installed: Installed) -> Iterator[str]:
+    """Yield what the release's Secrets hold, which is secret in any field."""
+    for secret in (obj for obj in installed.objects if obj["kind"] == "Secret"):
+        decoded = (
+            base64.b64decode(data).decode(errors="replace") for data in as_applied(secret).get("data", {}).values()
+        )
+        yield from (text for text in decoded if len(text) >= _SHORTEST_SECRET)
 
 
 def _without_proxy_logins(data: Any, keys: Json) -> Any:
@@ -62,15 +66,11 @@ def _without_proxy_logins(data: Any, keys: Json) -> Any:
     return data
 
 
-def _holds_credential(where: str) -> Unadoptable:
-    return Unadoptable(f"{where} looks like a credential, which a stack would hold in plain text. Move it to a Secret")
-
-
-def values(forecast: Forecast, part: Part) -> Json:
+def values(forecast: Forecast, part: Part, keeper: Keeper) -> Json:
     """The site's own where they differ from ours, and the chart's defaults where ours would replace those."""
     for step in _steps(forecast, part):
         if isinstance(step, steps.Release):
-            ours, theirs = step.install.our_values, step.install.settings.values
+            ours, theirs = revealed(step.install.our_values), revealed(step.install.settings.values)
             chart = contents.default_values(forecast.plan.project / step.file)
             defaults = from_leaves(
                 (path, default)
@@ -78,13 +78,16 @@ def values(forecast: Forecast, part: Part) -> Json:
                 if (default := dig(chart, *path)) not in (None, [], {})
                 if not any(f"{'.'.join(path)}.".startswith(f"{each}.") for each in part.reserved)
             )
+            keeper.allow([chart, step.install.our_values])
             return from_leaves(
                 (path, value) for path, value in leaves(merge(defaults, theirs)) if value != dig(ours, *path)
             )
     return {}
 
 
-def patches_for(part: Part, config: StackConfig, as_it_is: Forecast, completed: Forecast) -> Iterator[Json]:
+def patches_for(
+    part: Part, config: StackConfig, as_it_is: Forecast, completed: Forecast, keeper: Keeper
+) -> Iterator[Json]:
     """`completed` has the values that AIRM needs too. No patch undoes what those change."""
     finals = {label_of(obj): as_applied(obj) for step in _steps(completed, part) for obj in completed.objects(step)}
     for step in _steps(as_it_is, part):
@@ -100,10 +103,9 @@ def patches_for(part: Part, config: StackConfig, as_it_is: Forecast, completed: 
                 for each in _departures(as_it_is, step, outcome, config)
                 if differences.at(before, each.path) == differences.at(after, each.path)
             ]
-            for each in undone:
-                if Redactor(()).difference(final, each._replace(new=None)).old != each.old:
-                    raise _holds_credential(f"{each.field} of {label_of(final)}")
-            if operations := list(patches.undoing(final, undone)):
+            keeper.allow(changes.as_said(as_it_is, step, outcome.wanted) if undone else None)
+            kept = [found._replace(old=keeper.kept(found.old, found.path)) for found in undone]
+            if operations := list(patches.undoing(final, kept)):
                 yield {"target": {"kind": final["kind"], "name": final["metadata"]["name"]}, "patch": operations}
 
 
