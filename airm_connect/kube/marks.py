@@ -5,7 +5,7 @@ One ConfigMap holds a key for each part that a stack installed, and `claim` for 
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass
 
 from airm_connect.kube.api import Api
 from airm_connect.kube.manifests import Json, dig, manifest, merge
@@ -34,11 +34,28 @@ class Mark:
         """False for a component in someone's own program, which makes no claim."""
         return self.owner != self.stack
 
+    def stored(self) -> Json:
+        return {
+            "stack": self.stack,
+            "owner": self.owner,
+            "namespace": self.namespace,
+            "settled": self.settled,
+            "retain": self.retain,
+        }
+
+    @classmethod
+    def from_stored(cls, stored: Json) -> "Mark":
+        namespace, settled, retain = (
+            stored.get("namespace", ""),
+            stored.get("settled", True),
+            stored.get("retain", False),
+        )
+        return cls(stored["stack"], stored["owner"], namespace, settled, retain)
+
 
 def read(api: Api) -> dict[str, Mark]:
-    known = {field.name for field in fields(Mark)}
     stored = {key: json.loads(value) for key, value in (dig(api.get(PATH), "data") or {}).items()}
-    return {key: Mark(**{name: mark[name] for name in mark.keys() & known}) for key, mark in stored.items()}
+    return {key: Mark.from_stored(mark) for key, mark in stored.items()}
 
 
 def standing_claim(marked: Mapping[str, Mark], stack: str) -> Mark | None:
@@ -63,5 +80,5 @@ def write(api: Api, key: str, mark: Mark | None, metadata: Json | None = None) -
 
 
 def config_map(marked: Mapping[str, Mark]) -> Json:
-    data = {key: json.dumps(asdict(mark)) for key, mark in marked.items()}
+    data = {key: json.dumps(mark.stored()) for key, mark in marked.items()}
     return manifest("v1", "ConfigMap", NAME, NAMESPACE, data=data)

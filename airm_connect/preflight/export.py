@@ -36,9 +36,7 @@ def problems(config: StackConfig) -> Iterator[Problem]:
     ):
         if isinstance(value, SecretStr):
             fix = "Use a proxy that needs no login, and set it in plain text"
-            yield Problem(
-                key, f"is a secret, and the charts would put it into their Deployments, and so into Git. {fix}"
-            )
+            yield Problem(key, f"is a secret, which an export cannot hand to the charts' pods. {fix}")
     for key in (key for key, part in PARTS.items() if config.components.of(part).adopt):
         yield Problem(
             f"components.{key}.adopt", "needs Pulumi, to take over a release. Remove it, and the part is reused"

@@ -11,6 +11,7 @@ from airm_connect.kube.comparison import Outcome
 from airm_connect.kube.differences import Difference
 from airm_connect.kube.manifests import CRD, Json, dig, digest, label_of, leaves
 from airm_connect.kube.redaction import Redactor
+from airm_connect.parts.kit import proxy
 from airm_connect.plan import steps
 from airm_connect.plan.forecast import Forecast
 
@@ -56,6 +57,7 @@ def fields(forecast: Forecast, step: steps.Step, outcome: Outcome) -> list[Diffe
     if isinstance(step, steps.Release):
         # A checksum only restarts pods when something else changes.
         settings = (each for each in lost if "checksum" not in str(each.path[-1]))
+        settings = (each for each in settings if not proxy.moves_to_secret(each, step.install))
         return [each for each in settings if not _is_post_rendered(forecast, step, outcome.wanted, each)]
     if not owners.applied_by_a_stack(live):
         return lost

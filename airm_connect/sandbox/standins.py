@@ -39,6 +39,8 @@ def _file(source: Source, version: str) -> bytes:
     if not isinstance(source, Chart):
         return manifests.dump_all(obj for _, obj in objects).encode()
     files = {"values.yaml": json.dumps(merge(table.get("values", {}), table.get(f"values in {version}", {})))}
+    if "extraObjects" in table.get("values", ()):
+        files["templates/extra.yaml"] = "{{ range .Values.extraObjects }}\n---\n{{ toJson . }}\n{{ end }}"
     for number, (entry, obj) in enumerate(objects):
         files[f"{'crds' if entry.get('untemplated') else 'templates'}/{number}.yaml"] = _template(entry, obj)
     return archives.pack(source.name, version, "A stand-in", {name: text.encode() for name, text in files.items()})

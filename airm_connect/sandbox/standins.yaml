@@ -38,6 +38,7 @@ external-secrets:
   values:
     crds: {annotations: {}}
     extraEnv: []
+    extraObjects: []
     image: &eso-repository {repository: oci.external-secrets.io/external-secrets/external-secrets}
     webhook: {image: *eso-repository}
   crds:

@@ -22,7 +22,7 @@ from airm_connect.project import live
 from airm_connect.verify import checklist
 from tests import small_airm
 from tests.engine.harness import Project, eventually, has
-from tests.support import CLUSTER_ID, PASSWORD, found, require_tools
+from tests.support import CLUSTER_ID, PASSWORD, REAL_CHARTS, found, require_tools
 from tests.unit.test_findings import WITHOUT_A_CLUSTER
 
 SECRET = ("secret", "airm-rabbitmq-common-vhost-user", "-n", "airm")
@@ -58,7 +58,7 @@ def project(request, new_sandbox, mirror, tmp_path_factory):
                 "remoteWriteUrl": "",
                 "queryUrl": sandbox.proxy,
                 "scrapeIntervalSeconds": 1,
-                "idlePreemption": True,
+                "idlePreemption": not REAL_CHARTS,  # The real chart of Kaiwo that we have is too old for it.
             },
         )
         project.up()

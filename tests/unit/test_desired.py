@@ -2,7 +2,6 @@ import json
 
 import pytest
 import yaml
-from pydantic import SecretStr
 
 from airm_connect.charts import postrender
 from airm_connect.kube import manifests
@@ -51,13 +50,6 @@ def test_the_crds_of_a_subchart_that_is_off_are_skipped():
         "nfd.k8s-sigs.io",
         "argoproj.io",
     )
-
-
-def test_the_proxy_reaches_the_gpu_operator_and_stays_secret():
-    secret = SecretStr("http://me:pw@proxy:3128")
-    variables = install("gpuOperator", httpProxy="proxy:3128", httpsProxy=secret).values["global"]["proxy"]["env"]
-    assert variables["HTTP_PROXY"] == variables["http_proxy"] == "http://proxy:3128"
-    assert variables["HTTPS_PROXY"] == variables["https_proxy"] == secret
 
 
 def test_a_stacks_values_merge_over_ours():
