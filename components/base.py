@@ -19,7 +19,7 @@ from airm_connect.plan import installs, objects, steps
 from airm_connect.plan.graph import Plan
 from airm_connect.providers import inputs
 
-from . import gate, progress, registration
+from . import gate, progress, registration, releases
 from .cluster import Cluster
 from .objects import FORCE, RESTORED_PATH, ObjectGroup, as_input, declare_object, resource, restored_now
 from .resources import CrdBundle, Guard, Namespace, Ownership, Vacancy, Webhook
@@ -177,6 +177,7 @@ class Component(pulumi.ComponentResource):
         # from then on; `replace` lets an install go over a release that the state does not know.
         own = pulumi.ResourceOptions(
             retain_on_delete=True,
+            additional_secret_outputs=releases.SECRET_OUTPUTS,
             ignore_changes=[
                 # No reason to upgrade a release that was installed without these.
                 "disableOpenapiValidation",
@@ -200,7 +201,7 @@ class Component(pulumi.ComponentResource):
             # Despite their names, every hook of an install, and of an upgrade.
             disable_webhooks="install" not in install.hooks or None,
             disable_crd_hooks="upgrade" not in install.hooks or None,
-            postrender=step.post_renderer,
+            postrender=releases.post_renderer(step, self.cluster.staging.project),
             timeout=install.settings.timeout_seconds,
             max_history=10,
             description=f"Resumed at {datetime.now(UTC):%FT%TZ}" if resume or again else None,

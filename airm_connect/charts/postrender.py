@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from airm_connect.charts import stored
+from airm_connect.charts import secret_patches, stored
 from airm_connect.charts.images import Mirror, without_latest
 from airm_connect.kube import manifests, patches, workloads
 from airm_connect.kube.manifests import Json
@@ -58,7 +58,7 @@ def _given(variable: str) -> Any:
 
 
 if __name__ == "__main__":
-    patched = [stored.read_patch(row) for row in _given("AIRM_PATCHES") or ()]
+    patched = [stored.read_patch(row) for row in secret_patches.received() or _given("AIRM_PATCHES") or ()]
     rules = stored.read_rules(policy) if (policy := _given("AIRM_POLICY")) else None
     mirror = stored.read_mirror(sys.argv[1:]) if sys.argv[1:] else None
     rendered = apply(manifests.parse(sys.stdin.buffer.read()), mirror, patched, rules)

@@ -19,7 +19,7 @@ from airm_connect.charts import contents, helm, lock, origins, stored
 from airm_connect.charts.sources import Source
 from airm_connect.config.settings import Site
 from airm_connect.errors import ConfigError, Problem
-from airm_connect.kube.manifests import Json
+from airm_connect.kube.manifests import Json, masked
 from airm_connect.kube.patches import Patch
 
 if TYPE_CHECKING:
@@ -91,7 +91,8 @@ class Staging:
         if not install.post_processed:
             return None
         arguments = shlex.join(stored.mirror_arguments(install.image_mirror)) if install.image_mirror else ""
-        patches = json.dumps(list(map(stored.patch_row, install.patches)), sort_keys=True) if install.patches else ""
+        rows = masked(list(map(stored.patch_row, install.patches)))
+        patches = json.dumps(rows, sort_keys=True) if install.patches else ""
         policy = json.dumps(stored.rules_object(install.rules), sort_keys=True) if install.rules else ""
         suffix = f"-{hashlib.sha256(use.encode()).hexdigest()[:12]}" if (use := arguments + patches + policy) else ""
         launcher = FOLDER / f"post-render{suffix}"

@@ -8,7 +8,7 @@ from typing import get_origin
 
 from pydantic.fields import FieldInfo
 
-from airm_connect.config import schema
+from airm_connect.config import schema, secret_text
 from airm_connect.config.base import Model
 from airm_connect.config.models import StackConfig
 from airm_connect.config.stackfile import NAMESPACE
@@ -43,10 +43,11 @@ def text() -> str:
     keys = {
         key if ":" in key else f"{NAMESPACE}:{key}": _field(field) for key, field in schema.keys(StackConfig).items()
     }
+    secret = {"pattern": f"^{NAMESPACE}:{secret_text.KEY}$"}
     config = {
         "type": "object",
         "properties": keys,
-        "propertyNames": {"anyOf": [{"enum": list(keys)}, {"not": {"pattern": f"^{NAMESPACE}:"}}]},
+        "propertyNames": {"anyOf": [{"enum": list(keys)}, secret, {"not": {"pattern": f"^{NAMESPACE}:"}}]},
     }
     document = {
         "$schema": "http://json-schema.org/draft-07/schema#",

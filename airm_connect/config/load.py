@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import SecretStr, ValidationError
 from pydantic_core import ErrorDetails
 
-from airm_connect.config import fields, rules, schema, size, stackfile
+from airm_connect.config import fields, rules, schema, secret_text, size, stackfile
 from airm_connect.config.fields.credentials import ReadFile, read_in
 from airm_connect.config.models import StackConfig
 from airm_connect.config.profiles import Layers
@@ -210,6 +210,7 @@ def _valid_part(values: Json, failed: Collection[str], read: ReadFile | None) ->
     placeholders = {"kubernetes:context": "unknown", "clusterName": "unknown", "rabbitmqHost": "unknown"}
     bad = {key.partition(".")[0] for key in failed}
     valid = {key: value for key, value in values.items() if key in _KEYS and key not in bad and value != ""}
+    valid |= {key: value for key, value in values.items() if secret_text.is_key(key) and isinstance(value, SecretStr)}
     for key, companions in _COMPANIONS.items():
         if key in bad or bad & companions:
             valid = {name: value for name, value in valid.items() if name != key and name not in companions}

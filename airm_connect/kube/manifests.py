@@ -10,6 +10,8 @@ from typing import Any, TypeAlias
 import yaml
 from pydantic import SecretStr
 
+from airm_connect.config.secret_text import Filled
+
 Json: TypeAlias = dict[str, Any]
 
 CRD = "CustomResourceDefinition"
@@ -174,7 +176,7 @@ def revealed(data: Any) -> Any:
 
 
 def masked(data: Any) -> Any:
-    return map_secrets(data, lambda _: "[secret]")
+    return map_secrets(data, lambda secret: secret.shown if isinstance(secret, Filled) else "[secret]")
 
 
 def digest(data: Any) -> str:

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 from airm_connect.airm import records
 from airm_connect.charts import contents
-from airm_connect.kube import differences, discovery, workloads
+from airm_connect.kube import differences, discovery, free_text, patches, workloads
 from airm_connect.kube.api import ApiError
 from airm_connect.kube.comparison import as_applied
 from airm_connect.kube.manifests import CRD, Json, dig, label_of, manifest, masked, revealed, secrets_in
@@ -105,6 +105,8 @@ class Due:
             decision = decisions.get(key, Decision(""))
             if {steps.Release: decision.resume, steps.Bundle: decision.crd_releases}.get(type(step)):
                 again.add(step)
+            if _lacks_secret_text(step, view):
+                again.add(step)
             if any(_signs_of_change(step, record, view)) and not lapses[step].revisions:
                 changed.add(step)
                 # With no revision on record, other values may as well come from a `helm upgrade` by hand.
@@ -146,6 +148,18 @@ def _lapse(step: steps.Step, plan: Plan, record: Record, view: View, releases: M
         case steps.Restart():
             return _look_for(view, [step.body])
     return _look_for(view, objects.of(step, plan.project))
+
+
+def _lacks_secret_text(step: steps.Step, view: View) -> bool:
+    """A patch's secret text is no input of its release, so Pulumi does not see it change."""
+    install = step.install
+    release = view.helm.get(install.release) if isinstance(step, steps.Release) else None
+    if not (release and patches.secret_texts(install.patches)):
+        return False
+    held = view.installed(release).objects
+    # The part's other patches are for our own objects.
+    wanted = patches.secret_texts(patch for patch in install.patches if any(map(patch.targets, held)))
+    return not wanted <= free_text.texts(held)
 
 
 def _signs_of_change(step: steps.Step, record: Record, view: View) -> Iterator[bool]:

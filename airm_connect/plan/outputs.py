@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import reduce
 
-from airm_connect.kube.manifests import Json, merge
+from airm_connect.kube.manifests import Json, merge, present
 from airm_connect.parts.kit.context import Context
 from airm_connect.parts.kit.install import Install
 from airm_connect.parts.kit.record import StoredPart
@@ -26,4 +26,6 @@ def describe(context: Context, installs: Iterable[Install]) -> Json:
         "facts": context.facts.stored(),
         "digests": {install.part.key: install.digest for install in installs},
     }
+    # So that `diff` does not take such a part's earlier text for plain.
+    record |= present(secretText=[key for key, part in PARTS.items() if context.settings(part).holds_secret_text])
     return reduce(merge, (part.outputs(context.config) for part in EVERY_PART), record)

@@ -34,8 +34,11 @@ class Wanted:
             case steps.Object() | steps.Restart():
                 return [map_secrets(step.body, self._revealed)]
             case steps.Manifest():
-                return contents.controller(self.project / step.file, step.install)
-        return contents.post_processed([obj for obj in self._rendered if not contents.phases(obj)], step.install)
+                found = contents.controller(self.project / step.file, step.install)
+            case _:
+                lasting = [obj for obj in self._rendered if not contents.phases(obj)]
+                found = contents.post_processed(lasting, step.install)
+        return list(map(manifests.revealed, found))
 
     def hooks(self, phase: str) -> list[Json]:
         """Those of an `install` or of an `upgrade`."""

@@ -41,6 +41,9 @@ def problems(config: StackConfig) -> Iterator[Problem]:
         yield Problem(
             f"components.{key}.adopt", "needs Pulumi, to take over a release. Remove it, and the part is reused"
         )
+    for key in (key for key, part in PARTS.items() if config.components.of(part).holds_secret_text):
+        fix = "Put that text in a Secret of your own, and name the Secret in the values or the patch"
+        yield Problem(f"components.{key}", f"refers to a secret, which an export would put into Git. {fix}")
     for part in EVERY_PART:
         yield from part.export_problems(config)
 
