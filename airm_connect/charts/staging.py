@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import airm_connect
-from airm_connect.charts import contents, helm, lock, origins, stored
+from airm_connect.charts import contents, helm, lock, origins, stored, switches
 from airm_connect.charts.sources import Source
 from airm_connect.config.settings import Site
 from airm_connect.errors import ConfigError, Problem
@@ -78,6 +78,7 @@ class Staging:
     def _stage_and_check(self, install: Install) -> dict[Source, Path]:
         staged = {source: self.stage(source, install.version) for source in install.sources}
         if install.controller:
+            switches.require_booleans(self.project / staged[install.controller], install)
             install.part.check_chart(self.project / staged[install.controller], install)
         if install.patches and not install.objects_only:
             published = (

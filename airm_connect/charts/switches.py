@@ -12,14 +12,12 @@ from typing import TYPE_CHECKING, Any
 
 from airm_connect.charts import helm
 from airm_connect.errors import ConfigError, ConnectError, Problem
-from airm_connect.kube import manifests
+from airm_connect.kube import manifests, words
 from airm_connect.kube.manifests import Json, dig, from_leaves, merge
 
 if TYPE_CHECKING:
     from airm_connect.parts.kit.install import Install
 
-_OFF = ("false", "no", "n", "off")
-_ON = ("true", "yes", "y", "on")
 _VALUES_FILE = re.compile(r"[^/]+((?:/charts/[^/]+)*)/values\.yaml")
 
 _Path = tuple[Any, ...]
@@ -34,13 +32,13 @@ def require_booleans(chart: Path, install: Install) -> None:
     for path, text in texts.items():
         word, default = text.strip().lower(), dig(defaults, *path)
         if isinstance(default, bool):
-            is_switch = word in (*_OFF, *_ON) or _acts_as_true(chart, install, path)
+            is_switch = word in (*words.OFF, *words.ON) or _acts_as_true(chart, install, path)
         else:
-            is_switch = default is None and word in _OFF and _acts_as_true(chart, install, path)
+            is_switch = default is None and word in words.OFF and _acts_as_true(chart, install, path)
         if is_switch:
             key = ".".join(map(str, ("components", install.part.key, "values", *path)))
-            message = "is text where the chart has a switch, and any text would turn that on. Write true or false"
-            problems.append(Problem(key, f"{message}, in lower case and without quotes"))
+            message = "is text where the chart has a switch, and any text would turn that on"
+            problems.append(Problem(key, f"{message}. {words.FIX}"))
     if problems:
         raise ConfigError(problems)
 

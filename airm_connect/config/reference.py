@@ -27,6 +27,8 @@ a secret with `--secret`. Stacks can [share settings](fleets.md#settings-in-comm
 - Quote a value or a key that YAML would change, such as `0123`, `1.10` or `2026-01-01`, also where an anchor
   defines it. Unquoted, it is refused, and so is any tag but `!!str`. Quote it before the next
   `pulumi config set`, which saves the changed value.
+- In Helm values and patches, write a switch as `true` or `false`, without quotes. Pulumi reads `Off`, `no` and
+  `"false"` as text, so they are refused where the chart or the object has a boolean.
 - A key that takes certificates as PEM also takes the path of a PEM file from the project's folder, as in
   `proxyCa: certs/ca.pem`. Commit the file. It may have up to {MAX_CERTIFICATE_BYTES:,} bytes.
 - A stack's config may have up to {size.MAX_BYTES:,} bytes as JSON, which is all that Pulumi can pass to a program

@@ -8,7 +8,7 @@ import jsonpatch
 import jsonpointer
 
 from airm_connect.errors import ConfigError, Problem
-from airm_connect.kube import differences, documents
+from airm_connect.kube import differences, documents, words
 from airm_connect.kube.differences import Difference, Item
 from airm_connect.kube.manifests import Json, dig, label_of, map_secrets, secrets_in
 
@@ -25,7 +25,7 @@ class Patch:
         return obj["kind"].lower() == self.kind.lower() and self.name in (None, obj["metadata"]["name"])
 
     def applied_to(self, obj: Json) -> Json:
-        patched = _copy(documents.opened(obj))
+        patched = _copy(opened := documents.opened(obj))
         if isinstance(self.body, dict):
             patched = _merged(patched, self.body)
         for number, operation in enumerate(self.body if isinstance(self.body, list) else ()):
@@ -40,6 +40,9 @@ class Patch:
                 raise _refusal(f"{self.key}.patch.{number}", message) from None
         if _identity(patched) != _identity(obj):
             raise _refusal(f"{self.key}.patch", f"would change the kind, name or namespace of {label_of(obj)}")
+        if switch := next(words.in_place_of_booleans(opened, patched), None):
+            message = f"sets {switch} in {label_of(obj)} to text, but that is a switch. {words.FIX}"
+            raise ConfigError([Problem(f"{self.key}.patch", message)])
         return documents.closed(patched, obj)
 
 

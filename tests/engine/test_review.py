@@ -76,6 +76,23 @@ def test_a_version_bump_shows_exactly_what_render_prints_differently(project):
     assert "openAPIV3Schema" not in text
 
 
+def test_off_is_refused_as_a_switch_and_its_repair_can_be_reviewed(project):
+    key = "components.gpuOperator.values.kmm.enabled"
+    project.pulumi("config", "set", "--path", key, "Off")
+    project.pulumi("config", "rm", "httpsProxy")  # An export takes no secret proxy.
+    for command in (["render"], ["diff"], ["export", "--format=flux", "--repo=https://git.example.com/a", "out"]):
+        assert key in project.cli(*command, status=2).stderr
+    assert key in project.up(status=None)
+
+    git(project, "add", project.stack_file.name)
+    broken = git(project, "commit-tree", git(project, "write-tree"), "-m", "broken")
+    git(project, "reset", "--quiet")
+    project.pulumi("config", "set", "--path", key, "false")
+    assert key in project.cli("render", status=2).stderr
+    project.stack_file.write_text(project.stack_file.read_text().replace('"false"', "false"))
+    assert key in project.cli("render", f"--diff={broken}").stderr
+
+
 def test_the_preview_workflow(project):
     assert run_job(project, "preview.yml", "stacks", {}) == "stacks=[]\n"
     project.configure(clusterName="renamed")

@@ -3,8 +3,11 @@
 import pytest
 
 from airm_connect.charts import archives, switches
+from airm_connect.charts.staging import Staging
 from airm_connect.errors import ConfigError
-from tests.support import install, require_tools
+from airm_connect.parts.registry import PARTS
+from airm_connect.plan.graph import Plan
+from tests.support import config, install, require_tools
 
 TEMPLATE = b"""\
 kind: ConfigMap
@@ -56,3 +59,28 @@ def test_a_switch_is_found_in_a_subchart_in_a_list_and_without_a_default(refused
 def test_a_word_that_is_text_to_the_chart_stays(refused):
     text = {"log": "off", "env": [{"name": "A", "value": "false"}], "label": "no", "sub": {"mode": "off"}}
     assert refused(singleNamespaceInstall=False, existingSecret="mine", **text) == set()
+
+
+def test_no_plan_is_made_with_one(request, tmp_path):
+    """Every route makes a plan, and so does a component that is used alone."""
+    require_tools(request, "helm")
+    part = PARTS["kuberay"]
+    chart = archives.pack(part.controller.name, part.versions[0], "", FILES)
+    (tmp_path / part.controller.filename(part.versions[0])).write_bytes(chart)
+    confined = install("kuberay", components={"kuberay": {"values": {"singleNamespaceInstall": "Off"}}})
+    with pytest.raises(ConfigError, match=r"components\.kuberay\.values\.singleNamespaceInstall"):
+        Plan.of([confined], Staging(tmp_path, "t", config(chartMirror=str(tmp_path))))
+
+
+@pytest.mark.parametrize(
+    "patch",
+    [{"spec": {"driver": {"enable": "No"}}}, [{"op": "replace", "path": "/spec/driver/enable", "value": "false"}]],
+)
+def test_a_patch_puts_no_word_in_place_of_a_boolean(patch):
+    def patched(body):
+        patches = [{"target": {"kind": "DeviceConfig"}, "patch": body}]
+        return install("gpuOperator", components={"gpuOperator": {"patches": patches}})
+
+    assert "'Off'" in str(patched({"metadata": {"labels": {"lights": "Off"}}}).objects)
+    with pytest.raises(ConfigError, match=r"patches\.0\.patch: .*/spec/driver/enable"):
+        patched(patch)
