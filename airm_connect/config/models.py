@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import Field, PlainValidator, SecretStr, create_model, model_validator
+from pydantic import Field, PlainValidator, SecretStr, ValidationInfo, create_model, field_validator, model_validator
 from pydantic.alias_generators import to_snake
 
 from airm_connect.config import fields, secret_text
@@ -22,8 +22,13 @@ if TYPE_CHECKING:
     class _ByPart(Model, extra="allow"):
         def __getattr__(self, part: str) -> PartSettings: ...
 
+    class _Versions(Model): ...
+
 else:
     _ByPart = create_model("ByPart", __base__=Model, **{to_snake(key): (PartSettings, DEFAULTS) for key in PARTS})
+    _Versions = create_model(
+        "Versions", __base__=Model, **{to_snake(key): (fields.Version | None, None) for key in PARTS}
+    )
 
 
 def qualified(organization: str | None, stack: str) -> str:
@@ -59,7 +64,10 @@ class StackConfig(AirmSecrets, MetricsSecrets, AwsKeys, Site):
     metrics: Metrics = Metrics()
     gpu: Gpu = DEFAULT_GPU
     inference: Inference = Inference()
-    components: Components = Components()
+    default_versions: _Versions = _Versions()
+    """By part, the version to use unless `components` names one, in the stack or in a profile. `init` writes them
+    all, so that a newer airm-connect moves no part."""
+    components: Annotated[Components, Field(validate_default=True)] = Components()
     secret_texts: Annotated[dict[str, SecretStr], PlainValidator(secret_text.checked)] = Field(
         default_factory=dict, alias=secret_text.ANY_KEY
     )
@@ -84,6 +92,15 @@ class StackConfig(AirmSecrets, MetricsSecrets, AwsKeys, Site):
         secrets = {key: value for key, value in given.items() if isinstance(value, SecretStr)}
         others = {key: value for key, value in data.items() if key not in given}
         return others | {secret_text.ANY_KEY: given, "components": secret_text.filled(data.get("components"), secrets)}
+
+    @field_validator("components")
+    @classmethod
+    def _with_default_versions(cls, components: Components, info: ValidationInfo) -> Components:
+        filled = {}
+        for name, version in info.data.get("default_versions", ()):
+            if version and not (settings := getattr(components, name)).version:
+                filled[name] = settings.model_copy(update={"version": version})
+        return components.model_copy(update=filled)
 
     def qualified(self, stack: str) -> str:
         return qualified(self.organization, stack)

@@ -6,8 +6,10 @@ from functools import reduce
 from typing import Annotated, Any, NamedTuple, Self
 
 from airm_connect.config import fields, stackfile
+from airm_connect.config.models import StackConfig
 from airm_connect.errors import ConfigError, Problem
-from airm_connect.kube.manifests import Json, leaves
+from airm_connect.kube.manifests import Json, dig, leaves
+from airm_connect.parts.registry import PARTS
 
 _PROJECT_FILE = "Pulumi.yaml"
 
@@ -47,6 +49,24 @@ class Layers:
         origin = next(setting, Layer("", {})).origin
         note = f" (set in {origin})" if origin else ""
         return Problem(problem.key, problem.message.removesuffix(note) + note)
+
+
+def overridden_versions(config: StackConfig) -> Iterator[Problem]:
+    """Name each part that does not get its profile's version, and so is left behind when the fleet moves."""
+    layers = list(_extended({"profiles": config.profiles, "extends": config.extends}))
+    for key, part in PARTS.items():
+        settings = config.components.of(part)
+        given = {layer.origin: dig(layer.values, "components", key, "version") for layer in layers}
+        origin = next((origin for origin in reversed(given) if given[origin]), None)
+        if not origin or settings.mode == "external":
+            continue
+        wanted = part.version(str(given[origin]).strip().removeprefix("V"))
+        if wanted != (used := part.version(settings.version)):
+            yield Problem(
+                path := f"components.{key}.version",
+                f"is {used}, as the stack's own file overrides {wanted} from {origin}. To follow the profile, run "
+                f"`pulumi config rm --path {path}`. To stay, move the version to a profile that is last in `extends`",
+            )
 
 
 def _extended(values: Json) -> Iterator[Layer]:

@@ -57,7 +57,7 @@ def _part_row(part: Part) -> str:
 def _lines() -> Iterator[str]:
     header = "| Key | Default | Meaning |\n|---|---|---|"
     yield from (_INTRODUCTION, "## Keys\n", header)
-    repeated = re.compile(r"components\.|gpu\.pools\.<name>\.(?!selector)")
+    repeated = re.compile(r"components\.|defaultVersions\.|gpu\.pools\.<name>\.(?!selector)")
     yield from (_row(key, field) for key, field in schema.leaves(StackConfig) if not repeated.match(key))
     yield from (_row(key, field) for key, field in schema.leaves(PartSettings, "components.<name>."))
     yield "\n## Parts\n\nThe first version is the default. Any other than these gets a warning.\n"

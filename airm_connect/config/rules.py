@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from airm_connect.config import profiles
 from airm_connect.config.models import StackConfig
 from airm_connect.errors import Problem
 from airm_connect.kube.manifests import dig, leaves
@@ -39,6 +40,7 @@ def _mirror_problems(config: StackConfig) -> Iterator[Problem]:
 def warnings(config: StackConfig) -> Iterator[Problem]:
     if config.http_proxy and not config.https_proxy:
         yield Problem("httpsProxy", "is not set, so HTTPS does not go through httpProxy")
+    yield from profiles.overridden_versions(config)
     for part in EVERY_PART:
         yield from part.config_warnings(config)
     for part in PARTS.values():

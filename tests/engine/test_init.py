@@ -6,6 +6,7 @@ import shutil
 import pytest
 import yaml
 
+from airm_connect.config import load
 from airm_connect.parts.registry import PARTS
 from tests.engine import installing
 from tests.engine.harness import Project
@@ -53,7 +54,7 @@ def test_flags_make_a_project_and_a_stack_whose_text_stays_text(folder, init):
     assert (config["clusterName"]["value"], config["metrics"]["objectValue"]) == ("0123", {"tenant": "1e3"})
     assert config["rabbitmqUsername"] == {"value": CLUSTER_ID, "secret": True}
     assert config["rabbitmqPassword"] == {"value": PASSWORD, "secret": True}
-    versions = {key: each["version"] for key, each in config["components"]["objectValue"].items()}
+    versions = config["defaultVersions"]["objectValue"]
     assert (versions.keys(), versions["certManager"]) == (PARTS.keys(), "v1.18.2")
 
 
@@ -101,7 +102,7 @@ def test_a_fleets_shared_config_is_neither_asked_for_nor_lost(folder, init):
     assert f"--cwd {elsewhere / 'new'}" in init(*flags, env={"KUBECONFIG": "none"})
     config = yaml.safe_load((elsewhere / "new" / "Pulumi.two.yaml").read_text())["config"]
     assert "airm-connect:rabbitmqHost" not in config
-    assert config["airm-connect:components"]["kueue"] == {"mode": "external", "version": "0.13.3"}
+    assert load.from_files(elsewhere / "new", "two").components.kueue.mode == "external"
 
 
 def test_a_terminal_asks_again_after_a_slip_and_shows_no_secret(folder, mirror):

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import requests.certs
 
+from airm_connect.config import load, rules
 from airm_connect.kube import manifests
 from tests.engine.harness import Project, run_job
 from tests.support import CERTIFICATE, PASSWORD
@@ -91,6 +92,18 @@ def test_off_is_refused_as_a_switch_and_its_repair_can_be_reviewed(project):
     assert key in project.cli("render", status=2).stderr
     project.stack_file.write_text(project.stack_file.read_text().replace('"false"', "false"))
     assert key in project.cli("render", f"--diff={broken}").stderr
+
+
+def test_the_advice_on_an_overridden_version_makes_the_stack_follow_its_profile(project):
+    profiles = "  profiles: {value: {fleet: {components: {gpuOperator: {version: v1.5.1}}}}}\n"
+    settings = project.folder / "Pulumi.yaml"
+    settings.write_text(settings.read_text() + profiles)
+    project.configure(extends=["fleet"], components={"gpuOperator": {"version": "v1.4.1"}})
+    [advice] = re.findall(
+        "`(pulumi config rm .*?)`", str(list(rules.warnings(load.from_files(project.folder, "prod"))))
+    )
+    project.run(*advice.split(), env={"PULUMI_STACK": project.stack})
+    assert load.from_files(project.folder, "prod").components.gpu_operator.version == "1.5.1"
 
 
 def test_the_preview_workflow(project):

@@ -135,7 +135,7 @@ def test_the_snippet_is_asked_for_only_where_the_agent_needs_it(tmp_path, key, v
 def test_a_nested_setting_has_the_type_that_pulumi_would_give_it(tmp_path, typed, stored):
     draft = Draft.of(tmp_path)
     draft.set_typed("components.kueue.values.a:b", typed)
-    assert draft.own["airm-connect:components"]["kueue"] == {"version": "0.13.3", "values": {"a:b": stored}}
+    assert draft.own["airm-connect:components"]["kueue"] == {"values": {"a:b": stored}}
 
 
 def test_without_a_terminal_only_a_new_connection_must_name_its_scheme(tmp_path):

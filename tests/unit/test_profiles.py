@@ -1,7 +1,7 @@
 import pytest
 import yaml
 
-from airm_connect.config import load
+from airm_connect.config import load, rules
 from airm_connect.errors import ConfigError
 from airm_connect.parts.registry import PARTS
 from airm_connect.project.init.stack import Draft
@@ -91,6 +91,40 @@ def test_init_copies_nothing_that_a_profile_gives(tmp_path, monkeypatch):
     draft.set("metrics.tenant", "own")
     draft.set("metrics.store", "mimir")
     written = yaml.safe_load(draft.create("t", None).read_text())["config"]
-    assert written.keys() == {"airm-connect:extends", "airm-connect:components", "airm-connect:metrics"}
+    assert written.keys() == {"airm-connect:extends", "airm-connect:defaultVersions", "airm-connect:metrics"}
     assert written["airm-connect:metrics"] == {"tenant": "own"}
-    assert written["airm-connect:components"].keys() == PARTS.keys() - {"kueue"}
+    assert written["airm-connect:defaultVersions"].keys() == PARTS.keys()
+
+
+def test_a_new_stack_follows_a_later_profile_and_no_newer_default(tmp_path, monkeypatch, read):
+    (tmp_path / "Pulumi.yaml").write_text(PROJECT)
+    monkeypatch.setattr("airm_connect.project.stacks.pulumi", lambda *_, **__: "")
+    own = Draft.of(tmp_path, ["eu", "company"]).create("new", None).read_text().removeprefix("config:\n")
+    kuberay, today = PARTS["kuberay"], PARTS["kuberay"].versions[0]
+    monkeypatch.setitem(vars(kuberay), "versions", ("9.0.0", today))
+    assert read(own).components.kuberay.version == today
+
+    moved = read(own, PROJECT.replace("components: {", "components: {kuberay: {version: 9.0.0}, "))
+    assert (moved.components.kuberay.version, moved.components.kueue.version) == ("9.0.0", "0.14.0")
+    assert not version_warnings(moved)
+
+
+def version_warnings(config):
+    return {key: message for key, message in rules.warnings(config) if "config rm" in message}
+
+
+def test_a_stack_that_overrides_its_profiles_version_is_told(read):
+    pinned = "  components: {kueue: {version: 0.13.3}, kuberay: {version: 1.4.2}}\n"
+    [(key, message)] = version_warnings(read(f"  extends: [company, eu]\n{pinned}")).items()
+    assert key == "components.kueue.version"
+    assert all(name in message for name in ("0.13.3", "0.14.0", "profile company", f"--path {key}"))
+    assert not version_warnings(read(f"  extends: company\n{pinned}".replace("0.13.3", "v0.14.0")))
+
+    held_back = PROJECT + "      held: {components: {kueue: {version: 0.13.3}}}\n"
+    assert not version_warnings(read(f"  extends: [company, held]\n{pinned}", held_back))
+
+
+@pytest.mark.parametrize(("versions", "key"), [("{kueu: 0.13.3}", "kueu"), ("{kueue: latest}", "kueue")])
+def test_a_default_version_is_checked_like_any_other(read, versions, key):
+    with pytest.raises(ConfigError, match=rf"defaultVersions\.{key}: .*Pulumi\.t\.yaml"):
+        read(f"  defaultVersions: {versions}\n")

@@ -41,10 +41,10 @@ class Draft:
 
     @classmethod
     def of(cls, project: Path, extends: Sequence[str] = ()) -> "Draft":
-        """With every part's version, so that a newer airm-connect's defaults do not move it."""
+        """Start with today's default versions, which a newer airm-connect does not move and a profile does."""
         draft = cls(project, stackfile.shared(project), present(**{full_key("extends"): list(extends)}))
         for key, part in PARTS.items():
-            draft.set(path := f"components.{key}.version", draft.get(path) or part.versions[0])
+            draft.set_default(f"defaultVersions.{key}", part.versions[0])
         return draft
 
     def _layers(self, more: Json | None = None) -> Layers:
