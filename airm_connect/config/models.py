@@ -48,11 +48,12 @@ class StackConfig(AirmSecrets, MetricsSecrets, AwsKeys, Site):
     cluster_name: fields.ClusterName
     """What AIRM calls the cluster; it feeds the agent and the exporter. Unique across AIRM, ignoring case."""
     rabbitmq_host: fields.Broker
-    """AIRM's broker, as pods reach it: `host`, `host:port` or, with TLS, `amqps://host:port`."""
+    """AIRM's broker, as pods reach it: `amqps://host[:port]`, or `amqp://host[:port]`, which sends the agent's
+    password unencrypted."""
     rabbitmq_port: fields.Port | None = None
     """The broker's port, if `rabbitmqHost` names none. The default is 5672, or 5671 with TLS."""
     rabbitmq_preflight: bool = True
-    """Try the credentials on the broker before an `up`, from the machine that runs it."""
+    """Try the broker, and the credentials, before an `up`, from the machine that runs it."""
     rabbitmq_tls: BrokerTls = BrokerTls()
     rabbitmq_username: fields.ClusterId | None = None
     """The `cluster-id` from AIRM's "Connect a cluster". Required unless `airm.register` or `secretStore`

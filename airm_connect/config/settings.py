@@ -30,8 +30,9 @@ class PartSettings(Model):
     """How long to wait for the part to become ready."""
     adopt: bool = False
     """Take over the part as it was installed by hand: its Helm release, its CRDs and its objects."""
-    retain: bool = False
-    """Leave the part running when the stack is destroyed or the mode becomes `external`."""
+    retain: bool = Field(default_factory=lambda settings: settings.get("adopt", False))
+    """Leave the part running when the stack is destroyed or the mode becomes `external`. The default is `true` for a
+    part that the stack has adopted, since that was the site's, and otherwise `false`."""
 
     @property
     def holds_secret_text(self) -> bool:

@@ -48,6 +48,8 @@ class Assessment:
         resolved = {}
         for key, decision in self.decisions.items():
             settings = config.components.of(PARTS[key])
+            if key in self.facts.adopted and "retain" not in settings.model_fields_set:
+                settings = settings.model_copy(update={"retain": True})
             if decision.ours:
                 resolved[to_snake(key)] = PARTS[key].resolved(settings, self.facts)
             else:

@@ -166,6 +166,11 @@ def _facts(so_far: Situation, site_subcharts: tuple[str, ...], stack_name: str) 
         exported=recalled.exported,
         chart_folder=recalled.chart_folder or first_name.rpartition("/")[2],
         site_subcharts=site_subcharts,
+        adopted=tuple(
+            key
+            for key, part in PARTS.items()
+            if so_far.decisions[key].ours and (key in recalled.adopted or so_far.settings(part).adopt)
+        ),
         distribution=surroundings.distribution(view) or recalled.distribution,
         direct_hosts=surroundings.direct_hosts(view, recalled.direct_hosts) if so_far.config.has_proxy else (),
         api_ports=surroundings.api_ports(view) if so_far.config.policy.network_policies else (),

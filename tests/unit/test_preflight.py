@@ -97,6 +97,19 @@ def test_a_reused_part_that_goes_down_stops_only_the_install_of_a_part_that_need
     assert found(decide(cluster, previous, components=others | {"kserve": {}})[1], "stop", "unusable", "KServe")
 
 
+def test_an_adopted_part_stays_retained_unless_the_stack_says_otherwise():
+    def retained(previous, **settings):
+        plan, _ = decide(OURS, previous, components={"kueue": settings})
+        resolved = plan.resolve(config(components={"kueue": settings}))
+        return resolved.components.kueue.retain, {"facts": plan.facts.stored()}
+
+    assert not retained({})[0]
+    by_default, outputs = retained({}, adopt=True)
+    assert by_default
+    assert retained(outputs)[0]
+    assert not retained(outputs, adopt=True, retain=False)[0]
+
+
 def test_a_hand_made_secret_is_overwritten_only_on_request():
     cluster = view({"/api/v1/namespaces/airm/secrets/airm-rabbitmq-common-vhost-user": {"metadata": {}}})
     assert found(decide(cluster)[1], "stop", "object-in-the-way", "Secret airm/airm-rabbitmq", "components.agent.adopt")

@@ -53,7 +53,10 @@ def _of_airm(config: StackConfig) -> Iterator[Problem]:
         if value and not airm.registers:
             yield Problem(f"airm.{key}", "has no effect. Set airm.register, or remove it")
     if airm.deregister and config.components.agent.retain:
-        yield Problem("airm.deregister", "would cut off the agent that components.agent.retain keeps. Keep one")
+        yield Problem(
+            "airm.deregister",
+            "would cut off the agent that is retained. Remove it, or set components.agent.retain to false",
+        )
 
 
 def warnings(config: StackConfig) -> Iterator[Problem]:

@@ -61,6 +61,8 @@ class Facts(_Stored, frozen=True):
     """Flux or Argo CD applies the stack, and not Pulumi."""
     chart_folder: str = ""
     """The stack's first name. A release's inputs hold its chart's path, so a rename must not change that."""
+    adopted: tuple[str, ...] = ()
+    """The parts that the stack has adopted. They stay retained once the key `adopt` is removed."""
     agent_as_installed: bool = False
     """The agent has not needed a restart yet."""
     lone_stack: str = Field("", exclude=True)
