@@ -44,6 +44,8 @@ class Loss(NamedTuple):
     """The old and the new value. The text must be the same from a preview to its `up`, and hold no secret."""
     lost: Collection[str] = ()
     """The nodes, projects or fields that the change reaches, so that the token covers no others. Never pods."""
+    change_in_0_3_0: str = ""
+    """The change as that release's tokens spell it, where that differs."""
 
 
 class Harm(NamedTuple):
@@ -65,10 +67,13 @@ class Harm(NamedTuple):
         return _token(self.code, cluster_uid, [text for loss in described for text in loss])
 
     def is_accepted(self, accepted: Collection[str], cluster_uid: str) -> bool:
-        by_loss = (_token(self.code, cluster_uid, [loss.uid, loss.change]) for loss in self.losses)
-        return self.token(cluster_uid) in accepted or (
-            self.code in _ONE_TOKEN_A_LOSS and all(token in accepted for token in by_loss)
-        )
+        def has_own_token(loss: Loss) -> bool:
+            changes = (loss.change, loss.change_in_0_3_0)
+            return any(_token(self.code, cluster_uid, [loss.uid, change]) in accepted for change in changes)
+
+        if self.token(cluster_uid) in accepted:
+            return True
+        return self.code in _ONE_TOKEN_A_LOSS and all(map(has_own_token, self.losses))
 
 
 def _token(code: str, cluster_uid: str, texts: Sequence[str]) -> str:

@@ -43,9 +43,10 @@ def _of_step(forecast: Forecast, step: steps.Step, redactor: Redactor) -> Iterat
             # A token must hold from a read-only preview to `up`, so it rests on no dry run.
             earlier = [] if isinstance(step, steps.Release) else [owners.set_with_kubectl(outcome.live)]
             local = forecast.server.compare(outcome.wanted, outcome.live, earlier, "local")
-            change = digest([redactor.difference(local.wanted, each) for each in fields(forecast, step, local)])
+            overwritten = fields(forecast, step, local)
+            change = digest([redactor.difference(local.wanted, each) for each in overwritten])
             what = f"{label_of(outcome.wanted)} ({few([each.field for each in lost], 5)})"
-            yield Loss(what, outcome.live["metadata"]["uid"], change)
+            yield Loss(what, outcome.live["metadata"]["uid"], change, change_in_0_3_0=digest(overwritten))
 
 
 def takes_over(forecast: Forecast, step: steps.Step) -> bool:
