@@ -128,7 +128,9 @@ def of_layers(layers: Layers, known_problems: Collection[Problem] = (), read: Re
     try:
         config = StackConfig.model_validate(values, by_name=False, context=read)
     except ValidationError as error:
-        problems += [found for found in map(_explain, error.errors()) if found.key not in explained]
+        # A default that follows another key is not at fault when that key is.
+        causes = (detail for detail in error.errors() if detail["type"] != "default_factory_not_called")
+        problems += [found for found in map(_explain, causes) if found.key not in explained]
     failed = explained | {problem.key for problem in problems}
     valid = config or _valid_part(values, failed, read)
     problems += [found for found in rules.problems(valid) if found.key not in failed]
