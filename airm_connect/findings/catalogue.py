@@ -47,7 +47,7 @@ KINDS = {
     "idle-source": Kind(
         "warn",
         "A project asks that its idle workloads be pre-empted, and Kaiwo has no source of GPU use.",
-        "Set metrics.idlePreemption to true.",
+        "Set metrics.idlePreemption to true, with Kaiwo v0.2.1 or later.",
     ),
     "device-config": Kind(
         "stop",

@@ -30,7 +30,8 @@ class Stack:
         shutil.copy(ROOT / "Pulumi.yaml", folder)
 
     def only(self, *keys):
-        self.keys["components"] = {key: {"mode": "external"} for key in PARTS if key not in keys}
+        left_out = {key: {"mode": "external"} for key in PARTS if key not in keys}
+        self.keys["components"] = manifests.merge(self.keys["components"], left_out)
         return self
 
     def export(self, *flags, status=0, **keys):

@@ -28,6 +28,7 @@ from tests.unit.test_findings import WITHOUT_A_CLUSTER
 SECRET = ("secret", "airm-rabbitmq-common-vhost-user", "-n", "airm")
 GPU_CONFIG = ("configmap", "gpu-config", "-n", "kube-amd-gpu")
 DEVICE_CONFIG = ("deviceconfig", "gpu-operator", "-n", "kube-amd-gpu")
+CAN_PREEMPT = not REAL_CHARTS or any(REAL_CHARTS.glob("kaiwo-*-v0.2.1.tgz"))
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +59,7 @@ def project(request, new_sandbox, mirror, tmp_path_factory):
                 "remoteWriteUrl": "",
                 "queryUrl": sandbox.proxy,
                 "scrapeIntervalSeconds": 1,
-                "idlePreemption": not REAL_CHARTS,  # The real chart of Kaiwo that we have is too old for it.
+                "idlePreemption": CAN_PREEMPT,
             },
         )
         project.up()
@@ -473,7 +474,7 @@ def test_a_check_that_cannot_be_made_fails_unless_it_is_waived(project):
         project.stack_file.write_text(clean)
 
 
-def test_the_real_kaiwo_sees_the_gpu_use_of_pods_on_two_nodes(project):
+def test_the_real_kaiwo_sees_the_gpu_use_of_pods_on_two_nodes_or_verify_warns(project):
     def seen():
         tracked = (
             pod
@@ -482,22 +483,21 @@ def test_the_real_kaiwo_sees_the_gpu_use_of_pods_on_two_nodes(project):
         )
         return {pod["podName"]: gpu["utilization"] for pod in tracked for gpu in pod.get("gpuMetrics", ())}
 
-    asking = {"metadata": {"annotations": {"kaiwo.silogen.ai/gpu-preemption.enabled": "true"}}}
-    project.apply(merge(manifest("v1", "Namespace", "team"), asking))
+    project.apply(manifest("v1", "Namespace", "team"))
+    asking = ("/metadata/annotations", {"kaiwo.silogen.ai/gpu-preemption.enabled": "true"})
     eventually(lambda: project.get("serviceaccount", "default", "-n", "team"))
     container = {
         "name": "main",
         "image": "train",
         "resources": {"limits": {"amd.com/gpu": 1}, "requests": {"amd.com/gpu": 1}},
     }
-    project.apply(
-        *(
-            manifest("v1", "Pod", name, "team", spec={"containers": [container], "nodeName": name})
-            for name in ("gpu-1", "gpu-2")
-        )
-    )
-    eventually(lambda: seen() == {"gpu-1": 50, "gpu-2": 50})
-    settle(project)
+    nodes = ("gpu-1", "gpu-2")
+    pods = [manifest("v1", "Pod", name, "team", spec={"containers": [container], "nodeName": name}) for name in nodes]
+    with patched(project, ("namespace", "team"), asking):
+        project.apply(*pods)
+        if CAN_PREEMPT:
+            eventually(lambda: seen() == dict.fromkeys(nodes, 50))
+        settle(project, [] if CAN_PREEMPT else ["kaiwo/idle-source"])
     project.kubectl("delete", "pods", "--all", "-n", "team")
 
 
