@@ -20,11 +20,12 @@ from airm_connect.sandbox.simulator.world import World, path, programs
 
 _COMMANDS = {"prometheus": "prometheus", "opentelemetry-collector-contrib": "otelcol"}
 _KAIWO = "kaiwo-operator"
+_KAIWO_IMAGES = (f"/{_KAIWO}:v0.2.1", f"/{_KAIWO}:v0.2.0-rc12")
 
 
 def command_of(pod: Json) -> str | None:
-    """Kaiwo is built in one version, and only for the tests."""
-    if pod["spec"]["containers"][0]["image"].endswith(f"/{_KAIWO}:v0.2.1") and shutil.which(_KAIWO):
+    """Kaiwo is built only for the tests, and only in v0.2.1, which also runs on the CRDs and roles of v0.2.0-rc12."""
+    if pod["spec"]["containers"][0]["image"].endswith(_KAIWO_IMAGES) and shutil.which(_KAIWO):
         return _KAIWO
     return next((_COMMANDS[name] for name in programs(pod) if name in _COMMANDS), None)
 
