@@ -41,11 +41,16 @@ def connected(request, new_sandbox, mirror, tmp_path_factory):
         project.run(*install[:-1], installing.publish(folder, route, users), env=users)
 
         flags = ["--stack=prod", *installing.mirror_flags(mirror), f"--secret=httpsProxy={folder / 'proxy'}"]
-        answers = ["1", "gpu-prod", "rabbitmq.airm.example.com", "https://metrics.example.com/api/v1/write", ""]
+        answers = {
+            "context,": "1",
+            "name in AIRM": "gpu-prod",
+            "RabbitMQ": "rabbitmq.airm.example.com",
+            "offer TLS": "n",
+            "remote-write": "https://metrics.example.com/api/v1/write",
+            "to register": "",
+        }
         with installing.terminal(project, *init, *flags, env=users) as person:
-            for question, answer in zip(
-                ("context,", "name in AIRM", "RabbitMQ", "remote-write", "to register"), answers, strict=True
-            ):
+            for question, answer in answers.items():
                 person.expect(question)
                 person.sendline(answer)
             person.expect("They stay hidden")

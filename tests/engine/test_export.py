@@ -25,13 +25,14 @@ class Stack:
 
         self.project, self.folder = folder, folder / "out"
         self.keys = {key.partition(":")[2]: value for key, value in demo.chart_settings(mirror).items()}
+        self.versions = self.keys["components"]
         self.keys |= {"clusterName": "gpu-prod", "rabbitmqHost": "amqp://broker.example.com"}
         folder.mkdir(exist_ok=True)
         shutil.copy(ROOT / "Pulumi.yaml", folder)
 
     def only(self, *keys):
         left_out = {key: {"mode": "external"} for key in PARTS if key not in keys}
-        self.keys["components"] = manifests.merge(self.keys["components"], left_out)
+        self.keys["components"] = manifests.merge(self.versions, left_out)
         return self
 
     def export(self, *flags, status=0, **keys):
