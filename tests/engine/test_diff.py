@@ -148,7 +148,7 @@ def test_a_change_is_shown_apart_from_drift_and_restarts_exactly_the_pods_that_i
         "delete Deployment airm-metrics/airm-metrics-forwarder",
     }
     assert has(report["pending"], "Deployment cert-manager/cert-manager", "env[PROXY_SECRET_DIGEST].value")
-    summary = project.cli("diff", status=1).stdout.partition("Pods that restart")[0]
+    summary = project.cli("diff", status=1).stdout.partition("Warnings")[0]
     assert len(summary.splitlines()) <= 24
     assert max(map(len, summary.splitlines())) <= 80
     assert has(drift_in_verify(project), "pending: the stack's settings for AMD GPU Operator")
