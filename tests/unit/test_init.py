@@ -138,6 +138,15 @@ def test_a_nested_setting_has_the_type_that_pulumi_would_give_it(tmp_path, typed
     assert draft.own["airm-connect:components"]["kueue"] == {"values": {"a:b": stored}}
 
 
+@pytest.mark.parametrize("name", ["RemoteWriteUrl", "QueryUrl"])
+def test_a_urls_query_is_kept_secret(tmp_path, name):
+    draft, key = Draft.of(tmp_path), f"metrics.{name[0].lower()}{name[1:]}"
+    draft.set_typed(key, "https://store/a?sig=hunter2")
+    assert draft.get(key) == "https://store/a"
+    assert draft.get(f"metrics{name}").get_secret_value() == "https://store/a?sig=hunter2"
+    assert "hunter2" not in str(draft.own)
+
+
 def test_without_a_terminal_only_a_new_connection_must_name_its_scheme(tmp_path):
     def answered(host, *, connected=False, mode="auto"):
         interview = Interview(Draft.of(tmp_path), None)

@@ -23,6 +23,9 @@ from airm_connect.project import stacks
 from airm_connect.project.fleet import members
 from airm_connect.project.init import snippet
 
+_SECRET_URLS = {"metrics.remoteWriteUrl": "metricsRemoteWriteUrl", "metrics.queryUrl": "metricsQueryUrl"}
+"""Where a URL with a query is kept, since the query may hold a credential."""
+
 
 def full_key(key: str) -> str:
     return key if ":" in key.partition(".")[0] else f"{stackfile.NAMESPACE}:{key}"
@@ -54,6 +57,9 @@ class Draft:
         return dig(self._layers().values, *_bare(path).split("."))
 
     def set(self, path: str, value: object) -> None:
+        if (secret_key := _SECRET_URLS.get(_bare(path))) and isinstance(value, str) and "?" in value:
+            self.set(secret_key, SecretStr(value))
+            value = value.partition("?")[0]
         key = full_key(path).partition(".")[0]
         # A stack's key replaces the project's whole, so it starts as a copy of that, unless a profile has replaced it.
         base = self.own if _bare(key) in self._layers().from_profiles else self.shared | self.own
