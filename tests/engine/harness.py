@@ -195,6 +195,17 @@ class Project:
     def export(self):
         return self.run(self.program, "stack", "export", "--stack", self.stack).stdout
 
+    def objects_in_state(self):
+        """The inputs of the Kubernetes objects, decrypted, and so kept out of the transcript."""
+        length = len(self.transcript)
+        text = self.pulumi("stack", "export", "--show-secrets")
+        self.transcript = self.transcript[:length]
+        state = json.loads(
+            text, object_hook=lambda each: json.loads(each["plaintext"]) if "plaintext" in each else each
+        )
+        resources = (each for each in state["deployment"]["resources"] if each["type"].startswith("kubernetes:"))
+        return [each["inputs"] for each in resources if "kind" in each["inputs"]]
+
     def kubectl(self, *arguments, **options):
         return self.run("kubectl", *arguments, **options).stdout
 

@@ -99,8 +99,7 @@ def test_what_up_created_is_what_render_prints(connected):
         for hook in record.get("hooks") or ():
             if hook["last_run"]["phase"] or "upgrade" in " ".join(hook["events"]):
                 created += manifests.parse(hook["manifest"])
-    state = json.loads(connected.pulumi("stack", "export", "--show-secrets"))["deployment"]["resources"]
-    ours = [each["inputs"] for each in state if each["type"].startswith("kubernetes:") and "kind" in each["inputs"]]
+    ours = connected.objects_in_state()
     created += [secret_in_the_cluster(connected, obj) if obj["kind"] == "Secret" else obj for obj in ours]
     made = by_name(created)
     # Its release made it, and we noted on it what goes on its pods from the first change on.
@@ -154,7 +153,8 @@ def test_a_preview_only_reads_and_checks_all_that_it_can_and_up_names_a_right_th
 def test_verify_and_destroy_pass(connected):
     connected.cli("verify", "--wait=120", "--fail-on-drift", "--waive=airm", env=connected.logins["verify"])
     eventually(lambda: dig(connected.get("kaiwoqueueconfig", "kaiwo"), "status", "status") == "READY")
-    assert {finding.level for finding in connected.findings("--destroy")} == {"ok"}
+    [store] = [finding for finding in connected.findings("--destroy", status=1) if finding.level != "ok"]
+    assert store.code == "store"
 
     uid = connected.outputs()["clusterUid"]
     connected.kubectl("delete", "configmap", "airm-connect", "-n", "kube-system")
@@ -163,5 +163,5 @@ def test_verify_and_destroy_pass(connected):
     assert found(findings, "ok", "no-dependants", "Kaiwo")
     connected.up(env={"AIRM_RECLAIM": uid})
 
-    connected.destroy(env=connected.logins["up"])
+    connected.destroy(env=connected.logins["up"] | {"AIRM_ACCEPT": store.token})
     assert connected.releases() == {}

@@ -247,15 +247,14 @@ def test_every_random_edit_is_found_by_both_logins_and_undone(project):
     for name, release in project.releases().items():
         text = project.run("helm", "get", "manifest", name, "-n", release["namespace"]).stdout
         installed += [(release["namespace"], obj) for obj in manifests.parse_all_but_crds(text)]
-    state = (each.get("inputs", {}) for each in json.loads(project.export())["deployment"]["resources"])
-    installed += [("default", obj) for obj in state if obj.get("kind") not in (None, "Secret", "Deployment")]
+    installed += [("default", obj) for obj in project.objects_in_state() if obj["kind"] not in ("Secret", "Deployment")]
     installed.sort(key=lambda each: manifests.label_of(each[1]))  # The state's order differs from run to run.
     edited = {}
     for namespace, obj in chance.sample(installed, min(len(installed), 120)):
         body = {key: value for key, value in obj.items() if key not in ("apiVersion", "kind", "metadata", "status")}
         labels = {key: value for key, value in (obj["metadata"].get("labels") or {}).items() if "managed-by" not in key}
         fields = [each for each in scalars(body | {"metadata": {"labels": labels}}) if "caBundle" not in each[0]]
-        if not fields or "ciphertext" in str(body):
+        if not fields:
             continue
         path, value = chance.choice(fields)
         new = not value if isinstance(value, bool) else value + (1 if isinstance(value, int | float) else "x")
@@ -276,6 +275,9 @@ def test_every_random_edit_is_found_by_both_logins_and_undone(project):
         found = {each["object"] for each in report["drift in full"]}
         missed = {label: pointer for label, pointer in edited.items() if label not in found}
         assert (missed, found - edited.keys(), report["pending"]) == ({}, set(), set())
+    # Undoing an edit of the broker's address, say, is itself a change that needs consent.
+    if consent := re.search("pulumi config set accept .*", project.cli("repair", stdin="n\n", status=1).stderr):
+        project.run(*shlex.split(consent[0]))
     # An edited webhook may hold up other objects until it is put back itself.
     eventually(lambda: "Nothing has been edited" in project.cli("repair", "--yes", status=...).stdout)
     project.diff(status=0)

@@ -141,10 +141,11 @@ def test_a_systems_ca_bundle_works_from_a_file(sandbox, mirror, tmp_path):
     project.up()
     live = project.get("configmap", "external-secrets-proxy-ca", "-n", "external-secrets")
     assert live["data"]["proxy-ca.pem"].split() == "".join(blocks).split()
-    for output in (project.cli("render").stdout, exported, project.export()):
+    for output in (project.cli("render").stdout, exported, str(project.objects_in_state())):
         assert CERTIFICATE.splitlines()[1] in output
         assert file.name not in output
         assert str(project.folder) not in output
+    assert file.name not in project.export()
 
     git(project, "init", "--quiet")
     git(project, "add", "Pulumi.yaml", "Pulumi.prod.yaml", file.name)
