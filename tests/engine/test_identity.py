@@ -65,7 +65,7 @@ def test_a_second_stack_and_a_lost_state(connected, mirror, tmp_path):
     shutil.copy(connected.stack_file, lost.stack_file)
     lost.pulumi("stack", "init")
     reclaim, _ = way_past(lost.pulumi("preview", status=None))
-    assert way_past(" ".join(lost.findings(status=1)))[0] == reclaim
+    assert way_past(" ".join(map(str, lost.findings(status=1))))[0] == reclaim
     running = lost.uids("deployments,deviceconfigs", "-A")
     lost.up(env=reclaim)
     assert lost.uids("deployments,deviceconfigs", "-A") == running
