@@ -1,6 +1,7 @@
 """Background processes, recorded in a folder so that a later command can end exactly those."""
 
 import os
+import random
 import signal
 import socket
 import subprocess
@@ -13,16 +14,14 @@ import psutil
 from airm_connect.errors import ConnectError
 from airm_connect.kube import waiting
 
-_given_ports: set[int] = set()
+# Below the range from which Linux gives out ports, so that no other program gets one while its server starts.
+_ports = iter(random.sample(range(10_000, 32_768), 22_768))
 
 
 def free_port() -> int:
-    """Never the same one twice, which the kernel would offer while its server has yet to start."""
+    """Never the same one twice."""
     while True:
-        with socket.create_server(("127.0.0.1", 0)) as listener:
-            port: int = listener.getsockname()[1]
-        if port not in _given_ports:
-            _given_ports.add(port)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port := next(_ports))):
             return port
 
 
