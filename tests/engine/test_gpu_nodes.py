@@ -74,7 +74,8 @@ def test_physical_and_virtual_nodes_behind_a_proxy(project):
     assert found(project.findings(status=1), "stop", "reboot-taint")
     project.configure(gpu={"driver": {"upgrade": {"reboot": False}}})
     project.configure(gpu={"devicePlugin": {"standalone": "health", "pulse": 5}})
-    assert "gpu-1, gpu-2 (drained in turn" in project.up(status=None)
+    [drain] = found(project.findings(status=1), "stop", "drain", "gpu-1", "gpu-2", "6.4.2")
+    assert drain.token in project.up(status=None)
     assert "drain" in {finding["code"] for finding in project.diff()["findings"]}
     project.follow("drain")
     project.up()
