@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import shutil
 
 import pytest
 
@@ -11,6 +12,15 @@ from airm_connect.kube import manifests
 from airm_connect.kube.manifests import dig
 from tests.engine.harness import Project, eventually
 from tests.support import CLUSTER_ID, PASSWORD, found, require_tools
+
+
+@pytest.fixture(scope="module")
+def mirror(mirror, stand_ins, tmp_path_factory):
+    """A stand-in for each default version of which there is no real chart."""
+    folder = tmp_path_factory.mktemp("charts")
+    for charts in (stand_ins, mirror):
+        shutil.copytree(charts, folder, dirs_exist_ok=True)
+    return folder
 
 
 @pytest.fixture(scope="module")
