@@ -87,7 +87,8 @@ def test_a_helm_upgrade_is_undone_only_with_consent_also_after_a_lost_state(proj
     assert not found(project.findings(env=reclaim), "stop", "helm-upgrade")
     project.configure(components={"externalSecrets": {"values": {"extraObjects": []}}}, accept=stop.token)
     project.up(env=reclaim)
-    assert "vault" not in project.run("helm", "get", "manifest", "external-secrets", "-n", "external-secrets").stdout
+    installed = project.run("helm", "get", "manifest", "external-secrets", "-n", "external-secrets").stdout
+    assert "ClusterSecretStore" not in {obj["kind"] for obj in manifests.parse_all_but_crds(installed)}
 
 
 def test_components_that_are_used_alone_pass_the_same_gate(sandbox, mirror, tmp_path):
