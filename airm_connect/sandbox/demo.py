@@ -21,7 +21,8 @@ from airm_connect.sandbox.control_plane import CONTEXT, Sandbox
 from airm_connect.sandbox.pki import Authority
 
 STACK = "sandbox"
-_PASSWORD = "sandbox"
+_PASSWORD = "not-for-production"
+"""Pulumi masks a secret wherever it occurs, so this must be no part of a command that a message prints."""
 _MODEL_CACHE = manifests.manifest("storage.k8s.io/v1", "StorageClass", "models", provisioner="sandbox.airm-connect/nfs")
 _SANDBOX = Sandbox(tools.CACHE / "sandbox")
 
