@@ -32,7 +32,7 @@ def environment(sandbox: Sandbox = _SANDBOX) -> dict[str, str]:
     return {
         "KUBECONFIG": str(sandbox.kubeconfig),
         "PULUMI_BACKEND_URL": sandbox.folder.as_uri(),
-        "PULUMI_CONFIG_PASSPHRASE": _PASSWORD,
+        "PULUMI_CONFIG_PASSPHRASE": "sandbox",
         "PULUMI_HOME": str(tools.CACHE / "pulumi"),
         "PATH": os.environ["PATH"],
     }
