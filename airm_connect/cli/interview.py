@@ -153,16 +153,13 @@ class Interview:
             typer.echo(
                 f"warning: {question.key} is plain HTTP, so the login to AIRM would be sent unencrypted.", err=True
             )
-        if question is BROKER and checked.needs_scheme and self._connects_anew():
+        if question is BROKER and checked.needs_scheme and not (self.is_connected or self.draft.agent_is_external):
             value = f"{self._scheme()}://{checked.netloc}"
         if question is NAME:
             self.draft.require_new_cluster_name(checked)
             self.draft.require_new_stack(self.stack or checked)
         if value != self.draft.get(question.key):  # What Pulumi.yaml gives stays there alone.
             self.draft.set(question.key, str(value).strip())
-
-    def _connects_anew(self) -> bool:
-        return not (self.is_connected or str(self.draft.get("components.agent.mode")).strip().lower() == "external")
 
     def _scheme(self) -> str:
         if not self.on_terminal:

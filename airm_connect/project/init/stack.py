@@ -84,9 +84,14 @@ class Draft:
         return str(self.get("airm.register")).strip().lower() == "true"
 
     @property
+    def agent_is_external(self) -> bool:
+        return str(self.get("components.agent.mode")).strip().lower() == "external"
+
+    @property
     def lacks_credentials(self) -> bool:
-        agent_is_external = str(self.get("components.agent.mode")).strip().lower() == "external"
-        return not (agent_is_external or self.registers or self.get("secretStore") or all(map(self.get, snippet.KEYS)))
+        return not (
+            self.agent_is_external or self.registers or self.get("secretStore") or all(map(self.get, snippet.KEYS))
+        )
 
     def validated(self, *, credentials_to_come: bool = False) -> StackConfig:
         awaited = snippet.KEYS if credentials_to_come and self.lacks_credentials else ()
