@@ -73,6 +73,12 @@ class Project:
             yaml.safe_dump(merge(yaml.safe_load(self.stack_file.read_text()), {"config": config}))
         )
 
+    def use_built_in_store(self, **metrics):
+        """With the sandbox's proxy as this machine's way to the store."""
+        self.pulumi("config", "set", "--secret", "metricsPassword", stdin="store-hunter2")
+        store = {"store": "built-in", "builtIn": {"serviceType": "NodePort"}}
+        self.configure(metrics=store | {"remoteWriteUrl": "", "queryUrl": self.sandbox.proxy} | metrics)
+
     def only(self, *keys):
         """Leave the other parts out, for tests that are about these."""
         self.configure(components={key: {"mode": "external"} for key in PARTS if key not in keys})

@@ -32,16 +32,9 @@ def connected(request, new_sandbox, mirror, tmp_path_factory):
     with new_sandbox() as sandbox:
         project = Project(tmp_path_factory.mktemp("defaults") / "project", sandbox).init(mirror)
         assert "version" not in project.stack_file.read_text()
-        project.pulumi("config", "set", "--secret", "metricsPassword", stdin="store-hunter2")
+        project.use_built_in_store(scrapeIntervalSeconds=1)
         project.configure(
             rabbitmqHost=f"127.0.0.1:{rabbitmq.start(sandbox.folder / 'broker', CLUSTER_ID, PASSWORD)}",
-            metrics={
-                "store": "built-in",
-                "builtIn": {"serviceType": "NodePort"},
-                "remoteWriteUrl": "",
-                "queryUrl": sandbox.proxy,
-                "scrapeIntervalSeconds": 1,
-            },
             inference={"storageClass": "nfs"},
         )
         project.kubectl("label", "nodes", "--all", "feature.node.kubernetes.io/amd-gpu=true")

@@ -29,16 +29,10 @@ def project(new_sandbox, mirror, tmp_path_factory):
     with new_sandbox() as sandbox:
         project = Project(tmp_path_factory.mktemp("diff") / "project", sandbox).init(mirror)
         project.pulumi("config", "set", "--secret", "httpsProxy", stdin="http://me:first-hunter2@proxy:3128")
-        project.pulumi("config", "set", "--secret", "metricsPassword", stdin="store-hunter2")
+        project.use_built_in_store()
         runtime = [{"target": {"kind": "ClusterServingRuntime"}, "patch": {"spec": {"disabled": False}}}]
         unpinned = [{"target": {"kind": "DeviceConfig"}, "patch": {"spec": {"commonConfig": None}}}]
         project.configure(
-            metrics={
-                "store": "built-in",
-                "builtIn": {"serviceType": "NodePort"},
-                "remoteWriteUrl": "",
-                "queryUrl": sandbox.proxy,
-            },
             components={
                 "kuberay": {"patches": PATCHES},
                 "kserve": {"patches": runtime},

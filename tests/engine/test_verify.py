@@ -49,18 +49,10 @@ def project(request, new_sandbox, mirror, tmp_path_factory):
         project.broker_port = managed.port
         project.airm = servers.enter_context(small_airm.serving(managed, store=store, token_seconds=3600))
         small_airm.add(project.airm, CLUSTER_ID)
-        project.pulumi("config", "set", "--secret", "metricsPassword", stdin="store-hunter2")
+        project.use_built_in_store(scrapeIntervalSeconds=1, idlePreemption=CAN_PREEMPT)
         project.configure(
             rabbitmqHost=f"127.0.0.1:{project.broker_port}",
             httpsProxy="proxy.example.com:3128",
-            metrics={
-                "store": "built-in",
-                "builtIn": {"serviceType": "NodePort"},
-                "remoteWriteUrl": "",
-                "queryUrl": sandbox.proxy,
-                "scrapeIntervalSeconds": 1,
-                "idlePreemption": CAN_PREEMPT,
-            },
         )
         project.up()
         container = {"name": "main", "image": "train", "resources": {"limits": {"amd.com/gpu": 1}}}
