@@ -1,5 +1,1 @@
-"""All that airm-connect knows and does, apart from declaring Pulumi resources. docs/api.md says what is public."""
-
-from airm_connect import moved
-
-moved.install()
+"""Connects a Kubernetes cluster to AMD Resource Manager. Public: `components`, `config`, `preflight` and `errors`."""

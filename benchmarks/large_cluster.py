@@ -10,7 +10,7 @@ from pathlib import Path
 
 from measure import once
 
-from airm_connect.kube.api import Api
+from airm_connect.kube.client.api import Api
 from airm_connect.kube.manifests import Json, manifest, merge
 from airm_connect.sandbox import demo, processes
 from airm_connect.sandbox.control_plane import CONTEXT

@@ -1,5 +1,8 @@
 """The Pulumi components. `ClusterConnection` is all of them, and each also works alone."""
 
+from airm_connect.parts.agent.secret_store import FromStore
+from airm_connect.parts.kit.record import ExporterSet
+
 from .aim_engine import AimEngine
 from .cert_manager import CertManager
 from .cluster import Cluster
@@ -16,7 +19,9 @@ __all__ = [
     "Cluster",
     "ClusterAgent",
     "ClusterConnection",
+    "ExporterSet",
     "ExternalSecrets",
+    "FromStore",
     "GpuOperator",
     "Kaiwo",
     "MetricsForwarding",

@@ -11,11 +11,10 @@ import pulumi_random
 from pydantic import SecretStr
 
 from airm_connect.charts.sources import Chart
-from airm_connect.delivery import annotations
 from airm_connect.kube.manifests import Json, label_of, manifest, map_secrets, merge
 from airm_connect.parts.kit.decision import THIS_STACK, Decision
 from airm_connect.parts.kit.install import Generated, Install
-from airm_connect.plan import installs, objects, steps
+from airm_connect.plan import annotations, installs, objects, steps
 from airm_connect.plan.graph import Plan
 from airm_connect.providers import inputs
 
@@ -71,34 +70,34 @@ class Component(pulumi.ComponentResource):
         """`made` holds the resources of the earlier steps, and gains this one's. With `again`, the step runs even if
         its inputs are the same. `check` must pass before it starts."""
         after = [*(made[earlier] for earlier in step.after), *self._vacancy(step.install, plan)]
-        if isinstance(step, steps.Mark) or (isinstance(step, steps.Object) and step.gated):
+        if isinstance(step, steps.OwnershipStep) or (isinstance(step, steps.ObjectStep) and step.gated):
             after += self.cluster.prerequisites(step.install.part)  # Of other plans on the same cluster.
         options, name = self._base.merge(pulumi.ResourceOptions(depends_on=after)), self._named(step.name)
         if check:
             options = options.merge(gate.after(after, check))
         in_cluster = options.merge(pulumi.ResourceOptions(provider=self.cluster.provider))
         match step:
-            case steps.Namespace():
+            case steps.NamespaceStep():
                 made[step] = self._namespace(step, options)
-            case steps.Password():
+            case steps.PasswordStep():
                 made[step] = password = pulumi_random.RandomPassword(name, length=40, special=False, opts=options)
                 self.generated_password = password.result
-            case steps.Bundle():
+            case steps.CrdBundleStep():
                 made[step] = self._bundle(step, plan, options, again=again)
-            case steps.Registration():
+            case steps.RegistrationStep():
                 made[step] = registration.declare(name, step, self.cluster, options, again=again)
-            case steps.Mark():
+            case steps.OwnershipStep():
                 made[step] = self._ownership(step, options)
-            case steps.Release():
+            case steps.ReleaseStep():
                 made[step] = self._release(step, in_cluster, again=again)
                 progress.explain_waits(self.cluster.site, step.install, after[0], made[step])
-            case steps.Webhook():
+            case steps.WebhookStep():
                 made[step] = self._webhook(step, cast(k8s.helm.v3.Release, after[0]), options)
-            case steps.Manifest():
+            case steps.ObjectGroupStep():
                 made[step] = self._manifest(step, plan, in_cluster)
-            case steps.Object():
+            case steps.ObjectStep():
                 made[step] = self._object(step, made, in_cluster)
-            case steps.Restart():
+            case steps.RestartStep():
                 made[step] = self._restart(step, in_cluster, again=again)
 
     def _named(self, stem: str) -> str:
@@ -124,7 +123,8 @@ class Component(pulumi.ComponentResource):
             claimed = [
                 manifest(obj["apiVersion"], obj["kind"], obj["metadata"]["name"], obj["metadata"].get("namespace"))
                 for step in plan.steps_of(install)
-                if isinstance(step, steps.Manifest) or (isinstance(step, steps.Object) and not install.settings.adopt)
+                if isinstance(step, steps.ObjectGroupStep)
+                or (isinstance(step, steps.ObjectStep) and not install.settings.adopt)
                 for obj in objects.of(step, plan.project)
                 if obj not in install.kept
             ]
@@ -132,7 +132,7 @@ class Component(pulumi.ComponentResource):
             self._vacancies[install.mark] = Vacancy(self._named(install.mark), props, self._base)
         return [self._vacancies[install.mark]]
 
-    def _namespace(self, step: steps.Namespace, options: pulumi.ResourceOptions) -> Namespace:
+    def _namespace(self, step: steps.NamespaceStep, options: pulumi.ResourceOptions) -> Namespace:
         props = inputs.NamespaceInputs.model_construct(
             **self.cluster.connection,
             name=step.namespace,
@@ -142,7 +142,9 @@ class Component(pulumi.ComponentResource):
         )
         return Namespace(self._named(step.name), props, options)
 
-    def _bundle(self, step: steps.Bundle, plan: Plan, options: pulumi.ResourceOptions, *, again: bool) -> CrdBundle:
+    def _bundle(
+        self, step: steps.CrdBundleStep, plan: Plan, options: pulumi.ResourceOptions, *, again: bool
+    ) -> CrdBundle:
         install, decision = step.install, self._decision(step.install)
         props = inputs.BundleInputs.model_construct(
             **self.cluster.connection,
@@ -159,7 +161,7 @@ class Component(pulumi.ComponentResource):
         )
         return CrdBundle(self._named(step.name), props, options)
 
-    def _ownership(self, step: steps.Mark, options: pulumi.ResourceOptions) -> Ownership:
+    def _ownership(self, step: steps.OwnershipStep, options: pulumi.ResourceOptions) -> Ownership:
         install, decision = step.install, self._decision(step.install)
         props = inputs.OwnershipInputs.model_construct(
             **self._identity(install),
@@ -171,7 +173,7 @@ class Component(pulumi.ComponentResource):
         )
         return Ownership(self._named(step.name), props, options)
 
-    def _release(self, step: steps.Release, options: pulumi.ResourceOptions, *, again: bool) -> pulumi.Resource:
+    def _release(self, step: steps.ReleaseStep, options: pulumi.ResourceOptions, *, again: bool) -> pulumi.Resource:
         install, resume = step.install, self._decision(step.install).resume
         # Pulumi compares inputs, not Helm's status. So a new description makes it act, and is ignored
         # from then on; `replace` lets an install go over a release that the state does not know.
@@ -209,7 +211,9 @@ class Component(pulumi.ComponentResource):
             opts=options.merge(own),
         )
 
-    def _webhook(self, step: steps.Webhook, release: k8s.helm.v3.Release, options: pulumi.ResourceOptions) -> Webhook:
+    def _webhook(
+        self, step: steps.WebhookStep, release: k8s.helm.v3.Release, options: pulumi.ResourceOptions
+    ) -> Webhook:
         props = inputs.WebhookInputs.model_construct(
             **self.cluster.connection,
             body=step.body,
@@ -218,13 +222,13 @@ class Component(pulumi.ComponentResource):
         )
         return Webhook(self._named(step.name), props, options)
 
-    def _manifest(self, step: steps.Manifest, plan: Plan, options: pulumi.ResourceOptions) -> ObjectGroup:
+    def _manifest(self, step: steps.ObjectGroupStep, plan: Plan, options: pulumi.ResourceOptions) -> ObjectGroup:
         settings = step.install.settings
         timeouts = pulumi.CustomTimeouts(*[f"{settings.timeout_seconds}s"] * 3)
         each = options.merge(pulumi.ResourceOptions(retain_on_delete=settings.retain, custom_timeouts=timeouts))
         return ObjectGroup(self._named(step.name), objects.of(step, plan.project), self, each, self.cluster.missing)
 
-    def _object(self, step: steps.Object, made: Made, options: pulumi.ResourceOptions) -> pulumi.Resource:
+    def _object(self, step: steps.ObjectStep, made: Made, options: pulumi.ResourceOptions) -> pulumi.Resource:
         install, password = step.install, self.generated_password
         body = annotations.applied(step.body, step.handling, install.settings.timeout_seconds)
         if password is not None:
@@ -242,7 +246,7 @@ class Component(pulumi.ComponentResource):
         )
         return declare_object(self._named(step.name), body, options, gone=label_of(body) in self.cluster.missing)
 
-    def _restart(self, step: steps.Restart, options: pulumi.ResourceOptions, *, again: bool) -> pulumi.Resource:
+    def _restart(self, step: steps.RestartStep, options: pulumi.ResourceOptions, *, again: bool) -> pulumi.Resource:
         """A Deployment that Helm makes again lacks our fields."""
         ignored, restored = ([], restored_now()) if again else ([RESTORED_PATH], {})
         if pulumi.runtime.is_dry_run():  # An unknown input keeps a preview from patching what is not there yet.

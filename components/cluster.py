@@ -10,9 +10,10 @@ import pulumi_kubernetes as k8s
 from airm_connect import machine
 from airm_connect.charts import helm
 from airm_connect.charts.staging import Staging
+from airm_connect.cluster import identity
 from airm_connect.config.settings import Site
 from airm_connect.errors import ConnectError
-from airm_connect.kube import identity, kubeconfigs
+from airm_connect.kube.client import kubeconfigs
 from airm_connect.parts.kit import policy
 from airm_connect.parts.kit.decision import Decision
 from airm_connect.parts.kit.part import Need, Part

@@ -70,7 +70,9 @@ class ClusterConnection(pulumi.ComponentResource):
             if component.generated_password is not None:
                 described["metricsStorePassword"] = component.generated_password
 
-        registered = [(step, cast(Registration, made[step])) for step in made if isinstance(step, steps.Registration)]
+        registered = [
+            (step, cast(Registration, made[step])) for step in made if isinstance(step, steps.RegistrationStep)
+        ]
         guard = {name: value for each in registered for name, value in registration.for_seal(*each).items()}
         assert cluster.claim
         sealed = SealInputs.model_construct(

@@ -8,10 +8,10 @@ from typing import Any
 
 import pulumi
 
-from airm_connect.delivery import annotations
 from airm_connect.kube import free_text
 from airm_connect.kube.manifests import Json, label_of, map_secrets, merge, name_of
 from airm_connect.parts.kit.install import Handling
+from airm_connect.plan import annotations
 
 FORCE = {"pulumi.com/patchForce": "true"}
 """Preflight has made sure that the object is ours, so a field that someone edited is no reason to fail."""

@@ -6,10 +6,10 @@ from contextlib import suppress
 
 import pulumi
 
-from airm_connect.config.models import Site
+from airm_connect.cluster import waits
+from airm_connect.config.settings import Site
 from airm_connect.errors import ConnectError
-from airm_connect.kube import workloads
-from airm_connect.kube.api import Api
+from airm_connect.kube.client.api import Api
 from airm_connect.parts.kit.install import Install
 
 _watchers: set[asyncio.Task[None]] = set()  # The event loop keeps only weak references.
@@ -30,7 +30,7 @@ async def _watch(site: Site, install: Install, previous: pulumi.Resource, releas
 
     def look() -> set[str]:
         with suppress(ConnectError):
-            return set(workloads.why_stuck(Api.of(site), install.namespace, install.part.name))
+            return set(waits.why_stuck(Api.of(site), install.namespace, install.part.name))
         return set()
 
     # The engine stops listening when the release fails, so this has to be said before then.

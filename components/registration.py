@@ -14,12 +14,12 @@ from .objects import as_input
 from .resources import Heartbeat, Registration
 
 
-def _login(step: steps.Registration) -> Login:
+def _login(step: steps.RegistrationStep) -> Login:
     return cast(Login, as_input(step.record.login.model_dump(by_alias=True)))
 
 
 def declare(
-    name: str, step: steps.Registration, cluster: Cluster, opts: pulumi.ResourceOptions, *, again: bool
+    name: str, step: steps.RegistrationStep, cluster: Cluster, opts: pulumi.ResourceOptions, *, again: bool
 ) -> Registration:
     given = inputs.RegistrationInputs.model_construct(
         **cluster.connection,
@@ -34,13 +34,13 @@ def declare(
     return Registration(name, given, opts)
 
 
-def for_seal(step: steps.Registration, made: Registration) -> Json:
+def for_seal(step: steps.RegistrationStep, made: Registration) -> Json:
     """What lets it stop a destroy while AIRM has projects on the cluster."""
     return {"deregisters": made.clusterId, "login": _login(step)} if step.record.deregister else {}
 
 
 def heartbeat(
-    step: steps.Registration, made: Registration, cluster: Cluster, opts: pulumi.ResourceOptions
+    step: steps.RegistrationStep, made: Registration, cluster: Cluster, opts: pulumi.ResourceOptions
 ) -> Heartbeat:
     given = inputs.HeartbeatInputs.model_construct(
         **cluster.connection,

@@ -13,7 +13,7 @@ SECRET_OUTPUTS = ["values"]
 """A refresh reads the values back from Helm's record, with whatever someone's `helm upgrade` has set."""
 
 
-def post_renderer(step: steps.Release, project: Path) -> str | None:
+def post_renderer(step: steps.ReleaseStep, project: Path) -> str | None:
     """Return the step's own, or a launcher for it that knows where this run serves the patches' secret text."""
     patches = step.install.patches
     if not (step.post_renderer and secret_texts(patches)):

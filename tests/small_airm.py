@@ -12,7 +12,7 @@ from airm_connect.sandbox.airm import api, server
 @contextmanager
 def serving(broker=None, **settings):
     """Without a broker, its accounts go nowhere."""
-    airm = api.Airm(broker or mock.Mock(), **settings)
+    airm = api.SmallAirm(broker or mock.Mock(), **settings)
     listening = server.serve(airm)
     if broker:
         threading.Thread(target=server.consume, args=(airm, broker), daemon=True).start()

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 from pydantic import SecretStr
 
-from airm_connect.config import load
 from airm_connect.parts import gpu_operator
 from airm_connect.parts.forwarder.pipeline import Exporters
 from airm_connect.plan import installs as plan_installs
+from airm_connect.validation import load
 
 ROOT = Path(__file__).parent.parent
 REAL_CHARTS = Path(os.environ["AIRM_CHARTS"]).resolve() if os.environ.get("AIRM_CHARTS") else None

@@ -25,7 +25,7 @@ from airm_connect.airm.login import (
 _Json = dict[str, Any]
 
 
-class Cluster(BaseModel, frozen=True, hide_input_in_errors=True):
+class ClusterRecord(BaseModel, frozen=True, hide_input_in_errors=True):
     id: str
     status: str
     name: str | None = None
@@ -44,17 +44,17 @@ class Client:
         self.tokens = Tokens(login, token)
         self.root = f"{login.url.rstrip('/').removesuffix('/v1')}/v1"
 
-    def clusters(self) -> list[Cluster]:
+    def clusters(self) -> list[ClusterRecord]:
         return [self._cluster(each) for each in self.listed("/clusters")]
 
-    def cluster(self, cluster_id: str) -> Cluster | None:
+    def cluster(self, cluster_id: str) -> ClusterRecord | None:
         found = self._unless_unknown("GET", cluster_id)
         return None if found is None else self._cluster(found)
 
     def projects(self, cluster_id: str) -> list[str]:
         return [each["name"] for each in self.listed(f"/clusters/{cluster_id}/projects")]
 
-    def create(self, kube_api_url: str) -> Cluster:
+    def create(self, kube_api_url: str) -> ClusterRecord:
         """Never repeated, since each call makes a record."""
         return self._cluster(self._write("POST", "/clusters", kube_api_url))
 
@@ -119,9 +119,9 @@ class Client:
         wrong_place = status == HTTPStatus.NOT_FOUND or status < HTTPStatus.BAD_REQUEST
         return f"{answer}. Check airm.url" if wrong_place else answer
 
-    def _cluster(self, answer: _Json) -> Cluster:
+    def _cluster(self, answer: _Json) -> ClusterRecord:
         try:
-            return Cluster.model_validate(answer)
+            return ClusterRecord.model_validate(answer)
         except ValidationError:
             raise self._not_airm() from None
 

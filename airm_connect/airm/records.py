@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from airm_connect.airm.client import Client, Cluster
+from airm_connect.airm.client import Client, ClusterRecord
 from airm_connect.findings.finding import few
 
 SECRET = "airm-rabbitmq-registration"
@@ -14,7 +14,7 @@ def marker(cluster_uid: str) -> str:
     return f"https://airm-connect.invalid/{cluster_uid}"
 
 
-def orphaned(clusters: Iterable[Cluster], cluster_uid: str, ours: str | None) -> str:
+def orphaned(clusters: Iterable[ClusterRecord], cluster_uid: str, ours: str | None) -> str:
     """Empty unless a run has made a record and lost its secret."""
     lost = [each.id for each in clusters if each.kube_api_url == marker(cluster_uid) and each.id != ours]
     if not lost:
@@ -25,7 +25,7 @@ def orphaned(clusters: Iterable[Cluster], cluster_uid: str, ours: str | None) ->
     )
 
 
-def name_taken(clusters: Iterable[Cluster], name: str, ours: str | None) -> str:
+def name_taken(clusters: Iterable[ClusterRecord], name: str, ours: str | None) -> str:
     """Return an empty text unless another record holds the name. Its id may be a stack's secret, and is left out."""
     for holder in (each for each in clusters if each.is_called(name) and each.id != ours):
         return (

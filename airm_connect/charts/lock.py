@@ -15,7 +15,7 @@ def digest(content: bytes) -> str:
     return f"sha256:{hashlib.sha256(content).hexdigest()}"
 
 
-class Lock(BaseModel):
+class ChartLock(BaseModel):
     format: Literal[1] = 1
     files: dict[str, str]
     images: list[str]

@@ -29,7 +29,10 @@ def from_secret(name: str, key: str) -> str:
 
 
 def apply(
-    objects: list[Json], mirror: Mirror | None = None, patched: Sequence[patches.Patch] = (), rules: Rules | None = None
+    objects: list[Json],
+    mirror: Mirror | None = None,
+    patched: Sequence[patches.Patch] = (),
+    rules: Rules | None = None,
 ) -> list[Json]:
     for obj in objects:
         # Deleting a CRD deletes users' objects. The cluster re-creates an aggregated role as Helm

@@ -15,12 +15,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import airm_connect
-from airm_connect.charts import contents, helm, lock, origins, stored, switches
+from airm_connect.charts import contents, helm, lock, origins, stored
 from airm_connect.charts.sources import Source
 from airm_connect.config.settings import Site
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.kube.manifests import Json, masked
 from airm_connect.kube.patches import Patch
+from airm_connect.plan import switches
 
 if TYPE_CHECKING:
     from airm_connect.parts.kit.install import Install
@@ -53,11 +54,11 @@ class Staging:
         return staged
 
     @cached_property
-    def _lock(self) -> lock.Lock | None:
+    def _lock(self) -> lock.ChartLock | None:
         if self.site.chart_lock:
-            return lock.Lock.read(self.project / Path(self.site.chart_lock).expanduser())
+            return lock.ChartLock.read(self.project / Path(self.site.chart_lock).expanduser())
         beside = self.project / Path(self.site.chart_mirror or "").expanduser() / lock.NAME
-        return lock.Lock.read(beside) if origins.is_folder(self.site.chart_mirror) and beside.exists() else None
+        return lock.ChartLock.read(beside) if origins.is_folder(self.site.chart_mirror) and beside.exists() else None
 
     def stage_all(self, installs: Iterable[Install]) -> dict[Source, Path]:
         """Fetch side by side, and report all that a mirror lacks or has wrong at once."""

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from airm_connect.changes import report as reports
 from airm_connect.cli import options
-from airm_connect.delivery import diff as reports
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.project import live
 

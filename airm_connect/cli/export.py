@@ -7,14 +7,14 @@ import typer
 
 from airm_connect.charts.helm import ASSUMED_KUBERNETES
 from airm_connect.cli import options, preflight
-from airm_connect.config import load
-from airm_connect.delivery.export import folder as folders
-from airm_connect.delivery.export import readme
-from airm_connect.delivery.export.lock import Lock, Tool
+from airm_connect.export import folder as folders
+from airm_connect.export import readme
+from airm_connect.export.lock import ExportLock, Tool
 from airm_connect.findings.finding import Finding, few
-from airm_connect.kube.api import Api
+from airm_connect.kube.client.api import Api
 from airm_connect.kube.manifests import name_of
 from airm_connect.project import export as exports
+from airm_connect.validation import load
 
 
 def export(
@@ -41,7 +41,7 @@ def export(
 ) -> None:
     """Write the stack as plain manifests, for Flux or Argo CD. The folder remembers its options. Needs no backend."""
     stack = options.chosen_stack(project, stack)
-    if check and not Lock.read(folder):
+    if check and not ExportLock.read(folder):
         typer.echo(f"{folder} holds no export yet.")
         raise typer.Exit(1)
     flags = {"tool": tool, "repo": repo, "source": source, "branch": branch, "path": path, "namespace": namespace}
@@ -76,7 +76,7 @@ def _report(findings: list[Finding]) -> None:
         raise typer.Exit(1)
 
 
-def _assumed(locked: Lock) -> str:
+def _assumed(locked: ExportLock) -> str:
     if locked.record.cluster_uid:
         return "Assumed: the cluster is as it was when an export last looked at it."
     return (

@@ -21,12 +21,12 @@ from airm_connect.errors import ConfigError, Problem
 from airm_connect.findings.consent import HARMS
 from airm_connect.findings.finding import Finding, few
 from airm_connect.kube import manifests
-from airm_connect.parts.kit.subject import Options
+from airm_connect.parts.kit.subject import VerifyOptions
 from airm_connect.parts.registry import PARTS
 from airm_connect.project import git
 from airm_connect.project.fleet import export as exports
 from airm_connect.project.fleet import members, operations, rollout, summary
-from airm_connect.project.fleet.rollout import Report
+from airm_connect.project.fleet.rollout import StackReport
 from airm_connect.project.stacks import qualified
 
 app = typer.Typer(no_args_is_help=True, help="Work on many stacks: all of the project's, or a selection.")
@@ -60,7 +60,7 @@ def preview(
     codes = options.chosen("--accept", accept, HARMS)
     names = _selected(project, stacks)
     members.require_distinct(project, names, parallel)
-    reports = [Report(name) for name in names]
+    reports = [StackReport(name) for name in names]
     with _progress(reports):
         rollout.run_all(reports, partial(operations.preview, project, codes), parallel)
     _finish(reports, partial(_accepting, project, stacks), as_json)
@@ -87,13 +87,13 @@ def up(
     as_json: options.Json = False,
 ) -> None:
     """Preview the stacks, then update a canary, then batches. Each must pass `verify` before the next starts."""
-    settings = Options(strict=strict, waive=options.waivers(waive))
+    settings = VerifyOptions(strict=strict, waive=options.waivers(waive))
     names = _selected(project, stacks)
     if canary and (no_canary or canary not in names):
         raise ConfigError([Problem("--canary", f"must be one of {', '.join(names)}, and does not go with --no-canary")])
     names.sort(key=lambda name: name != canary)
     members.require_distinct(project, names, parallel)
-    reports, accepting = [Report(name) for name in names], partial(_accepting, project, stacks)
+    reports, accepting = [StackReport(name) for name in names], partial(_accepting, project, stacks)
     with _progress(reports):
         may_start = rollout.rehearse(reports, partial(operations.rehearse, project, settings), parallel)
     if not may_start:
@@ -123,8 +123,8 @@ def status(
     """Each stack's versions and last run, from its state."""
     if (strict or waive) and not verify:
         raise ConfigError([Problem("--strict" if strict else "--waive", "goes with --verify. Add that")])
-    settings = Options(strict=strict, waive=options.waivers(waive)) if verify else None
-    reports = [Report(name) for name in _selected(project, stacks)]
+    settings = VerifyOptions(strict=strict, waive=options.waivers(waive)) if verify else None
+    reports = [StackReport(name) for name in _selected(project, stacks)]
     with _progress(reports):
         rollout.run_all(reports, partial(operations.status, project, settings), parallel)
     _finish(reports, partial(_accepting, project, stacks), as_json)
@@ -183,7 +183,7 @@ def _accepting(project: Path, patterns: list[str] | None, code: str) -> str:
 
 
 def _finish(
-    reports: list[Report], accepting: Callable[[str], str], as_json: bool, shown: Collection[Finding] = ()
+    reports: list[StackReport], accepting: Callable[[str], str], as_json: bool, shown: Collection[Finding] = ()
 ) -> NoReturn:
     if as_json:
         typer.echo(json.dumps({"stacks": [report.as_json() for report in reports]}, indent=2))
@@ -202,18 +202,18 @@ def _echo(paragraphs: list[str], *, err: bool = False) -> None:
         typer.echo(f"{paragraph}\n", err=err)
 
 
-def _progress(reports: list[Report]) -> Live:
+def _progress(reports: list[StackReport]) -> Live:
     return Live(
         get_renderable=partial(_counts, reports), console=Console(stderr=True), transient=True, refresh_per_second=2
     )
 
 
-def _counts(reports: list[Report]) -> Text:
+def _counts(reports: list[StackReport]) -> Text:
     counts = ", ".join(f"{count} {state}" for state, count in Counter(report.state for report in reports).items())
     return Text(f"{counts}. Now: {', '.join(report.stack for report in reports if report.state == 'running')}")
 
 
-def _table(reports: list[Report]) -> Table:
+def _table(reports: list[StackReport]) -> Table:
     table = Table("Stack", "", "Cluster", "Changes", "Findings", "Health", box=box.SIMPLE_HEAD)
     for report in reports:
         counts = ", ".join(f"{count} {kind}" for kind, count in (report.changes or {}).items())
@@ -224,7 +224,7 @@ def _table(reports: list[Report]) -> Table:
     return table
 
 
-def _versions(reports: list[Report]) -> Table:
+def _versions(reports: list[StackReport]) -> Table:
     """A row for each version in use, which stays short however many stacks there are."""
     table = Table("Part", "Version", "Newer qualified", "Stacks", box=box.SIMPLE_HEAD)
     for key, part in PARTS.items():

@@ -9,8 +9,8 @@ import typer
 from airm_connect.charts import helm
 from airm_connect.cli import options, preflight
 from airm_connect.cli.interview import BROKER, CONTEXT, NAME, STORE, Interview
-from airm_connect.kube import view
-from airm_connect.kube.api import Api
+from airm_connect.cluster import view
+from airm_connect.kube.client.api import Api
 from airm_connect.project import environment, stacks
 from airm_connect.project.init import project as projects
 from airm_connect.project.init.adoption import Adoption

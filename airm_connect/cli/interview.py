@@ -15,7 +15,7 @@ from airm_connect.airm.login import TOKEN_VARIABLE
 from airm_connect.config import fields, stackfile
 from airm_connect.config.airm import Airm
 from airm_connect.errors import ConfigError, Problem
-from airm_connect.kube import kubeconfigs
+from airm_connect.kube.client import kubeconfigs
 from airm_connect.project.init import snippet
 from airm_connect.project.init.stack import Draft
 

@@ -9,9 +9,10 @@ from rich.progress import Progress
 
 from airm_connect.charts import lock, origins
 from airm_connect.cli import options
-from airm_connect.config import fields, load
+from airm_connect.config import fields
 from airm_connect.delivery import mirror as mirrors
 from airm_connect.project import stacks
+from airm_connect.validation import load
 
 
 def mirror(

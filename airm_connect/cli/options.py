@@ -12,7 +12,7 @@ import typer
 from airm_connect.config import stackfile
 from airm_connect.config.settings import Waiver
 from airm_connect.errors import ConfigError, ConnectError, Problem
-from airm_connect.kube import kubeconfigs
+from airm_connect.kube.client import kubeconfigs
 
 COLOURS = {"ok": "green", "skip": "dim", "warn": "yellow", "stop": "bold red"}
 

@@ -12,11 +12,11 @@ from rich.text import Text
 
 from airm_connect.charts.staging import Staging
 from airm_connect.cli import options
-from airm_connect.config import load
 from airm_connect.findings.finding import Finding
+from airm_connect.preflight import assess as checks
 from airm_connect.preflight import destroy as removal
-from airm_connect.preflight import run as checks
 from airm_connect.project import environment, live, stacks
+from airm_connect.validation import load
 
 
 def preflight(

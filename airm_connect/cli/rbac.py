@@ -7,12 +7,12 @@ import typer
 
 from airm_connect.charts.staging import Staging
 from airm_connect.cli import options
-from airm_connect.config import load
 from airm_connect.delivery import rbac as roles
 from airm_connect.delivery import render
 from airm_connect.kube import manifests
 from airm_connect.plan.rights import Purpose
 from airm_connect.project import stacks
+from airm_connect.validation import load
 
 
 def rbac(

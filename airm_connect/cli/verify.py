@@ -15,8 +15,8 @@ from airm_connect.cli import options
 from airm_connect.config import fields
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.findings.catalogue import STATUS
-from airm_connect.kube.api import Api
-from airm_connect.parts.kit.subject import Options, Subject
+from airm_connect.kube.client.api import Api
+from airm_connect.parts.kit.subject import VerifyContext, VerifyOptions
 from airm_connect.project import live
 from airm_connect.verify import checklist, reports
 
@@ -56,7 +56,7 @@ def verify(
     for flag, file in (("--junit", junit), ("--bundle", bundle)):
         if file and not os.access(file.parent, os.W_OK):
             raise ConfigError([Problem(flag, f"{file.parent} is not a folder that can be written to. Choose another")])
-    settings = Options(
+    settings = VerifyOptions(
         timeout,
         query_url and fields.checked("--query-url", fields.HttpUrl, query_url),
         airm_url and fields.checked("--airm-url", fields.HttpUrl, airm_url),
@@ -106,7 +106,7 @@ def _verdict(rows: list[checklist.Row]) -> str:
     return f"Verdict: {checklist.verdict(rows)}.{''.join(notes)}"
 
 
-def _how_to_waive(subject: Subject, missing: list[str]) -> str:
+def _how_to_waive(subject: VerifyContext, missing: list[str]) -> str:
     lines = [
         "Only what was checked or waived passes. To pass without the checks that could not be made, run:",
         f"  {options.again_waiving(missing)}",

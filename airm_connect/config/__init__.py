@@ -1,1 +1,6 @@
-"""Stack config, as people type it, turned into frozen models. Nothing here imports Pulumi."""
+"""Stack files, and the frozen models that they become. `__init__.pyi` lists the public names."""
+
+import lazy_loader
+
+# On first use, since the models take a fifth of a second to load, and Helm's post-renderer needs none of them.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

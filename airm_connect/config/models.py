@@ -1,6 +1,6 @@
 """The stack config."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Protocol
 
 from pydantic import Field, PlainValidator, SecretStr, ValidationInfo, create_model, field_validator, model_validator
 from pydantic.alias_generators import to_snake
@@ -11,24 +11,7 @@ from airm_connect.config.base import Model
 from airm_connect.config.gpu import DEFAULT_GPU, Gpu
 from airm_connect.config.metrics import Metrics, MetricsSecrets
 from airm_connect.config.secret_store import AwsKeys, SecretStore
-from airm_connect.config.settings import AMQP_PORT, DEFAULTS, Inference, PartSettings, Site, Waiver
-from airm_connect.parts.kit.part import Part
-from airm_connect.parts.registry import PARTS
-
-__all__ = ["AMQP_PORT", "DEFAULTS", "Components", "Inference", "PartSettings", "Site", "StackConfig"]
-
-if TYPE_CHECKING:
-
-    class _ByPart(Model, extra="allow"):
-        def __getattr__(self, part: str) -> PartSettings: ...
-
-    class _Versions(Model): ...
-
-else:
-    _ByPart = create_model("ByPart", __base__=Model, **{to_snake(key): (PartSettings, DEFAULTS) for key in PARTS})
-    _Versions = create_model(
-        "Versions", __base__=Model, **{to_snake(key): (fields.Version | None, None) for key in PARTS}
-    )
+from airm_connect.config.settings import DEFAULTS, Inference, PartSettings, Site, Waiver
 
 
 def qualified(organization: str | None, stack: str) -> str:
@@ -36,12 +19,37 @@ def qualified(organization: str | None, stack: str) -> str:
     return f"{organization}/{stack}" if organization and "/" not in stack else stack
 
 
-class Components(_ByPart):
-    """A field for each part."""
+class Keyed(Protocol):
+    @property
+    def key(self) -> str: ...
 
-    def of(self, part: Part) -> PartSettings:
+
+class Components(Model):
+    cert_manager: PartSettings = DEFAULTS
+    external_secrets: PartSettings = DEFAULTS
+    gpu_operator: PartSettings = DEFAULTS
+    kueue: PartSettings = DEFAULTS
+    kuberay: PartSettings = DEFAULTS
+    appwrapper: PartSettings = DEFAULTS
+    kaiwo: PartSettings = DEFAULTS
+    gateway_api: PartSettings = DEFAULTS
+    kserve: PartSettings = DEFAULTS
+    aim_engine: PartSettings = DEFAULTS
+    agent: PartSettings = DEFAULTS
+
+    def of(self, part: Keyed) -> PartSettings:
         settings: PartSettings = getattr(self, to_snake(part.key))
         return settings
+
+
+if TYPE_CHECKING:  # A type checker cannot follow `create_model`.
+
+    class _Versions(Model): ...
+
+else:
+    _Versions = create_model(
+        "Versions", __base__=Model, **dict.fromkeys(Components.model_fields, (fields.Version | None, None))
+    )
 
 
 class StackConfig(AirmSecrets, MetricsSecrets, AwsKeys, Site):

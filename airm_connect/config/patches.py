@@ -42,15 +42,15 @@ def _operation(number: int, given: object) -> dict[str, Any]:
     return given | {"op": verb}
 
 
-class Target(Model):
+class PatchTarget(Model):
     kind: fields.Text
     """The kind of the objects to patch, such as `Deployment`."""
     name: fields.Text | None = None
     """The object's name. Without one, every object of the part that has this kind."""
 
 
-class Patch(Model):
-    target: Target
+class PatchSettings(Model):
+    target: PatchTarget
     patch: Annotated[dict[str, Any] | list[dict[str, Any]], PlainValidator(_body)]
     """A JSON merge patch, or a list of RFC 6902 operations. It is stored in plain text, but may refer to a
     secret as `((secret-<name>))`."""

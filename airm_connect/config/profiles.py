@@ -9,7 +9,6 @@ from airm_connect.config import fields, stackfile
 from airm_connect.config.models import StackConfig
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.kube.manifests import Json, dig, leaves
-from airm_connect.parts.registry import PARTS
 
 _PROJECT_FILE = "Pulumi.yaml"
 
@@ -51,22 +50,12 @@ class Layers:
         return Problem(problem.key, problem.message.removesuffix(note) + note)
 
 
-def overridden_versions(config: StackConfig) -> Iterator[Problem]:
-    """Name each part that does not get its profile's version, and so is left behind when the fleet moves."""
-    layers = list(_extended({"profiles": config.profiles, "extends": config.extends}))
-    for key, part in PARTS.items():
-        settings = config.components.of(part)
-        given = {layer.origin: dig(layer.values, "components", key, "version") for layer in layers}
-        origin = next((origin for origin in reversed(given) if given[origin]), None)
-        if not origin or settings.mode == "external":
-            continue
-        wanted = part.version(str(given[origin]).strip().removeprefix("V"))
-        if wanted != (used := part.version(settings.version)):
-            yield Problem(
-                path := f"components.{key}.version",
-                f"is {used}, as the stack's own file overrides {wanted} from {origin}. To follow the profile, run "
-                f"`pulumi config rm --path {path}`. To stay, move the version to a profile that is last in `extends`",
-            )
+def version_from(config: StackConfig, part_key: str) -> tuple[str, str] | None:
+    """Return the version that the stack's profiles give a part, and the profile that gives it."""
+    for layer in reversed(list(_extended({"profiles": config.profiles, "extends": config.extends}))):
+        if version := dig(layer.values, "components", part_key, "version"):
+            return str(version).strip().removeprefix("V"), layer.origin
+    return None
 
 
 def _extended(values: Json) -> Iterator[Layer]:

@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field
 
 from airm_connect.config import fields, secret_text
 from airm_connect.config.base import Model
-from airm_connect.config.patches import Patch
+from airm_connect.config.patches import PatchSettings
 from airm_connect.config.policy import Policy
 
 AMQP_PORT = 5672
@@ -24,7 +24,7 @@ class PartSettings(Model):
     values: Annotated[fields.HelmValues, AfterValidator(secret_text.without_references)] = Field(default_factory=dict)
     """Helm values, merged over ours. They are stored in plain text, but may refer to a secret as
     `((secret-<name>))`."""
-    patches: tuple[Patch, ...] = ()
+    patches: tuple[PatchSettings, ...] = ()
     """Changes to the part's objects, in order, for what has no key or Helm value."""
     timeout_seconds: Annotated[int, Field(ge=1, le=7200)] = 600
     """How long to wait for the part to become ready."""

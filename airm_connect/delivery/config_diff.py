@@ -5,23 +5,24 @@ import html
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from airm_connect import markdown
 from airm_connect.charts.staging import Staging
 from airm_connect.config.models import StackConfig
-from airm_connect.delivery import markdown, render
+from airm_connect.delivery import render
 from airm_connect.kube import manifests
 from airm_connect.kube.manifests import CRD, Json, label_of
 from airm_connect.plan import installs
 from airm_connect.plan.graph import Plan
 
 
-class Change(NamedTuple):
+class ConfigChange(NamedTuple):
     action: Literal["added", "removed", "changed"]
     name: str
     detail: str
     """A unified diff or, for a CRD, a summary."""
 
 
-def between(old: tuple[StackConfig, Staging] | None, new: tuple[StackConfig, Staging]) -> list[Change]:
+def between(old: tuple[StackConfig, Staging] | None, new: tuple[StackConfig, Staging]) -> list[ConfigChange]:
     """`old` is None for a stack that did not exist."""
     plans = [
         Plan.of(installs.of(installs.on_empty_cluster(config)), staging) for config, staging in filter(None, (old, new))
@@ -41,15 +42,15 @@ def between(old: tuple[StackConfig, Staging] | None, new: tuple[StackConfig, Sta
     return [change for change in changes if change]
 
 
-def _change(name: str, old: Json | None, new: Json | None) -> Change | None:
+def _change(name: str, old: Json | None, new: Json | None) -> ConfigChange | None:
     if old == new:
         return None
     action: Literal["added", "removed", "changed"] = "added" if old is None else "removed" if new is None else "changed"
     if name.startswith(f"{CRD} "):
-        return Change(action, name, _crd_summary(old, new))
+        return ConfigChange(action, name, _crd_summary(old, new))
     before, after = (manifests.dump(_masked(obj)).splitlines() if obj else [] for obj in (old, new))
     lines = difflib.unified_diff(before, after, n=2, lineterm="")
-    return Change(action, name, "\n".join(list(lines)[2:]) or "its secret data changes")
+    return ConfigChange(action, name, "\n".join(list(lines)[2:]) or "its secret data changes")
 
 
 def _masked(obj: Json) -> Json:
@@ -69,11 +70,11 @@ def _crd_summary(old: Json | None, new: Json | None) -> str:
     return "its metadata changes" if old["spec"] == new["spec"] else "its schema changes"
 
 
-def as_text(changes: list[Change]) -> Iterator[str]:
+def as_text(changes: list[ConfigChange]) -> Iterator[str]:
     return (f"{change.action} {change.name}\n{change.detail}\n\n" for change in changes)
 
 
-def as_markdown(changes: list[Change]) -> Iterator[str]:
+def as_markdown(changes: list[ConfigChange]) -> Iterator[str]:
     for change in changes:
         if change.name.startswith(f"{CRD} "):
             yield f"- {change.action} `{change.name}`: {change.detail}\n\n"

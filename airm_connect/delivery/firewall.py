@@ -1,11 +1,11 @@
 """Prints docs/firewall.md from the parts' flows: python -m airm_connect.delivery.firewall"""
 
-from airm_connect.config import load
 from airm_connect.config.fields import Encrypted
 from airm_connect.parts.kit import flows
 from airm_connect.parts.kit.flows import Flow
 from airm_connect.parts.kit.part import Part
 from airm_connect.plan import installs, network
+from airm_connect.validation import load
 
 _INTRODUCTION = """\
 # Firewall openings

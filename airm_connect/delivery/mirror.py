@@ -41,9 +41,15 @@ def files_of(config: StackConfig) -> list[tuple[Source, str]]:
     ]
 
 
-def build(config: StackConfig, project: Path, stack_name: str, folder: Path, done: Callable[[str], None]) -> lock.Lock:
+def build(
+    config: StackConfig, project: Path, stack_name: str, folder: Path, done: Callable[[str], None]
+) -> lock.ChartLock:
     """Fetch from `config.chart_mirror`, or the publishers. A folder may serve several stacks: it only grows."""
-    locked = lock.Lock.read(folder / lock.NAME) if (folder / lock.NAME).exists() else lock.Lock(files={}, images=[])
+    locked = (
+        lock.ChartLock.read(folder / lock.NAME)
+        if (folder / lock.NAME).exists()
+        else lock.ChartLock(files={}, images=[])
+    )
     for source, version in files_of(config):
         path = folder / source.filename(version)
         if not (path.is_file() and locked.files.get(path.name) == lock.digest(path.read_bytes())):
@@ -76,7 +82,7 @@ def build(config: StackConfig, project: Path, stack_name: str, folder: Path, don
     return locked
 
 
-def _save(locked: lock.Lock, folder: Path) -> None:
+def _save(locked: lock.ChartLock, folder: Path) -> None:
     locked.files = dict(sorted(locked.files.items()))
     write(folder / lock.NAME, f"{locked.model_dump_json(indent=2)}\n".encode())
 

@@ -9,10 +9,9 @@ from http import HTTPStatus
 from typing import Any, NamedTuple, Self
 
 from airm_connect.kube import differences, discovery
-from airm_connect.kube.api import Api, ApiError
+from airm_connect.kube.client.api import Api, ApiError
 from airm_connect.kube.differences import Difference
 from airm_connect.kube.manifests import Json, dig, merge
-from airm_connect.kube.view import View
 
 READ_ONLY = "these credentials may not write"
 # A dry run's field manager must own nothing, or the server would show its other fields as removed.
@@ -72,14 +71,9 @@ class Server:
     namespaces: Collection[str]
     dry_runs: bool = True
 
-    @classmethod
-    def of(cls, view: View) -> Self:
-        assert view.api is not None
-        return cls(view.api, view.served, {each["metadata"]["name"] for each in view.namespaces}, not view.denied)
-
     def afresh(self) -> Self:
         names = {each["metadata"]["name"] for each in self.api.items("/api/v1/namespaces", metadata_only=True)}
-        return type(self)(self.api, discovery.served(self.api), names, self.dry_runs)
+        return type(self)(self.api, self.api.served(), names, self.dry_runs)
 
     def find(self, obj: Json) -> Json | None:
         """In whichever version its kind is served."""

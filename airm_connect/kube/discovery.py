@@ -1,14 +1,12 @@
 """The resources that a cluster serves."""
 
 import re
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from airm_connect.kube.manifests import Json
 
-if TYPE_CHECKING:
-    from airm_connect.kube.api import Api
 # Kubernetes 1.29 has only the beta.
-_AGGREGATED = ",".join(
+AGGREGATED = ",".join(
     f"application/json;g=apidiscovery.k8s.io;v={version};as=APIGroupDiscoveryList" for version in ("v2", "v2beta1")
 )
 
@@ -72,21 +70,18 @@ def defined_by(crd: Json) -> list[Resource]:
     ]
 
 
-def served(api: "Api") -> list[Resource]:
-    """Outside the core group, each group's preferred version first."""
-    return [
-        Resource(
-            group["metadata"]["name"],
-            version["version"],
-            resource["resource"],
-            resource["responseKind"]["kind"],
-            resource["scope"] == "Namespaced",
-        )
-        for group in api.request("GET", "/apis", accept=f"{_AGGREGATED},application/json").get("items", ())
-        for version in group["versions"]
-        for resource in version.get("resources") or ()
-        if resource.get("responseKind")
-    ]
+def listed_in(document: Json) -> list[Resource]:
+    """Read the aggregated discovery document, in which each group has its preferred version first."""
+    found = []
+    for group in document.get("items", ()):
+        for version in group["versions"]:
+            for entry in version.get("resources") or ():
+                if entry.get("responseKind"):
+                    kind, namespaced = entry["responseKind"]["kind"], entry["scope"] == "Namespaced"
+                    found.append(
+                        Resource(group["metadata"]["name"], version["version"], entry["resource"], kind, namespaced)
+                    )
+    return found
 
 
 def preferred(resources: list[Resource]) -> list[Resource]:

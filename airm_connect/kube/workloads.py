@@ -1,13 +1,8 @@
 """Reading Deployments, DaemonSets and pods."""
 
 import re
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-from airm_connect.kube.manifests import Json, dig, name_of
-
-if TYPE_CHECKING:  # The post-renderer needs no client, and starts for every release.
-    from airm_connect.kube.api import Api
+from airm_connect.kube.manifests import Json, dig
 
 
 def pod_path(pod: Json) -> str:
@@ -68,22 +63,6 @@ def asks_for_gpu(pod: Json) -> bool:
 
 def is_available(deployment: Json) -> bool:
     return bool(dig(deployment, "status", "availableReplicas"))
-
-
-def why_stuck(api: "Api", namespace: str, release: str) -> Iterator[str]:
-    """Each pod of a release that is not ready, and each that could not be created."""
-    pods = api.items(f"/api/v1/namespaces/{namespace}/pods")
-    # Kaiwo's scheduler runs outside its release's namespace.
-    pods += [
-        pod for pod in api.items("/api/v1/namespaces/kube-system/pods") if pod["metadata"]["name"].startswith(release)
-    ]
-    for pod in pods:
-        if reason := pod_obstacle(pod["status"]):
-            yield f"pod {name_of(pod)}: {reason}"
-    for event in api.items(f"/api/v1/namespaces/{namespace}/events", fieldSelector="type=Warning"):
-        if event.get("reason") in ("FailedCreate", "FailedMount"):
-            subject = event["involvedObject"]
-            yield f"{subject['kind'].lower()} {namespace}/{subject['name']}: {event['reason']}: {event['message']}"
 
 
 def pod_obstacle(status: Json) -> str | None:

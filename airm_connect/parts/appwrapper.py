@@ -1,7 +1,7 @@
 """AppWrapper. Kaiwo cannot start without its CRD."""
 
 from airm_connect.charts.sources import Manifest
-from airm_connect.kube.signature import Signature
+from airm_connect.cluster.signature import Signature
 from airm_connect.parts.kit import flows
 from airm_connect.parts.kit.part import Part
 

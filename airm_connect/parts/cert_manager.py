@@ -4,24 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from airm_connect.charts.images import Mirror
 from airm_connect.charts.sources import Chart
+from airm_connect.cluster.rights import Right, to
+from airm_connect.cluster.signature import Signature, in_group
+from airm_connect.cluster.view import View
+from airm_connect.config.models import StackConfig
 from airm_connect.config.settings import PartSettings, Site
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.kube.manifests import Json, manifest, merge, present
-from airm_connect.kube.rights import Right, to
-from airm_connect.kube.signature import Signature, in_group
-from airm_connect.kube.view import View
 from airm_connect.parts.kit import flows, image_mirror, proxy
-from airm_connect.parts.kit.context import Context
+from airm_connect.parts.kit.context import InstallContext
 from airm_connect.parts.kit.flows import Flow
 from airm_connect.parts.kit.install import Install, namespace_of
 from airm_connect.parts.kit.part import Part
-
-if TYPE_CHECKING:
-    from airm_connect.config.models import StackConfig
 
 _CHECK = "airm-connect-check"
 
@@ -38,7 +35,7 @@ class CertManager(Part):
                 message = f"would set {variable} a second time, beside the stack's proxy. Move it to {key}"
                 yield Problem(f"components.{self.key}.values.{variable.lower()}", message)
 
-    def install(self, context: Context) -> Install:
+    def install(self, context: InstallContext) -> Install:
         return self.build(context.settings(self), context.config)
 
     def build(self, settings: PartSettings, site: Site) -> Install:

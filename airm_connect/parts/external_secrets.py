@@ -3,27 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from airm_connect.charts.postrender import KEEP
 from airm_connect.charts.sources import Chart
+from airm_connect.cluster.signature import Signature, in_group
+from airm_connect.cluster.view import View
+from airm_connect.config.models import StackConfig
 from airm_connect.config.settings import PartSettings, Site
 from airm_connect.kube import versions
 from airm_connect.kube.manifests import Json
-from airm_connect.kube.signature import Signature, in_group
-from airm_connect.kube.view import View
 from airm_connect.parts.kit import flows, proxy
-from airm_connect.parts.kit.context import Context, Situation
+from airm_connect.parts.kit.context import InstallContext, PreflightContext
 from airm_connect.parts.kit.flows import Flow
 from airm_connect.parts.kit.install import Install, namespace_of
 from airm_connect.parts.kit.part import Part
 
-if TYPE_CHECKING:
-    from airm_connect.config.models import StackConfig
-
 
 class ExternalSecrets(Part):
-    def install(self, context: Context) -> Install:
+    def install(self, context: InstallContext) -> Install:
         store = context.config.secret_store
         ports = flows.port_of(store.vault.server) if store and store.vault else ()
         return self.build(context.settings(self), context.config, ports)
@@ -40,7 +37,7 @@ class ExternalSecrets(Part):
         )
         return Install(self, settings, values | proxied, before=trust.objects, flows=(stores,))
 
-    def observe(self, situation: Situation) -> Json:
+    def observe(self, situation: PreflightContext) -> Json:
         served = (api for api in APIS if situation.view.serves(f"{api}/externalsecrets"))
         return {"secrets_api": "" if situation.decisions[self.key].ours else next(served, "")}
 

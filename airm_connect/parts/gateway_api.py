@@ -1,7 +1,7 @@
 """The Gateway API's CRDs. AIM Engine and the agent watch HTTPRoutes, even where nothing routes them."""
 
 from airm_connect.charts.sources import Manifest
-from airm_connect.kube.signature import Signature, in_group
+from airm_connect.cluster.signature import Signature, in_group
 from airm_connect.parts.kit.part import Part
 
 PART = Part(

@@ -4,15 +4,15 @@ import json
 from collections.abc import Iterable, Iterator
 
 from airm_connect.charts.sources import Chart
+from airm_connect.cluster.signature import Signature, in_group
+from airm_connect.cluster.view import View
 from airm_connect.config.settings import PartSettings
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import versions
 from airm_connect.kube.manifests import Json, dig, merge, present
-from airm_connect.kube.signature import Signature, in_group
-from airm_connect.kube.view import View
 from airm_connect.parts.kit import advice, flows
 from airm_connect.parts.kit.checks import Input, PreflightCheck
-from airm_connect.parts.kit.context import Context, Situation
+from airm_connect.parts.kit.context import InstallContext, PreflightContext
 from airm_connect.parts.kit.install import Install
 from airm_connect.parts.kit.part import Need, Part
 from airm_connect.parts.kit.reading import Reading
@@ -29,7 +29,7 @@ class KServe(Part):
             return None
         return "from 0.17 KServe comes in other charts. Use 0.16, or install it yourself"
 
-    def install(self, context: Context) -> Install:
+    def install(self, context: InstallContext) -> Install:
         return self.build(context.settings(self))
 
     def build(self, settings: PartSettings) -> Install:
@@ -42,10 +42,10 @@ class KServe(Part):
         }
         return Install(self, settings, {"kserve": values}, post_render=True)
 
-    def preflight_checks(self) -> Iterable[PreflightCheck[Situation]]:
+    def preflight_checks(self) -> Iterable[PreflightCheck[PreflightContext]]:
         return [PreflightCheck("a reused KServe's config", Input.CONFIG | Input.STACK | Input.CLUSTER, self._preflight)]
 
-    def _preflight(self, situation: Situation) -> Iterable[Finding]:
+    def _preflight(self, situation: PreflightContext) -> Iterable[Finding]:
         decision = situation.decisions[self.key]
         return _reused(situation.view, decision.namespace) if decision.reused else ()
 

@@ -1,7 +1,7 @@
 """KubeRay. Kaiwo cannot start without its CRDs."""
 
 from airm_connect.charts.sources import Chart
-from airm_connect.kube.signature import Signature, in_group
+from airm_connect.cluster.signature import Signature, in_group
 from airm_connect.parts.kit.flows import Flow
 from airm_connect.parts.kit.part import Part
 

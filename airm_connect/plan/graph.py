@@ -16,17 +16,17 @@ from airm_connect.parts.kit.install import Handling, Install
 from airm_connect.parts.kit.part import Need, Part
 from airm_connect.parts.registry import PARTS
 from airm_connect.plan.steps import (
-    Bundle,
-    Manifest,
-    Mark,
-    Namespace,
-    Object,
-    Password,
-    Registration,
-    Release,
-    Restart,
+    CrdBundleStep,
+    NamespaceStep,
+    ObjectGroupStep,
+    ObjectStep,
+    OwnershipStep,
+    PasswordStep,
+    RegistrationStep,
+    ReleaseStep,
+    RestartStep,
     Step,
-    Webhook,
+    WebhookStep,
 )
 
 Steps = tuple[Step, ...]
@@ -66,22 +66,22 @@ def _content(step: Step, project: Path) -> object:
     install = step.install
     labels = [install.metadata] if install.metadata else []
     match step:
-        case Namespace():
+        case NamespaceStep():
             return step.namespace, step.pod_security, *labels
-        case Bundle():
+        case CrdBundleStep():
             return (
                 lock.digest((project / step.file).read_bytes()),
                 install.namespace,
                 install.skipped_crd_groups,
                 *labels,
             )
-        case Release():
+        case ReleaseStep():
             return step.file.name, install.namespace, install.values, step.post_renderer
-        case Manifest():
+        case ObjectGroupStep():
             return lock.digest((project / step.file).read_bytes()), install.digest
-        case Registration():
+        case RegistrationStep():
             return step.record.cluster_name, install.namespace
-        case Object() | Restart():
+        case ObjectStep() | RestartStep():
             return step.body
     return None
 
@@ -99,22 +99,24 @@ class _Builder:
             install = install.fitted_to(contents.default_values(self.staging.project / self.files[install.controller]))
         bundle = self._bundle(install)
         if install.password:
-            self.steps.append(Password(install, install.password, ()))
-        homes = self._add(Namespace(install, stem, (), namespace, level) for stem, namespace, level in install.homes)
+            self.steps.append(PasswordStep(install, install.password, ()))
+        homes = self._add(
+            NamespaceStep(install, stem, (), namespace, level) for stem, namespace, level in install.homes
+        )
         ready = (*filter(None, [bundle]), *homes, *self._objects(install, install.before, homes))
         ready += self._prerequisites(part)
         if install.record:  # Late, so that a run that fails elsewhere makes no record.
-            ready += self._add([Registration(install, "registration", ready, install.record)])
+            ready += self._add([RegistrationStep(install, "registration", ready, install.record)])
         for obj in install.chain:
             ready += self._objects(install, [obj], ready, gated=True)
         running = self._controller(install, ready)
         if install.admits:
-            running += self._add([Webhook(install, part.name, running, install.admits)])
+            running += self._add([WebhookStep(install, part.name, running, install.admits)])
         running += self._objects(install, install.after, running, schema_from=bundle)
         running += self._objects(install, install.last, running)
         running += self._objects(install, install.kept, running, kept=True)
         if install.restarts:
-            self.steps.append(Restart(install, f"{part.name}-restart", running, install.restarts))
+            self.steps.append(RestartStep(install, f"{part.name}-restart", running, install.restarts))
         self.provides |= {Need(part.key, "crds"): (bundle,) if bundle else running, Need(part.key): running}
 
     def _add(self, steps: Iterable[Step]) -> Steps:
@@ -130,13 +132,13 @@ class _Builder:
             for step in (self.provides[need] if need in self.provides else self._prerequisites(PARTS[need.part]))
         )
 
-    def _bundle(self, install: Install) -> Bundle | None:
+    def _bundle(self, install: Install) -> CrdBundleStep | None:
         """Bundles go one at a time. Side by side they hold up the first releases, as Pulumi gives our providers four
         threads, and on two cores runs eight operations in all."""
         if not install.bundle:
             return None
-        ahead = tuple(step for step in self.steps if isinstance(step, Bundle))[-1:]
-        self.steps.append(bundle := Bundle(install, install.part.name, ahead, self.files[install.bundle]))
+        ahead = tuple(step for step in self.steps if isinstance(step, CrdBundleStep))[-1:]
+        self.steps.append(bundle := CrdBundleStep(install, install.part.name, ahead, self.files[install.bundle]))
         return bundle
 
     def _controller(self, install: Install, ready: Steps) -> Steps:
@@ -145,14 +147,14 @@ class _Builder:
             return ready
         name = install.part.name
         mark = self._add(
-            [Mark(install, to_snake(install.mark).replace("_", "-") if install.objects_only else name, ready)]
+            [OwnershipStep(install, to_snake(install.mark).replace("_", "-") if install.objects_only else name, ready)]
         )
         if not install.controller:
             return mark
         file = self.files[install.controller]
         if isinstance(install.controller, Chart):
-            return self._add([Release(install, name, mark, file, self.staging.post_renderer(install))])
-        return self._add([Manifest(install, name, mark, file)])
+            return self._add([ReleaseStep(install, name, mark, file, self.staging.post_renderer(install))])
+        return self._add([ObjectGroupStep(install, name, mark, file)])
 
     def _objects(
         self,
@@ -162,11 +164,11 @@ class _Builder:
         *,
         kept: bool = False,
         gated: bool = False,
-        schema_from: Bundle | None = None,
+        schema_from: CrdBundleStep | None = None,
     ) -> Steps:
         retain = kept or install.settings.retain
         return self._add(
-            Object(install, _stem(obj), after, obj, _handling(install, obj), retain, gated, schema_from)
+            ObjectStep(install, _stem(obj), after, obj, _handling(install, obj), retain, gated, schema_from)
             for obj in objects
         )
 

@@ -3,31 +3,28 @@
 from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
+from airm_connect.config.models import StackConfig
 from airm_connect.config.settings import Site
 from airm_connect.errors import ConfigError
 from airm_connect.kube import patches, workloads
 from airm_connect.kube.manifests import Json, digest, map_secrets, merge, secrets_in
 from airm_connect.parts.kit import image_mirror, policy, proxy
-from airm_connect.parts.kit.context import Context
+from airm_connect.parts.kit.context import InstallContext
 from airm_connect.parts.kit.decision import as_configured
 from airm_connect.parts.kit.install import Install
 from airm_connect.parts.kit.record import Facts
 from airm_connect.parts.registry import EVERY_PART, PARTS
 from airm_connect.plan import network
 
-if TYPE_CHECKING:
-    from airm_connect.config.models import StackConfig
 
-
-def on_empty_cluster(config: "StackConfig") -> Context:
-    return Context(
+def on_empty_cluster(config: StackConfig) -> InstallContext:
+    return InstallContext(
         config, {key: as_configured(part, config.components.of(part)) for key, part in PARTS.items()}, Facts()
     )
 
 
-def of(context: Context) -> tuple[Install, ...]:
+def of(context: InstallContext) -> tuple[Install, ...]:
     wanted = (part.install(context) for part in EVERY_PART)
     installs = finished(context.config, *wanted, api_ports=context.facts.api_ports)
     return tuple(map(_without_secrets, installs)) if context.facts.exported else installs

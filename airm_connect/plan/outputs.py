@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from functools import reduce
 
 from airm_connect.kube.manifests import Json, merge, present
-from airm_connect.parts.kit.context import Context
+from airm_connect.parts.kit.context import InstallContext
 from airm_connect.parts.kit.install import Install
 from airm_connect.parts.kit.record import StoredPart
 from airm_connect.parts.registry import EVERY_PART, PARTS
 
 
-def describe(context: Context, installs: Iterable[Install]) -> Json:
+def describe(context: InstallContext, installs: Iterable[Install]) -> Json:
     parts = {
         key: StoredPart(
             owner=decision.owner,

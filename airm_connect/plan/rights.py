@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable
 from typing import Literal
 
-from airm_connect.kube import view
+from airm_connect.cluster import view
+from airm_connect.cluster.rights import READ, Right, to
 from airm_connect.kube.manifests import Json
-from airm_connect.kube.rights import READ, Right, to
 from airm_connect.parts.registry import EVERY_PART
 
 Purpose = Literal["preview", "verify", "up"]

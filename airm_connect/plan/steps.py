@@ -28,7 +28,7 @@ class Step:
 
 
 @dataclass(frozen=True, eq=False)
-class Namespace(Step):
+class NamespaceStep(Step):
     key_prefix = "Namespace"
     namespace: str
     pod_security: PodSecurity
@@ -39,14 +39,14 @@ class Namespace(Step):
 
 
 @dataclass(frozen=True, eq=False)
-class Password(Step):
+class PasswordStep(Step):
     """Generated once, for the part's `Generated` secrets."""
 
     key_prefix = "Password"
 
 
 @dataclass(frozen=True, eq=False)
-class Registration(Step):
+class RegistrationStep(Step):
     """The cluster's record in AIRM, and the Secret with its credentials."""
 
     key_prefix = "Registration"
@@ -54,7 +54,7 @@ class Registration(Step):
 
 
 @dataclass(frozen=True, eq=False)
-class Bundle(Step):
+class CrdBundleStep(Step):
     """CRDs that are applied apart from the controller, and never deleted."""
 
     key_prefix = "Bundle"
@@ -63,21 +63,21 @@ class Bundle(Step):
 
 
 @dataclass(frozen=True, eq=False)
-class Mark(Step):
+class OwnershipStep(Step):
     """The stack's ownership of the part. Removing it is what uninstalls the release."""
 
     key_prefix = "Mark"
 
 
 @dataclass(frozen=True, eq=False)
-class Release(Step):
+class ReleaseStep(Step):
     key_prefix = "Release"
     file: Path
     post_renderer: str | None
 
 
 @dataclass(frozen=True, eq=False)
-class Manifest(Step):
+class ObjectGroupStep(Step):
     """A controller that is published as plain objects."""
 
     key_prefix = "Manifest"
@@ -85,7 +85,7 @@ class Manifest(Step):
 
 
 @dataclass(frozen=True, eq=False)
-class Object(Step):
+class ObjectStep(Step):
     """One of our own."""
 
     body: Json
@@ -93,7 +93,7 @@ class Object(Step):
     retain: bool
     gated: bool = False
     """It waits for the parts that its part needs."""
-    schema_from: Bundle | None = None
+    schema_from: CrdBundleStep | None = None
     """The bundle that holds its CRD."""
 
     @property
@@ -102,7 +102,7 @@ class Object(Step):
 
 
 @dataclass(frozen=True, eq=False)
-class Restart(Step):
+class RestartStep(Step):
     """Fields that we set on a Deployment of the release."""
 
     key_prefix = "Restart"
@@ -110,7 +110,7 @@ class Restart(Step):
 
 
 @dataclass(frozen=True, eq=False)
-class Webhook(Step):
+class WebhookStep(Step):
     """Waits until the release's webhook answers for this object."""
 
     key_prefix = "Webhook"

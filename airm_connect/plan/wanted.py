@@ -8,10 +8,10 @@ from pathlib import Path
 from pydantic import SecretStr
 
 from airm_connect.charts import contents, helm
+from airm_connect.cluster.view import View
 from airm_connect.errors import ConnectError
 from airm_connect.kube import manifests
 from airm_connect.kube.manifests import Json, map_secrets
-from airm_connect.kube.view import View
 from airm_connect.parts.kit.install import Generated
 from airm_connect.plan import steps
 
@@ -29,11 +29,11 @@ class Wanted:
         """All but its CRDs and hooks."""
         step = self.step
         match step:
-            case steps.Namespace():
+            case steps.NamespaceStep():
                 return [step.body]
-            case steps.Object() | steps.Restart():
+            case steps.ObjectStep() | steps.RestartStep():
                 return [map_secrets(step.body, self._revealed)]
-            case steps.Manifest():
+            case steps.ObjectGroupStep():
                 found = contents.controller(self.project / step.file, step.install)
             case _:
                 lasting = [obj for obj in self._rendered if not contents.phases(obj)]
@@ -56,7 +56,7 @@ class Wanted:
 
     def render(self, values: Json) -> str:
         """A release's chart with these values."""
-        assert isinstance(self.step, steps.Release)
+        assert isinstance(self.step, steps.ReleaseStep)
         install, view = self.step.install, self.view
         apis = {f"{each.group}/{each.version}{kind}" for each in view.served for kind in ("", f"/{each.kind}")}
         flags = (f"--api-versions={','.join(sorted(apis))}",) if apis else ()
@@ -65,7 +65,7 @@ class Wanted:
 
     @cached_property
     def _rendered(self) -> list[Json]:
-        if not isinstance(self.step, steps.Release):
+        if not isinstance(self.step, steps.ReleaseStep):
             return []
         lacking = {api for api in contents.asked_apis(self.project / self.step.file) if not self.view.serves_any(api)}
         return [obj for obj in manifests.parse_all_but_crds(self.text()) if not contents.presumes(obj, lacking)]
@@ -73,9 +73,9 @@ class Wanted:
     def text(self) -> str:
         """Helm runs once for it. Not a cached property, which before Python 3.12 would hold up every other step's."""
         install = self.step.install
-        if isinstance(self.step, steps.Bundle):
+        if isinstance(self.step, steps.CrdBundleStep):
             return contents.bundle_text(self.project / self.step.file, install.namespace)
-        if not isinstance(self.step, steps.Release):
+        if not isinstance(self.step, steps.ReleaseStep):
             return ""
         try:
             return self.render(manifests.revealed(install.values))

@@ -6,16 +6,18 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from airm_connect.changes.forecast import Forecast
+from airm_connect.cluster import marks, webhooks
+from airm_connect.cluster.view import View
 from airm_connect.findings.finding import Finding, few, obstacle
-from airm_connect.kube import marks, waiting, webhooks, workloads
+from airm_connect.kube import waiting, workloads
 from airm_connect.kube.comparison import Answer, Outcome, Server
 from airm_connect.kube.manifests import Json, dig, label_of, manifest, merge
 from airm_connect.kube.namespaces import POD_SECURITY_LABEL
 from airm_connect.kube.redaction import Redactor
-from airm_connect.kube.view import View
+from airm_connect.parallel import parallel_map
 from airm_connect.parts.kit.part import Part
 from airm_connect.plan import steps
-from airm_connect.plan.forecast import Forecast, side_by_side
 from airm_connect.preflight import health
 
 _QUOTA = re.compile("(exceeded|failed) quota")
@@ -43,7 +45,7 @@ class Trial:
 
 def trials(forecast: Forecast) -> list[Trial]:
     server = forecast.server
-    homes = (step for step in forecast.due_steps if isinstance(step, steps.Namespace))
+    homes = (step for step in forecast.due_steps if isinstance(step, steps.NamespaceStep))
     relabelled = {
         step.namespace
         for step in homes
@@ -60,14 +62,14 @@ def trials(forecast: Forecast) -> list[Trial]:
     def of_step(step: steps.Step) -> list[Trial]:
         # A CRD that exists is tried as a new one: admission answers first, and its schema is not sent.
         created = (*forecast.hooks(step), *forecast.wanted[step].crds) if forecast.due.runs(step) else ()
-        outcomes = [*forecast.outcomes(step), *side_by_side(lambda obj: server.compare(obj, None), created)]
-        return side_by_side(partial(tried, step), outcomes)
+        outcomes = [*forecast.outcomes(step), *parallel_map(lambda obj: server.compare(obj, None), created)]
+        return parallel_map(partial(tried, step), outcomes)
 
-    return [trial for found in side_by_side(of_step, forecast.due_steps) for trial in found]
+    return [trial for found in parallel_map(of_step, forecast.due_steps) for trial in found]
 
 
 def _tried(server: Server, step: steps.Step, outcome: Outcome) -> Trial:
-    if isinstance(step, steps.Restart) or not workloads.template(outcome.wanted):
+    if isinstance(step, steps.RestartStep) or not workloads.template(outcome.wanted):
         return Trial(step, outcome)
     # A merge of our own may be no valid pod.
     pod = _pod(outcome.after if outcome.answer.stored else outcome.wanted, outcome.wanted["metadata"]["namespace"])
@@ -147,7 +149,7 @@ def deferred(tried: Iterable[Trial], server: Server, redactor: Redactor) -> Defe
     """By step, the check to make once all that it waits for is there. Without one, Pulumi fails at once too."""
     by_step: dict[str, list[Trial]] = defaultdict(list)
     for trial in tried:
-        if trial.unchecked and (trial.pod or isinstance(trial.step, steps.Release | steps.Manifest)):
+        if trial.unchecked and (trial.pod or isinstance(trial.step, steps.ReleaseStep | steps.ObjectGroupStep)):
             by_step[trial.step.key].append(trial)
     return {key: partial(_again, each, server, redactor) for key, each in by_step.items()}
 
@@ -166,7 +168,7 @@ def _again(tried: list[Trial], stale: Server, redactor: Redactor) -> list[Findin
                 break
         return trial
 
-    tried = side_by_side(retried, tried)
+    tried = parallel_map(retried, tried)
     unchecked = (
         Finding(
             "skip",

@@ -5,21 +5,23 @@ from dataclasses import replace
 
 from pydantic.alias_generators import to_snake
 
+from airm_connect.changes import rewrites
+from airm_connect.cluster import marks, owners
+from airm_connect.cluster import view as cluster_view
+from airm_connect.cluster.view import View
 from airm_connect.config.models import Components, StackConfig
 from airm_connect.config.settings import PartSettings, Site
 from airm_connect.findings import consent
 from airm_connect.findings.finding import Finding
-from airm_connect.kube import differences, marks, owners
-from airm_connect.kube import view as cluster_view
-from airm_connect.kube.api import Api
+from airm_connect.kube import differences
+from airm_connect.kube.client.api import Api
 from airm_connect.kube.comparison import as_applied, comparable
 from airm_connect.kube.manifests import Json
-from airm_connect.kube.view import View
 from airm_connect.parts.kit.checks import Input
 from airm_connect.parts.kit.decision import as_configured
 from airm_connect.parts.kit.record import Facts, Record
 from airm_connect.parts.registry import PARTS
-from airm_connect.plan import rewrites, steps
+from airm_connect.plan import steps
 from airm_connect.plan.graph import Plan
 from airm_connect.preflight import checks
 from airm_connect.preflight.inspection import Inspection
@@ -64,7 +66,7 @@ def _as_left(plan: Plan, view: View) -> Record:
     """Stand in for the last run's record: an object whose fields Pulumi has applied already is not written again."""
     unchanged = {}
     for step in plan.steps:
-        if isinstance(step, steps.Object) and step.body["kind"] != "Secret" and (live := view.find(step.body)):
+        if isinstance(step, steps.ObjectStep) and step.body["kind"] != "Secret" and (live := view.find(step.body)):
             applied: Json = {"metadata": {}} | owners.set_by_pulumi(live)
             if not differences.between(comparable(applied), comparable(as_applied(step.body))):
                 unchanged[step.key] = plan.digests[step.key]

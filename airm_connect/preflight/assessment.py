@@ -10,7 +10,7 @@ from airm_connect.charts.staging import Staging
 from airm_connect.config.models import StackConfig
 from airm_connect.findings.finding import Finding
 from airm_connect.parts.kit import proxy
-from airm_connect.parts.kit.context import Context
+from airm_connect.parts.kit.context import InstallContext
 from airm_connect.parts.kit.decision import Decision
 from airm_connect.parts.kit.install import Install
 from airm_connect.parts.kit.record import Facts
@@ -66,7 +66,7 @@ class Assessment:
 
     def applied_to(self, config: StackConfig) -> "Planned":
         """Preflight's own, unless a program has changed the config or the decisions since."""
-        context = Context(self.resolve(config), self.decisions, self.facts)
+        context = InstallContext(self.resolve(config), self.decisions, self.facts)
         return self.planned if self.planned and self.planned.context == context else Planned(context)
 
 
@@ -74,7 +74,7 @@ class Assessment:
 class Planned:
     """A context's installs and its plan, each worked out once."""
 
-    context: Context
+    context: InstallContext
     _plans: dict[object, Plan] = field(default_factory=dict)
 
     @cached_property

@@ -4,23 +4,24 @@ from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from airm_connect.changes.forecast import Forecast
 from airm_connect.charts import contents, images
 from airm_connect.charts.sources import Chart
+from airm_connect.cluster.owners import Owner, applied_by_pulumi, owner_of
+from airm_connect.cluster.view import View
 from airm_connect.findings.finding import Finding, few
 from airm_connect.kube import discovery, versions, workloads
 from airm_connect.kube.manifests import Json, name_of
-from airm_connect.kube.owners import Owner, applied_by_pulumi, owner_of
-from airm_connect.kube.view import View
+from airm_connect.parallel import parallel_map
 from airm_connect.parts.kit.install import Install
 from airm_connect.plan import steps
-from airm_connect.plan.forecast import Forecast, side_by_side
 from airm_connect.plan.graph import Plan
 from airm_connect.preflight import crds
 
 
 def findings(plan: Plan, kubernetes: str) -> list[Finding]:
     """For every release, at every run."""
-    releases = (step for step in plan.steps if isinstance(step, steps.Release))
+    releases = (step for step in plan.steps if isinstance(step, steps.ReleaseStep))
     with ThreadPoolExecutor() as pool:
         checked = pool.map(lambda step: list(_findings(step.install, plan.project / step.file, kubernetes)), releases)
     return [finding for found in checked for finding in found]
@@ -49,12 +50,12 @@ def _findings(install: Install, chart: Path, kubernetes: str) -> Iterator[Findin
 
 
 def against_cluster(forecast: Forecast) -> Iterator[Finding]:
-    side_by_side(lambda step: forecast.wanted[step].text(), forecast.due_steps)  # Renders every chart.
-    rewritten = side_by_side(forecast.rewritten_crds, forecast.due_steps)
+    parallel_map(lambda step: forecast.wanted[step].text(), forecast.due_steps)  # Renders every chart.
+    rewritten = parallel_map(forecast.rewritten_crds, forecast.due_steps)
     for step, pairs in zip(forecast.due_steps, rewritten, strict=True):
         install = step.install
         yield from crds.stored_versions(install, forecast.view, pairs)
-        if isinstance(step, steps.Release | steps.Manifest):
+        if isinstance(step, steps.ReleaseStep | steps.ObjectGroupStep):
             yield from _name_clashes(install, forecast.objects(step), forecast.view, adopts=forecast.adopts(step))
         if forecast.upgrades(step):
             yield from install.part.before_upgrade(forecast.view, install)

@@ -5,14 +5,14 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from airm_connect.config import rules
+from airm_connect.changes import helm_edits, overwrites, upgrades
+from airm_connect.cluster import marks
 from airm_connect.errors import Problem
 from airm_connect.findings.consent import Harm, Loss
 from airm_connect.findings.finding import Finding, forbidden
-from airm_connect.kube import marks
-from airm_connect.kube.api import ApiError
+from airm_connect.kube.client.api import ApiError
 from airm_connect.parts.kit.checks import Input, PreflightCheck, Results, new_parts
-from airm_connect.parts.kit.context import Rewrite, Situation
+from airm_connect.parts.kit.context import PreflightContext, Rewrite
 from airm_connect.parts.kit.install import Install
 from airm_connect.parts.kit.part import Part
 from airm_connect.parts.kit.policy import metadata as policy_metadata
@@ -21,18 +21,16 @@ from airm_connect.preflight import (
     admission,
     charts,
     health,
-    losses,
     permissions,
     placement,
     policy,
     repair,
-    revisions,
     takeover,
     terminating,
-    upgrades,
     values,
 )
 from airm_connect.preflight.inspection import Inspection
+from airm_connect.validation import rules
 
 Row = PreflightCheck[Inspection]
 
@@ -71,7 +69,7 @@ def stages(parts: Collection[Part] = EVERY_PART) -> list[Sequence[Row]]:
     ]
 
 
-class Outcome(NamedTuple):
+class CheckRun(NamedTuple):
     results: list[Finding | Harm]
     unmade: list[Row]
     """The checks for which the route lacks an input."""
@@ -81,8 +79,8 @@ class Outcome(NamedTuple):
         return any(isinstance(result, Finding) and result.level == "stop" for result in self.results)
 
 
-def run(inspection: Inspection, inputs: Input, so_far: Results = (), parts: Collection[Part] = EVERY_PART) -> Outcome:
-    outcome = Outcome(list(so_far), [])
+def run(inspection: Inspection, inputs: Input, so_far: Results = (), parts: Collection[Part] = EVERY_PART) -> CheckRun:
+    outcome = CheckRun(list(so_far), [])
     for number, rows in enumerate(stages(parts)):
         outcome.unmade.extend(row for row in rows if row.needs not in inputs)
         if number and outcome.stopped:
@@ -108,7 +106,7 @@ def not_checked(rows: Collection[Row], cause: str) -> Iterator[Finding]:
         yield Finding("skip", "Checks", f"Not checked, {cause}: {names}.", code="not-checked")
 
 
-def needed(rows: Collection[Row], situation: Situation) -> Harm | None:
+def needed(rows: Collection[Row], situation: PreflightContext) -> Harm | None:
     """Describe the unmade checks that this change needs, as one harm."""
     concerned = {row.name: list(row.concerns(situation)) for row in rows if row.concerns}
     changes = {(loss.uid, loss.change): loss for found in concerned.values() for loss in found}
@@ -132,11 +130,11 @@ def _with_releases(row: Row, inspection: Inspection) -> Results:
     return row.run(replace(inspection, rewrites=rewrites))
 
 
-def _new(situation: Situation) -> list[Install]:
+def _new(situation: PreflightContext) -> list[Install]:
     return [install for install in situation.installs if install.mark and install.mark not in situation.view.marked]
 
 
-def _health(situation: Situation) -> Results:
+def _health(situation: PreflightContext) -> Results:
     view = situation.view
     written = {"kube-system", *(home.namespace for install in situation.installs for home in install.homes)}
     installs_more = bool(_new(situation)) or marks.CLAIM not in view.marked
@@ -147,18 +145,18 @@ def _health(situation: Situation) -> Results:
     yield from health.api_services(view)
 
 
-def _permissions(situation: Situation) -> Results:
+def _permissions(situation: PreflightContext) -> Results:
     yield from permissions.read_only(situation.view, previewing=situation.previewing)
     yield from health.unread(situation.view)
 
 
-def _takeovers(situation: Situation) -> Results:
+def _takeovers(situation: PreflightContext) -> Results:
     for install in _new(situation):
         yield from takeover.findings(install, situation.view)
         yield from takeover.prerequisites(install, situation)
 
 
-def _parts_that_come_or_go(situation: Situation) -> Iterator[Loss]:
+def _parts_that_come_or_go(situation: PreflightContext) -> Iterator[Loss]:
     yield from new_parts()(situation)
     staying = {install.part.key for install in situation.installs if install.sources}
     for key, stored in situation.previous.parts.items():
@@ -190,8 +188,8 @@ def _upgrades(inspection: Inspection) -> Results:
 
 
 def _overwrites(inspection: Inspection) -> Results:
-    yield from losses.findings(inspection.forecast, inspection.redactor)
-    yield from revisions.findings(inspection.forecast)
+    yield from overwrites.findings(inspection.forecast, inspection.redactor)
+    yield from helm_edits.findings(inspection.forecast)
 
 
 def _values_and_hooks(inspection: Inspection) -> Results:

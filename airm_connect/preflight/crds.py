@@ -5,13 +5,13 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator
 
+from airm_connect.changes import upgrades
+from airm_connect.cluster.view import View
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import versions
 from airm_connect.kube.manifests import Json, dig
-from airm_connect.kube.view import View
 from airm_connect.parts.kit import work
 from airm_connect.parts.kit.install import Install
-from airm_connect.preflight import upgrades
 
 
 def stored_versions(install: Install, view: View, pairs: Iterable[tuple[Json, Json]]) -> Iterator[Finding]:

@@ -5,15 +5,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from airm_connect.charts import releases
+from airm_connect.charts.releases import Release
 from airm_connect.charts.sources import Chart
+from airm_connect.cluster import evidence, webhooks
+from airm_connect.cluster.owners import Owner, applied_by_us, is_exported, owner_of
+from airm_connect.cluster.signature import Signature
+from airm_connect.cluster.view import View
 from airm_connect.config.settings import PartSettings
 from airm_connect.findings.finding import Finding, few, obstacle
-from airm_connect.kube import evidence, releases, versions, webhooks, workloads
+from airm_connect.kube import versions, workloads
 from airm_connect.kube.manifests import Json, dig, label_of, name_of
-from airm_connect.kube.owners import Owner, applied_by_us, is_exported, owner_of
-from airm_connect.kube.releases import Release
-from airm_connect.kube.signature import Signature
-from airm_connect.kube.view import View
 from airm_connect.parts.kit.decision import EXTERNAL, THIS_STACK, Decision, as_configured
 from airm_connect.parts.kit.install import namespace_of
 from airm_connect.parts.kit.part import Part

@@ -5,13 +5,13 @@ import re
 import shlex
 from collections.abc import Sequence
 
+from airm_connect.cluster import identity, marks
+from airm_connect.cluster import view as cluster_view
+from airm_connect.cluster.view import View
 from airm_connect.config.models import StackConfig
 from airm_connect.findings import consent
 from airm_connect.findings.finding import Finding
-from airm_connect.kube import identity, marks
-from airm_connect.kube import view as cluster_view
-from airm_connect.kube.api import Api
-from airm_connect.kube.view import View
+from airm_connect.kube.client.api import Api
 from airm_connect.parts.kit.checks import Results
 from airm_connect.parts.kit.record import Record
 from airm_connect.parts.registry import EVERY_PART

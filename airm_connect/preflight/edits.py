@@ -7,6 +7,7 @@ tells Pulumi to ignore such an edit for as long as nobody has consented to undoi
 from collections.abc import Iterator
 from dataclasses import replace
 
+from airm_connect.changes import rewrites
 from airm_connect.findings import consent
 from airm_connect.findings.consent import Harm
 from airm_connect.findings.finding import Finding
@@ -14,7 +15,6 @@ from airm_connect.kube.manifests import label_of
 from airm_connect.parts.kit.checks import Input
 from airm_connect.parts.kit.context import Rewrite
 from airm_connect.parts.kit.decision import EXTERNAL, Decision
-from airm_connect.plan import rewrites
 from airm_connect.preflight import checks
 from airm_connect.preflight.inspection import Inspection
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Collection, Iterator
 
+from airm_connect.cluster import webhooks
+from airm_connect.cluster.view import View
 from airm_connect.findings.finding import Finding, obstacle
-from airm_connect.kube import versions, webhooks
+from airm_connect.kube import versions
 from airm_connect.kube.manifests import Json, dig, selects
 from airm_connect.kube.namespaces import MANAGED_BY
-from airm_connect.kube.view import View
 
 OLDEST_KUBERNETES = "1.29"
 

@@ -4,17 +4,17 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from airm_connect.changes.due import Due, Lapse
+from airm_connect.changes.forecast import Forecast
 from airm_connect.kube.manifests import secrets_in
 from airm_connect.kube.redaction import Redactor
-from airm_connect.parts.kit.context import Situation
-from airm_connect.plan.due import Due, Lapse
-from airm_connect.plan.forecast import Forecast
+from airm_connect.parts.kit.context import PreflightContext
 from airm_connect.plan.graph import Plan
 from airm_connect.preflight import admission
 
 
 @dataclass(frozen=True)
-class Inspection(Situation):
+class Inspection(PreflightContext):
     stack: str = ""
     make_plan: Callable[[], Plan] | None = None
     releases: Mapping[str, Lapse] = field(default_factory=dict)

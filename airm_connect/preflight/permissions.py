@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
+from airm_connect.changes.forecast import Forecast
+from airm_connect.cluster.rights import Right
+from airm_connect.cluster.view import View
 from airm_connect.findings.finding import Finding, few
-from airm_connect.kube.rights import Right
-from airm_connect.kube.view import View
+from airm_connect.parallel import parallel_map
 from airm_connect.plan import rights
-from airm_connect.plan.forecast import Forecast, side_by_side
 
 _FIX = "`pulumi up` needs the role that `airm-connect rbac --for up` prints."
 
@@ -25,7 +26,7 @@ def for_steps(forecast: Forecast, *, previewing: bool) -> Iterator[Finding]:
         obj for step in due for obj in (*forecast.objects(step), *forecast.hooks(step), *forecast.wanted[step].crds)
     ]
     needed = sorted(rights.needed("up", objects))
-    granted = side_by_side(lambda right: right.granted(api), needed)
+    granted = parallel_map(lambda right: right.granted(api), needed)
     if lacking := [str(right) for right, has in zip(needed, granted, strict=True) if not has]:
         yield Finding(
             "warn" if previewing else "stop",

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from airm_connect.cluster.view import View
 from airm_connect.findings.finding import Finding, few, obstacle
 from airm_connect.kube import scheduling, workloads
 from airm_connect.kube.manifests import label_of
-from airm_connect.kube.view import View
 from airm_connect.parts.kit.part import Part
 from airm_connect.preflight.admission import Trial
 

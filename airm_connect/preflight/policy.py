@@ -2,19 +2,19 @@
 
 from collections.abc import Iterable, Iterator
 
+from airm_connect.changes.forecast import Forecast
+from airm_connect.cluster.view import View
 from airm_connect.findings.finding import Finding, few
 from airm_connect.kube.manifests import dig, label_of
 from airm_connect.kube.namespaces import has_our_label
-from airm_connect.kube.view import View
-from airm_connect.parts.kit.context import Situation
+from airm_connect.parts.kit.context import PreflightContext
 from airm_connect.parts.kit.install import Install
 from airm_connect.parts.registry import PARTS
-from airm_connect.plan.forecast import Forecast
 
 _SUBJECT = "Policy"
 
 
-def findings(situation: Situation) -> Iterator[Finding]:
+def findings(situation: PreflightContext) -> Iterator[Finding]:
     policy, view = situation.config.policy, situation.view
     if policy.is_set:
         yield from _out_of_reach(situation)
@@ -24,7 +24,7 @@ def findings(situation: Situation) -> Iterator[Finding]:
         yield Finding("warn", "Network", message, fix, code="default-deny")
 
 
-def _out_of_reach(situation: Situation) -> Iterator[Finding]:
+def _out_of_reach(situation: PreflightContext) -> Iterator[Finding]:
     if theirs := [PARTS[key].title for key, decision in situation.decisions.items() if not decision.ours]:
         message = f"It does not reach the parts that this stack does not install: {', '.join(theirs)}."
         yield Finding("skip", _SUBJECT, message, "Their owners have to apply it.", code="policy-reused")

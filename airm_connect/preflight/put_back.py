@@ -2,22 +2,22 @@
 
 from collections.abc import Sequence
 
+from airm_connect.cluster.view import View
 from airm_connect.config.models import StackConfig
 from airm_connect.findings import consent
 from airm_connect.findings.finding import Finding
-from airm_connect.kube.view import View
 from airm_connect.parts.kit.checks import Input
 from airm_connect.parts.kit.context import Rewrite
 from airm_connect.parts.kit.decision import Decision
 from airm_connect.parts.kit.part import Part
-from airm_connect.parts.kit.record import State
+from airm_connect.parts.kit.record import LastApplied
 from airm_connect.parts.registry import PARTS
 from airm_connect.preflight import checks
 from airm_connect.preflight.inspection import Inspection
 
 
 def stops(
-    config: StackConfig, stack: str, state: State, view: View, edits: Sequence[tuple[Part, Rewrite]]
+    config: StackConfig, stack: str, state: LastApplied, view: View, edits: Sequence[tuple[Part, Rewrite]]
 ) -> list[Finding]:
     record = state.record
     stored = {key: record.part(key) for key in PARTS}

@@ -3,19 +3,19 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
+from airm_connect.cluster.marks import Mark
+from airm_connect.cluster.owners import applied_by_a_stack, owner_of
+from airm_connect.cluster.view import View
 from airm_connect.findings.consent import Harm, Loss
 from airm_connect.findings.finding import Finding, few
 from airm_connect.kube.manifests import Json
-from airm_connect.kube.marks import Mark
 from airm_connect.kube.namespaces import has_our_label
-from airm_connect.kube.owners import applied_by_a_stack, owner_of
-from airm_connect.kube.view import View
+from airm_connect.parallel import parallel_map
 from airm_connect.parts.kit import work
 from airm_connect.parts.kit.checks import Results
 from airm_connect.parts.kit.part import Part
 from airm_connect.parts.kit.record import StoredPart
 from airm_connect.parts.registry import EVERY_PART, PARTS
-from airm_connect.plan.forecast import side_by_side
 
 Owned = Mapping[str, Mark | StoredPart]
 """A stack's parts, by the keys of their marks."""
@@ -95,5 +95,5 @@ def _other_peoples(view: View, part: Part, going: Mapping[Part, str], owned: Own
     for subchart in part.subcharts.values():
         if any(owner_of(controller).name in releases for controller in view.controllers(subchart)):
             signatures.append(subchart)
-    for objects in side_by_side(view.objects_of, [crd["metadata"]["name"] for crd in view.crds_of(*signatures)]):
+    for objects in parallel_map(view.objects_of, [crd["metadata"]["name"] for crd in view.crds_of(*signatures)]):
         yield from filter(stays, objects)

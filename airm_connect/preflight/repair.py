@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from airm_connect.changes.due import Due
 from airm_connect.findings.finding import Finding, few
 from airm_connect.kube.manifests import CRD
-from airm_connect.plan.due import Due
 
 
 def findings(due: Due) -> Iterator[Finding]:

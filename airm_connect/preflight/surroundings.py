@@ -4,8 +4,8 @@ import ipaddress
 import re
 from collections.abc import Iterator
 
+from airm_connect.cluster.view import View
 from airm_connect.kube.manifests import Json, dig, name_of
-from airm_connect.kube.view import View
 
 _IN_VERSION = {"+k3s": "k3s", "+rke2": "rke2", "+k0s": "k0s", "-gke.": "gke"}
 _ON_NODES = {"microk8s.io/": "microk8s", "rke.cattle.io/": "rke", "kubeadm.alpha.kubernetes.io/": "kubeadm"}

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from airm_connect.cluster.owners import Owner, applied_by_a_stack, owner_of
+from airm_connect.cluster.view import View
 from airm_connect.findings.finding import Finding
 from airm_connect.kube.manifests import Json, name_of
-from airm_connect.kube.owners import Owner, applied_by_a_stack, owner_of
-from airm_connect.kube.view import View
-from airm_connect.parts.kit.context import Situation
+from airm_connect.parts.kit.context import PreflightContext
 from airm_connect.parts.kit.install import Install
 from airm_connect.parts.registry import PARTS
 from airm_connect.preflight import decisions
@@ -45,7 +45,7 @@ def _way_past(obj: Json, key: str, owner: Owner) -> str:
     return f"Set {key}.adopt to take it over." if adoptable else f"Set {key}.mode to external, to leave it as it is."
 
 
-def prerequisites(install: Install, situation: Situation) -> Iterator[Finding]:
+def prerequisites(install: Install, situation: PreflightContext) -> Iterator[Finding]:
     """Stop a first install that needs a reused part which is down. Otherwise that part only gets a warning."""
     for need in install.part.needs:
         needed = PARTS[need.part]

@@ -4,9 +4,9 @@ import json
 import shlex
 from collections.abc import Collection, Iterator
 
+from airm_connect.cluster.view import View
 from airm_connect.findings.finding import Finding
 from airm_connect.kube.manifests import Json, dig
-from airm_connect.kube.view import View
 from airm_connect.parts.registry import EVERY_PART
 from airm_connect.preflight import health
 

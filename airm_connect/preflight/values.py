@@ -4,18 +4,19 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
+from airm_connect.changes.forecast import Forecast
 from airm_connect.charts import contents
 from airm_connect.errors import ConnectError
 from airm_connect.findings.finding import Finding, few
 from airm_connect.kube.manifests import dig, from_leaves, leaves, merge
+from airm_connect.parallel import parallel_map
 from airm_connect.plan import steps
-from airm_connect.plan.forecast import Forecast, side_by_side
 from airm_connect.plan.wanted import Wanted
 
 
 def findings(forecast: Forecast) -> Iterator[Finding]:
     for step in forecast.due_steps:
-        if isinstance(step, steps.Release) and (ignored := _ignored(step, forecast.wanted[step])):
+        if isinstance(step, steps.ReleaseStep) and (ignored := _ignored(step, forecast.wanted[step])):
             part = step.install.part
             yield Finding(
                 "warn",
@@ -26,7 +27,7 @@ def findings(forecast: Forecast) -> Iterator[Finding]:
             )
 
 
-def _ignored(step: steps.Release, wanted: Wanted) -> list[str]:
+def _ignored(step: steps.ReleaseStep, wanted: Wanted) -> list[str]:
     """Only rendering tells: charts read values that they do not declare, and declare some that they never read."""
     install = step.install
     if not install.settings.values:
@@ -43,5 +44,5 @@ def _ignored(step: steps.Release, wanted: Wanted) -> list[str]:
         return False
 
     return [
-        ".".join(path) for path, ignored in zip(suspects, side_by_side(is_ignored, suspects), strict=True) if ignored
+        ".".join(path) for path, ignored in zip(suspects, parallel_map(is_ignored, suspects), strict=True) if ignored
     ]

@@ -8,25 +8,26 @@ from typing import Self
 
 from airm_connect.charts import contents
 from airm_connect.charts.staging import Staging
+from airm_connect.cluster import identity, marks
+from airm_connect.cluster import view as cluster_view
+from airm_connect.cluster.view import View
 from airm_connect.config.fields import Encrypted
 from airm_connect.config.models import StackConfig
-from airm_connect.delivery.export import folder as folders
-from airm_connect.delivery.export import record, target
-from airm_connect.delivery.export.lock import Lock, Observed, Target
-from airm_connect.delivery.export.stages import Stages
 from airm_connect.errors import ConfigError, ConnectError, Problem, Unreachable
+from airm_connect.export import checks as preflight
+from airm_connect.export import folder as folders
+from airm_connect.export import record, target
+from airm_connect.export.lock import ExportLock, ExportTarget, Observed
+from airm_connect.export.stages import Stages
 from airm_connect.findings.finding import Finding
-from airm_connect.kube import identity, marks, versions
-from airm_connect.kube import view as cluster_view
-from airm_connect.kube.api import Api
-from airm_connect.kube.view import View
+from airm_connect.kube import versions
+from airm_connect.kube.client.api import Api
 from airm_connect.parts.kit import policy
 from airm_connect.parts.kit.context import Rewrite
-from airm_connect.parts.kit.record import Record, State
+from airm_connect.parts.kit.record import LastApplied, Record
 from airm_connect.parts.registry import PARTS
 from airm_connect.plan import outputs, steps
 from airm_connect.plan.graph import Plan
-from airm_connect.preflight import export as preflight
 from airm_connect.preflight.assessment import Assessment
 from airm_connect.project import git, stacks
 
@@ -36,14 +37,14 @@ class Export:
     folder: Path
     config: StackConfig
     staging: Staging
-    target: Target
-    earlier: Lock | None
+    target: ExportTarget
+    earlier: ExportLock | None
     view: View | None
     assessment: Assessment
 
     @classmethod
     def decide(cls, project: Path, stack: str, folder: Path, flags: Mapping[str, str | None], *, offline: bool) -> Self:
-        config, earlier = stacks.without_secrets(project, stack, made_by_hand=True), Lock.read(folder)
+        config, earlier = stacks.without_secrets(project, stack, made_by_hand=True), ExportLock.read(folder)
         staging = Staging(project, stack.rpartition("/")[2], config)
         problems = list(preflight.problems(config))
         if isinstance(config.kubeconfig, Encrypted) and not offline:
@@ -69,12 +70,12 @@ class Export:
             folder, config, staging, where, earlier, view, preflight.with_cluster(config, previous, view, staging)
         )
 
-    def render(self) -> tuple[Lock, Stages, folders.Files]:
+    def render(self) -> tuple[ExportLock, Stages, folders.Files]:
         planned = self.assessment.applied_to(self.config)
         plan, known = planned.plan(self.staging), self.earlier.record.cluster_uid if self.earlier else ""
         facts = planned.context.facts.model_copy(update={"chart_folder": ""})
         stored = {"facts": facts, "steps": plan.digests, "clusterUid": self.view.uid if self.view else known}
-        locked = Lock(
+        locked = ExportLock(
             format=1,
             stack=self.staging.stack,
             target=self.target,
@@ -98,7 +99,7 @@ class Export:
     def _observed(self, plan: Plan) -> Observed:
         if not self.view:
             return self.earlier.observed if self.earlier else Observed()
-        charts = (plan.project / step.file for step in plan.steps if isinstance(step, steps.Release))
+        charts = (plan.project / step.file for step in plan.steps if isinstance(step, steps.ReleaseStep))
         asked = set[str]().union(*map(contents.asked_apis, charts))
         major, minor, _ = versions.numbers(self.view.version) or (1, 0, 0)
         return Observed(
@@ -108,7 +109,7 @@ class Export:
         )
 
 
-def applied(project: Path, stack: str, seconds: float) -> tuple[StackConfig, State] | None:
+def applied(project: Path, stack: str, seconds: float) -> tuple[StackConfig, LastApplied] | None:
     """None unless the stack's cluster has an export. Whatever keeps us from telling, Pulumi's route then reports."""
     claim = None
     with suppress(ConnectError):

@@ -6,26 +6,26 @@ from pathlib import Path
 
 from pydantic import SecretStr
 
+from airm_connect.changes import listing, repair
+from airm_connect.changes.report import DiffReport
 from airm_connect.charts.staging import Staging
-from airm_connect.config import load
+from airm_connect.cluster import identity, marks
+from airm_connect.cluster import view as cluster_view
 from airm_connect.config.models import StackConfig
-from airm_connect.delivery.diff import Report
 from airm_connect.errors import ConnectError
-from airm_connect.kube import identity, marks
-from airm_connect.kube import view as cluster_view
-from airm_connect.kube.api import REQUEST_SECONDS, Api, ApiError
-from airm_connect.parts.kit.record import Record, State
-from airm_connect.parts.kit.subject import Options, Subject
-from airm_connect.plan import changes
-from airm_connect.preflight import export as export_checks
+from airm_connect.export import checks as export_checks
+from airm_connect.kube.client.api import REQUEST_SECONDS, Api, ApiError
+from airm_connect.parts.kit.record import LastApplied, Record
+from airm_connect.parts.kit.subject import VerifyContext, VerifyOptions
+from airm_connect.preflight import assess as preflight
 from airm_connect.preflight import put_back
-from airm_connect.preflight import run as preflight
 from airm_connect.project import export, stacks, state
-from airm_connect.verify import checklist, drift, repair
+from airm_connect.validation import load
+from airm_connect.verify import checklist, drift
 from airm_connect.verify.checklist import Row
 
 
-def _stack(project: Path, stack: str, seconds: float = REQUEST_SECONDS) -> tuple[StackConfig, State]:
+def _stack(project: Path, stack: str, seconds: float = REQUEST_SECONDS) -> tuple[StackConfig, LastApplied]:
     if exported := export.applied(project, stack, seconds):
         return exported
     # Side by side, since each `pulumi` takes a second to derive the key of the secrets.
@@ -40,7 +40,7 @@ def last_run(project: Path, stack: str) -> tuple[StackConfig, Record]:
     return stacks.config(project, stack), Record.model_validate(stacks.last_run(project, stack))
 
 
-def reader(project: Path, stack: str, options: Options) -> Callable[[], Subject]:
+def reader(project: Path, stack: str, options: VerifyOptions) -> Callable[[], VerifyContext]:
     """Reads the stack's cluster afresh at each call."""
     config, stored = _stack(project, stack, options.timeout)
     planned, cluster = preflight.remembered(config, stored.outputs).applied_to(config), stored.record.cluster_uid
@@ -51,7 +51,7 @@ def reader(project: Path, stack: str, options: Options) -> Callable[[], Subject]
     if generated := stored.outputs.get("metricsStorePassword"):
         resolved = resolved.model_copy(update={"metrics_password": resolved.metrics_password or SecretStr(generated)})
 
-    def read() -> Subject:
+    def read() -> VerifyContext:
         subject = checklist.read(Api.of(config, options.timeout), resolved, options, installs, stored)
         identity.require_same_cluster(config.context, cluster or subject.view.uid, subject.view.uid)
         return subject
@@ -59,7 +59,7 @@ def reader(project: Path, stack: str, options: Options) -> Callable[[], Subject]
     return read
 
 
-def diff(project: Path, stack: str, seconds: float = REQUEST_SECONDS) -> Report:
+def diff(project: Path, stack: str, seconds: float = REQUEST_SECONDS) -> DiffReport:
     try:
         with load.naming_files(project, stack):
             return _diff(project, stack, seconds)
@@ -72,7 +72,7 @@ def diff(project: Path, stack: str, seconds: float = REQUEST_SECONDS) -> Report:
         ) from None
 
 
-def _diff(project: Path, stack: str, seconds: float) -> Report:
+def _diff(project: Path, stack: str, seconds: float) -> DiffReport:
     config, stored = _stack(project, stack, seconds)
     view = cluster_view.read(Api.of(config, seconds))
     survey = preflight.survey(config, stored.outputs, view, Staging(project, stack, config), previewing=True)
@@ -82,20 +82,20 @@ def _diff(project: Path, stack: str, seconds: float) -> Report:
     if inspection.facts.exported:
         findings = export_checks.reworded(findings)
     forecast, redactor = inspection.forecast.with_state(stored), inspection.redactor
-    found = changes.of(forecast, redactor)
+    found = listing.of(forecast, redactor)
     outcomes = [each for step in forecast.plan.steps for each in forecast.outcomes(step)]
-    return Report(
+    return DiffReport(
         stack,
         found,
         dry_run=not view.denied,
         local=sum(bool(each.live and not each.answer.stored) for each in outcomes),
         findings=[finding for finding in findings if finding.level != "ok"],
-        pods=changes.pods(view, found),
+        pods=listing.pods(view, found),
         exported=forecast.exported,
     )
 
 
-def with_drift_of_export(project: Path, stack: str, subject: Subject, rows: list[Row]) -> list[Row]:
+def with_drift_of_export(project: Path, stack: str, subject: VerifyContext, rows: list[Row]) -> list[Row]:
     """An export stores none of its objects in the cluster's record, so this has to render its charts."""
     try:
         found = diff(project, stack, subject.options.timeout).of("drift")

@@ -5,24 +5,24 @@ from pathlib import Path
 from typing import Any
 
 from airm_connect.kube.manifests import dig
-from airm_connect.parts.kit.record import State, Written
+from airm_connect.parts.kit.record import AppliedObject, LastApplied
 from airm_connect.project import stacks
 
 _SECRET = "4dabf18193072939515e22adb298388d"
 """The key by which Pulumi marks a secret."""
 
 
-def read(project: Path, stack: str) -> State:
+def read(project: Path, stack: str) -> LastApplied:
     """With its secrets decrypted."""
     resources = list(map(_plain, stacks.resources(project, stack, "--show-secrets")))
     written = tuple(
-        Written(
+        AppliedObject(
             each["inputs"], _component(each["urn"]), dig(each, "outputs", "__fieldManager"), "retainOnDelete" in each
         )
         for each in resources
         if each["type"].startswith("kubernetes:") and dig(each, "inputs", "kind")
     )
-    return State(stacks.claim_in(resources) | stacks.outputs_in(resources), written)
+    return LastApplied(stacks.claim_in(resources) | stacks.outputs_in(resources), written)
 
 
 def _component(urn: str) -> str:

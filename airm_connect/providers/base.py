@@ -6,8 +6,8 @@ from typing import ClassVar
 
 from pulumi import dynamic
 
-from airm_connect.kube import identity
-from airm_connect.kube.api import Api, cluster_uid
+from airm_connect.cluster import identity
+from airm_connect.kube.client.api import Api, cluster_uid
 from airm_connect.kube.manifests import Json
 from airm_connect.providers.inputs import Bound
 

@@ -5,9 +5,9 @@ from contextlib import suppress
 
 from pulumi import dynamic
 
+from airm_connect.cluster import identity, marks
 from airm_connect.errors import Unreachable
-from airm_connect.kube import identity, marks
-from airm_connect.kube.api import ApiError, cluster_uid
+from airm_connect.kube.client.api import ApiError, cluster_uid
 from airm_connect.kube.manifests import Json
 from airm_connect.providers.base import ClusterProvider, read_unless_rebound, same_cluster
 from airm_connect.providers.inputs import ClaimInputs

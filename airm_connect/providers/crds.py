@@ -8,12 +8,12 @@ from pathlib import Path
 
 from pulumi import dynamic
 
-from airm_connect.charts import contents
+from airm_connect.charts import contents, releases
+from airm_connect.cluster.owners import applied_by_us
 from airm_connect.errors import ConnectError
-from airm_connect.kube import discovery, releases, waiting
-from airm_connect.kube.api import CRDS, Api
+from airm_connect.kube import waiting
+from airm_connect.kube.client.api import CRDS, Api
 from airm_connect.kube.manifests import Json, merge, served_versions
-from airm_connect.kube.owners import applied_by_us
 from airm_connect.kube.policy import Rules
 from airm_connect.providers.base import GONE, RepeatableProvider
 from airm_connect.providers.inputs import BundleInputs
@@ -49,7 +49,7 @@ def _wait_until_served(api: Api, bundle: list[Json], seconds: float) -> None:
     """Discovery lists a CRD once it is established. Reading the CRD itself would cost megabytes at each look."""
     pending = {crd["metadata"]["name"] for crd in bundle if served_versions(crd)}
     for _ in waiting.polls(seconds):
-        pending -= {f"{each.plural}.{each.group}" for each in discovery.served(api)}
+        pending -= {f"{each.plural}.{each.group}" for each in api.served()}
         if not pending:
             return
     conditions = api.request("GET", f"{CRDS}/{min(pending)}")["status"].get("conditions") or ()

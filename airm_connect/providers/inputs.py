@@ -6,7 +6,7 @@ from pydantic import BaseModel
 from pydantic.alias_generators import to_camel
 
 from airm_connect.airm.login import Login
-from airm_connect.kube.api import Api
+from airm_connect.kube.client.api import Api
 from airm_connect.kube.manifests import Json
 from airm_connect.kube.namespaces import PodSecurity
 

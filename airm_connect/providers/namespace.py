@@ -5,7 +5,7 @@ from http import HTTPStatus
 from pulumi import dynamic
 
 from airm_connect.kube import namespaces
-from airm_connect.kube.api import ApiError
+from airm_connect.kube.client.api import ApiError
 from airm_connect.kube.manifests import Json, merge
 from airm_connect.kube.namespaces import namespace_object
 from airm_connect.providers.base import GONE, ClusterProvider

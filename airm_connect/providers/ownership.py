@@ -7,8 +7,9 @@ killed run left out of the state, and leaves alone one that another stack has ta
 
 from pulumi import dynamic
 
-from airm_connect.kube import marks, releases, uninstall
-from airm_connect.kube.api import CRDS, Api, cluster_uid
+from airm_connect.charts import releases, uninstall
+from airm_connect.cluster import marks
+from airm_connect.kube.client.api import CRDS, Api, cluster_uid
 from airm_connect.kube.manifests import Json
 from airm_connect.providers import removal
 from airm_connect.providers.base import ClusterProvider, read_unless_rebound, same_cluster

@@ -10,12 +10,13 @@ from pulumi import dynamic
 
 from airm_connect import airm
 from airm_connect.airm import records
-from airm_connect.airm.client import Client, Cluster
+from airm_connect.airm.client import Client, ClusterRecord
 from airm_connect.airm.login import AirmError
+from airm_connect.cluster import credentials, marks
+from airm_connect.cluster.credentials import Credentials
 from airm_connect.errors import ConnectError, Unreachable
-from airm_connect.kube import credentials, marks, waiting, workloads
-from airm_connect.kube.api import Api, ApiError, cluster_uid
-from airm_connect.kube.credentials import Credentials
+from airm_connect.kube import waiting, workloads
+from airm_connect.kube.client.api import Api, ApiError, cluster_uid
 from airm_connect.kube.manifests import Json
 from airm_connect.kube.policy import Rules
 from airm_connect.providers.base import ClusterProvider, RepeatableProvider, same_cluster
@@ -135,7 +136,7 @@ def _wait(inputs: HeartbeatInputs) -> None:
     )
 
 
-def _unheard(clusters: list[Cluster], inputs: HeartbeatInputs, started: datetime | None) -> str:
+def _unheard(clusters: list[ClusterRecord], inputs: HeartbeatInputs, started: datetime | None) -> str:
     record = next((each for each in clusters if each.id == inputs.cluster_id), None)
     if not record:
         return records.unknown(inputs.cluster_id, inputs.namespace)

@@ -10,9 +10,9 @@ import threading
 
 from pulumi import dynamic
 
+from airm_connect.cluster import marks
 from airm_connect.errors import ConnectError
-from airm_connect.kube import marks
-from airm_connect.kube.api import Api, cluster_uid
+from airm_connect.kube.client.api import Api, cluster_uid
 from airm_connect.kube.manifests import Json
 from airm_connect.providers.base import RepeatableProvider, read_unless_rebound, same_cluster
 from airm_connect.providers.inputs import GuardInputs

@@ -11,9 +11,9 @@ from pulumi import dynamic
 from airm_connect.airm import records
 from airm_connect.airm.client import Client
 from airm_connect.airm.login import AirmError
+from airm_connect.cluster import identity, marks
 from airm_connect.errors import ConnectError
-from airm_connect.kube import identity, marks
-from airm_connect.kube.api import Api
+from airm_connect.kube.client.api import Api
 from airm_connect.kube.manifests import Json
 from airm_connect.providers import removal
 from airm_connect.providers.base import RepeatableProvider, read_unless_rebound, same_cluster

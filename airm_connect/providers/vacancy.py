@@ -8,9 +8,11 @@ from contextlib import suppress
 
 from pulumi import dynamic
 
+from airm_connect.charts import releases
+from airm_connect.cluster import identity, marks
 from airm_connect.errors import ConnectError, Unreachable
-from airm_connect.kube import discovery, identity, marks, releases
-from airm_connect.kube.api import ApiError, cluster_uid
+from airm_connect.kube import discovery
+from airm_connect.kube.client.api import ApiError, cluster_uid
 from airm_connect.kube.manifests import Json, label_of
 from airm_connect.providers.base import ClusterProvider
 from airm_connect.providers.inputs import PartInputs, VacancyInputs
@@ -48,7 +50,7 @@ def require_vacant(inputs: PartInputs, objects: Sequence[Json] = ()) -> None:
     release = f"{inputs.namespace}/{inputs.release}"
     if inputs.release and release in releases.latest(api, inputs.namespace):
         raise ConnectError(f"Helm release {release} exists, and this stack did not make it. {leave}")
-    served = discovery.served(api) if objects else []
+    served = api.served() if objects else []
     for obj in objects:
         if (resource := discovery.resource_of(obj, served)) and api.metadata(resource.path_of(obj)):
             raise ConnectError(f"{label_of(obj)} exists, and this stack did not make it. Remove it, or set `adopt`.")

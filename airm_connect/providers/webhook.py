@@ -3,7 +3,7 @@
 from pulumi import dynamic
 
 from airm_connect.errors import ConnectError
-from airm_connect.kube import discovery, waiting
+from airm_connect.kube import waiting
 from airm_connect.kube.comparison import Server
 from airm_connect.kube.manifests import Json
 from airm_connect.providers.base import RepeatableProvider
@@ -18,7 +18,7 @@ class WebhookProvider(RepeatableProvider):
         api, body = inputs.api(), inputs.body
         for _ in waiting.polls(inputs.timeout_seconds, pause=0.3):
             # Asked each time, since discovery may not list the kind yet.
-            server = Server(api, discovery.served(api), [body["metadata"]["namespace"]])
+            server = Server(api, api.served(), [body["metadata"]["namespace"]])
             if not (silence := server.create(body).unchecked):  # A refusal is an answer too.
                 return dynamic.CreateResult("webhook", props)
         raise ConnectError(

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from airm_connect.errors import ConnectError
 from airm_connect.kube import manifests
-from airm_connect.kube.api import Api
+from airm_connect.kube.client.api import Api
 from airm_connect.sandbox import processes
 from airm_connect.sandbox.pki import Authority
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, NamedTuple, get_args
 
+from airm_connect.cluster import slim, view
 from airm_connect.config.metrics import Metrics
 from airm_connect.config.models import StackConfig
 from airm_connect.config.settings import Waiver
@@ -15,11 +16,11 @@ from airm_connect.errors import ConnectError
 from airm_connect.findings import gitops
 from airm_connect.findings.catalogue import KINDS, fault, skipped
 from airm_connect.findings.finding import Finding, Level
-from airm_connect.kube import slim, view, waiting
-from airm_connect.kube.api import Api
+from airm_connect.kube import waiting
+from airm_connect.kube.client.api import Api
 from airm_connect.parts.kit.install import Install
-from airm_connect.parts.kit.record import State
-from airm_connect.parts.kit.subject import Check, Options, Subject
+from airm_connect.parts.kit.record import LastApplied
+from airm_connect.parts.kit.subject import VerifyCheck, VerifyContext, VerifyOptions
 from airm_connect.parts.registry import EVERY_PART, PARTS
 from airm_connect.verify import drift, parts
 
@@ -28,9 +29,9 @@ _UNSET = ("store-unset", "airm-unset")
 """The findings that no wait can cure."""
 
 
-def _rows() -> dict[str, list[Check]]:
+def _rows() -> dict[str, list[VerifyCheck]]:
     """First those of the installed projects, each led by the part that it is named after."""
-    rows: dict[str, list[Check]] = defaultdict(list, {part.row: [] for part in PARTS.values()})
+    rows: dict[str, list[VerifyCheck]] = defaultdict(list, {part.row: [] for part in PARTS.values()})
     for part in sorted(PARTS.values(), key=lambda part: bool(part.serves)):
         rows[part.row].append(partial(parts.check, part=part))
     for part in EVERY_PART:
@@ -67,7 +68,7 @@ def _waiver_for(finding: Finding) -> str:
 
 
 class Attempt(NamedTuple):
-    subject: Subject | None
+    subject: VerifyContext | None
     rows: list[Row]
     seconds_left: float
 
@@ -82,11 +83,13 @@ class Attempt(NamedTuple):
 def read(
     api: Api,
     config: StackConfig | None,
-    options: Options,
+    options: VerifyOptions,
     installs: tuple[Install, ...] = (),
-    state: State | None = None,
-) -> Subject:
-    return Subject(api, view.read(api), api.items("/api/v1/pods", slim=slim.pod), config, options, installs, state)
+    state: LastApplied | None = None,
+) -> VerifyContext:
+    return VerifyContext(
+        api, view.read(api), api.items("/api/v1/pods", slim=slim.pod), config, options, installs, state
+    )
 
 
 def verdict(rows: list[Row]) -> Verdict:
@@ -95,7 +98,7 @@ def verdict(rows: list[Row]) -> Verdict:
     return "unconfirmed" if any(row.unconfirmed for row in rows) else "connected"
 
 
-def failures(rows: list[Row], options: Options) -> list[Finding]:
+def failures(rows: list[Row], options: VerifyOptions) -> list[Finding]:
     """List what makes `verify` exit with 1: each fault, and each check that was neither made nor waived."""
     return [
         finding
@@ -104,7 +107,7 @@ def failures(rows: list[Row], options: Options) -> list[Finding]:
     ]
 
 
-def failing(rows: list[Row], options: Options) -> list[Row]:
+def failing(rows: list[Row], options: VerifyOptions) -> list[Row]:
     return [row for row in rows if failures([row], options)]
 
 
@@ -116,12 +119,12 @@ def missing_waivers(rows: list[Row]) -> list[str]:
     return _waivers(rows, "warn")
 
 
-def lacks_only_waivers(rows: list[Row], options: Options) -> bool:
+def lacks_only_waivers(rows: list[Row], options: VerifyOptions) -> bool:
     found = failures(rows, options)
     return bool(found) and all(map(_waiver_for, found))
 
 
-def waivers_needed_after_up(subject: Subject) -> list[str]:
+def waivers_needed_after_up(subject: VerifyContext) -> list[str]:
     """Foresee the missing waivers, for a cluster that is about to be updated and may have nothing installed yet."""
     rows = run(subject, get_args(Waiver))
     # A built-in store that is still to come cannot be asked. Without a queryUrl, only pods will reach it.
@@ -141,7 +144,7 @@ def _findings(rows: list[Row]) -> Iterator[Finding]:
     return (finding for row in rows for finding in row.findings)
 
 
-def attempts(read: Callable[[], Subject], seconds: float) -> Iterator[Attempt]:
+def attempts(read: Callable[[], VerifyContext], seconds: float) -> Iterator[Attempt]:
     """Check until the result is settled, or the time is up."""
     for left in waiting.polls(seconds, pause=3):
         try:
@@ -161,7 +164,7 @@ def _unreadable(error: ConnectError) -> list[Row]:
     return [Row(first, [cause]), *(Row(name, [consequence]) for name in others)]
 
 
-def run(subject: Subject, names: Collection[str] = ()) -> list[Row]:
+def run(subject: VerifyContext, names: Collection[str] = ()) -> list[Row]:
     """Make the checks of the rows that are named, or of all."""
     observed = _observe(subject, names or ROWS)
     failing = [(row, each) for row, found in observed.items() for each in found if each.level == "stop"]
@@ -191,7 +194,7 @@ def _without_vacuous_passes(findings: list[Finding]) -> list[Finding]:
     return [finding for finding in findings if not (troubled and finding.level == "ok")]
 
 
-def _observe(subject: Subject, names: Collection[str]) -> dict[str, list[Finding]]:
+def _observe(subject: VerifyContext, names: Collection[str]) -> dict[str, list[Finding]]:
     deadline = time.monotonic() + subject.options.timeout
     started = [(row, *_start(check, subject)) for row in names for check in ROWS[row]]
     observed: dict[str, list[Finding]] = {row: [] for row in names}
@@ -210,7 +213,7 @@ def _with_code(row: str, finding: Finding) -> Finding:
     return finding
 
 
-def _start(check: Check, subject: Subject) -> tuple[threading.Thread, list[Finding]]:
+def _start(check: VerifyCheck, subject: VerifyContext) -> tuple[threading.Thread, list[Finding]]:
     found: list[Finding] = []
 
     def findings() -> Iterator[Finding]:

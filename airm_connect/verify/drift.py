@@ -3,19 +3,19 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from airm_connect.changes.listing import ObjectChange
+from airm_connect.charts.releases import Release
+from airm_connect.cluster.owners import owner_of
+from airm_connect.cluster.view import View
 from airm_connect.findings.catalogue import fault
 from airm_connect.findings.finding import Finding, few
 from airm_connect.kube import workloads
-from airm_connect.kube.comparison import Outcome, Server
+from airm_connect.kube.comparison import Outcome
 from airm_connect.kube.manifests import Json, label_of
-from airm_connect.kube.owners import owner_of
-from airm_connect.kube.releases import Release
-from airm_connect.kube.view import View
+from airm_connect.parallel import parallel_map
 from airm_connect.parts.kit.part import Part
-from airm_connect.parts.kit.record import State
-from airm_connect.parts.kit.subject import Subject
-from airm_connect.plan.changes import Change
-from airm_connect.plan.forecast import side_by_side
+from airm_connect.parts.kit.record import LastApplied
+from airm_connect.parts.kit.subject import VerifyContext
 
 
 class Drifted(NamedTuple):
@@ -30,7 +30,7 @@ class Drifted(NamedTuple):
         return f"{label_of(self.applied)} " + (f"differs at {fields}" if self.outcome.live else "is deleted")
 
 
-def of_stack(view: View, state: State, part: Part) -> list[Drifted]:
+def of_stack(view: View, state: LastApplied, part: Part) -> list[Drifted]:
     """Among the objects that the stack has applied for a part."""
     release = _our_release(view, part)
     applied = [(obj, "") for obj in (view.installed(release).objects if release else ())]
@@ -43,7 +43,7 @@ def of_stack(view: View, state: State, part: Part) -> list[Drifted]:
     return _among(view, part, applied)
 
 
-def other_revision(view: View, state: State, part: Part) -> str:
+def other_revision(view: View, state: LastApplied, part: Part) -> str:
     """Empty while its release is as the last run left it."""
     release, ours = _our_release(view, part), state.record.revisions.get(part.key)
     moved = release and ours and release.revision != ours
@@ -56,7 +56,7 @@ def _our_release(view: View, part: Part) -> Release | None:
 
 
 def _among(view: View, part: Part, applied: Iterable[tuple[Json, str]]) -> list[Drifted]:
-    server = Server.of(view)
+    server = view.server
 
     def compared(entry: tuple[Json, str]) -> Drifted | None:
         live = server.find(entry[0])
@@ -64,10 +64,10 @@ def _among(view: View, part: Part, applied: Iterable[tuple[Json, str]]) -> list[
         return Drifted(part, *entry, outcome) if outcome.drift or not live else None
 
     lasting = (entry for entry in applied if not workloads.is_transient(entry[0]))
-    return list(filter(None, side_by_side(compared, lasting)))
+    return list(filter(None, parallel_map(compared, lasting)))
 
 
-def check(subject: Subject, part: Part) -> Iterator[Finding]:
+def check(subject: VerifyContext, part: Part) -> Iterator[Finding]:
     view, state = subject.view, subject.state
     release = _our_release(view, part)
     if state:
@@ -83,7 +83,7 @@ def check(subject: Subject, part: Part) -> Iterator[Finding]:
         yield from _of_someone_elses(view, part, release)
 
 
-def of_export(changes: Iterable[Change], row: str) -> Iterator[Finding]:
+def of_export(changes: Iterable[ObjectChange], row: str) -> Iterator[Finding]:
     if labels := {each.label for each in changes if each.part.row == row}:
         fix = "Have Flux or Argo CD apply the export again. `airm-connect diff` shows the fields."
         yield Finding("warn", row, f"Not as exported: {few(labels)}", fix, code="drift")
@@ -108,7 +108,7 @@ def _of_someone_elses(view: View, part: Part, marked: Release | None) -> Iterato
         yield fault("drift", f"{few(list(map(str, found)))}. {fix}")
 
 
-def _pending(subject: Subject, state: State, part: Part) -> Iterator[Finding]:
+def _pending(subject: VerifyContext, state: LastApplied, part: Part) -> Iterator[Finding]:
     record, install = state.record, next((each for each in subject.installs if each.part is part), None)
     stored = record.part(part.key)
     if install and install.sources and stored.ours and stored.version != install.version:

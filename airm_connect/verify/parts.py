@@ -3,21 +3,22 @@
 from collections.abc import Iterator
 from datetime import timedelta
 
+from airm_connect.cluster import evidence, webhooks
+from airm_connect.cluster.owners import owner_of
 from airm_connect.findings.catalogue import fault, passed, skipped
 from airm_connect.findings.finding import Finding
-from airm_connect.kube import evidence, webhooks, workloads
+from airm_connect.kube import workloads
 from airm_connect.kube.manifests import Json, dig, name_of
-from airm_connect.kube.owners import owner_of
 from airm_connect.parts.kit import symptoms
 from airm_connect.parts.kit.part import Part
-from airm_connect.parts.kit.subject import Subject
+from airm_connect.parts.kit.subject import VerifyContext
 
 
-def deployments_of(subject: Subject, part: Part) -> list[Json]:
+def deployments_of(subject: VerifyContext, part: Part) -> list[Json]:
     return list({name_of(each): each for each in part.deployments(subject.view)}.values())
 
 
-def check(subject: Subject, part: Part) -> Iterator[Finding]:
+def check(subject: VerifyContext, part: Part) -> Iterator[Finding]:
     controllers = subject.view.controllers(part.signature)
     mark = subject.view.marked.get(part.key)
     release = subject.view.helm.get(f"{mark.namespace}/{part.name}") if mark else None
@@ -48,7 +49,7 @@ def check(subject: Subject, part: Part) -> Iterator[Finding]:
     yield passed(f"{part.title} {next(running, '')}".strip())
 
 
-def _certificates(subject: Subject, deployments: list[Json]) -> Iterator[Finding]:
+def _certificates(subject: VerifyContext, deployments: list[Json]) -> Iterator[Finding]:
     mounted = {
         (each["metadata"]["namespace"], dig(volume, "secret", "secretName"))
         for each in deployments
@@ -73,7 +74,7 @@ def _certificates(subject: Subject, deployments: list[Json]) -> Iterator[Finding
             yield fault("certificate", f"{name_of(certificate)}: {reason}", ("cert-manager",))
 
 
-def _webhooks(subject: Subject, deployments: list[Json]) -> Iterator[Finding]:
+def _webhooks(subject: VerifyContext, deployments: list[Json]) -> Iterator[Finding]:
     """A Deployment that is down has been reported, and explains its webhook."""
     if not all(map(workloads.is_available, deployments)):
         return

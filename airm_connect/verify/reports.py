@@ -12,7 +12,7 @@ from airm_connect.findings.catalogue import STATUS
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import workloads
 from airm_connect.kube.manifests import Json, name_of
-from airm_connect.parts.kit.subject import Subject
+from airm_connect.parts.kit.subject import VerifyContext
 from airm_connect.parts.registry import EVERY_PART
 from airm_connect.verify import parts
 from airm_connect.verify.checklist import Row, missing_waivers, verdict, waived
@@ -60,7 +60,7 @@ def as_junit(rows: list[Row], failing: Collection[Row]) -> bytes:
     return bytes(ElementTree.tostring(suite, encoding="utf-8", xml_declaration=True))
 
 
-def write_bundle(path: Path, rows: list[Row], subject: Subject | None) -> None:
+def write_bundle(path: Path, rows: list[Row], subject: VerifyContext | None) -> None:
     """It holds no object's spec, since that is where variables and their passwords are."""
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as bundle:
         bundle.writestr("findings.json", as_json(rows))
@@ -68,7 +68,7 @@ def write_bundle(path: Path, rows: list[Row], subject: Subject | None) -> None:
             bundle.writestr(name, subject.redacted(text) if subject else "")
 
 
-def _evidence(subject: Subject) -> Iterator[tuple[str, str]]:
+def _evidence(subject: VerifyContext) -> Iterator[tuple[str, str]]:
     deployments = [each for part in EVERY_PART for each in parts.deployments_of(subject, part)]
     images = {name_of(each): [container["image"] for container in workloads.containers(each)] for each in deployments}
     releases = {name: release.status for name, release in subject.view.helm.items()}
@@ -87,7 +87,7 @@ def _evidence(subject: Subject) -> Iterator[tuple[str, str]]:
             yield f"logs/{name_of(pod)}.previous.log", _or_why_not(partial(subject.log, pod, previous="true"))
 
 
-def _events(subject: Subject, namespace: str) -> str:
+def _events(subject: VerifyContext, namespace: str) -> str:
     events = subject.api.items(f"/api/v1/namespaces/{namespace}/events")
     return "".join(
         f"{each.get('lastTimestamp')} {each['involvedObject'].get('name')}: {each.get('message')}\n" for each in events

@@ -79,7 +79,7 @@ def test_the_small_airm_answers_as_recorded(dialect, name, monkeypatch):
 def test_its_keycloak_answers_as_recorded(grant):
     real = json.loads((SAMPLES / "token-grants.json").read_text())[grant]
     form = {key: api.PASSWORD if value == "<secret>" else value for key, value in real["form"].items()}
-    status, ours = api.Airm(None).grant(form | ({"password": "wrong"} if "wrong" in grant else {}))
+    status, ours = api.SmallAirm(None).grant(form | ({"password": "wrong"} if "wrong" in grant else {}))
     assert status == real["status"]
     assert ours == real["response"] if status != 200 else ours.keys() <= real["response"].keys()
 

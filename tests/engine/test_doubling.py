@@ -9,7 +9,7 @@ import requests
 
 from airm_connect.kube.manifests import dump
 from airm_connect.parts.forwarder import store
-from airm_connect.parts.kit.subject import Options, Subject
+from airm_connect.parts.kit.subject import VerifyContext, VerifyOptions
 from tests.engine import servers
 from tests.engine.harness import eventually
 from tests.support import config, found, require_tools
@@ -65,7 +65,7 @@ def test_a_series_that_ended_unmarked_passes_and_a_second_scraper_does_not(reque
 
     def verify(url):
         cluster = view(nodes=[gpu_node()])
-        return list(store.samples(Subject(cluster.api, cluster, [], config(), Options(query_url=url))))
+        return list(store.samples(VerifyContext(cluster.api, cluster, [], config(), VerifyOptions(query_url=url))))
 
     with ExitStack() as running:
         for name, port in ports.items():

@@ -8,8 +8,8 @@ import yaml
 from typer.testing import CliRunner
 
 from airm_connect.cli import app
-from airm_connect.delivery.export import lock
 from airm_connect.errors import ConnectError
+from airm_connect.export import lock
 from airm_connect.kube import manifests
 from airm_connect.kube.manifests import dig
 from airm_connect.parts.registry import PARTS

@@ -5,9 +5,9 @@ import zipfile
 
 import pytest
 
+from airm_connect.charts import releases
 from airm_connect.errors import ConnectError
-from airm_connect.kube import releases
-from airm_connect.kube.api import Api
+from airm_connect.kube.client.api import Api
 from airm_connect.kube.manifests import manifest, merge
 from tests.engine import faulty
 from tests.engine.harness import Project, eventually, has

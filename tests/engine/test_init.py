@@ -6,8 +6,8 @@ import shutil
 import pytest
 import yaml
 
-from airm_connect.config import load
 from airm_connect.parts.registry import PARTS
+from airm_connect.validation import load
 from tests.engine import installing
 from tests.engine.harness import Project
 from tests.support import CLUSTER_ID, PASSWORD, SNIPPET

@@ -29,7 +29,7 @@ def test_a_twelfth_part_appears_everywhere(project, mirror, tmp_path):
     project.only("certManager")
     project.configure(chartMirror=str(charts), components={"beacon": {"timeoutSeconds": 120}})
 
-    reference = project.run(sys.executable, "-m", "airm_connect.config.reference").stdout
+    reference = project.run(sys.executable, "-m", "airm_connect.delivery.config_reference").stdout
     assert "| `beacon` | Beacon | 1.0.0 | `beacon-system` |" in reference
     rendered = one(manifests.parse(project.cli("render").stdout), "Deployment", "beacon")
     assert rendered["metadata"]["annotations"] == {"cluster": "gpu-prod"}

@@ -12,16 +12,16 @@ from functools import cached_property, reduce
 import pytest
 from pydantic import SecretStr
 
+from airm_connect.charts.releases import Release
 from airm_connect.charts.staging import Staging
+from airm_connect.cluster.marks import Mark
 from airm_connect.kube import differences, discovery, manifests
 from airm_connect.kube.comparison import as_applied, comparable
 from airm_connect.kube.manifests import CRD, label_of, merge, nested
-from airm_connect.kube.marks import Mark
-from airm_connect.kube.releases import Release
 from airm_connect.parts.registry import PARTS
 from airm_connect.plan import installs, objects, outputs, steps
 from airm_connect.plan.graph import Plan
-from airm_connect.preflight import run as preflight
+from airm_connect.preflight import assess as preflight
 from tests.support import CLUSTER_ID, PASSWORD, config, require_tools
 from tests.unit.views import BY_PULUMI, gpu_node, helm_record, view
 
@@ -127,7 +127,7 @@ class Stack:
             crd["metadata"]["managedFields"] = [{"manager": "airm-connect"}]
         held = {discovery.resource_of(obj, served).path_of(obj): obj for obj in live}
         helm = {}
-        for step in (step for step in self.plan.steps if isinstance(step, steps.Release)):
+        for step in (step for step in self.plan.steps if isinstance(step, steps.ReleaseStep)):
             install = step.install
             helm[install.release] = release = Release(install.namespace, install.part.name, 1, "deployed")
             manifest = manifests.dump_all(self.by_step[step])

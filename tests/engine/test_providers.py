@@ -2,10 +2,10 @@
 
 import pytest
 
+from airm_connect.cluster import marks
+from airm_connect.cluster.identity import WrongCluster
 from airm_connect.errors import ConnectError
-from airm_connect.kube import marks
-from airm_connect.kube.api import CRDS, cluster_uid
-from airm_connect.kube.identity import WrongCluster
+from airm_connect.kube.client.api import CRDS, cluster_uid
 from airm_connect.kube.manifests import manifest
 from airm_connect.providers.base import GONE
 from airm_connect.providers.claim import ClaimProvider

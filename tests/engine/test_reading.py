@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from airm_connect.config import load, size, stackfile
+from airm_connect.config import size, stackfile
+from airm_connect.validation import load
 from tests.support import require_tools
 
 PROJECT = f"""\

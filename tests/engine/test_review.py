@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 import requests.certs
 
-from airm_connect.config import load, rules
 from airm_connect.kube import manifests
+from airm_connect.validation import load, rules
 from tests.engine.harness import Project, run_job
 from tests.support import CERTIFICATE, PASSWORD
 

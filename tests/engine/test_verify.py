@@ -17,7 +17,7 @@ from airm_connect.airm import broker
 from airm_connect.config.fields import Address
 from airm_connect.findings.catalogue import KINDS
 from airm_connect.kube.manifests import dig, manifest, merge
-from airm_connect.parts.kit.subject import Options
+from airm_connect.parts.kit.subject import VerifyOptions
 from airm_connect.project import live
 from airm_connect.verify import checklist
 from tests import small_airm
@@ -63,7 +63,7 @@ def project(request, new_sandbox, mirror, tmp_path_factory):
         # In this process, so that a look takes a second and not five.
         for name, value in project.env.items():
             patch.setenv(name, value)
-        options = Options(airm_url=project.airm.url, airm_token=small_airm.token(project.airm))
+        options = VerifyOptions(airm_url=project.airm.url, airm_token=small_airm.token(project.airm))
         read = live.reader(project.folder, project.stack, options)
         project.verify = lambda: checklist.run(read())
         yield project
@@ -521,7 +521,11 @@ def test_a_fault_shows_as_its_root_cause(project, fault):
 @pytest.mark.parametrize("with_stack", [True, False])
 def test_the_command_that_drift_prints_puts_it_back(project, with_stack):
     def drift():
-        rows = project.verify() if with_stack else checklist.run(checklist.read(project.sandbox.api(), None, Options()))
+        rows = (
+            project.verify()
+            if with_stack
+            else checklist.run(checklist.read(project.sandbox.api(), None, VerifyOptions()))
+        )
         return [
             each.message for row in rows for each in row.findings if each.code == "drift" and "kuberay" in each.message
         ]

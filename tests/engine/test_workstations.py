@@ -20,10 +20,10 @@ import yaml
 
 from airm_connect.charts import origins
 from airm_connect.charts.sources import Chart, Manifest
-from airm_connect.config.models import Site
+from airm_connect.config.settings import Site
 from airm_connect.errors import ConnectError
-from airm_connect.kube import kubeconfigs
-from airm_connect.kube.api import Api
+from airm_connect.kube.client import kubeconfigs
+from airm_connect.kube.client.api import Api
 from airm_connect.kube.manifests import merge
 from tests.engine import servers
 from tests.support import ROOT, require_tools
@@ -31,7 +31,7 @@ from tests.support import ROOT, require_tools
 # Prints who the server takes us for, twice over to show that a login is reused.
 OURS = """
 from airm_connect.errors import ConnectError
-from airm_connect.kube.api import Api
+from airm_connect.kube.client.api import Api
 try:
     for _ in range(2):
         answer = Api("it").request("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", {})

@@ -14,25 +14,25 @@ from pydantic import SecretStr
 
 from airm_connect import airm
 from airm_connect.airm import records
+from airm_connect.charts.releases import Release
 from airm_connect.charts.staging import Staging
+from airm_connect.cluster.credentials import Credentials
+from airm_connect.cluster.view import View
 from airm_connect.findings import consent
 from airm_connect.kube import manifests
-from airm_connect.kube.credentials import Credentials
 from airm_connect.kube.discovery import Resource
 from airm_connect.kube.manifests import manifest, merge, revealed
-from airm_connect.kube.releases import Release
-from airm_connect.kube.view import View
 from airm_connect.parts import agent
 from airm_connect.parts.agent import connection
 from airm_connect.parts.kit.checks import Input
-from airm_connect.parts.kit.context import Rewrite, Situation
+from airm_connect.parts.kit.context import PreflightContext, Rewrite
 from airm_connect.parts.kit.record import Facts, Record
-from airm_connect.parts.kit.subject import Options, Subject
+from airm_connect.parts.kit.subject import VerifyContext, VerifyOptions
 from airm_connect.plan import installs as plan_installs
 from airm_connect.plan import outputs
 from airm_connect.plan.graph import object_key
+from airm_connect.preflight import assess as preflight
 from airm_connect.preflight import checks
-from airm_connect.preflight import run as preflight
 from airm_connect.providers.inputs import RegistrationInputs
 from airm_connect.providers.registration import RegistrationProvider
 from airm_connect.sandbox.airm import api
@@ -153,7 +153,7 @@ class Connected:
         def of_kind(kind):
             return [rewrite for rewrite in rewrites if rewrite.after["kind"] == kind]
 
-        return checked(Situation(settings(**self.keys), {}, Facts(), self.view, rewrites=of_kind), Input.CLUSTER)
+        return checked(PreflightContext(settings(**self.keys), {}, Facts(), self.view, rewrites=of_kind), Input.CLUSTER)
 
     def offline(self, **keys):
         """What an export without the cluster is given."""
@@ -163,7 +163,7 @@ class Connected:
             {obj["kind"]: obj for obj in (rendered(install), *install.chain)}
             for install in (self.install, next(install for install in installs if install.part is agent.PART))
         )
-        return Situation(
+        return PreflightContext(
             context.config,
             context.decisions,
             Facts(exported=True),
@@ -408,7 +408,9 @@ def verified(cluster, given, heartbeat_age=10):
     current = cluster.view
     current.api.text = lambda *_, **__: f"{ago(heartbeat_age)} heartbeat sent successfully\n"
     pods = [merge(pod(), {"metadata": {"namespace": "airm"}})]
-    return [finding.code for finding in connection.login(Subject(current.api, current, pods, given, Options()))]
+    return [
+        finding.code for finding in connection.login(VerifyContext(current.api, current, pods, given, VerifyOptions()))
+    ]
 
 
 def test_no_test_login_is_sent_in_clear_unless_the_stack_says_so(broker):

@@ -7,11 +7,11 @@ from airm_connect import tls, web
 from airm_connect.airm import records
 from airm_connect.airm.client import Client
 from airm_connect.airm.login import AirmError, Login
+from airm_connect.cluster.credentials import Credentials
 from airm_connect.errors import ConfigError
-from airm_connect.kube.credentials import Credentials
 from airm_connect.kube.manifests import merge
 from airm_connect.parts.agent import control_plane
-from airm_connect.parts.kit.subject import Options
+from airm_connect.parts.kit.subject import VerifyOptions
 from airm_connect.sandbox.airm import api
 from tests import small_airm, small_broker
 from tests.support import CLUSTER_ID, config, found, install
@@ -167,7 +167,7 @@ def test_what_verify_makes_of_a_record(airm, clusters, options, code):
     for each in clusters:
         small_airm.add(airm, *each)
     checked = subject(
-        deployments=[AGENT], options=Options(**{key: each.format(airm.url) for key, each in options.items()})
+        deployments=[AGENT], options=VerifyOptions(**{key: each.format(airm.url) for key, each in options.items()})
     )
     checked.config = config(**keys(airm, register=False))
     assert [each.code for each in control_plane.check(checked)] == [code]

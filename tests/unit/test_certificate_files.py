@@ -5,11 +5,13 @@ import subprocess
 
 import pytest
 
-from airm_connect.config import load, schema
-from airm_connect.config.models import Site, StackConfig
+from airm_connect.config import schema
+from airm_connect.config.models import StackConfig
+from airm_connect.config.settings import Site
 from airm_connect.errors import ConfigError
 from airm_connect.project import git
 from airm_connect.project.init.stack import Draft
+from airm_connect.validation import load
 from tests.support import CERTIFICATE, PRIVATE_KEY
 
 STACK = """\

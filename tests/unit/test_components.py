@@ -5,14 +5,14 @@ import pulumi
 import pytest
 from pulumi.runtime import rpc
 
+from airm_connect.changes.due import Due
 from airm_connect.charts.staging import Staging
-from airm_connect.config.models import Site
+from airm_connect.config.settings import Site
 from airm_connect.errors import ConnectError
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import versions
 from airm_connect.plan import installs as plan_installs
-from airm_connect.plan.due import Due
-from airm_connect.preflight import run as preflight
+from airm_connect.preflight import assess as preflight
 from airm_connect.preflight.assessment import Assessment
 from components import CertManager, Cluster, ClusterAgent, ClusterConnection, GpuOperator
 from tests.support import CLUSTER_ID, PASSWORD, config
@@ -79,9 +79,9 @@ def test_the_plan_is_made_once_a_run(declare, monkeypatch):
     monkeypatch.setattr(
         "airm_connect.plan.installs.of", lambda context, of=plan_installs.of: made.append(1) or of(context)
     )
-    monkeypatch.setattr("airm_connect.kube.api.Api.of", lambda _: None)
-    monkeypatch.setattr("airm_connect.kube.view.read", lambda _: view())
-    monkeypatch.setattr("airm_connect.plan.due.Due.of", lambda *_: Due())
+    monkeypatch.setattr("airm_connect.kube.client.api.Api.of", lambda _: None)
+    monkeypatch.setattr("airm_connect.cluster.view.read", lambda _: view())
+    monkeypatch.setattr("airm_connect.changes.due.Due.of", lambda *_: Due())
     monkeypatch.setattr("airm_connect.preflight.admission.of_marks", lambda *_: [])
 
     def program():

@@ -3,8 +3,9 @@ import json
 import pytest
 from pydantic import SecretStr
 
-from airm_connect.config import load, reference, rules
+from airm_connect.delivery import config_reference
 from airm_connect.errors import ConfigError
+from airm_connect.validation import load, rules
 from tests.support import CLUSTER_ID, PASSWORD, ROOT, config
 
 
@@ -21,7 +22,7 @@ def test_the_example_stack_lacks_only_its_secrets():
 
 
 def test_the_reference_is_current():
-    assert (ROOT / "docs/config.md").read_text() == reference.markdown()
+    assert (ROOT / "docs/config.md").read_text() == config_reference.markdown()
 
 
 @pytest.mark.parametrize(("typed", "name"), [(20260101, "20260101"), (" GPU_a-1\n", "GPU_a-1"), (True, "true")])

@@ -6,11 +6,11 @@ from dataclasses import replace
 import pytest
 
 from airm_connect.errors import ConfigError
-from airm_connect.kube.api import ApiError
+from airm_connect.kube.client.api import ApiError
 from airm_connect.kube.discovery import Resource
 from airm_connect.kube.manifests import manifest, merge
 from airm_connect.parts.kit.context import Rewrite
-from airm_connect.parts.kit.record import State
+from airm_connect.parts.kit.record import LastApplied
 from airm_connect.parts.registry import PARTS
 from airm_connect.preflight import put_back
 from tests.support import config, found
@@ -145,6 +145,6 @@ def test_putting_kaiwo_back_needs_consent_for_the_queues_made_while_it_was_gone(
     ours = installed(kaiwo="kaiwo-system/kaiwo", agent="airm/agent")
     cluster = queues("new", **ours)
     assert decide(cluster)[0].stops == []
-    state = State({"parts": {"kaiwo": {"owner": "this stack"}}}, ())
+    state = LastApplied({"parts": {"kaiwo": {"owner": "this stack"}}}, ())
     stops = put_back.stops(config(), "prod", state, cluster, [(PARTS["kaiwo"], Rewrite(None, None))])
     assert found(stops, "stop", "queue", "ClusterQueue new")

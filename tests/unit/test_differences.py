@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from airm_connect.kube import differences, manifests, owners, scheduling
+from airm_connect.cluster import owners
+from airm_connect.kube import differences, manifests, scheduling
 from airm_connect.kube.comparison import Server
 from airm_connect.kube.differences import Difference, Item
 from airm_connect.kube.manifests import manifest, merge

@@ -14,7 +14,7 @@ from airm_connect.parts.forwarder import store
 from airm_connect.parts.gpu_operator import capacity, exporter
 from airm_connect.parts.kaiwo import preemption
 from airm_connect.parts.kit import symptoms
-from airm_connect.parts.kit.subject import Options, Subject
+from airm_connect.parts.kit.subject import VerifyContext, VerifyOptions
 from airm_connect.verify import checklist, parts
 from tests.support import CLUSTER_ID, config, found
 from tests.unit.views import Objects, deployment, gpu_node, installed, view
@@ -33,7 +33,7 @@ def subject(*, text="", pods=(), options=None, objects=None, **fields):
     """`text` is what every pod logs and serves."""
     api = Objects(objects or {})
     api.text = lambda *_, **__: text
-    return Subject(api, view(objects, **fields), list(pods), config(), options or Options())
+    return VerifyContext(api, view(objects, **fields), list(pods), config(), options or VerifyOptions())
 
 
 def pod(status=None, **labels):
@@ -122,20 +122,22 @@ def answering(monkeypatch, bad, body):
 def store_unreachable(bad):
     with pytest.MonkeyPatch.context() as patch:
         answering(patch, bad, '{"data": {"result": []}}')
-        return list(store.answers(subject(options=Options(query_url="http://127.0.0.1:1"))))
+        return list(store.answers(subject(options=VerifyOptions(query_url="http://127.0.0.1:1"))))
 
 
 def airm_unreachable(bad):
     with pytest.MonkeyPatch.context() as patch:
         answering(patch, bad, '{"id": "a", "status": "healthy", "name": "gpu-dev", "data": []}')
-        options = Options(airm_url="http://127.0.0.1:1", airm_token="token")
+        options = VerifyOptions(airm_url="http://127.0.0.1:1", airm_token="token")
         return list(control_plane.check(subject(options=options, deployments=[AGENT])))
 
 
 def store_unset(bad):
     with pytest.MonkeyPatch.context() as patch:
         answering(patch, False, '{"data": {"result": []}}')
-        [row] = checklist.run(subject(options=Options(query_url=None if bad else "http://127.0.0.1:1")), ["store"])
+        [row] = checklist.run(
+            subject(options=VerifyOptions(query_url=None if bad else "http://127.0.0.1:1")), ["store"]
+        )
         return row.findings
 
 
@@ -176,7 +178,7 @@ def quota_metrics(bad):
     project = {"metadata": {"name": "team", "labels": {"airm.silogen.ai/project-id": "p"}}}
     with pytest.MonkeyPatch.context() as patch:
         answering(patch, False, json.dumps({"data": {"result": [] if bad else [{"metric": {}, "value": [0, "1"]}]}}))
-        return list(store.answers(subject(options=Options(query_url="http://127.0.0.1:1"), namespaces=[project])))
+        return list(store.answers(subject(options=VerifyOptions(query_url="http://127.0.0.1:1"), namespaces=[project])))
 
 
 def release_failed(bad):
@@ -234,7 +236,7 @@ def test_gpus_that_airm_cannot_count_fail_unless_their_own_pool_chose_mixed():
 @pytest.mark.parametrize(("resource", "fails"), [("amd.com/gpu", True), ("amd.com/cpx_nps4", False)])
 def test_airm_is_only_blamed_for_gpus_that_it_could_count(monkeypatch, resource, fails):
     answering(monkeypatch, False, '{"id": "a", "status": "healthy", "name": "gpu-dev", "data": []}')
-    options = Options(airm_url="http://127.0.0.1:1", airm_token="token")
+    options = VerifyOptions(airm_url="http://127.0.0.1:1", airm_token="token")
     checked = subject(options=options, deployments=[AGENT], nodes=[offering("gpu-1", resource)])
     assert bool(found(control_plane.check(checked), "stop", "airm-metrics")) is fails
 
@@ -242,7 +244,7 @@ def test_airm_is_only_blamed_for_gpus_that_it_could_count(monkeypatch, resource,
 @pytest.mark.parametrize(("silent", "code"), [(True, "airm-unreachable"), (False, "check-incomplete")])
 def test_airm_is_tried_before_there_is_an_agent(monkeypatch, silent, code):
     answering(monkeypatch, silent, '{"data": []}')
-    options = Options(airm_url="http://127.0.0.1:1", airm_token="token")
+    options = VerifyOptions(airm_url="http://127.0.0.1:1", airm_token="token")
     assert [finding.code for finding in control_plane.check(subject(options=options))] == [code]
 
 

@@ -23,7 +23,7 @@ from tests.support import ROOT, config
 
 
 def roll_out(names, failing, **limits):
-    reports = [rollout.Report(name) for name in names]
+    reports = [rollout.StackReport(name) for name in names]
 
     def operation(report):
         if report.stack in failing:
@@ -58,7 +58,7 @@ def test_a_batch_runs_side_by_side_and_no_wider():
         meeting.wait()
         running.discard(report.stack)
 
-    reports = [rollout.Report(name) for name in "abcdef"]
+    reports = [rollout.StackReport(name) for name in "abcdef"]
     rollout.roll_out(reports, operation, canaries=0, parallel=3, max_failures=0)
     assert widths == [3] * 6
 
@@ -164,7 +164,7 @@ def test_a_preview_without_its_cluster_or_without_findings_fails(fleet):
 
 
 def test_300_stacks_share_their_findings_and_no_loss_is_left_out():
-    reports = [rollout.Report(f"s{number}") for number in range(300)]
+    reports = [rollout.StackReport(f"s{number}") for number in range(300)]
     for report in reports:
         own = Finding("warn", "Nodes", f"{report.stack}-gpu is tainted.", code="taint")
         report.findings = [Finding("warn", "metrics", "It is plain HTTP.", code="config"), own]
@@ -253,7 +253,7 @@ def test_stacks_get_distinct_valid_object_names():
 
 
 def test_an_objects_text_cannot_end_its_markdown_block():
-    [block] = diff.as_markdown([diff.Change("added", "ConfigMap <a>", "+ ```\n+ # heading")])
+    [block] = diff.as_markdown([diff.ConfigChange("added", "ConfigMap <a>", "+ ```\n+ # heading")])
     assert "\n````diff\n" in block
     assert "&lt;a&gt;" in block
 

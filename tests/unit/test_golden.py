@@ -21,7 +21,7 @@ from pydantic import SecretStr
 from airm_connect.charts import archives
 from airm_connect.charts.sources import Chart
 from airm_connect.config.metrics import Metrics
-from airm_connect.config.models import Inference, Site
+from airm_connect.config.settings import Inference, Site
 from airm_connect.kube import manifests
 from airm_connect.kube.manifests import manifest
 from airm_connect.parts.kit.record import Facts

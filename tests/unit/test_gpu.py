@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-from airm_connect.config import rules
 from airm_connect.config.gpu import PartitionGroup
 from airm_connect.errors import ConfigError
 from airm_connect.parts.gpu_operator.partitions import allocatable
 from airm_connect.preflight import surroundings
+from airm_connect.validation import rules
 from tests.support import config, install, one
 from tests.unit.views import view
 

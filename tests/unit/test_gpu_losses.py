@@ -7,7 +7,7 @@ import pytest
 from airm_connect.kube.discovery import Resource
 from airm_connect.kube.manifests import digest, manifest, merge
 from airm_connect.parts.kit.context import Rewrite
-from airm_connect.parts.kit.record import State
+from airm_connect.parts.kit.record import LastApplied
 from airm_connect.parts.registry import PARTS
 from airm_connect.plan.graph import object_key
 from airm_connect.preflight import put_back
@@ -118,9 +118,9 @@ def test_repair_needs_consent_to_put_an_earlier_driver_back():
     cluster, previous = upgraded_by("kubectl-edit")
     [applied] = install("gpuOperator", gpu={"driver": AUTOMATIC}).after
     edits = [(PARTS["gpuOperator"], Rewrite(cluster.device_configs[0], applied))]
-    [stop] = put_back.stops(config(), "prod", State(previous, ()), cluster, edits)
+    [stop] = put_back.stops(config(), "prod", LastApplied(previous, ()), cluster, edits)
     assert stop.code == "drain"
-    assert put_back.stops(config(accept=stop.token), "prod", State(previous, ()), cluster, edits) == []
+    assert put_back.stops(config(accept=stop.token), "prod", LastApplied(previous, ()), cluster, edits) == []
 
 
 @pytest.mark.parametrize(

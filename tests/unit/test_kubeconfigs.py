@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from airm_connect.errors import Unreachable
-from airm_connect.kube.api import Api
+from airm_connect.kube.client.api import Api
 from airm_connect.sandbox.pki import Authority
 from tests.support import CERTIFICATE
 

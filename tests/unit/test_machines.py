@@ -14,9 +14,9 @@ import yaml
 from typer.testing import CliRunner
 
 from airm_connect import cli, proxies
-from airm_connect.config import load
 from airm_connect.errors import ConnectError
 from airm_connect.project import environment, stacks
+from airm_connect.validation import load
 from tests.support import ROOT
 
 # As `pulumi config --json` lists them: a map as JSON text, and a secret without its value.

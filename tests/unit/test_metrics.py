@@ -11,17 +11,17 @@ import yaml
 from pulumi.runtime import rpc
 from pydantic import SecretStr
 
-from airm_connect.config import rules
 from airm_connect.config.fields import Encrypted
 from airm_connect.errors import ConfigError
-from airm_connect.kube.api import ApiError
+from airm_connect.kube.client.api import ApiError
 from airm_connect.kube.discovery import Resource
 from airm_connect.kube.manifests import manifest, masked
 from airm_connect.parts import forwarder
 from airm_connect.parts.forwarder import doubling, scrapers, store
 from airm_connect.parts.kit.record import Facts
-from airm_connect.parts.kit.subject import Options, Subject
+from airm_connect.parts.kit.subject import VerifyContext, VerifyOptions
 from airm_connect.plan import installs
+from airm_connect.validation import rules
 from components import ClusterConnection
 from tests.support import CERTIFICATE, config, exporters, found, install, one
 from tests.unit.views import view
@@ -320,7 +320,7 @@ def test_a_query_urls_parameters_reach_the_store_and_no_message_or_output(secret
         whole = f"{address}/prefix?sig=hunter2"
         keys = {"metricsQueryUrl": SecretStr(whole)} if secret else {}
         stack = config(metrics=URL | {"queryUrl": address if secret else whole}, **keys)
-        findings = list(store.answers(Subject(view().api, view(), [], stack, Options())))
+        findings = list(store.answers(VerifyContext(view().api, view(), [], stack, VerifyOptions())))
     assert server.asked[0].startswith("/prefix/api/v1/query?sig=hunter2&query=")
     assert [finding.code for finding in findings] == ["store-refuses"]
     warnings = list(rules.warnings(stack))

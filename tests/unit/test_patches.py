@@ -3,10 +3,10 @@ from pathlib import Path
 
 import pytest
 
+from airm_connect.charts.installed import Installed
 from airm_connect.charts.staging import Staging
 from airm_connect.errors import ConfigError
 from airm_connect.kube import differences, patches
-from airm_connect.kube.installed import Installed
 from airm_connect.kube.manifests import dump_all, manifest
 from airm_connect.parts.registry import PARTS
 from airm_connect.project.init import matching

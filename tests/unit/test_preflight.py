@@ -8,14 +8,14 @@ from dataclasses import replace
 
 import pytest
 
+from airm_connect.charts.releases import Release
 from airm_connect.charts.staging import Staging
+from airm_connect.cluster import owners
+from airm_connect.cluster.marks import Mark
 from airm_connect.errors import ConfigError
-from airm_connect.kube import owners
 from airm_connect.kube.manifests import manifest, selects
-from airm_connect.kube.marks import Mark
-from airm_connect.kube.releases import Release
 from airm_connect.parts.registry import PARTS
-from airm_connect.preflight import run as preflight
+from airm_connect.preflight import assess as preflight
 from tests.support import CLUSTER_ID, config, found
 from tests.unit.views import ARGO, decide, deployment, installed, serving, view
 
@@ -229,8 +229,8 @@ def test_a_kubernetes_too_old_for_a_chart(tmp_path, monkeypatch):
         member.size = len(content)
         archive.addfile(member, io.BytesIO(content))
     monkeypatch.setattr("airm_connect.charts.helm.require", lambda: None)
-    monkeypatch.setattr("airm_connect.kube.api.Api.of", lambda _: None)
-    monkeypatch.setattr("airm_connect.kube.view.read", lambda _: view())
+    monkeypatch.setattr("airm_connect.kube.client.api.Api.of", lambda _: None)
+    monkeypatch.setattr("airm_connect.cluster.view.read", lambda _: view())
     others = {key: {"mode": "external"} for key in PARTS if key != "kueue"}
     [stop] = preflight.run(
         config(components=others), {}, Staging(tmp_path, "prod", config(chartMirror=".")), previewing=False

@@ -1,10 +1,10 @@
 import pytest
 import yaml
 
-from airm_connect.config import load, rules
 from airm_connect.errors import ConfigError
 from airm_connect.parts.registry import PARTS
 from airm_connect.project.init.stack import Draft
+from airm_connect.validation import load, rules
 
 PROJECT = """\
 name: airm-connect

@@ -18,7 +18,7 @@ NOW = datetime(2026, 1, 1, tzinfo=UTC)
 @pytest.fixture(autouse=True)
 def stopped_clock(monkeypatch):
     """The Leases are made when the tests are collected, which may be long before they run."""
-    monkeypatch.setattr("airm_connect.kube.evidence.datetime", Mock(wraps=datetime, now=lambda _: NOW))
+    monkeypatch.setattr("airm_connect.cluster.evidence.datetime", Mock(wraps=datetime, now=lambda _: NOW))
 
 
 def crds(*names, **metadata):

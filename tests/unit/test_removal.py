@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
+from airm_connect.cluster.marks import Mark
 from airm_connect.findings import consent
 from airm_connect.kube.discovery import Resource
 from airm_connect.kube.manifests import merge
-from airm_connect.kube.marks import Mark
 from airm_connect.preflight import removal
 from tests.support import found, install
 from tests.unit.views import BY_PULUMI, deployment, gpu_node, gpu_pod, view

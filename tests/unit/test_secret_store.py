@@ -5,10 +5,10 @@ import pytest
 from moto import mock_aws
 from pydantic import SecretStr
 
-from airm_connect.config import rules
+from airm_connect.cluster.credentials import Credentials
 from airm_connect.errors import ConfigError
-from airm_connect.kube.credentials import Credentials
 from airm_connect.parts.agent import remote_secret
+from airm_connect.validation import rules
 from components import ClusterConnection
 from tests.support import CLUSTER_ID, PASSWORD, config
 from tests.unit.views import view

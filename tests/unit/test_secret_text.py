@@ -14,10 +14,10 @@ from airm_connect.config import secret_text
 from airm_connect.config.fields import Encrypted
 from airm_connect.config.settings import PartSettings
 from airm_connect.errors import ConfigError
+from airm_connect.export import checks
 from airm_connect.kube import manifests
 from airm_connect.kube.manifests import manifest, masked, revealed
 from airm_connect.plan import steps
-from airm_connect.preflight import export
 from airm_connect.project.init.keeper import Keeper
 from components import releases
 from tests.support import config, install, one
@@ -77,7 +77,7 @@ def test_a_component_that_is_used_alone_takes_no_reference():
 
 @pytest.mark.parametrize("components", [VALUES, patching("kueue", "Service", {"a": "((secret-db))"})])
 def test_an_export_refuses_secret_text(components):
-    problems = export.problems(config(components=components, **{"secret-db": Encrypted()}))
+    problems = checks.problems(config(components=components, **{"secret-db": Encrypted()}))
     assert [problem.key for problem in problems] == ["components.kueue"]
 
 
@@ -87,7 +87,7 @@ def test_each_stacks_post_renderer_gets_its_own_secret_and_no_file_holds_it(tmp_
     for stack in ("first", "second"):
         found = install("kueue", components=components, **{"secret-db": SecretStr(TEXT + stack)})
         chart = (tmp_path / ".airm/stacks" / stack / "kueue.tgz").relative_to(tmp_path)
-        step = steps.Release(found, "kueue", (), chart, Staging(tmp_path, stack, config()).post_renderer(found))
+        step = steps.ReleaseStep(found, "kueue", (), chart, Staging(tmp_path, stack, config()).post_renderer(found))
         launchers[stack] = releases.post_renderer(step, tmp_path)
     for stack, launcher in launchers.items():
         service = manifests.dump(manifest("v1", "Service", "it"))

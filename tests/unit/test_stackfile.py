@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from airm_connect.config import load
 from airm_connect.errors import ConfigError
+from airm_connect.validation import load
 from tests.support import CERTIFICATE
 
 CLEAN = """\

@@ -8,17 +8,18 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from pydantic import SecretStr
 
+from airm_connect.changes import rewrites
+from airm_connect.cluster.marks import Mark
 from airm_connect.findings import consent as tokens
 from airm_connect.kube import discovery
 from airm_connect.kube.discovery import Resource
 from airm_connect.kube.manifests import digest, label_of, manifest, merge, revealed
-from airm_connect.kube.marks import Mark
 from airm_connect.parts import forwarder
 from airm_connect.parts.forwarder import losses
 from airm_connect.parts.kit.checks import Input
 from airm_connect.parts.kit.context import Rewrite
 from airm_connect.parts.kit.record import Facts, Record
-from airm_connect.plan import installs, rewrites
+from airm_connect.plan import installs
 from airm_connect.plan.graph import object_key
 from airm_connect.preflight import checks, removal
 from airm_connect.preflight.inspection import Inspection

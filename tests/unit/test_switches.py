@@ -2,10 +2,11 @@
 
 import pytest
 
-from airm_connect.charts import archives, switches
+from airm_connect.charts import archives
 from airm_connect.charts.staging import Staging
 from airm_connect.errors import ConfigError
 from airm_connect.parts.registry import PARTS
+from airm_connect.plan import switches
 from airm_connect.plan.graph import Plan
 from tests.support import config, install, require_tools
 

@@ -10,23 +10,23 @@ import yaml
 from typer.testing import CliRunner
 
 from airm_connect import cli
-from airm_connect.config import load
 from airm_connect.errors import ConfigError
 from airm_connect.findings import catalogue
 from airm_connect.findings.catalogue import fault, passed
 from airm_connect.parts.agent import control_plane
 from airm_connect.parts.forwarder import store
 from airm_connect.parts.gpu_operator import capacity
-from airm_connect.parts.kit.record import State
-from airm_connect.parts.kit.subject import Options, Subject
+from airm_connect.parts.kit.record import LastApplied
+from airm_connect.parts.kit.subject import VerifyContext, VerifyOptions
 from airm_connect.project import live
+from airm_connect.validation import load
 from airm_connect.verify import checklist
 from tests.support import PASSWORD, ROOT, config
 from tests.unit.views import gpu_node, view
 
 
 def subject(**fields):
-    return Subject(None, view(**fields), [], config(), Options(timeout=0.2))
+    return VerifyContext(None, view(**fields), [], config(), VerifyOptions(timeout=0.2))
 
 
 def test_the_troubleshooting_page_is_current():
@@ -102,7 +102,7 @@ def verify(monkeypatch, tmp_path):
             return found if callable(found) else lambda _: [fault(found, "seen") if found else passed("fine")]
 
         def read(settings, options):
-            return Subject(None, view(nodes=[gpu_node()]), [], settings, options)
+            return VerifyContext(None, view(nodes=[gpu_node()]), [], settings, options)
 
         monkeypatch.setattr(checklist, "ROWS", {name: [check(found)] for name, found in rows.items()})
         monkeypatch.setattr(live, "reader", lambda _, __, options: lambda: read(config(**keys), options))
@@ -202,11 +202,11 @@ def test_the_waivers_that_an_update_will_need(monkeypatch, found, keys, needed):
 
 
 def test_a_generated_password_opens_the_built_in_store(monkeypatch):
-    stack = config(metrics={"store": "built-in"}), State({"metricsStorePassword": "generated"}, ())
+    stack = config(metrics={"store": "built-in"}), LastApplied({"metricsStorePassword": "generated"}, ())
     monkeypatch.setattr(live, "_stack", lambda *_: stack)
     monkeypatch.setattr(live.Api, "of", lambda *_: None)
     monkeypatch.setattr(checklist, "read", lambda _, given, *__: replace(subject(), config=given))
-    assert store._session(live.reader(None, "", Options())()).auth == (b"airm", b"generated")
+    assert store._session(live.reader(None, "", VerifyOptions())()).auth == (b"airm", b"generated")
 
 
 def test_a_key_that_the_reused_operator_cannot_take_is_not_blamed_on_the_cluster(monkeypatch, tmp_path):
@@ -218,9 +218,9 @@ def test_a_key_that_the_reused_operator_cannot_take_is_not_blamed_on_the_cluster
     )
     (tmp_path / "Pulumi.t.yaml").write_text(json.dumps({"config": own | secrets}))
     outputs = {"parts": {"gpuOperator": {"owner": "Helm", "version": "v1.4.1"}}, "facts": {"deviceConfigOnly": True}}
-    monkeypatch.setattr(live, "_stack", lambda *_: (load.from_files(tmp_path, "t"), State(outputs, ())))
+    monkeypatch.setattr(live, "_stack", lambda *_: (load.from_files(tmp_path, "t"), LastApplied(outputs, ())))
     with pytest.raises(ConfigError, match=r"gpu.devicePlugin.standalone: .*owner upgrade it.*profile eu"):
-        live.reader(tmp_path, "t", Options())
+        live.reader(tmp_path, "t", VerifyOptions())
 
 
 @pytest.mark.parametrize("scheme", ["https", "amqps", "socks5", "oci"])

@@ -4,13 +4,13 @@ import base64
 import gzip
 import json
 
+from airm_connect.charts.releases import Release
+from airm_connect.cluster.marks import Mark
+from airm_connect.cluster.view import View
 from airm_connect.kube.discovery import Resource
 from airm_connect.kube.manifests import manifest, merge
-from airm_connect.kube.marks import Mark
-from airm_connect.kube.releases import Release
-from airm_connect.kube.view import View
 from airm_connect.parts.registry import PARTS
-from airm_connect.preflight import run as preflight
+from airm_connect.preflight import assess as preflight
 from tests.support import config
 
 ARGO = {"annotations": {"argocd.argoproj.io/tracking-id": "app:apps/Deployment:a/b"}}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from pydantic import SecretStr
 
@@ -14,18 +14,19 @@ from airm_connect.airm import records
 from airm_connect.airm.login import Login
 from airm_connect.charts import contents
 from airm_connect.charts.sources import Chart
+from airm_connect.cluster.credentials import digest_of
+from airm_connect.cluster.rights import Right
+from airm_connect.cluster.signature import Signature
+from airm_connect.cluster.view import View
 from airm_connect.config.airm import NO_TLS_SETTINGS, BrokerTls
 from airm_connect.config.fields import Address, reveal
+from airm_connect.config.models import StackConfig
 from airm_connect.config.settings import AMQP_PORT, PartSettings
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import versions, workloads
-from airm_connect.kube.api import Api
-from airm_connect.kube.credentials import digest_of
+from airm_connect.kube.client.api import Api
 from airm_connect.kube.manifests import Json, dig, label_of, manifest
-from airm_connect.kube.rights import Right
-from airm_connect.kube.signature import Signature
-from airm_connect.kube.view import View
 from airm_connect.parts import external_secrets
 from airm_connect.parts.agent import (
     connection,
@@ -44,7 +45,7 @@ from airm_connect.parts.agent import (
 from airm_connect.parts.agent.secret_store import FromStore
 from airm_connect.parts.kit import flows, probes, work
 from airm_connect.parts.kit.checks import Input, PreflightCheck, Results
-from airm_connect.parts.kit.context import Context, Situation
+from airm_connect.parts.kit.context import InstallContext, PreflightContext
 from airm_connect.parts.kit.decision import Decision
 from airm_connect.parts.kit.flows import Flow
 from airm_connect.parts.kit.install import AirmRecord, Install, namespace_of
@@ -52,10 +53,7 @@ from airm_connect.parts.kit.part import Need, Part
 from airm_connect.parts.kit.policy import PART_LABEL
 from airm_connect.parts.kit.reading import Reading
 from airm_connect.parts.kit.record import Facts, Record
-from airm_connect.parts.kit.subject import Check, Subject
-
-if TYPE_CHECKING:
-    from airm_connect.config.models import StackConfig
+from airm_connect.parts.kit.subject import VerifyCheck, VerifyContext
 
 __all__ = ["PART", "Agent", "Direct", "digest_of"]
 
@@ -93,7 +91,7 @@ class Agent(Part):
     def config_warnings(self, config: StackConfig) -> Iterable[Problem]:
         return rules.warnings(config)
 
-    def install(self, context: Context) -> Install:
+    def install(self, context: InstallContext) -> Install:
         config = context.config
         username, password = (reveal(each or "") for each in (config.rabbitmq_username, config.rabbitmq_password))
         direct = Direct(SecretStr(username), SecretStr(password), SecretStr(digest_of(username, password)))
@@ -111,7 +109,7 @@ class Agent(Part):
             else install
         )
 
-    def observe(self, situation: Situation) -> Json:
+    def observe(self, situation: PreflightContext) -> Json:
         if situation.facts.exported or not situation.decisions[self.key].ours:
             return {}
         wanted = self.install(replace(situation, facts=Facts())).restarts or {}
@@ -170,7 +168,7 @@ class Agent(Part):
         broker = identity.spelt(config.broker)
         return {"forAirmAdministrator": {"clusterName": config.cluster_name, "broker": broker}}
 
-    def preflight_checks(self) -> Iterable[PreflightCheck[Situation]]:
+    def preflight_checks(self) -> Iterable[PreflightCheck[PreflightContext]]:
         return [
             PreflightCheck("the agent that runs", Input.CONFIG | Input.CLUSTER, self._preflight),
             PreflightCheck(
@@ -187,7 +185,7 @@ class Agent(Part):
             PreflightCheck("the agent's credentials", Input.CONFIG | Input.NETWORK, trial.findings),
         ]
 
-    def _preflight(self, situation: Situation) -> Results:
+    def _preflight(self, situation: PreflightContext) -> Results:
         config, decision = situation.config, situation.decisions[self.key]
         yield from identity.findings(config, situation.view, decision)
         if config.airm.url and decision.ours:
@@ -231,8 +229,8 @@ class Agent(Part):
     def crash_causes(self) -> tuple[str, ...]:
         return (*connection.BROKER_FAULTS, "agent-log")
 
-    def checks(self) -> Mapping[str, Iterable[Check]]:
-        def probe(subject: Subject) -> Iterable[Finding]:
+    def checks(self) -> Mapping[str, Iterable[VerifyCheck]]:
+        def probe(subject: VerifyContext) -> Iterable[Finding]:
             return probes.probe_from(subject, self, connection.address(subject))
 
         return {self.row: [connection.login, connection.log, probe], "airm": [control_plane.check]}

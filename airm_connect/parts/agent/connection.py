@@ -10,25 +10,25 @@ from airm_connect.config.fields import Address
 from airm_connect.findings.catalogue import fault, passed
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import workloads
-from airm_connect.kube.api import ApiError
+from airm_connect.kube.client.api import ApiError
 from airm_connect.kube.manifests import Json
 from airm_connect.parts.agent import standing, tunnel
 from airm_connect.parts.kit import symptoms
-from airm_connect.parts.kit.subject import Subject, once
+from airm_connect.parts.kit.subject import VerifyContext, once
 
 BROKER_FAULTS = ("broker-password", "broker-vhost", "broker-certificate", "agent/probe")
 _HEALTHY_FOR = timedelta(minutes=5)
 _ERRORS = re.compile(r"publisher connect failed|queue declare failed|consumer error|(failed to|could not) publish")
 
 
-def address(subject: Subject) -> Address | None:
+def address(subject: VerifyContext) -> Address | None:
     """The running agent's or, before there is one, the stack's."""
     if subject.agent:
         return tunnel.address(subject.view, subject.agent)
     return subject.config.broker if subject.config else None
 
 
-def login(subject: Subject) -> Iterator[Finding]:
+def login(subject: VerifyContext) -> Iterator[Finding]:
     """With what the cluster holds, which is what the agent will use at its next start."""
     user, password = subject.agent_variable("RABBITMQ_USER"), subject.agent_variable("RABBITMQ_PASSWORD")
     if subject.config and subject.agent and subject.cluster_name != subject.config.cluster_name:
@@ -41,7 +41,7 @@ def login(subject: Subject) -> Iterator[Finding]:
         yield fault("broker-password", "the agent's Secret is missing, or lacks a key")
 
 
-def _login(subject: Subject, agent: Json, user: str, password: str) -> Finding:
+def _login(subject: VerifyContext, agent: Json, user: str, password: str) -> Finding:
     where, tls = tunnel.destination(subject.view, agent)
     if subject.config and standing.is_same(where, subject.config.broker):
         where = subject.config.broker  # Only the stack can say amqp://.
@@ -54,11 +54,11 @@ def _login(subject: Subject, agent: Json, user: str, password: str) -> Finding:
 
 
 @once
-def log(subject: Subject) -> list[Finding]:
+def log(subject: VerifyContext) -> list[Finding]:
     return list(_of_logs(subject))
 
 
-def _of_logs(subject: Subject) -> Iterator[Finding]:
+def _of_logs(subject: VerifyContext) -> Iterator[Finding]:
     pods = list(subject.pods_of(subject.agent)) if subject.agent else []
     for pod in pods:
         if "CrashLoop" in (workloads.pod_obstacle(pod["status"]) or ""):
@@ -70,7 +70,7 @@ def _of_logs(subject: Subject) -> Iterator[Finding]:
         yield from _of_lines([(symptoms.age(moment), text) for moment, _, text in stamped])
 
 
-def _last_words(subject: Subject, pod: Json) -> Iterator[Finding]:
+def _last_words(subject: VerifyContext, pod: Json) -> Iterator[Finding]:
     with suppress(ApiError):  # The kubelet may have dropped that log, and the pod fails the row anyway.
         if errors := list(filter(_ERRORS.search, subject.log(pod, previous="true").splitlines())):
             yield fault("agent-log", f"before it crashed: {errors[-1][:300]}", BROKER_FAULTS)

@@ -8,10 +8,10 @@ from airm_connect.airm.login import AirmError, Login
 from airm_connect.findings.catalogue import fault, passed
 from airm_connect.findings.finding import Finding
 from airm_connect.kube.manifests import Json, dig
-from airm_connect.parts.kit.subject import Subject
+from airm_connect.parts.kit.subject import VerifyContext
 
 
-def check(subject: Subject) -> Iterator[Finding]:
+def check(subject: VerifyContext) -> Iterator[Finding]:
     config = subject.config
     if not (url := subject.options.airm_url or (config.airm.url if config else None)):
         yield fault("airm-unset", "AIRM's URL is not known")
@@ -28,7 +28,7 @@ def check(subject: Subject) -> Iterator[Finding]:
         yield fault("airm-unreachable", str(error))
 
 
-def _record(subject: Subject, client: Client, cluster_id: str) -> Iterator[Finding]:
+def _record(subject: VerifyContext, client: Client, cluster_id: str) -> Iterator[Finding]:
     record, name = client.cluster(cluster_id), subject.cluster_name or ""
     if not record:
         yield fault("airm-unknown", f"it has no cluster {cluster_id}")

@@ -3,11 +3,11 @@
 from http import HTTPStatus
 
 from airm_connect import airm
+from airm_connect.cluster.rights import to
 from airm_connect.errors import ConnectError
 from airm_connect.kube import discovery, waiting
-from airm_connect.kube.api import Api, ApiError
+from airm_connect.kube.client.api import Api, ApiError
 from airm_connect.kube.manifests import Json
-from airm_connect.kube.rights import to
 
 # These outlive the agent, and the first then blocks the deletion of every namespace.
 NAMES = frozenset(
@@ -33,7 +33,7 @@ def clear(api: Api, agent_namespace: str, seconds: float) -> None:
     if not waiting.until(lambda: not api.items(pods, labelSelector=f"app={airm.AGENT_DEPLOYMENT}"), seconds):
         raise ConnectError(f"The agent's pod in {agent_namespace} has not ended. Delete it, and run this again.")
     core = [discovery.Resource("", "v1", plural) for plural in _RESOURCES[""]]
-    for resource in core + discovery.preferred(discovery.served(api)):
+    for resource in core + discovery.preferred(api.served()):
         if resource.plural in _RESOURCES.get(resource.group, ()):
             for obj in api.items(resource.path(), metadata_only=True):
                 metadata = obj["metadata"]

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from airm_connect.cluster.credentials import digest_of
+from airm_connect.cluster.view import View
 from airm_connect.config.fields import Address
 from airm_connect.findings.consent import Harm, Loss
 from airm_connect.findings.finding import few
-from airm_connect.kube.credentials import digest_of
-from airm_connect.kube.view import View
 from airm_connect.parts.agent import standing
 from airm_connect.parts.kit import work
 

@@ -3,25 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from pydantic import SecretStr
 
 from airm_connect import airm
+from airm_connect.cluster.owners import owner_of
+from airm_connect.cluster.view import View
 from airm_connect.config.fields import Address, readable
+from airm_connect.config.models import StackConfig
 from airm_connect.config.settings import AMQP_PORT
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import workloads
 from airm_connect.kube.manifests import Json, dig, name_of, present
-from airm_connect.kube.owners import owner_of
-from airm_connect.kube.view import View
 from airm_connect.parts.agent import tunnel
 from airm_connect.parts.kit.decision import EXTERNAL, Decision
 from airm_connect.parts.kit.reading import Reading
-
-if TYPE_CHECKING:
-    from airm_connect.config.models import StackConfig
-
 
 _SUBJECT = "AIRM agent"
 

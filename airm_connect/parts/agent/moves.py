@@ -4,21 +4,21 @@ from collections.abc import Iterator
 from itertools import islice
 
 from airm_connect import airm
+from airm_connect.cluster import credentials
+from airm_connect.cluster.credentials import Credentials
 from airm_connect.findings.consent import Harm, Loss
 from airm_connect.findings.finding import Finding
-from airm_connect.kube import credentials
-from airm_connect.kube.credentials import Credentials
 from airm_connect.kube.manifests import Json, dig, digest, name_of
 from airm_connect.parts.agent import harms, secret_store, standing, tunnel
 from airm_connect.parts.agent.standing import Standing
 from airm_connect.parts.kit import advice
 from airm_connect.parts.kit.checks import Results, changes_to
-from airm_connect.parts.kit.context import Situation
+from airm_connect.parts.kit.context import PreflightContext
 
 _other_backend = changes_to("SecretStore", "spec.provider", named=secret_store.NAME)
 
 
-def by_settings(situation: Situation) -> Results:
+def by_settings(situation: PreflightContext) -> Results:
     """Compare the settings that a run applies with the connection that stands."""
     config, view = situation.config, situation.view
     if not (install := standing.install_of(situation)):
@@ -38,7 +38,7 @@ def by_settings(situation: Situation) -> Results:
         yield from _of_own_secret(situation, before)
 
 
-def _of_own_secret(situation: Situation, before: Standing) -> Results:
+def _of_own_secret(situation: PreflightContext, before: Standing) -> Results:
     given = standing.in_stack(situation)
     after = given or standing.in_cluster(situation, airm.RABBITMQ_SECRET)
     source = "rabbitmqUsername" if given else f"Secret {airm.RABBITMQ_SECRET}"
@@ -56,7 +56,7 @@ def _as_edit(harm: Harm) -> Finding:
     return Finding("warn", harms.SUBJECT, message, fix, code="agent-edited")
 
 
-def by_secret_store(situation: Situation, remote: Credentials | None) -> Results:
+def by_secret_store(situation: PreflightContext, remote: Credentials | None) -> Results:
     """Compare the ids where a run points the agent at a remote secret. `remote` is that, if this machine read it."""
     if not (before := standing.connection(situation)) or not reads_other_secret(situation, before):
         return
@@ -68,12 +68,12 @@ def by_secret_store(situation: Situation, remote: Credentials | None) -> Results
         yield Finding("warn", "secretStore", message, fix, code="cluster-id-unchecked")
 
 
-def reads_other_secret(situation: Situation, before: Standing) -> bool:
+def reads_other_secret(situation: PreflightContext, before: Standing) -> bool:
     is_switch = credentials.secret_name(before.deployment) != secret_store.SECRET
     return is_switch or any(_other_remote_secrets(situation))
 
 
-def _other_remote_secrets(situation: Situation) -> Iterator[Loss]:
+def _other_remote_secrets(situation: PreflightContext) -> Iterator[Loss]:
     yield from _other_backend(situation)
     for before, after in situation.rewrites("ExternalSecret"):
         if not (before and after and after["metadata"]["name"] == secret_store.SECRET):
@@ -82,7 +82,7 @@ def _other_remote_secrets(situation: Situation) -> Iterator[Loss]:
             yield Loss("the agent's credentials come from another remote secret", "cluster id", digest([old, new]))
 
 
-def by_objects(situation: Situation) -> Iterator[Harm]:
+def by_objects(situation: PreflightContext) -> Iterator[Harm]:
     """Compare the objects that a run writes with the cluster's: those that `repair` puts back, and the exporter's."""
     found = [harm for agent in situation.view.agents() for harm in _of_agent(situation, agent)]
     yield from found
@@ -90,7 +90,7 @@ def by_objects(situation: Situation) -> Iterator[Harm]:
         yield from islice(_of_exporter(situation), 1)  # Each pool's exporter has the same name.
 
 
-def by_chart(situation: Situation) -> Iterator[Harm]:
+def by_chart(situation: PreflightContext) -> Iterator[Harm]:
     """Compare the rendered Deployment too, since a patch can name another broker than rabbitmqHost does."""
     for live in situation.view.agents():
         if written := _written(situation, "Deployment", name_of(live)):
@@ -99,7 +99,7 @@ def by_chart(situation: Situation) -> Iterator[Harm]:
             )
 
 
-def _of_agent(situation: Situation, live: Json) -> Iterator[Harm]:
+def _of_agent(situation: PreflightContext, live: Json) -> Iterator[Harm]:
     view, written = situation.view, _written(situation, "Deployment", name_of(live))
     secret = f"{live['metadata']['namespace']}/{credentials.secret_name(written or live)}"
     # On an `up` our Secret has `stringData`, which `by_settings` has compared.
@@ -112,11 +112,11 @@ def _of_agent(situation: Situation, live: Json) -> Iterator[Harm]:
     yield from harms.of_cluster_id(view, before.cluster_id, (put_back or after).cluster_id, f"Secret {secret}")
 
 
-def _written(situation: Situation, kind: str, name: str) -> Json | None:
+def _written(situation: PreflightContext, kind: str, name: str) -> Json | None:
     return next((after for _, after in situation.rewrites(kind) if after and name_of(after) == name), None)
 
 
-def _of_exporter(situation: Situation) -> Iterator[Harm]:
+def _of_exporter(situation: PreflightContext) -> Iterator[Harm]:
     """Find a rename that reaches only the exporter. One to the name that the agent reports already loses nothing."""
     view = situation.view
     if standing.install_of(situation):
@@ -133,7 +133,7 @@ def _exporter_name(config_map: Json | None) -> str | None:
     return name if isinstance(name, str) else None
 
 
-def concerns(situation: Situation) -> Iterator[Loss]:
+def concerns(situation: PreflightContext) -> Iterator[Loss]:
     """List the changes that only the cluster can weigh, since it has the projects and the agent's Secret."""
     old, new = situation.previous.cluster_name, situation.config.cluster_name
     if old and old != new:

@@ -3,27 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from airm_connect import airm
 from airm_connect.airm import records
 from airm_connect.airm.client import Client
 from airm_connect.airm.login import AirmError, Login
+from airm_connect.cluster import credentials
 from airm_connect.config.fields import readable
+from airm_connect.config.models import StackConfig
 from airm_connect.findings.finding import Finding, Level
-from airm_connect.kube import credentials
 from airm_connect.parts.agent import harms, standing
 from airm_connect.parts.kit.checks import Results
-from airm_connect.parts.kit.context import Situation
+from airm_connect.parts.kit.context import PreflightContext
 from airm_connect.parts.kit.record import Record
-
-if TYPE_CHECKING:
-    from airm_connect.config.models import StackConfig
 
 _SUBJECT = "AIRM"
 
 
-def findings(situation: Situation, namespace: str) -> Results:
+def findings(situation: PreflightContext, namespace: str) -> Results:
     config, view = situation.config, situation.view
     assert view.api is not None
     running = credentials.of_agent(view.api, namespace)

@@ -6,14 +6,14 @@ from typing import Any
 
 from pydantic import SecretStr
 
+from airm_connect.cluster.credentials import Credentials
+from airm_connect.cluster.view import View
 from airm_connect.config import fields
 from airm_connect.config.secret_store import Aws, AwsKeys, SecretStore
 from airm_connect.errors import ConfigError
 from airm_connect.findings.finding import Finding
-from airm_connect.kube.credentials import Credentials
 from airm_connect.kube.discovery import preferred
 from airm_connect.kube.manifests import name_of
-from airm_connect.kube.view import View
 from airm_connect.parts import external_secrets
 
 _SUBJECT = "secretStore"

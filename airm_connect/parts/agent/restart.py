@@ -5,8 +5,8 @@ first change they go on its pods.
 """
 
 from airm_connect import airm
+from airm_connect.cluster.view import View
 from airm_connect.kube.manifests import Json, dig, manifest, merge, name_of, revealed
-from airm_connect.kube.view import View
 from airm_connect.kube.workloads import annotating_pods, pod_annotations
 from airm_connect.parts.kit.decision import Decision
 

@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from airm_connect.config import fields, secret_store
 from airm_connect.config.airm import NO_TLS_SETTINGS, BrokerTls
+from airm_connect.config.models import StackConfig
 from airm_connect.errors import Problem
-
-if TYPE_CHECKING:
-    from airm_connect.config.models import StackConfig
 
 
 def problems(config: StackConfig) -> Iterator[Problem]:

@@ -1,15 +1,13 @@
 """The objects through which External Secrets Operator fills the agent's Secret."""
 
 import base64
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
+from airm_connect.config.models import StackConfig
 from airm_connect.config.secret_store import Aws, AwsKeys, SecretStore, Vault
 from airm_connect.kube.manifests import Json, dig, manifest, merge, present
 from airm_connect.parts import external_secrets
 from airm_connect.parts.kit.install import Handling
-
-if TYPE_CHECKING:
-    from airm_connect.config.models import StackConfig
 
 NAME = "airm-secret-store"
 # Not the direct Secret's name: when a stack switches, Pulumi deletes the old one last.
@@ -22,7 +20,7 @@ class FromStore(NamedTuple):
     api_version: str = external_secrets.api_version(external_secrets.PART.versions[0])
 
     @classmethod
-    def of(cls, config: "StackConfig", served_api: str = "") -> "FromStore | None":
+    def of(cls, config: StackConfig, served_api: str = "") -> "FromStore | None":
         operator = external_secrets.PART
         api = served_api or external_secrets.api_version(operator.version(config.components.of(operator).version))
         return cls(config.secret_store, config, api) if config.secret_store else None

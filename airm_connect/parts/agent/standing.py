@@ -4,13 +4,15 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from airm_connect import airm
+from airm_connect.charts import releases
+from airm_connect.cluster import credentials
+from airm_connect.cluster.credentials import Credentials
+from airm_connect.cluster.view import View
 from airm_connect.config.fields import Address, readable
-from airm_connect.kube import credentials, differences, releases, workloads
-from airm_connect.kube.credentials import Credentials
+from airm_connect.kube import differences, workloads
 from airm_connect.kube.manifests import Json, revealed
-from airm_connect.kube.view import View
 from airm_connect.parts.agent import restart, tunnel
-from airm_connect.parts.kit.context import Rewrite, Situation
+from airm_connect.parts.kit.context import PreflightContext, Rewrite
 from airm_connect.parts.kit.install import Install
 
 KEY = "agent"
@@ -37,7 +39,7 @@ class Standing:
         return is_held or restart.credentials_digest(self.deployment) == given.digest
 
 
-def connection(situation: Situation) -> Standing | None:
+def connection(situation: PreflightContext) -> Standing | None:
     """Read the agent's Deployment or, where that is gone, Helm's record of it."""
     view, release = situation.view, _release(situation)
     # Ours first, should a second one run beside it.
@@ -48,7 +50,7 @@ def connection(situation: Situation) -> Standing | None:
     return Standing.of(view, agent)
 
 
-def _has_never_connected(situation: Situation, agent: Json) -> bool:
+def _has_never_connected(situation: PreflightContext, agent: Json) -> bool:
     """The agent is ready only once it has logged in, and Helm's first install waits for that."""
     api, release = situation.view.api, _release(situation)
     if api is None or not release or release.status == "deployed":
@@ -58,16 +60,16 @@ def _has_never_connected(situation: Situation, agent: Json) -> bool:
     )
 
 
-def install_of(situation: Situation) -> Install | None:
+def install_of(situation: PreflightContext) -> Install | None:
     return next((install for install in situation.installs if install.part.key == KEY), None)
 
 
-def deployment_rewrite(situation: Situation) -> Rewrite | None:
+def deployment_rewrite(situation: PreflightContext) -> Rewrite | None:
     """Return the agent's Deployment before and after, on the routes that know it: `repair` and an offline export."""
     return next((found for found in situation.rewrites("Deployment") if found.before and _is_ours(found.before)), None)
 
 
-def is_upgraded(situation: Situation, install: Install) -> bool:
+def is_upgraded(situation: PreflightContext, install: Install) -> bool:
     """Tell whether the run applies the agent's chart, which also undoes any edit to its Deployment."""
     view, release, recorded = situation.view, _release(situation), situation.previous.digests.get(KEY)
     if situation.decisions[KEY].resume or KEY in situation.restoring or recorded not in (None, install.digest):
@@ -86,14 +88,14 @@ def is_same(one: Address, other: Address) -> bool:
     return (one.host.rstrip("."), one.port, one.tls) == (other.host.rstrip("."), other.port, other.tls)
 
 
-def in_stack(situation: Situation) -> Credentials | None:
+def in_stack(situation: PreflightContext) -> Credentials | None:
     """Return the credentials that the run itself writes. Beside an export, the site makes the Secret."""
     config = situation.config
     cluster_id, password = readable(config.rabbitmq_username), readable(config.rabbitmq_password)
     return Credentials(cluster_id, password) if cluster_id and password and not situation.facts.exported else None
 
 
-def in_cluster(situation: Situation, secret: str) -> Credentials | None:
+def in_cluster(situation: PreflightContext, secret: str) -> Credentials | None:
     api, namespace = situation.view.api, situation.decisions[KEY].namespace
     return credentials.read(api, namespace, secret) if api is not None and namespace else None
 
@@ -102,7 +104,7 @@ def _is_ours(deployment: Json) -> bool:
     return bool(deployment["metadata"]["name"] == airm.AGENT_DEPLOYMENT)
 
 
-def _release(situation: Situation) -> releases.Release | None:
+def _release(situation: PreflightContext) -> releases.Release | None:
     return situation.view.helm.get(f"{situation.decisions[KEY].namespace}/{KEY}")
 
 

@@ -5,16 +5,16 @@ from dataclasses import replace
 
 from airm_connect import airm
 from airm_connect.airm import broker, records
+from airm_connect.cluster.credentials import Credentials
 from airm_connect.findings.finding import Finding, obstacle
-from airm_connect.kube.credentials import Credentials
 from airm_connect.parts.agent import moves, remote_secret, secret_store, standing, tunnel
 from airm_connect.parts.agent.standing import KEY, Standing
 from airm_connect.parts.kit.checks import Results
-from airm_connect.parts.kit.context import Situation
+from airm_connect.parts.kit.context import PreflightContext
 from airm_connect.parts.kit.install import Install
 
 
-def scheme(situation: Situation) -> Iterator[Finding]:
+def scheme(situation: PreflightContext) -> Iterator[Finding]:
     address, install = situation.config.broker, standing.install_of(situation)
     if not (address.needs_scheme and install):
         return
@@ -26,7 +26,7 @@ def scheme(situation: Situation) -> Iterator[Finding]:
     yield obstacle("rabbitmqHost", message, fix, stands=_is_connected_so(situation, install), code="broker-scheme")
 
 
-def _is_connected_so(situation: Situation, install: Install) -> bool:
+def _is_connected_so(situation: PreflightContext, install: Install) -> bool:
     """Tell whether the agent has this broker already, or keeps whichever it has."""
     view, address = situation.view, situation.config.broker
     if before := standing.connection(situation):
@@ -39,7 +39,7 @@ def _is_connected_so(situation: Situation, install: Install) -> bool:
     return install.digest == situation.previous.digests.get(KEY)
 
 
-def findings(situation: Situation) -> Results:
+def findings(situation: PreflightContext) -> Results:
     config, remote = situation.config, None
     if (store := config.secret_store) and store.aws and store.aws.preflight:
         of_secret, remote = remote_secret.in_aws(store, store.aws, config)
@@ -50,7 +50,7 @@ def findings(situation: Situation) -> Results:
         yield _login(situation, remote)
 
 
-def _login(situation: Situation, remote: Credentials | None) -> Finding:
+def _login(situation: PreflightContext, remote: Credentials | None) -> Finding:
     config, before = situation.config, standing.connection(situation)
     outcome, given = broker.greet(config.broker, config.rabbitmq_tls), None
     if outcome.level == "ok" and (given := remote or _credentials(situation, before)):
@@ -61,7 +61,7 @@ def _login(situation: Situation, remote: Credentials | None) -> Finding:
     return replace(outcome, subject="RabbitMQ", message=message)
 
 
-def _credentials(situation: Situation, before: Standing | None) -> Credentials | None:
+def _credentials(situation: PreflightContext, before: Standing | None) -> Credentials | None:
     """Return those that the agent will have after the run, if they exist already and can be read."""
     config = situation.config
     if config.secret_store:
@@ -73,7 +73,7 @@ def _credentials(situation: Situation, before: Standing | None) -> Credentials |
     return standing.in_stack(situation) or standing.in_cluster(situation, airm.RABBITMQ_SECRET)
 
 
-def _stands(situation: Situation, before: Standing | None, given: Credentials | None) -> bool:
+def _stands(situation: PreflightContext, before: Standing | None, given: Credentials | None) -> bool:
     """Tell whether the agent fails in just this way without the run. `given` is None if no login was tried."""
     config, view = situation.config, situation.view
     if view.api is None:  # A preview without the cluster cannot tell, and its `up` will.

@@ -1,11 +1,11 @@
 """TLS to the broker. The agent has none, so HAProxy listens on its pod's loopback and encrypts."""
 
 from airm_connect import airm
+from airm_connect.cluster.view import View
 from airm_connect.config.airm import NO_TLS_SETTINGS, BrokerTls
 from airm_connect.config.fields import Address, TlsAddress
 from airm_connect.kube.manifests import Json, dig, digest, manifest, present
 from airm_connect.kube.patches import Patch
-from airm_connect.kube.view import View
 from airm_connect.parts.kit import pods
 
 IMAGE = "docker.io/library/haproxy:3.2.9-alpine"

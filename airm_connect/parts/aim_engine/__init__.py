@@ -3,24 +3,25 @@
 from collections.abc import Iterable, Iterator
 
 from airm_connect.charts.sources import Chart
+from airm_connect.cluster import evidence
+from airm_connect.cluster.signature import Signature, in_group
+from airm_connect.cluster.view import View
 from airm_connect.config.gpu import Gpu
 from airm_connect.config.settings import Inference, PartSettings, Site
 from airm_connect.findings.finding import Finding
-from airm_connect.kube import evidence, versions
+from airm_connect.kube import versions
 from airm_connect.kube.manifests import Json, dig
-from airm_connect.kube.signature import Signature, in_group
-from airm_connect.kube.view import View
 from airm_connect.parts.aim_engine import models, values
 from airm_connect.parts.kit import flows
 from airm_connect.parts.kit.checks import Input, PreflightCheck
-from airm_connect.parts.kit.context import Context, Situation
+from airm_connect.parts.kit.context import InstallContext, PreflightContext
 from airm_connect.parts.kit.flows import Flow
 from airm_connect.parts.kit.install import Install
 from airm_connect.parts.kit.part import Need, Part
 
 
 class AimEngine(Part):
-    def install(self, context: Context) -> Install:
+    def install(self, context: InstallContext) -> Install:
         config, settings = context.config, context.settings(self)
         # The stack's values may have the chart make a runtime config.
         configured = context.facts.their_runtime_config or dig(settings.values, "clusterRuntimeConfig", "enable")
@@ -54,13 +55,13 @@ class AimEngine(Part):
             ),
         )
 
-    def observe(self, situation: Situation) -> Json:
+    def observe(self, situation: PreflightContext) -> Json:
         return {"their_runtime_config": self._their_runtime_config(situation) is not None}
 
-    def preflight_checks(self) -> Iterable[PreflightCheck[Situation]]:
+    def preflight_checks(self) -> Iterable[PreflightCheck[PreflightContext]]:
         return [PreflightCheck("what models need", Input.CONFIG | Input.STACK | Input.CLUSTER, self._preflight)]
 
-    def _preflight(self, situation: Situation) -> Iterator[Finding]:
+    def _preflight(self, situation: PreflightContext) -> Iterator[Finding]:
         decision = situation.decisions[self.key]
         if decision.ours:
             yield from models.kubernetes(situation.view, decision.version)
@@ -68,7 +69,7 @@ class AimEngine(Part):
             theirs = self._their_runtime_config(situation) if situation.facts.their_runtime_config else None
             yield from models.findings(situation.config, situation.view, theirs)
 
-    def _their_runtime_config(self, situation: Situation) -> Json | None:
+    def _their_runtime_config(self, situation: PreflightContext) -> Json | None:
         decision = situation.decisions[self.key]
         return models.their_runtime_config(
             situation.view, f"{decision.namespace}/{self.name}" if decision.ours else None

@@ -4,21 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING
 
+from airm_connect.cluster.owners import owner_of
+from airm_connect.cluster.view import View
+from airm_connect.config.models import StackConfig
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import versions
 from airm_connect.kube.manifests import Json, dig, secrets_in
 from airm_connect.kube.namespaces import has_our_label
-from airm_connect.kube.owners import owner_of
-from airm_connect.kube.view import View
 from airm_connect.parts.aim_engine.values import AIRM_LABELS
 from airm_connect.parts.kit import advice, proxy
 from airm_connect.parts.kit.nodes import gpu_nodes, taints
-
-if TYPE_CHECKING:
-    from airm_connect.config.models import StackConfig
-
 
 _SUBJECT = "AIM Engine"
 _RUNTIME_CONFIG = "/apis/aim.eai.amd.com/v1alpha1/aimclusterruntimeconfigs/default"

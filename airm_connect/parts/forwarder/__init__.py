@@ -5,21 +5,21 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from pydantic import SecretStr
 
 from airm_connect import airm
+from airm_connect.cluster.rights import Right, to
+from airm_connect.cluster.view import View
 from airm_connect.config.fields import Address
 from airm_connect.config.metrics import Metrics, MetricsSecrets
+from airm_connect.config.models import StackConfig
 from airm_connect.config.settings import PartSettings, Site
 from airm_connect.config.stores import BUILT_IN_USER, PROMETHEUS_PORT, without_query
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.findings.finding import Finding
 from airm_connect.kube.manifests import Json, label_of, map_secrets, secrets_in
-from airm_connect.kube.rights import Right, to
-from airm_connect.kube.view import View
 from airm_connect.parts import gpu_operator
 from airm_connect.parts.forwarder import (
     alerts,
@@ -41,15 +41,11 @@ from airm_connect.parts.forwarder import (
 from airm_connect.parts.forwarder.pipeline import Exporters, Pipeline, Program
 from airm_connect.parts.kit import flows, probes
 from airm_connect.parts.kit.checks import Input, PreflightCheck, Results
-from airm_connect.parts.kit.context import Context, Situation
+from airm_connect.parts.kit.context import InstallContext, PreflightContext
 from airm_connect.parts.kit.flows import Flow
 from airm_connect.parts.kit.install import Generated, Handling, Home, Install
 from airm_connect.parts.kit.part import Part
-from airm_connect.parts.kit.subject import Check, Subject
-
-if TYPE_CHECKING:
-    from airm_connect.config.models import StackConfig
-
+from airm_connect.parts.kit.subject import VerifyCheck, VerifyContext
 
 _PROGRAMS: dict[str, Callable[[Pipeline], Sequence[Program]]] = {
     "prometheus-agent": prometheus.programs,
@@ -67,7 +63,7 @@ class Forwarder(Part):
     def config_warnings(self, config: StackConfig) -> Iterable[Problem]:
         return rules.warnings(config.metrics, config)
 
-    def install(self, context: Context) -> Install:
+    def install(self, context: InstallContext) -> Install:
         config = context.config
         exporters = Exporters(*gpu_operator.PART.exporters(context))
         return self.build(config.metrics, config, config, exporters, config.cluster_name, context.facts.lone_stack)
@@ -134,7 +130,7 @@ class Forwarder(Part):
         selector = f'{{kube_cluster_name="{config.cluster_name}"}}'
         return {"forAirmAdministrator": {"metricsSelector": selector, "prometheusUrl": query_url, "notes": notes}}
 
-    def preflight_checks(self) -> Iterable[PreflightCheck[Situation]]:
+    def preflight_checks(self) -> Iterable[PreflightCheck[PreflightContext]]:
         return [
             PreflightCheck("who else scrapes the exporter", Input.CONFIG | Input.CLUSTER, self._preflight),
             PreflightCheck("what the metrics settings expose", Input.CONFIG, exposure.findings),
@@ -142,18 +138,18 @@ class Forwarder(Part):
             PreflightCheck("what the built-in store would lose", Input.CLUSTER, losses.findings, losses.concerns),
         ]
 
-    def _overwrites(self, situation: Situation) -> Results:
+    def _overwrites(self, situation: PreflightContext) -> Results:
         install = situation.install_of(self)
         return ownership.overwrites(situation, install) if install else ()
 
-    def leaving(self, situation: Situation, kind: str) -> Iterable[Json]:
+    def leaving(self, situation: PreflightContext, kind: str) -> Iterable[Json]:
         return losses.leaving(situation) if kind == "StatefulSet" else ()
 
     def before_destroy(self, view: View, namespace: str, lone_stack: str) -> Results:
         stores = losses.running_stores(view)
         return losses.store_goes(live for live in stores if ownership.is_ours(live, lone_stack, view))
 
-    def _preflight(self, situation: Situation) -> Iterable[Finding]:
+    def _preflight(self, situation: PreflightContext) -> Iterable[Finding]:
         exporters = Exporters(*gpu_operator.PART.exporters(situation))
         return scrapers.findings(situation.config.metrics, exporters, situation.view)
 
@@ -177,8 +173,8 @@ class Forwarder(Part):
     def row(self) -> str:
         return "forwarding"
 
-    def checks(self) -> Mapping[str, Iterable[Check]]:
-        def probe(subject: Subject) -> Iterable[Finding]:
+    def checks(self) -> Mapping[str, Iterable[VerifyCheck]]:
+        def probe(subject: VerifyContext) -> Iterable[Finding]:
             return probes.probe_from(subject, self, _store_address(subject.config))
 
         return {self.row: [store.forwarder, store.samples, probe], "store": [store.answers]}

@@ -6,15 +6,15 @@ from urllib.parse import urlsplit
 from airm_connect.config.stores import BUILT_IN
 from airm_connect.findings.finding import Finding, obstacle
 from airm_connect.kube.manifests import Json, dig, digest
-from airm_connect.parts.kit.context import Situation
+from airm_connect.parts.kit.context import PreflightContext
 
 
-def findings(situation: Situation) -> Iterator[Finding]:
+def findings(situation: PreflightContext) -> Iterator[Finding]:
     yield from _node_port(situation)
     yield from _url_query(situation)
 
 
-def _node_port(situation: Situation) -> Iterator[Finding]:
+def _node_port(situation: PreflightContext) -> Iterator[Finding]:
     """With no type set, the Service is planned as a NodePort. So one from before this check stays as it is."""
     metrics = situation.config.metrics
     if metrics.store != "built-in" or metrics.built_in.service_type:
@@ -34,7 +34,7 @@ def _node_port(situation: Situation) -> Iterator[Finding]:
     )
 
 
-def _url_query(situation: Situation) -> Iterator[Finding]:
+def _url_query(situation: PreflightContext) -> Iterator[Finding]:
     """Any parameter may be a credential, whatever its name."""
     metrics = situation.config.metrics
     query = urlsplit(metrics.remote_write_url or "").query
@@ -59,7 +59,7 @@ def _unescaped(text: str) -> str:
     return text.translate(str.maketrans("", "", "$'\\"))
 
 
-def _stands(situation: Situation, kind: str, exposes: Callable[[Json], bool]) -> bool:
+def _stands(situation: PreflightContext, kind: str, exposes: Callable[[Json], bool]) -> bool:
     """Tell whether each object that exposes something did so before this run."""
     for live, wanted in situation.rewrites(kind):
         is_new = wanted and exposes(wanted) and digest(wanted) not in situation.previous.steps.values()

@@ -4,14 +4,15 @@ import re
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 
+from airm_connect.cluster import owners
+from airm_connect.cluster.view import View
 from airm_connect.config.stores import BUILT_IN
 from airm_connect.findings.consent import Harm, Loss
-from airm_connect.kube import differences, owners, workloads
+from airm_connect.kube import differences, workloads
 from airm_connect.kube.manifests import Json, dig, digest, label_of, manifest, name_of
-from airm_connect.kube.view import View
 from airm_connect.parts.forwarder import ownership, workload
 from airm_connect.parts.kit.checks import changes_to
-from airm_connect.parts.kit.context import Situation
+from airm_connect.parts.kit.context import PreflightContext
 
 _SUBJECT = "Metrics"
 _RETENTION = "--storage.tsdb.retention."
@@ -46,7 +47,7 @@ def _service_of(endpoint_slice: Json) -> object:
     return dig(endpoint_slice, "metadata", "labels", "kubernetes.io/service-name")
 
 
-def leaving(situation: Situation) -> list[Json]:
+def leaving(situation: PreflightContext) -> list[Json]:
     """Return the stores of earlier runs that this run deletes."""
     wanted = {label_of(obj) for install in situation.installs for obj in install.objects}
     dropped = [live for live in running_stores(situation.view) if label_of(live) not in wanted]
@@ -66,7 +67,7 @@ def store_goes(stateful_sets: Iterable[Json]) -> Iterator[Harm]:
         yield Harm("store", _SUBJECT, message, "Point AIRM and those clusters at another store first.", tuple(losses))
 
 
-def findings(situation: Situation) -> Iterator[Harm]:
+def findings(situation: PreflightContext) -> Iterator[Harm]:
     deleted = []
     for live, wanted in situation.rewrites("StatefulSet"):
         if dig(live or wanted, "metadata", "name") != BUILT_IN:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from airm_connect.cluster import marks, owners
+from airm_connect.cluster.view import View
 from airm_connect.findings.consent import Harm, Loss
 from airm_connect.findings.finding import few
-from airm_connect.kube import marks, owners
 from airm_connect.kube.manifests import Json, dig, label_of, merge
-from airm_connect.kube.view import View
-from airm_connect.parts.kit.context import Situation
+from airm_connect.parts.kit.context import PreflightContext
 from airm_connect.parts.kit.install import Install
 
 _ANNOTATION = "airm-connect/stack"
@@ -29,7 +29,7 @@ def is_ours(live: Json, lone_stack: str, view: View) -> bool:
     return owners.applied_by_a_stack(live) and claimed != bool(lone_stack)
 
 
-def overwrites(situation: Situation, install: Install) -> Iterator[Harm]:
+def overwrites(situation: PreflightContext, install: Install) -> Iterator[Harm]:
     labels = set(map(label_of, install.objects))
     theirs = []
     for kind in sorted({obj["kind"] for obj in install.objects}):

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from airm_connect import airm
+from airm_connect.cluster.view import View
 from airm_connect.config.metrics import Metrics
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import discovery
-from airm_connect.kube.api import ApiError
+from airm_connect.kube.client.api import ApiError
 from airm_connect.kube.manifests import Json, dig, name_of, selects
-from airm_connect.kube.view import View
 from airm_connect.parts.forwarder import pod_monitor
 from airm_connect.parts.forwarder.pipeline import Exporters
 

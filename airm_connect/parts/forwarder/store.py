@@ -11,6 +11,7 @@ import requests
 from pydantic import SecretStr
 
 from airm_connect import airm, tls, web
+from airm_connect.cluster.view import View
 from airm_connect.config.fields import is_placeholder, readable, reveal
 from airm_connect.config.metrics import Metrics, MetricsSecrets
 from airm_connect.config.stores import BUILT_IN, without_query
@@ -18,13 +19,12 @@ from airm_connect.errors import ConnectError
 from airm_connect.findings.catalogue import fault, passed, skipped
 from airm_connect.findings.finding import Finding, few
 from airm_connect.kube.manifests import Json, dig, present
-from airm_connect.kube.view import View
 from airm_connect.parts.forwarder import doubling
 from airm_connect.parts.forwarder.workload import NAME
 from airm_connect.parts.gpu_operator import exporter, scrapes
 from airm_connect.parts.gpu_operator.scrapes import Scrape
 from airm_connect.parts.kit import idle, symptoms
-from airm_connect.parts.kit.subject import Subject
+from airm_connect.parts.kit.subject import VerifyContext
 
 _FORWARDER_DOWN = ("forwarding/pod-down", "forwarding/image-pull", "forwarding/part-missing")
 _NODES_A_QUERY = 20
@@ -37,11 +37,11 @@ class StoreFault(ConnectError):
         self.finding = finding
 
 
-def _settings(subject: Subject) -> tuple[Metrics, MetricsSecrets]:
+def _settings(subject: VerifyContext) -> tuple[Metrics, MetricsSecrets]:
     return (subject.config.metrics, subject.config) if subject.config else (Metrics(), MetricsSecrets())
 
 
-def _session(subject: Subject) -> requests.Session:
+def _session(subject: VerifyContext) -> requests.Session:
     """Queries carry what the writes do."""
     metrics, secrets = _settings(subject)
     if subject.exported:  # Then only the forwarder's Secret has them.
@@ -59,7 +59,7 @@ def _session(subject: Subject) -> requests.Session:
     return session
 
 
-def _query_url(subject: Subject) -> tuple[str, str]:
+def _query_url(subject: VerifyContext) -> tuple[str, str]:
     """Return the URL to query, and the form of it that a message may show."""
     metrics, secrets = _settings(subject)
     url = subject.options.query_url or metrics.prometheus_url
@@ -72,7 +72,7 @@ def _query_url(subject: Subject) -> tuple[str, str]:
     return whole, url
 
 
-def _query(subject: Subject, promql: str) -> list[Json]:
+def _query(subject: VerifyContext, promql: str) -> list[Json]:
     url, shown = _query_url(subject)
     base = urlsplit(url)
     endpoint = base._replace(path=f"{base.path.rstrip('/')}/api/v1/query").geturl()
@@ -89,13 +89,13 @@ def _query(subject: Subject, promql: str) -> list[Json]:
         raise StoreFault(fault("store-refuses", evidence, down)) from None
 
 
-def counts(subject: Subject, label: str, selection: str) -> dict[str, int]:
+def counts(subject: VerifyContext, label: str, selection: str) -> dict[str, int]:
     """Count the series of a selection that have each value of a label."""
     result = _query(subject, f"count by ({label}) ({selection})")
     return {series["metric"].get(label, ""): int(series["value"][1]) for series in result}
 
 
-def answers(subject: Subject) -> Iterator[Finding]:
+def answers(subject: VerifyContext) -> Iterator[Finding]:
     metrics, _ = _settings(subject)
     if metrics.store == "built-in":
         built_in = subject.api.get(f"/apis/apps/v1/namespaces/{metrics.namespace}/statefulsets/{BUILT_IN}")
@@ -119,7 +119,7 @@ def deployments(view: View) -> list[Json]:
     return [each for each in view.deployments if each["metadata"]["name"] in (NAME, idle.SOURCE)]
 
 
-def forwarder(subject: Subject) -> Iterator[Finding]:
+def forwarder(subject: VerifyContext) -> Iterator[Finding]:
     running = [each for each in deployments(subject.view) if each["metadata"]["name"] == NAME]
     for deployment in deployments(subject.view):
         yield from symptoms.of(subject, deployment)
@@ -130,7 +130,7 @@ def forwarder(subject: Subject) -> Iterator[Finding]:
         yield fault("part-missing", f"{NAME} is not installed")
 
 
-def samples(subject: Subject) -> Iterator[Finding]:
+def samples(subject: VerifyContext) -> Iterator[Finding]:
     if not (subject.gpu_nodes and subject.cluster_name):
         yield skipped("there is no GPU node, or no cluster name, to look for")
         return
@@ -140,7 +140,7 @@ def samples(subject: Subject) -> Iterator[Finding]:
         yield replace(error.finding, follows=("store",))
 
 
-def _samples(subject: Subject, name: str) -> Iterator[Finding]:
+def _samples(subject: VerifyContext, name: str) -> Iterator[Finding]:
     metrics, _ = _settings(subject)
     # VictoriaMetrics hides its newest 30 seconds.
     window = 4 * metrics.scrape_interval_seconds + (5 if metrics.store in ("built-in", "prometheus") else 60)
@@ -170,13 +170,13 @@ def _samples(subject: Subject, name: str) -> Iterator[Finding]:
     yield passed(f"fresh samples of {sum(gpus.values())} GPUs from {len(fresh)} nodes{leftover}")
 
 
-def _history(subject: Subject, ours: str, nodes: list[str]) -> Iterator[Json]:
+def _history(subject: VerifyContext, ours: str, nodes: list[str]) -> Iterator[Json]:
     for start in range(0, len(nodes), _NODES_A_QUERY):
         pattern = json.dumps("|".join(map(re.escape, nodes[start : start + _NODES_A_QUERY])))
         yield from _query(subject, f"gpu_gfx_activity{{{ours},hostname=~{pattern}}}[{doubling.HISTORY}]")
 
 
-def _renamings(subject: Subject, ours: str, name: str, hostnames: set[str]) -> Iterator[str]:
+def _renamings(subject: VerifyContext, ours: str, name: str, hostnames: set[str]) -> Iterator[str]:
     if not hostnames:
         others = counts(subject, "__name__", f'{{__name__=~".*gpu_gfx_activity.*",{ours}}}').keys() - {
             "gpu_gfx_activity"

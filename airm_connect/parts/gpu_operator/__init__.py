@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 from airm_connect import airm
 from airm_connect.charts.images import Mirror
 from airm_connect.charts.sources import Chart
+from airm_connect.cluster.rights import Right, to
+from airm_connect.cluster.signature import Signature, in_group
+from airm_connect.cluster.view import View
 from airm_connect.config.gpu import Gpu
+from airm_connect.config.models import StackConfig
 from airm_connect.config.settings import PartSettings, Site
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.findings.consent import Harm, Loss
@@ -19,9 +22,6 @@ from airm_connect.kube import patches
 from airm_connect.kube.differences import Path
 from airm_connect.kube.manifests import Json, dig, merge, name_of
 from airm_connect.kube.policy import Rules
-from airm_connect.kube.rights import Right, to
-from airm_connect.kube.signature import Signature, in_group
-from airm_connect.kube.view import View
 from airm_connect.parts.gpu_operator import (
     adoption,
     capacity,
@@ -44,16 +44,13 @@ from airm_connect.parts.gpu_operator.pools import NodePool
 from airm_connect.parts.gpu_operator.subcharts import KMM, NFD
 from airm_connect.parts.kit import flows, work
 from airm_connect.parts.kit.checks import Input, PreflightCheck
-from airm_connect.parts.kit.context import Context, Situation
+from airm_connect.parts.kit.context import InstallContext, PreflightContext
 from airm_connect.parts.kit.flows import Flow, Pods
 from airm_connect.parts.kit.install import Install, namespace_of, patches_of
 from airm_connect.parts.kit.part import Need, Part
 from airm_connect.parts.kit.reading import Reading
 from airm_connect.parts.kit.record import ExporterSet, Facts
-from airm_connect.parts.kit.subject import Check, Subject
-
-if TYPE_CHECKING:
-    from airm_connect.config.models import StackConfig
+from airm_connect.parts.kit.subject import VerifyCheck, VerifyContext
 
 
 class GpuOperator(Part):
@@ -69,7 +66,7 @@ class GpuOperator(Part):
         off = {name: {"enabled": False} for name in self.subcharts if name in facts.site_subcharts}
         return settings.model_copy(update={"values": merge(off, settings.values)})
 
-    def install(self, context: Context) -> Install:
+    def install(self, context: InstallContext) -> Install:
         config, only = context.config, context.facts.device_config_only
         return self.build(context.settings(self), config, config.cluster_name, config.gpu, device_config_only=only)
 
@@ -109,7 +106,7 @@ class GpuOperator(Part):
         """Its upgrade hooks take too few values. We apply the CRDs ourselves, and `before_upgrade` is their check."""
         return replace(install, hooks=("install",))
 
-    def exporters(self, context: Context) -> tuple[str, tuple[ExporterSet, ...]]:
+    def exporters(self, context: InstallContext) -> tuple[str, tuple[ExporterSet, ...]]:
         """Their namespace and their pods: someone else's, where those take the place of ours."""
         settings = context.settings(self)
         namespace = namespace_of(self, settings)
@@ -122,7 +119,7 @@ class GpuOperator(Part):
         selectors = {name: selector for pool in every for name, selector in pool.selectors.items()}
         return {"gpuDriver": device_config.driver(every[0].gpu.driver), "gpuSelectors": selectors}
 
-    def observe(self, situation: Situation) -> Json:
+    def observe(self, situation: PreflightContext) -> Json:
         view, decision = situation.view, situation.decisions[self.key]
         if decision.ours:
             return {"device_config_only": False, "their_exporters": ()}
@@ -132,7 +129,7 @@ class GpuOperator(Part):
         only = had_ours or (decision.reused and not view.device_configs)
         return {"device_config_only": only, "their_exporters": () if only else ExporterSet.of(view.device_configs)}
 
-    def preflight_checks(self) -> Iterable[PreflightCheck[Situation]]:
+    def preflight_checks(self) -> Iterable[PreflightCheck[PreflightContext]]:
         return [
             PreflightCheck("who else claims the GPU nodes", Input.CONFIG | Input.CLUSTER, self._preflight),
             PreflightCheck(
@@ -143,14 +140,14 @@ class GpuOperator(Part):
             ),
         ]
 
-    def leaving(self, situation: Situation, kind: str) -> Iterable[Json]:
+    def leaving(self, situation: PreflightContext, kind: str) -> Iterable[Json]:
         if not (install := situation.install_of(self)):
             return []
         if kind == "DeviceConfig":
             return membership.leaving(situation.view, install)
         return standalone.leaving(situation.view, install) if kind == "DaemonSet" else []
 
-    def _preflight(self, situation: Situation) -> Iterator[Finding | Harm]:
+    def _preflight(self, situation: PreflightContext) -> Iterator[Finding | Harm]:
         view, gpu, install = situation.view, situation.config.gpu, situation.install_of(self)
         yield from claims.nodes(view, gpu if install else None)
         yield from claims.settings(gpu, situation.facts.distribution, applied=bool(install))
@@ -199,13 +196,13 @@ class GpuOperator(Part):
         names = frozenset({"amd.node.kubernetes.io/deviceconfig-finalizer"})
         return (("deviceconfigs.amd.com", each, names) for each in view.device_configs)
 
-    def sample_pods(self, subject: Subject) -> Iterable[Json]:
+    def sample_pods(self, subject: VerifyContext) -> Iterable[Json]:
         return list(scrapes.exporters(subject).values())[:3]
 
     def calls_out(self, view: View) -> Iterable[Json]:
         return view.controllers(KMM)[:1]
 
-    def checks(self) -> Mapping[str, Iterable[Check]]:
+    def checks(self) -> Mapping[str, Iterable[VerifyCheck]]:
         return {
             self.row: [capacity.check],
             "exporter": [

@@ -3,9 +3,9 @@
 import json
 
 from airm_connect import airm
+from airm_connect.cluster.view import View
 from airm_connect.kube import free_text
 from airm_connect.kube.manifests import Json, dig, merge, name_of
-from airm_connect.kube.view import View
 from airm_connect.parts.gpu_operator import reused
 from airm_connect.parts.kit import advice
 from airm_connect.parts.kit.reading import Reading

@@ -11,14 +11,14 @@ from airm_connect.kube import workloads
 from airm_connect.kube.manifests import Json, dig, name_of
 from airm_connect.parts.gpu_operator import device_config, pools
 from airm_connect.parts.gpu_operator.partitions import allocatable
-from airm_connect.parts.kit.subject import Subject
+from airm_connect.parts.kit.subject import VerifyContext
 
 OPERATOR_DOWN = tuple(
     f"gpu-operator/{code}" for code in ("part-missing", "api-missing", "device-config", "node-assigned", "no-pool")
 )
 
 
-def check(subject: Subject) -> Iterator[Finding]:
+def check(subject: VerifyContext) -> Iterator[Finding]:
     if not subject.view.device_configs:
         yield fault("device-config", "there is none", OPERATOR_DOWN[:2])
     for config in subject.view.device_configs:
@@ -68,12 +68,12 @@ def _offered(node: Json) -> dict[str, int]:
     return {key: int(count) for key, count in resources.items() if workloads.is_gpu(key) and int(count)}
 
 
-def _pool_settings(subject: Subject, node: Json) -> Gpu | None:
+def _pool_settings(subject: VerifyContext, node: Json) -> Gpu | None:
     every = pools.of(subject.config.gpu) if subject.config else []
     return next((pool.gpu for pool in every if pool.among([node])), None)
 
 
-def _uncounted(subject: Subject) -> Iterator[Finding]:
+def _uncounted(subject: VerifyContext) -> Iterator[Finding]:
     """Find the GPUs under a name that AIRM does not count, which only a choice of `mixed` for their pool excuses."""
     by_code = defaultdict(list)
     for name, node in subject.gpu_nodes.items():
@@ -91,7 +91,7 @@ def _lacking_labels(node: Json) -> str:
     return " and ".join(name for name in needed if name not in labels and f"beta.{name}" not in labels)
 
 
-def predicted(subject: Subject, labels: Json) -> dict[str, int]:
+def predicted(subject: VerifyContext, labels: Json) -> dict[str, int]:
     """Without a partition label the GPUs count as whole, which is the least that they can offer."""
     node = {"metadata": {"labels": labels}}
     strategies = (
@@ -117,6 +117,6 @@ def predicted(subject: Subject, labels: Json) -> dict[str, int]:
     )
 
 
-def _plugin_obstacle(subject: Subject) -> str:
+def _plugin_obstacle(subject: VerifyContext) -> str:
     plugins = (pod for pod in subject.pods if "device-plugin" in pod["metadata"]["name"])
     return next((f"; {name_of(pod)}: {why}" for pod in plugins if (why := workloads.pod_obstacle(pod["status"]))), "")

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator
 
+from airm_connect.cluster.owners import applied_by_a_stack, owner_of
+from airm_connect.cluster.view import View
 from airm_connect.config import gpus
 from airm_connect.config.gpu import DEFAULT_GPU, Gpu
 from airm_connect.findings.finding import Finding, obstacle
 from airm_connect.kube import discovery, scheduling, versions, workloads
-from airm_connect.kube.api import ApiError
+from airm_connect.kube.client.api import ApiError
 from airm_connect.kube.manifests import Json, dig, name_of
-from airm_connect.kube.owners import applied_by_a_stack, owner_of
-from airm_connect.kube.view import View
 from airm_connect.parts.gpu_operator import membership, pools, removal
 from airm_connect.parts.gpu_operator.device_config import pod_resources_path, selector_of
 from airm_connect.parts.gpu_operator.partitions import allocatable

@@ -6,12 +6,12 @@ Every switch is written out: the CRD's defaults differ by version, and by whethe
 from collections.abc import Iterable
 
 from airm_connect import airm
+from airm_connect.cluster.view import View
 from airm_connect.config import gpus
 from airm_connect.config.gpu import Driver, Gpu
 from airm_connect.kube import versions
 from airm_connect.kube.differences import Path
 from airm_connect.kube.manifests import Json, dig, manifest, present
-from airm_connect.kube.view import View
 from airm_connect.parts.gpu_operator import images, partitions, pools
 from airm_connect.parts.gpu_operator.pools import NodePool
 from airm_connect.parts.kit.pods import BUSYBOX

@@ -3,15 +3,15 @@
 import shlex
 from collections.abc import Iterator
 
+from airm_connect.cluster.view import View
 from airm_connect.findings.consent import Harm, Loss
 from airm_connect.findings.finding import Finding, few, obstacle
 from airm_connect.kube import versions
 from airm_connect.kube.manifests import Json, dig, name_of
-from airm_connect.kube.view import View
 from airm_connect.parts.gpu_operator import pools, removal
 from airm_connect.parts.gpu_operator.pools import NodePool
 from airm_connect.parts.kit.checks import Results
-from airm_connect.parts.kit.context import Situation
+from airm_connect.parts.kit.context import PreflightContext
 from airm_connect.parts.kit.install import Install
 from airm_connect.parts.kit.nodes import gpu_nodes, taints
 
@@ -38,7 +38,7 @@ def loaded_version(node: Json, config: Json) -> str | None:
     return version
 
 
-def changes(situation: Situation) -> Results:
+def changes(situation: PreflightContext) -> Results:
     """Report the changes of driver that end no work at once. `losses` has the others."""
     for live, wanted in situation.rewrites("DeviceConfig"):
         if not wanted:

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from airm_connect import airm
+from airm_connect.cluster.signature import Signature
 from airm_connect.errors import ConnectError
 from airm_connect.findings.catalogue import fault, passed, skipped
 from airm_connect.findings.finding import Finding, few
 from airm_connect.kube import workloads
 from airm_connect.kube.manifests import Json, dig, name_of
-from airm_connect.kube.signature import Signature
 from airm_connect.parts.gpu_operator import reused, scrapes
 from airm_connect.parts.gpu_operator.capacity import OPERATOR_DOWN
 from airm_connect.parts.gpu_operator.scrapes import Scrape
 from airm_connect.parts.kit import advice
-from airm_connect.parts.kit.subject import Subject
+from airm_connect.parts.kit.subject import VerifyContext
 
 _MISCONFIGURED = ("exporter-config", "exporter/name-mismatch")
 # A GPU has one of the two power metrics, and not every model has the rest.
@@ -22,7 +22,7 @@ _ESSENTIAL = ("gpu_gfx_activity", "gpu_total_vram", "gpu_used_vram")
 _LABELS = tuple(name.lower() for name in (*airm.OPTIONAL_LABELS, *airm.POD_LABELS, "GPU_ID"))
 
 
-def config(subject: Subject, operator: Signature) -> Iterator[Finding]:
+def config(subject: VerifyContext, operator: Signature) -> Iterator[Finding]:
     """Needs no running exporter."""
     sources = {
         (
@@ -44,7 +44,7 @@ def config(subject: Subject, operator: Signature) -> Iterator[Finding]:
             yield fault("name-mismatch", evidence, ("agent/name-mismatch",))
 
 
-def served(subject: Subject) -> Iterator[Finding]:
+def served(subject: VerifyContext) -> Iterator[Finding]:
     by_node = scrapes.every(subject)
     if not by_node:
         yield skipped("there is no GPU node")
@@ -93,7 +93,7 @@ def unattributed(pod: Json, scrape: Scrape) -> str | None:
     return f"has no {lost[0].lower()}" if lost else None
 
 
-def _attribution(subject: Subject, by_node: dict[str, Scrape]) -> Iterator[Finding]:
+def _attribution(subject: VerifyContext, by_node: dict[str, Scrape]) -> Iterator[Finding]:
     """An idle GPU has empty labels too, which is no fault."""
     holders = (pod for pod in subject.pods if holds_gpu(pod) and pod["spec"]["nodeName"] in by_node)
     lost = [(pod, lack) for pod in holders if (lack := unattributed(pod, by_node[pod["spec"]["nodeName"]]))]
@@ -104,7 +104,7 @@ def _attribution(subject: Subject, by_node: dict[str, Scrape]) -> Iterator[Findi
         yield fault("attribution", evidence, ("exporter-config",) if lack.startswith("has no") else ())
 
 
-def likely_cause(subject: Subject, node: str, lack: str) -> str:
+def likely_cause(subject: VerifyContext, node: str, lack: str) -> str:
     if lack.startswith("has no"):
         return "The exporter may not be allowed to watch pods"
     paths = {

@@ -12,7 +12,7 @@ from airm_connect.kube.manifests import Json, dig, digest, name_of
 from airm_connect.parts.gpu_operator import driver, membership, partitions, standalone
 from airm_connect.parts.gpu_operator.setup import PROFILE_LABEL, Setup
 from airm_connect.parts.kit.checks import Results, changes_to
-from airm_connect.parts.kit.context import Situation
+from airm_connect.parts.kit.context import PreflightContext
 from airm_connect.parts.kit.nodes import lasting_taints
 
 Change = Callable[[Json], str]
@@ -33,7 +33,7 @@ _GUARDED = (
 )
 
 
-def concerns(situation: Situation) -> Iterator[Loss]:
+def concerns(situation: PreflightContext) -> Iterator[Loss]:
     for changes in _GUARDED:
         yield from changes(situation)
     for before, after in situation.rewrites("DeviceConfig"):
@@ -41,7 +41,7 @@ def concerns(situation: Situation) -> Iterator[Loss]:
             yield Loss(f"DeviceConfig {name_of(after)} is created", name_of(after), digest(after["spec"]))
 
 
-def findings(situation: Situation) -> Results:
+def findings(situation: PreflightContext) -> Results:
     before, after = Setup.around(situation)
     yield from driver.changes(situation)
     yield from membership.losses(situation)

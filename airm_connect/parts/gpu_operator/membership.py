@@ -3,15 +3,15 @@
 import itertools
 from collections.abc import Iterator
 
+from airm_connect.cluster.view import View
 from airm_connect.config.gpu import Gpu
 from airm_connect.findings.consent import Harm, Loss
 from airm_connect.findings.finding import Finding, few, obstacle
 from airm_connect.kube.manifests import Json, digest, name_of
-from airm_connect.kube.view import View
 from airm_connect.parts.gpu_operator import device_config, pools, removal
 from airm_connect.parts.gpu_operator.device_config import selector_of
 from airm_connect.parts.gpu_operator.pools import NodePool
-from airm_connect.parts.kit.context import Situation
+from airm_connect.parts.kit.context import PreflightContext
 from airm_connect.parts.kit.install import Install
 from airm_connect.parts.kit.nodes import NODE_LABELS, gpu_nodes
 
@@ -59,7 +59,7 @@ def leaving(view: View, install: Install) -> list[Json]:
     return [config for config in earlier if name_of(config) not in wanted]
 
 
-def losses(situation: Situation) -> Iterator[Harm]:
+def losses(situation: PreflightContext) -> Iterator[Harm]:
     view, found = situation.view, []
     for live, wanted in situation.rewrites("DeviceConfig"):
         if not live:

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator
 
 from airm_connect import airm
+from airm_connect.cluster.owners import applied_by_a_stack
+from airm_connect.cluster.view import View
 from airm_connect.findings.consent import Harm, Loss
 from airm_connect.findings.finding import few
 from airm_connect.kube.manifests import Json, dig, name_of
-from airm_connect.kube.owners import applied_by_a_stack
-from airm_connect.kube.view import View
 from airm_connect.parts.gpu_operator import device_config
 from airm_connect.parts.kit import work
 

@@ -5,9 +5,9 @@ import shlex
 from collections.abc import Iterator
 
 from airm_connect import airm
+from airm_connect.cluster.view import View
 from airm_connect.findings.finding import Finding
 from airm_connect.kube.manifests import Json, dig, merge, name_of
-from airm_connect.kube.view import View
 from airm_connect.parts.gpu_operator import values
 from airm_connect.parts.kit import advice
 from airm_connect.parts.kit.part import Part

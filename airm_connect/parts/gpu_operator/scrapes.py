@@ -9,9 +9,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from airm_connect import airm
 from airm_connect.kube import workloads
-from airm_connect.kube.api import ApiError
+from airm_connect.kube.client.api import ApiError
 from airm_connect.kube.manifests import Json
-from airm_connect.parts.kit.subject import Subject, once
+from airm_connect.parts.kit.subject import VerifyContext, once
 
 
 class Scrape(NamedTuple):
@@ -23,7 +23,7 @@ class Scrape(NamedTuple):
 
 
 @once
-def exporters(subject: Subject) -> dict[str, Json]:
+def exporters(subject: VerifyContext) -> dict[str, Json]:
     """The exporter pod on each node."""
     pods = (
         pod for pod in subject.pods if airm.EXPORTER_POD_LABELS.items() <= pod["metadata"].get("labels", {}).items()
@@ -32,7 +32,7 @@ def exporters(subject: Subject) -> dict[str, Json]:
 
 
 @once
-def every(subject: Subject) -> dict[str, Scrape | str]:
+def every(subject: VerifyContext) -> dict[str, Scrape | str]:
     """For each GPU node what its exporter serves, or why it serves nothing."""
     with ThreadPoolExecutor(32) as pool:
         return dict(
@@ -40,7 +40,7 @@ def every(subject: Subject) -> dict[str, Scrape | str]:
         )
 
 
-def scrape(subject: Subject, node: str) -> Scrape | str:
+def scrape(subject: VerifyContext, node: str) -> Scrape | str:
     if not (pod := exporters(subject).get(node)):
         return "no exporter pod"
     if obstacle := workloads.pod_obstacle(pod["status"]):

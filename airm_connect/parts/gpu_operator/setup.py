@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
+from airm_connect.cluster.owners import applied_by_a_stack
+from airm_connect.cluster.view import View
 from airm_connect.kube import scheduling, workloads
 from airm_connect.kube.manifests import Json, dig, name_of
-from airm_connect.kube.owners import applied_by_a_stack
-from airm_connect.kube.view import View
 from airm_connect.parts.gpu_operator import device_config, standalone
 from airm_connect.parts.kit import advice
-from airm_connect.parts.kit.context import Situation
+from airm_connect.parts.kit.context import PreflightContext
 from airm_connect.parts.kit.nodes import lasting_taints
 
 PROFILE_LABEL = "dcm.amd.com/gpu-config-profile"
@@ -25,7 +25,7 @@ class Setup:
     """By namespace/name, the ConfigMaps that are known without a read."""
 
     @classmethod
-    def around(cls, situation: Situation) -> tuple[Self, Self]:
+    def around(cls, situation: PreflightContext) -> tuple[Self, Self]:
         """Return the setup that the cluster has, and the one that the run leaves."""
         view = situation.view
 

@@ -9,10 +9,10 @@ from airm_connect.kube import waiting, workloads
 from airm_connect.kube.manifests import dig, present
 from airm_connect.parts.gpu_operator import exporter, scrapes
 from airm_connect.parts.kit import pods, probes
-from airm_connect.parts.kit.subject import Subject
+from airm_connect.parts.kit.subject import VerifyContext
 
 
-def check(subject: Subject, release: str) -> Iterator[Finding]:
+def check(subject: VerifyContext, release: str) -> Iterator[Finding]:
     """AMD's unprivileged GPU pod, until the exporter names it with its project and workload."""
     if not subject.options.smoke_test:
         return

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from airm_connect.cluster.owners import applied_by_a_stack
+from airm_connect.cluster.view import View
 from airm_connect.config import gpus
 from airm_connect.config.gpu import Gpu
 from airm_connect.kube.manifests import Json, manifest, name_of, present
-from airm_connect.kube.owners import applied_by_a_stack
-from airm_connect.kube.view import View
 from airm_connect.parts.gpu_operator import images, pools
 from airm_connect.parts.gpu_operator.pools import NodePool
 from airm_connect.parts.kit import rbac

@@ -1,6 +1,6 @@
 """Node Feature Discovery (NFD), which labels the GPU nodes, and Kernel Module Management (KMM), which loads drivers."""
 
-from airm_connect.kube.signature import Signature, in_group
+from airm_connect.cluster.signature import Signature, in_group
 
 NFD = Signature(
     "node-feature-discovery|nfd",

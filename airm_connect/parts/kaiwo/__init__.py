@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 from airm_connect.charts.images import Mirror
 from airm_connect.charts.sources import Chart
+from airm_connect.cluster.signature import Signature, in_group
+from airm_connect.cluster.view import View
 from airm_connect.config.metrics import Metrics
+from airm_connect.config.models import StackConfig
 from airm_connect.config.settings import PartSettings, Site
 from airm_connect.config.stores import PROMETHEUS_PORT
 from airm_connect.errors import Problem
@@ -18,19 +20,14 @@ from airm_connect.findings.consent import Harm, Loss
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import versions
 from airm_connect.kube.manifests import Json, dig, label_of
-from airm_connect.kube.signature import Signature, in_group
-from airm_connect.kube.view import View
 from airm_connect.parts.kaiwo import preemption, queues
 from airm_connect.parts.kit import idle, image_mirror, work
 from airm_connect.parts.kit.checks import Input, PreflightCheck, new_parts
-from airm_connect.parts.kit.context import Context, Situation
+from airm_connect.parts.kit.context import InstallContext, PreflightContext
 from airm_connect.parts.kit.flows import Flow
 from airm_connect.parts.kit.install import Install
 from airm_connect.parts.kit.part import Need, Part
-from airm_connect.parts.kit.subject import Check, Subject
-
-if TYPE_CHECKING:
-    from airm_connect.config.models import StackConfig
+from airm_connect.parts.kit.subject import VerifyCheck, VerifyContext
 
 _SCHEDULER = "kaiwo-scheduler"
 _ITS_OWN = {"KaiwoConfig kaiwo", "KaiwoQueueConfig kaiwo"}
@@ -41,7 +38,7 @@ class Kaiwo(Part):
         if config.metrics.idle_preemption and versions.older(config.components.of(self).version, "0.2.1"):
             yield Problem("metrics.idlePreemption", "needs Kaiwo v0.2.1. Set components.kaiwo.version to that")
 
-    def install(self, context: Context) -> Install:
+    def install(self, context: InstallContext) -> Install:
         return self.build(context.settings(self), context.config.metrics)
 
     def build(self, settings: PartSettings, metrics: Metrics | None = None) -> Install:
@@ -62,14 +59,14 @@ class Kaiwo(Part):
         secrets = image_mirror.pull_secrets(site, mirror, "kube-system") if install.namespace != "kube-system" else []
         return replace(install, before=(*install.before, *secrets))
 
-    def preflight_checks(self) -> Iterable[PreflightCheck[Situation]]:
+    def preflight_checks(self) -> Iterable[PreflightCheck[PreflightContext]]:
         return [
             PreflightCheck(
                 "which queues Kaiwo would delete", Input.CLUSTER, self._preflight, new_parts(self.key, "agent")
             )
         ]
 
-    def _preflight(self, situation: Situation) -> Iterator[Finding | Harm]:
+    def _preflight(self, situation: PreflightContext) -> Iterator[Finding | Harm]:
         view = situation.view
         controllers = view.controllers(self.signature)
         if not (controllers or situation.decisions[self.key].ours):
@@ -93,10 +90,10 @@ class Kaiwo(Part):
     def deployments(self, view: View) -> list[Json]:
         return super().deployments(view) + _schedulers(view)
 
-    def checks(self) -> Mapping[str, Iterable[Check]]:
+    def checks(self) -> Mapping[str, Iterable[VerifyCheck]]:
         return {self.row: [self._schedules_and_queues, partial(preemption.check, kaiwo=self.signature)]}
 
-    def _schedules_and_queues(self, subject: Subject) -> Iterator[Finding]:
+    def _schedules_and_queues(self, subject: VerifyContext) -> Iterator[Finding]:
         if not subject.view.controllers(self.signature):
             return
         if not _schedulers(subject.view):

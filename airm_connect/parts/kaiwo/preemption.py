@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
+from airm_connect.cluster.signature import Signature
 from airm_connect.findings.catalogue import fault
 from airm_connect.findings.finding import Finding, few
 from airm_connect.kube import workloads
 from airm_connect.kube.manifests import Json
-from airm_connect.kube.signature import Signature
-from airm_connect.parts.kit.subject import Subject
+from airm_connect.parts.kit.subject import VerifyContext
 
 _ASKS = "kaiwo.silogen.ai/gpu-preemption."
 
@@ -32,7 +32,7 @@ def of_someone_elses(controller: Json, url: str) -> Iterator[Finding]:
         )
 
 
-def check(subject: Subject, kaiwo: Signature) -> Iterator[Finding]:
+def check(subject: VerifyContext, kaiwo: Signature) -> Iterator[Finding]:
     asking = [each["metadata"]["name"] for each in subject.view.namespaces if _asks(each)]
     for controller in subject.view.controllers(kaiwo)[:1] if asking else ():
         endpoint = _endpoint(controller)

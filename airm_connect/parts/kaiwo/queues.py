@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from airm_connect.cluster.view import View
 from airm_connect.findings.consent import Harm, Loss
 from airm_connect.findings.finding import Finding, forbidden
 from airm_connect.kube import discovery
-from airm_connect.kube.api import ApiError
+from airm_connect.kube.client.api import ApiError
 from airm_connect.kube.manifests import Json, dig
-from airm_connect.kube.view import View
 from airm_connect.parts.kit import work
 
 _SUBJECT = "Kaiwo"

@@ -3,10 +3,10 @@
 import json
 import shlex
 
+from airm_connect.cluster.owners import owner_of
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import manifests
 from airm_connect.kube.manifests import Json
-from airm_connect.kube.owners import owner_of
 from airm_connect.parts.kit.part import Part
 
 IN_CLUSTER_FORGE = "Argo CD would revert an edit. In Cluster Forge's cluster-values, add to values.yaml:"

@@ -10,12 +10,12 @@ from airm_connect.findings.consent import Harm, Loss
 from airm_connect.findings.finding import Finding, few
 from airm_connect.kube import differences
 from airm_connect.kube.manifests import digest, label_of, masked
-from airm_connect.parts.kit.context import Situation
+from airm_connect.parts.kit.context import PreflightContext
 
-_Context = TypeVar("_Context", bound=Situation, contravariant=True)
+_Context = TypeVar("_Context", bound=PreflightContext, contravariant=True)
 
 Results = Iterable[Finding | Harm]
-Concerns = Callable[[Situation], Iterable[Loss]]
+Concerns = Callable[[PreflightContext], Iterable[Loss]]
 
 
 class Input(Flag):
@@ -44,7 +44,7 @@ class PreflightCheck(Generic[_Context]):
 def changes_to(kind: str, *fields: str, named: str = "*") -> Concerns:
     """Concern a check with the deletion of an object, and with a change at or below a field such as `spec.driver`."""
 
-    def concerns(situation: Situation) -> Iterator[Loss]:
+    def concerns(situation: PreflightContext) -> Iterator[Loss]:
         for before, after in situation.rewrites(kind):
             if not before or not fnmatchcase(before["metadata"]["name"], named):
                 continue
@@ -68,7 +68,7 @@ def _is_at(field: str, guarded: Iterable[str]) -> bool:
 def new_parts(*keys: str) -> Concerns:
     """Concern a check with the first install of these parts or, with no keys, of any part."""
 
-    def concerns(situation: Situation) -> Iterator[Loss]:
+    def concerns(situation: PreflightContext) -> Iterator[Loss]:
         for install in situation.installs:
             key = install.part.key
             if install.sources and key in (keys or [key]) and not situation.previous.part(key).ours:

@@ -4,23 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from airm_connect.cluster.view import View
+from airm_connect.config.models import StackConfig
 from airm_connect.config.settings import PartSettings
 from airm_connect.kube import workloads
 from airm_connect.kube.manifests import Json
-from airm_connect.kube.view import View
 from airm_connect.parts.kit.decision import EXTERNAL, THIS_STACK, Decision
 from airm_connect.parts.kit.install import Install
 from airm_connect.parts.kit.part import Part
 from airm_connect.parts.kit.record import Facts, Record
 
-if TYPE_CHECKING:
-    from airm_connect.config.models import StackConfig
-
 
 @dataclass(frozen=True)
-class Context:
+class InstallContext:
     config: StackConfig
     decisions: Mapping[str, Decision]
     facts: Facts
@@ -37,7 +35,7 @@ class Rewrite(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Situation(Context):
+class PreflightContext(InstallContext):
     view: View
     installs: tuple[Install, ...] = ()
     restoring: Collection[str] = ()

@@ -3,10 +3,10 @@
 from collections.abc import Collection
 
 from airm_connect import airm
+from airm_connect.cluster.view import View
 from airm_connect.config.gpu import Toleration
 from airm_connect.kube import workloads
 from airm_connect.kube.manifests import Json, dig
-from airm_connect.kube.view import View
 
 NODE_LABELS = {"physical": airm.GPU_NODE_LABEL, "virtual": airm.VIRTUAL_GPU_NODE_LABEL}
 # Kubernetes and the GPU Operator set these for a while, and mean them to keep pods off.

@@ -10,30 +10,30 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from pydantic.alias_generators import to_pascal, to_snake
 
 from airm_connect.charts.sources import Chart, Source
+from airm_connect.cluster.owners import owner_of
+from airm_connect.cluster.signature import Signature
 from airm_connect.errors import Problem
 from airm_connect.findings.consent import Harm, Loss
 from airm_connect.findings.finding import Finding, few
 from airm_connect.kube.manifests import Json, dig, label_of
-from airm_connect.kube.owners import owner_of
-from airm_connect.kube.signature import Signature
 from airm_connect.parts.kit.install import Install
 from airm_connect.parts.kit.reading import Reading
 
 if TYPE_CHECKING:
     from airm_connect.charts.images import Mirror
+    from airm_connect.cluster.rights import Right
+    from airm_connect.cluster.view import View
     from airm_connect.config.fields import Address
     from airm_connect.config.models import StackConfig
     from airm_connect.config.settings import PartSettings, Site
-    from airm_connect.kube.api import Api
+    from airm_connect.kube.client.api import Api
     from airm_connect.kube.differences import Path as FieldPath
     from airm_connect.kube.policy import Rules
-    from airm_connect.kube.rights import Right
-    from airm_connect.kube.view import View
     from airm_connect.parts.kit.checks import PreflightCheck
-    from airm_connect.parts.kit.context import Context, Situation
+    from airm_connect.parts.kit.context import InstallContext, PreflightContext
     from airm_connect.parts.kit.flows import Flow
     from airm_connect.parts.kit.record import Facts, Record
-    from airm_connect.parts.kit.subject import Check, Subject
+    from airm_connect.parts.kit.subject import VerifyCheck, VerifyContext
 
 
 class Need(NamedTuple):
@@ -163,7 +163,7 @@ class Part:
         """The settings of a part that this stack installs, with what preflight found written in."""
         return settings
 
-    def install(self, context: Context) -> Install:
+    def install(self, context: InstallContext) -> Install:
         return Install.plain(self, context.settings(self))
 
     def mirrored(self, install: Install, mirror: Mirror, site: Site) -> Install:
@@ -183,15 +183,15 @@ class Part:
 
     # Preflight
 
-    def observe(self, situation: Situation) -> Json:
+    def observe(self, situation: PreflightContext) -> Json:
         """The fields of `Facts` that it reads from the cluster. So far `situation` has the last run's."""
         return {}
 
-    def preflight_checks(self) -> Iterable[PreflightCheck[Situation]]:
+    def preflight_checks(self) -> Iterable[PreflightCheck[PreflightContext]]:
         """Return the part's rows of the table of checks. They run for a reused or external part too."""
         return ()
 
-    def leaving(self, situation: Situation, kind: str) -> Iterable[Json]:
+    def leaving(self, situation: PreflightContext, kind: str) -> Iterable[Json]:
         """Return the live objects of a kind that earlier runs made and this run deletes, if a check guards them."""
         return ()
 
@@ -263,7 +263,7 @@ class Part:
             *(each for subchart in self.subcharts.values() for each in view.controllers(subchart)),
         ]
 
-    def sample_pods(self, subject: Subject) -> Iterable[Json]:
+    def sample_pods(self, subject: VerifyContext) -> Iterable[Json]:
         """Those whose logs a support bundle holds, beside its Deployments'."""
         return ()
 
@@ -279,6 +279,6 @@ class Part:
         """The faults, beside a missing CRD, that would make its pods crash."""
         return ()
 
-    def checks(self) -> Mapping[str, Iterable[Check]]:
+    def checks(self) -> Mapping[str, Iterable[VerifyCheck]]:
         """By row, beyond what `verify` checks of every part. A row of another name is a new one."""
         return {}

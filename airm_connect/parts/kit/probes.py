@@ -10,7 +10,7 @@ from airm_connect.config.settings import Site
 from airm_connect.findings.catalogue import fault, passed
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import waiting, workloads
-from airm_connect.kube.api import Api
+from airm_connect.kube.client.api import Api
 from airm_connect.kube.manifests import Json, merge, revealed
 from airm_connect.kube.namespaces import MANAGED_BY
 from airm_connect.kube.policy import Rules
@@ -18,7 +18,7 @@ from airm_connect.parts.kit import pods
 from airm_connect.parts.kit.image_mirror import mirror_for, pull_secrets
 from airm_connect.parts.kit.part import Part
 from airm_connect.parts.kit.policy import rules_for
-from airm_connect.parts.kit.subject import Subject
+from airm_connect.parts.kit.subject import VerifyContext
 
 
 @contextmanager
@@ -69,7 +69,7 @@ def probe(
         return fault("check-incomplete", f"the probe's pod did not run: {workloads.pod_obstacle(read()['status'])}")
 
 
-def probe_from(subject: Subject, part: Part, address: Address | None) -> Iterator[Finding]:
+def probe_from(subject: VerifyContext, part: Part, address: Address | None) -> Iterator[Finding]:
     """From beside the part's own pods."""
     if subject.options.probe and address:
         namespace = next((each["metadata"]["namespace"] for each in part.deployments(subject.view)), "default")

@@ -71,10 +71,6 @@ class Facts(_Stored, frozen=True):
     def stored(self) -> Json:
         return self.model_dump(mode="json", by_alias=True)
 
-    @classmethod
-    def recalled(cls, outputs: Json) -> Self:
-        return cls.model_validate(outputs.get("facts") or {})
-
 
 class StoredPart(_Stored, frozen=True):
     owner: str = EXTERNAL
@@ -117,7 +113,7 @@ class Record(_Stored, frozen=True):
         return self.parts.get(key, StoredPart())
 
 
-class Written(NamedTuple):
+class AppliedObject(NamedTuple):
     """One of the objects that Pulumi has applied, as its state has it."""
 
     body: Json
@@ -127,13 +123,13 @@ class Written(NamedTuple):
     retained: bool
 
 
-class State(NamedTuple):
+class LastApplied(NamedTuple):
     outputs: Json
-    written: tuple[Written, ...]
+    written: tuple[AppliedObject, ...]
     removable: tuple[tuple[str, Json], ...] = ()
     """For an export, each object that would be deleted once it left Git, with its part's key. Only its identity."""
 
-    def by_label(self, served: list[discovery.Resource]) -> dict[str, Written]:
+    def by_label(self, served: list[discovery.Resource]) -> dict[str, AppliedObject]:
         """Pulumi gives a cluster-wide object a namespace if its CRD is not there yet."""
         bodies = (discovery.placed(each.body, "default", served) for each in self.written)
         return {label_of(body): each._replace(body=body) for each, body in zip(self.written, bodies, strict=True)}

@@ -8,27 +8,26 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, wraps
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from airm_connect import airm
+from airm_connect.cluster import marks
+from airm_connect.cluster.view import View
+from airm_connect.config.models import StackConfig
 from airm_connect.findings.finding import Finding
-from airm_connect.kube import marks, workloads
-from airm_connect.kube.api import Api
+from airm_connect.kube import workloads
+from airm_connect.kube.client.api import Api
 from airm_connect.kube.manifests import Json, dig, secrets_in, selects
 from airm_connect.kube.redaction import MASK, Redactor
-from airm_connect.kube.view import View
 from airm_connect.parts.kit.install import Install
 from airm_connect.parts.kit.nodes import gpu_nodes
-from airm_connect.parts.kit.record import State
-
-if TYPE_CHECKING:
-    from airm_connect.config.models import StackConfig
+from airm_connect.parts.kit.record import LastApplied
 
 _T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
-class Options:
+class VerifyOptions:
     timeout: float = 60
     query_url: str | None = None
     airm_url: str | None = None
@@ -40,16 +39,16 @@ class Options:
 
 
 @dataclass
-class Subject:
+class VerifyContext:
     api: Api
     view: View
     pods: list[Json]
     config: StackConfig | None
     """With preflight's decisions written in. None for a cluster that was connected by hand."""
-    options: Options
+    options: VerifyOptions
     installs: tuple[Install, ...] = ()
     """What the stack's config would install now."""
-    state: State | None = None
+    state: LastApplied | None = None
     _results: dict[object, Any] = field(default_factory=dict)
     _locks: dict[object, threading.Lock] = field(default_factory=dict)
 
@@ -110,14 +109,14 @@ class Subject:
         return re.sub(r"(?<!sha256:)\b[0-9a-f]{64}\b", MASK, text)
 
 
-Check = Callable[[Subject], Iterable[Finding]]
+VerifyCheck = Callable[[VerifyContext], Iterable[Finding]]
 
 
-def once(read: Callable[[Subject], _T]) -> Callable[[Subject], _T]:
+def once(read: Callable[[VerifyContext], _T]) -> Callable[[VerifyContext], _T]:
     """For a costly read that checks share, although they run side by side."""
 
     @wraps(read)
-    def shared(subject: Subject) -> _T:
+    def shared(subject: VerifyContext) -> _T:
         with subject._locks.setdefault(read, threading.Lock()):
             if read not in subject._results:
                 subject._results[read] = read(subject)

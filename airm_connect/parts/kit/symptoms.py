@@ -8,10 +8,10 @@ from airm_connect.findings.finding import Finding
 from airm_connect.kube import workloads
 from airm_connect.kube.manifests import Json, dig, name_of
 from airm_connect.parts.kit import proxy
-from airm_connect.parts.kit.subject import Subject
+from airm_connect.parts.kit.subject import VerifyContext
 
 
-def of(subject: Subject, deployment: Json, follows: tuple[str, ...] = ()) -> Iterator[Finding]:
+def of(subject: VerifyContext, deployment: Json, follows: tuple[str, ...] = ()) -> Iterator[Finding]:
     name, pods = name_of(deployment), list(subject.pods_of(deployment))
     obstacles = list(filter(None, (workloads.pod_obstacle(pod["status"]) for pod in pods)))
     if pulling := [
@@ -39,7 +39,7 @@ def age(moment: str) -> timedelta:
     return datetime.now(UTC) - datetime.fromisoformat(moment)
 
 
-def without_proxy(subject: Subject, deployment: Json) -> Iterator[Finding]:
+def without_proxy(subject: VerifyContext, deployment: Json) -> Iterator[Finding]:
     wanted = {name for name in proxy.environment(subject.config) if name.isupper()} if subject.config else set()
     if missing := sorted(wanted - workloads.variables(deployment).keys()):
         yield fault("proxy", f"{name_of(deployment)} lacks {', '.join(missing)}")

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterable
 
 from airm_connect import airm
+from airm_connect.cluster.view import View
 from airm_connect.findings.finding import few
 from airm_connect.kube import workloads
 from airm_connect.kube.manifests import Json, name_of
-from airm_connect.kube.view import View
 
 
 def gpu_pods(view: View, nodes: Collection[str] | None = None) -> list[Json]:

@@ -3,17 +3,18 @@
 from collections.abc import Iterable, Iterator
 
 from airm_connect.charts.sources import Chart
+from airm_connect.cluster import evidence
+from airm_connect.cluster.signature import Signature, in_group
+from airm_connect.cluster.view import View
 from airm_connect.config.settings import PartSettings
 from airm_connect.findings.consent import Loss
 from airm_connect.findings.finding import Finding
-from airm_connect.kube import evidence, versions
+from airm_connect.kube import versions
 from airm_connect.kube.manifests import Json, dump, name_of
-from airm_connect.kube.signature import Signature, in_group
-from airm_connect.kube.view import View
 from airm_connect.parts.kaiwo import queues
 from airm_connect.parts.kit import flows, rbac, work
 from airm_connect.parts.kit.checks import Input, PreflightCheck
-from airm_connect.parts.kit.context import Context, Situation
+from airm_connect.parts.kit.context import InstallContext, PreflightContext
 from airm_connect.parts.kit.install import Install, namespace_of
 from airm_connect.parts.kit.part import Part
 from airm_connect.parts.kit.reading import Reading
@@ -23,7 +24,7 @@ _FINALIZER = "kueue.x-k8s.io/managed"
 
 
 class Kueue(Part):
-    def install(self, context: Context) -> Install:
+    def install(self, context: InstallContext) -> Install:
         return self.build(context.settings(self))
 
     def build(self, settings: PartSettings) -> Install:
@@ -36,10 +37,10 @@ class Kueue(Part):
         owner_reader = rbac.reader("airm-connect-kueue-owner-reader", values.POD_OWNERS, account=account)
         return Install(self, settings, chart_values, before=owner_reader, post_render=True)
 
-    def preflight_checks(self) -> Iterable[PreflightCheck[Situation]]:
+    def preflight_checks(self) -> Iterable[PreflightCheck[PreflightContext]]:
         return [PreflightCheck("Kueue's config and version", Input.CONFIG | Input.CLUSTER, self._preflight)]
 
-    def _preflight(self, situation: Situation) -> Iterator[Finding]:
+    def _preflight(self, situation: PreflightContext) -> Iterator[Finding]:
         decision = situation.decisions[self.key]
         if decision.reused:
             yield from reused.findings(self, situation.view, stands=situation.reused_before(self.key))

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from airm_connect import airm
+from airm_connect.cluster.owners import owner_of
+from airm_connect.cluster.view import View
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import documents, manifests
 from airm_connect.kube.manifests import Json, dig, merge, selects
-from airm_connect.kube.owners import owner_of
-from airm_connect.kube.view import View
 from airm_connect.parts.kit import advice
 from airm_connect.parts.kit.part import Part
 from airm_connect.parts.kit.reading import Reading

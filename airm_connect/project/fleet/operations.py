@@ -17,16 +17,16 @@ from airm_connect.findings.catalogue import KINDS
 from airm_connect.kube import versions
 from airm_connect.kube.manifests import Json, digest
 from airm_connect.parts.kit.record import Record
-from airm_connect.parts.kit.subject import Options
+from airm_connect.parts.kit.subject import VerifyOptions
 from airm_connect.parts.registry import PARTS
-from airm_connect.preflight.run import UNREADABLE
+from airm_connect.preflight.assess import UNREADABLE
 from airm_connect.project import live, stacks
-from airm_connect.project.fleet.rollout import Report
+from airm_connect.project.fleet.rollout import StackReport
 from airm_connect.verify import checklist, reports
 
 
 @contextmanager
-def _program(project: Path, report: Report, *, rehearsal: bool = False) -> Iterator[automation.Stack]:
+def _program(project: Path, report: StackReport, *, rehearsal: bool = False) -> Iterator[automation.Stack]:
     """Give the stack for one run of its program, and keep that run's findings even if it fails."""
     with TemporaryDirectory() as folder:
         file = Path(folder) / "findings.json"
@@ -67,7 +67,7 @@ class _Workspace(automation.LocalWorkspace):
         """Each command names its stack. Selecting would also change which one the user's next `pulumi up` hits."""
 
 
-def preview(project: Path, accept: Collection[str], report: Report) -> None:
+def preview(project: Path, accept: Collection[str], report: StackReport) -> None:
     """Preview the stack. Where it stops for losses whose codes are in `accept`, accept those and preview again."""
     _describe(report, stacks.outputs(project, report.stack))
     try:
@@ -80,7 +80,7 @@ def preview(project: Path, accept: Collection[str], report: Report) -> None:
         _preview(project, report)
 
 
-def rehearse(project: Path, options: Options, report: Report) -> None:
+def rehearse(project: Path, options: VerifyOptions, report: StackReport) -> None:
     """Find what would stop the stack's `up`, and the waivers that the `verify` after it would lack."""
     _describe(report, stacks.outputs(project, report.stack))
     try:
@@ -96,11 +96,11 @@ def rehearse(project: Path, options: Options, report: Report) -> None:
         raise ConnectError(f"After `up`, `verify` could not check: {', '.join(report.missing_waivers)}.")
 
 
-def _waivers_needed(project: Path, stack: str, options: Options) -> list[str]:
+def _waivers_needed(project: Path, stack: str, options: VerifyOptions) -> list[str]:
     return checklist.waivers_needed_after_up(live.reader(project, stack, options)())
 
 
-def _preview(project: Path, report: Report, *, rehearsal: bool = False) -> None:
+def _preview(project: Path, report: StackReport, *, rehearsal: bool = False) -> None:
     with _program(project, report, rehearsal=rehearsal) as stack:
         changes = _changed(stack.preview(color="never").change_summary)
     # Pulumi's own preview goes on without the cluster, but then it has checked nothing.
@@ -120,7 +120,7 @@ def _accept(project: Path, stack: str, tokens: Collection[str]) -> None:
     stacks.pulumi(project, "config", "set", "--plaintext", key, ",".join(every), "--stack", name)
 
 
-def up(project: Path, wait: int, options: Options, report: Report) -> None:
+def up(project: Path, wait: int, options: VerifyOptions, report: StackReport) -> None:
     report.changes = None  # Those of the preview may not all be made.
     with _program(project, report) as stack:
         result = stack.up(color="never", show_secrets=False)
@@ -129,7 +129,7 @@ def up(project: Path, wait: int, options: Options, report: Report) -> None:
     _verify(project, wait, options, report)
 
 
-def status(project: Path, verify: Options | None, report: Report) -> None:
+def status(project: Path, verify: VerifyOptions | None, report: StackReport) -> None:
     last = stacks.last_operation(project, report.stack)
     _describe(report, _outputs_after(project, report.stack, last))
     report.health = f"last {last['kind']} {last['result']}" if last else "never run"
@@ -153,7 +153,7 @@ def _outputs_after(project: Path, stack: str, last: Json | None) -> Json:
     return shown
 
 
-def _verify(project: Path, wait: int, options: Options, report: Report) -> None:
+def _verify(project: Path, wait: int, options: VerifyOptions, report: StackReport) -> None:
     *_, last = checklist.attempts(live.reader(project, report.stack, options), wait)
     report.health = checklist.verdict(last.rows)
     report.missing_waivers = checklist.missing_waivers(last.rows)
@@ -161,7 +161,7 @@ def _verify(project: Path, wait: int, options: Options, report: Report) -> None:
         raise ConnectError("\n".join(f"{failure.subject}: {reports.line(failure)}" for failure in failures))
 
 
-def _describe(report: Report, outputs: Json) -> None:
+def _describe(report: StackReport, outputs: Json) -> None:
     record = Record.model_validate(outputs)
     report.cluster = record.cluster_name
     report.versions = {key: part.version for key, part in record.parts.items() if part.version}

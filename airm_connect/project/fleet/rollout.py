@@ -11,7 +11,7 @@ from airm_connect.kube.manifests import Json
 
 
 @dataclass
-class Report:
+class StackReport:
     """One stack's, filled in as the work goes on."""
 
     stack: str
@@ -37,13 +37,13 @@ class Report:
         return asdict(self) | {"findings": [finding.as_json() for finding in self.findings]}
 
 
-Operation = Callable[[Report], None]
+Operation = Callable[[StackReport], None]
 
 
-def run_all(reports: Sequence[Report], operation: Operation, parallel: int) -> None:
+def run_all(reports: Sequence[StackReport], operation: Operation, parallel: int) -> None:
     """One stack's failure never reaches another."""
 
-    def attempt(report: Report) -> None:
+    def attempt(report: StackReport) -> None:
         report.state = "running"
         try:
             operation(report)
@@ -59,7 +59,7 @@ def run_all(reports: Sequence[Report], operation: Operation, parallel: int) -> N
             pool.shutdown(cancel_futures=True)  # After Ctrl-C, start no more.
 
 
-def rehearse(reports: Sequence[Report], operation: Operation, parallel: int) -> bool:
+def rehearse(reports: Sequence[StackReport], operation: Operation, parallel: int) -> bool:
     """Run the operation on every stack, and tell whether the rollout may start. One failure holds all of them back."""
     run_all(reports, operation, parallel)
     passed = [report for report in reports if report.state == "done"]
@@ -70,7 +70,7 @@ def rehearse(reports: Sequence[Report], operation: Operation, parallel: int) -> 
 
 
 def roll_out(
-    reports: Sequence[Report], operation: Operation, *, canaries: int, parallel: int, max_failures: int
+    reports: Sequence[StackReport], operation: Operation, *, canaries: int, parallel: int, max_failures: int
 ) -> None:
     """The first `canaries` reports must all succeed."""
     for number, batch in enumerate(_batches(reports, canaries, parallel)):
@@ -82,7 +82,7 @@ def roll_out(
         report.state = "skipped"
 
 
-def _batches(reports: Sequence[Report], canaries: int, size: int) -> Iterator[Sequence[Report]]:
+def _batches(reports: Sequence[StackReport], canaries: int, size: int) -> Iterator[Sequence[StackReport]]:
     if canaries:
         yield reports[:canaries]
     yield from (reports[start : start + size] for start in range(canaries, len(reports), size))

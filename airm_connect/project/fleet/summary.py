@@ -7,14 +7,16 @@ from typing import get_args
 
 from airm_connect.findings.consent import HARMS
 from airm_connect.findings.finding import Finding, Level, few
-from airm_connect.project.fleet.rollout import Report
+from airm_connect.project.fleet.rollout import StackReport
 
 _VARIANTS = 5
 """How many wordings of one warning are shown."""
 _NAMES = 10
 
 
-def findings(reports: Sequence[Report], accepting: Callable[[str], str], shown: Collection[Finding] = ()) -> list[str]:
+def findings(
+    reports: Sequence[StackReport], accepting: Callable[[str], str], shown: Collection[Finding] = ()
+) -> list[str]:
     """Write a paragraph for each kind of finding, with the stops last. `accepting` spells a code's command."""
     kinds: dict[Finding, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for report in reports:
@@ -25,7 +27,7 @@ def findings(reports: Sequence[Report], accepting: Callable[[str], str], shown: 
     return ["\n".join(_paragraph(kind, kinds[kind], len(reports))) for kind in ordered]
 
 
-def errors(reports: Sequence[Report]) -> list[str]:
+def errors(reports: Sequence[StackReport]) -> list[str]:
     """Write a paragraph for each failure that the findings do not explain."""
     sharing: dict[str, list[str]] = defaultdict(list)
     for report in reports:
@@ -34,7 +36,7 @@ def errors(reports: Sequence[Report]) -> list[str]:
     return [f"{_named(stacks, len(reports))}: {error}" for error, stacks in sharing.items()]
 
 
-def waivers(reports: Sequence[Report], waiving: Callable[[Iterable[str]], str]) -> list[str]:
+def waivers(reports: Sequence[StackReport], waiving: Callable[[Iterable[str]], str]) -> list[str]:
     """Write a paragraph on the missing waivers, if there are any. `waiving` spells the command that adds them."""
     lacking: dict[str, list[str]] = defaultdict(list)
     for report in reports:

@@ -5,20 +5,20 @@ from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 
+from airm_connect.changes.forecast import Forecast
 from airm_connect.charts.sources import Chart
 from airm_connect.charts.staging import Staging
+from airm_connect.cluster import marks
+from airm_connect.cluster.view import View
 from airm_connect.config.policy import Policy
 from airm_connect.config.settings import DEFAULTS
 from airm_connect.errors import ConfigError, ConnectError
-from airm_connect.kube import marks
 from airm_connect.kube.manifests import Json, dig, merge, present
-from airm_connect.kube.view import View
 from airm_connect.parts.kit.part import Part
 from airm_connect.parts.kit.reading import Reading
 from airm_connect.parts.kit.record import StoredPart
 from airm_connect.parts.registry import PARTS
-from airm_connect.plan.forecast import Forecast
-from airm_connect.preflight import run as preflight
+from airm_connect.preflight import assess as preflight
 from airm_connect.preflight.decisions import Decider
 from airm_connect.project.init import matching
 from airm_connect.project.init.keeper import Keeper

@@ -6,17 +6,17 @@ from typing import Any
 
 from pydantic import SecretStr
 
+from airm_connect.changes import listing, overwrites
+from airm_connect.changes.forecast import Forecast
 from airm_connect.charts import contents
+from airm_connect.charts.installed import Installed
 from airm_connect.config.models import StackConfig
 from airm_connect.kube import differences, documents, patches
 from airm_connect.kube.comparison import Outcome, as_applied, comparable
 from airm_connect.kube.differences import Difference
-from airm_connect.kube.installed import Installed
 from airm_connect.kube.manifests import Json, dig, from_leaves, label_of, leaves, merge, revealed, without
 from airm_connect.parts.kit.part import Part
-from airm_connect.plan import changes, steps
-from airm_connect.plan.forecast import Forecast
-from airm_connect.preflight import losses
+from airm_connect.plan import steps
 from airm_connect.project.init.keeper import Keeper
 
 _PROXIES = {"HTTP_PROXY": "httpProxy", "HTTPS_PROXY": "httpsProxy"}
@@ -69,7 +69,7 @@ def _without_proxy_logins(data: Any, keys: Json) -> Any:
 def values(forecast: Forecast, part: Part, keeper: Keeper) -> Json:
     """The site's own where they differ from ours, and the chart's defaults where ours would replace those."""
     for step in _steps(forecast, part):
-        if isinstance(step, steps.Release):
+        if isinstance(step, steps.ReleaseStep):
             ours, theirs = revealed(step.install.our_values), revealed(step.install.settings.values)
             chart = contents.default_values(forecast.plan.project / step.file)
             defaults = from_leaves(
@@ -91,9 +91,9 @@ def patches_for(
     """`completed` has the values that AIRM needs too. No patch undoes what those change."""
     finals = {label_of(obj): as_applied(obj) for step in _steps(completed, part) for obj in completed.objects(step)}
     for step in _steps(as_it_is, part):
-        for loss in losses.of_crds(as_it_is, step):
+        for loss in overwrites.of_crds(as_it_is, step):
             raise Unadoptable(f"ours would change {loss.what}")
-        for outcome in as_it_is.outcomes(step) if losses.takes_over(as_it_is, step) else ():
+        for outcome in as_it_is.outcomes(step) if overwrites.takes_over(as_it_is, step) else ():
             final = finals.get(label_of(outcome.wanted))
             if not (final and outcome.live) or final["kind"] == "Secret":
                 continue
@@ -103,15 +103,15 @@ def patches_for(
                 for each in _departures(as_it_is, step, outcome, config)
                 if differences.at(before, each.path) == differences.at(after, each.path)
             ]
-            keeper.allow(changes.as_said(as_it_is, step, outcome.wanted) if undone else None)
+            keeper.allow(listing.as_said(as_it_is, step, outcome.wanted) if undone else None)
             kept = [found._replace(old=keeper.kept(found.old, found.path)) for found in undone]
             if operations := list(patches.undoing(final, kept)):
                 yield {"target": {"kind": final["kind"], "name": final["metadata"]["name"]}, "patch": operations}
 
 
 def _departures(forecast: Forecast, step: steps.Step, outcome: Outcome, config: StackConfig) -> list[Difference]:
-    if not isinstance(step, steps.Object):
-        return losses.fields(forecast, step, outcome)
+    if not isinstance(step, steps.ObjectStep):
+        return overwrites.fields(forecast, step, outcome)
     site = step.install.part.completed(outcome.live or {}, config)
     # What we would add to a spec counts too: a pinned image, for one, would restart the site's pods.
     found = differences.between(comparable(site), comparable(outcome.after))

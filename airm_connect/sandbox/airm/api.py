@@ -28,7 +28,7 @@ class Accounts(Protocol):
 
 
 @dataclass
-class Airm:
+class SmallAirm:
     accounts: Accounts
     store: str = ""
     """Its PROMETHEUS_URL, which may hold a login."""

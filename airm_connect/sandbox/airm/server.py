@@ -12,12 +12,12 @@ import pika
 from pika.exceptions import AMQPError
 
 from airm_connect.sandbox import rabbitmq
-from airm_connect.sandbox.airm.api import Airm
+from airm_connect.sandbox.airm.api import SmallAirm
 
 TOKEN_PATH = "/realms/airm/protocol/openid-connect/token"
 
 
-def serve(airm: Airm, port: int = 0) -> ThreadingHTTPServer:
+def serve(airm: SmallAirm, port: int = 0) -> ThreadingHTTPServer:
     class Handler(BaseHTTPRequestHandler):
         def respond(self) -> None:
             sent = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
@@ -42,7 +42,7 @@ def serve(airm: Airm, port: int = 0) -> ThreadingHTTPServer:
     return server
 
 
-def consume(airm: Airm, broker: rabbitmq.Broker) -> None:
+def consume(airm: SmallAirm, broker: rabbitmq.Broker) -> None:
     """Until the broker ends."""
     login = pika.PlainCredentials(*rabbitmq.ADMINISTRATOR)
     with suppress(AMQPError):
@@ -56,6 +56,6 @@ def consume(airm: Airm, broker: rabbitmq.Broker) -> None:
 
 if __name__ == "__main__":
     own_port, *ports = map(int, sys.argv[1:])
-    running = Airm(broker := rabbitmq.Broker(*ports), os.environ["PROMETHEUS_URL"])
+    running = SmallAirm(broker := rabbitmq.Broker(*ports), os.environ["PROMETHEUS_URL"])
     serve(running, own_port)
     consume(running, broker)

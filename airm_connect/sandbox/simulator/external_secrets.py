@@ -21,7 +21,7 @@ def reconcile(world: World) -> None:
     endpoint = next((each["value"] for each in variables if each["name"] == "AWS_SECRETSMANAGER_ENDPOINT"), "")
     if not is_loopback(urlsplit(endpoint).hostname or ""):
         return
-    kinds = {each.kind: each for each in discovery.preferred(discovery.served(world.api))}
+    kinds = {each.kind: each for each in discovery.preferred(world.api.served())}
     for external in world.api.items(kinds["ExternalSecret"].path()) if "ExternalSecret" in kinds else ():
         name, namespace = external["metadata"]["name"], external["metadata"]["namespace"]
         store = world.api.get(kinds["SecretStore"].path(external["spec"]["secretStoreRef"]["name"], namespace))

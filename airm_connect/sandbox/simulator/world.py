@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 from urllib3.exceptions import HTTPError
 
 from airm_connect.errors import ConnectError
-from airm_connect.kube.api import Api
+from airm_connect.kube.client.api import Api
 from airm_connect.kube.manifests import Json, dig
 from airm_connect.sandbox.pki import Authority
 

@@ -1,0 +1,56 @@
+"""What someone has changed with `helm upgrade` or `helm rollback`, and this run would undo."""
+
+from collections.abc import Iterator
+
+from airm_connect.changes.forecast import Forecast
+from airm_connect.charts import releases
+from airm_connect.findings.consent import Harm, Loss
+from airm_connect.findings.finding import few
+from airm_connect.kube.manifests import Json, dig, label_of, leaves, revealed
+from airm_connect.plan import steps
+
+
+def findings(forecast: Forecast) -> Iterator[Harm]:
+    for step in forecast.due_steps:
+        if (
+            isinstance(step, steps.ReleaseStep)
+            and forecast.due.runs(step)
+            and (losses := tuple(_losses(forecast, step)))
+        ):
+            part, (namespace, name) = step.install.part, step.install.release.split("/")
+            yield Harm(
+                "helm-upgrade",
+                part.title,
+                "This run would undo what someone did with Helm",
+                f"`helm get values {name} -n {namespace}` shows those values. To keep them, put them in "
+                f"components.{part.key}.values.",
+                losses,
+            )
+
+
+def _losses(forecast: Forecast, step: steps.ReleaseStep) -> Iterator[Loss]:
+    view, install = forecast.view, step.install
+    theirs = view.helm.get(install.release)
+    if not (theirs and view.api and install.mark in view.marked):  # An adoption has a finding of its own.
+        return
+    ours = releases.last_by_pulumi(view.api, theirs)
+    if ours == theirs or (install.settings.adopt and not ours):
+        return
+    live, wanted = view.installed(theirs), revealed(install.values)
+    earlier = view.installed(ours).values if ours else wanted
+    undone = _differing(live.values, earlier) & _differing(live.values, wanted)
+    version = install.part.version(live.version)
+    if version != install.version and not (ours and live.version == view.installed(ours).version):
+        undone.add(f"the chart's version {version}")
+    if not undone:
+        return
+    added = set(map(label_of, live.objects)) - set(map(label_of, forecast.objects(step)))
+    what = f"revision {theirs.revision} of {theirs.id} ({few(undone, 10)})"
+    what += f", which added {few(added, 10)}" if added else ""
+    yield Loss(what, theirs.id, f"revision {theirs.revision}", undone)
+
+
+def _differing(first: Json, second: Json) -> set[str]:
+    """Name the values only: what someone else has typed may be secret."""
+    paths = {path for values in (first, second) for path, value in leaves(values) if value not in (None, {})}
+    return {".".join(path) for path in paths if dig(first, *path) != dig(second, *path)}

@@ -1,0 +1,37 @@
+"""Uninstalls a Helm release without its hooks. Helm itself gives up at the first request that fails."""
+
+from airm_connect.charts import releases
+from airm_connect.charts.installed import Installed
+from airm_connect.errors import ConnectError
+from airm_connect.kube import discovery, waiting, workloads
+from airm_connect.kube.client.api import Api
+from airm_connect.kube.manifests import Json, dig, label_of
+
+
+def release(api: Api, namespace: str, name: str, seconds: float) -> None:
+    """Its CRDs stay, and so does whatever its manifest tells Helm to keep."""
+    if not (latest := releases.latest(api, namespace).get(f"{namespace}/{name}")):
+        return
+    served = api.served()
+    going = {
+        resource.path_of(obj): obj
+        for obj in sorted(Installed(releases.record(api, latest), served).objects, key=_turn)
+        if dig(obj, "metadata", "annotations", "helm.sh/resource-policy") != "keep"
+        if (resource := discovery.any_version_of(obj, served))
+    }
+    for path in going:
+        api.delete(path, {"propagationPolicy": "Background"})
+    for _ in waiting.polls(seconds):
+        if not (going := {path: obj for path, obj in going.items() if api.metadata(path)}):
+            releases.forget(api, latest.id)
+            return
+    raise ConnectError(
+        f"{label_of(next(iter(going.values())))} has not finished deleting. See its finalizers, and run this again."
+    )
+
+
+def _turn(obj: Json) -> int:
+    """Webhooks before the pods that answer them, and those pods before the rights that they shut down with."""
+    if obj["kind"].endswith(("WebhookConfiguration", "APIService")):
+        return 0
+    return 1 if workloads.template(obj) else 2

@@ -1,0 +1,221 @@
+"""One read of everything that preflight looks at. It changes nothing."""
+
+import base64
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from airm_connect import airm
+from airm_connect.charts import releases
+from airm_connect.charts.installed import Installed
+from airm_connect.cluster import evidence, marks, slim
+from airm_connect.cluster.rights import Right
+from airm_connect.cluster.signature import Signature
+from airm_connect.kube import discovery, workloads
+from airm_connect.kube.client.api import CRDS, Api, ApiError
+from airm_connect.kube.comparison import Server
+from airm_connect.kube.manifests import Json, dig, name_of
+
+_ADMISSION = "/apis/admissionregistration.k8s.io/v1"
+_COLLECTIONS = {
+    "namespaces": "/api/v1/namespaces",
+    "nodes": "/api/v1/nodes",
+    "deployments": "/apis/apps/v1/deployments",
+    "daemon_sets": "/apis/apps/v1/daemonsets",
+    "mutating_webhooks": f"{_ADMISSION}/mutatingwebhookconfigurations",
+    "validating_webhooks": f"{_ADMISSION}/validatingwebhookconfigurations",
+    "api_services": "/apis/apiregistration.k8s.io/v1/apiservices",
+    "endpoint_slices": "/apis/discovery.k8s.io/v1/endpointslices",
+    "device_configs": "/apis/amd.com/v1alpha1/deviceconfigs",
+}
+# A login that may not read these still gets a preview, which says what it could not see.
+_RBAC = "/apis/rbac.authorization.k8s.io/v1"
+_WHERE_ALLOWED = {
+    "cluster_roles": f"{_RBAC}/clusterroles",
+    "cluster_role_bindings": f"{_RBAC}/clusterrolebindings",
+    "roles": f"{_RBAC}/roles",
+    "role_bindings": f"{_RBAC}/rolebindings",
+    "leases": "/apis/coordination.k8s.io/v1/leases",
+    "storage_classes": "/apis/storage.k8s.io/v1/storageclasses",
+    "network_policies": "/apis/networking.k8s.io/v1/networkpolicies",
+}
+
+_SLIM = {"nodes": slim.node, "endpoint_slices": slim.endpoint_slice}
+LISTED = (*_COLLECTIONS.values(), *_WHERE_ALLOWED.values(), CRDS, "/api/v1/secrets")
+"""The path of every collection that a view lists."""
+
+
+@dataclass(frozen=True)
+class View:
+    version: str = ""
+    served: list[discovery.Resource] = field(default_factory=list)
+    denied: list[str] = field(default_factory=list)
+    """What every `up` needs and the caller may not do. With any, the caller counts as read-only."""
+    crds: list[Json] = field(default_factory=list)
+    """Their metadata only."""
+    helm: dict[str, releases.Release] = field(default_factory=dict)
+    marked: dict[str, marks.Mark] = field(default_factory=dict)
+    namespaces: list[Json] = field(default_factory=list)
+    nodes: list[Json] = field(default_factory=list)
+    deployments: list[Json] = field(default_factory=list)
+    daemon_sets: list[Json] = field(default_factory=list)
+    mutating_webhooks: list[Json] = field(default_factory=list)
+    validating_webhooks: list[Json] = field(default_factory=list)
+    api_services: list[Json] = field(default_factory=list)
+    endpoint_slices: list[Json] = field(default_factory=list)
+    device_configs: list[Json] = field(default_factory=list)
+    api: Api | None = None
+    """For the few single objects that these lead to."""
+    cluster_roles: list[Json] = field(default_factory=list)
+    cluster_role_bindings: list[Json] = field(default_factory=list)
+    roles: list[Json] = field(default_factory=list)
+    role_bindings: list[Json] = field(default_factory=list)
+    leases: list[Json] = field(default_factory=list)
+    storage_classes: list[Json] = field(default_factory=list)
+    unread: tuple[str, ...] = ()
+    """The resources that the caller may not list. They are empty here, which proves nothing."""
+    network_policies: list[Json] = field(default_factory=list)
+
+    @property
+    def uid(self) -> str:
+        return str(
+            next(each["metadata"]["uid"] for each in self.namespaces if each["metadata"]["name"] == "kube-system")
+        )
+
+    @cached_property
+    def server(self) -> Server:
+        assert self.api is not None
+        names = {namespace["metadata"]["name"] for namespace in self.namespaces}
+        return Server(self.api, self.served, names, dry_runs=not self.denied)
+
+    def serves(self, api: str) -> bool:
+        group, version, plural = api.split("/")
+        return any(
+            (each.group, each.plural) == (group, plural) and version in ("*", each.version) for each in self.served
+        )
+
+    def serves_any(self, api_version: str) -> bool:
+        return any(f"{each.group}/{each.version}" == api_version for each in self.served)
+
+    def controllers(self, signature: Signature) -> list[Json]:
+        return evidence.controllers(signature, self.deployments, self._status_writers, self.leases)
+
+    @cached_property
+    def _status_writers(self) -> dict[evidence.Account, set[str]]:
+        """A role over a kind that does not exist shows nothing."""
+        crds = {crd["metadata"]["name"] for crd in self.crds}
+        writers = evidence.status_writers(
+            self.cluster_roles + self.roles, self.cluster_role_bindings + self.role_bindings
+        )
+        return {account: names & crds for account, names in writers.items()}
+
+    def installed(self, release: releases.Release) -> Installed:
+        if release not in self._records:
+            assert self.api is not None
+            self._records[release] = Installed(releases.record(self.api, release), self.served)
+        return self._records[release]
+
+    @cached_property
+    def _records(self) -> dict[releases.Release, Installed]:
+        return {}
+
+    @cached_property
+    def pods(self) -> list[Json]:
+        """Every pod, read only when a check asks: a large cluster has tens of thousands."""
+        return self.items("/api/v1/pods", slim=slim.pod)
+
+    def agents(self) -> list[Json]:
+        return [each for each in self.deployments if workloads.variables(each).keys() >= {*airm.AGENT_VARIABLES}]
+
+    def crds_in(self, groups: Iterable[str]) -> list[Json]:
+        return [crd for crd in self.crds if crd["metadata"]["name"].partition(".")[2] in set(groups)]
+
+    def is_custom(self, obj: Json) -> bool:
+        return bool(self.crds_in([obj["apiVersion"].rpartition("/")[0]]))
+
+    def crds_of(self, *signatures: Signature) -> list[Json]:
+        return [crd for crd in self.crds if any(each.has_crd(crd["metadata"]["name"]) for each in signatures)]
+
+    def objects_of(self, crd: str) -> list[Json]:
+        """Return the kind and metadata of each object of a CRD."""
+        for resource in discovery.preferred(self.served):
+            if f"{resource.plural}.{resource.group}" == crd:
+                return [obj | {"kind": resource.kind} for obj in self.items(resource.path(), metadata_only=True)]
+        return []
+
+    def get(self, path: str) -> Json | None:
+        assert self.api is not None
+        return self.api.get(path)
+
+    def may_find(self, path: str) -> Json | None:
+        """For advice, which is not worth a permission."""
+        try:
+            return self.get(path)
+        except ApiError as error:
+            if not error.forbidden:
+                raise
+            return None
+
+    def find(self, obj: Json) -> Json | None:
+        """The cluster's copy of an object."""
+        listed = {"DeviceConfig": self.device_configs, "DaemonSet": self.daemon_sets}.get(obj["kind"])
+        if listed is not None:
+            live = next((found for found in listed if name_of(found) == name_of(obj)), None)
+            return live and {"apiVersion": obj["apiVersion"], "kind": obj["kind"]} | live
+        resource = discovery.resource_of(obj, self.served)
+        return self.get(resource.path_of(obj)) if resource else None
+
+    def listed(self, resource: discovery.Resource) -> list[Json] | None:
+        """Every object of a kind, if the view has them."""
+        paths = {path: name for name, path in (_COLLECTIONS | _WHERE_ALLOWED).items() if name != "leases"}
+        name = paths.get(resource.path())
+        return getattr(self, name) if name and name.replace("_", "") not in self.unread else None
+
+    def fetch(self, plural: str, namespace: str, name: str) -> Json | None:
+        """One object of the core group."""
+        return self.get(f"/api/v1/namespaces/{namespace}/{plural}/{name}")
+
+    def items(self, path: str, **query: Any) -> list[Json]:
+        assert self.api is not None
+        return self.api.items(path, **query)
+
+    def variable(self, workload: Json, name: str) -> str | None:
+        """An environment variable's value, which may come from a Secret."""
+        entry = workloads.variables(workload).get(name, {})
+        if reference := dig(entry, "valueFrom", "secretKeyRef"):
+            secret = self.fetch("secrets", workload["metadata"]["namespace"], reference["name"])
+            encoded = dig(secret, "data", reference["key"])
+            return base64.b64decode(encoded).decode(errors="replace") if encoded else None
+        return entry.get("value")
+
+
+def read(api: Api) -> View:
+    # Alone and first, so that a cluster that does not answer costs one timeout.
+    version = api.request("GET", "/version")["gitVersion"]
+    with ThreadPoolExecutor(16) as pool:
+        collections = {name: pool.submit(api.items, path, slim=_SLIM.get(name)) for name, path in _COLLECTIONS.items()}
+        optional = {name: pool.submit(_where_allowed, api, path) for name, path in _WHERE_ALLOWED.items()}
+        crds = pool.submit(api.items, CRDS, metadata_only=True)
+        served, marked = pool.submit(api.served), pool.submit(marks.read, api)
+        helm = pool.submit(releases.latest, api)
+        denied = [] if Right("patch", "", "configmaps").granted(api) else ["patch configmaps"]
+    lists = {name: future.result() for name, future in collections.items()}
+    lists |= {name: future.result() or [] for name, future in optional.items()}
+    unread = tuple(name.replace("_", "") for name, future in optional.items() if future.result() is None)
+    claimed = {key: mark for key, mark in marked.result().items() if mark.claimed}
+    return View(
+        version, served.result(), denied, crds.result(), helm.result(), claimed, api=api, unread=unread, **lists
+    )
+
+
+def _where_allowed(api: Api, path: str) -> list[Json] | None:
+    # Every node has a Lease, in a namespace of their own.
+    query: Json = {"fieldSelector": "metadata.namespace!=kube-node-lease"} if path.endswith("/leases") else {}
+    try:
+        return api.items(path, **query)
+    except ApiError as error:
+        if not error.forbidden:
+            raise
+        return None

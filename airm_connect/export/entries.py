@@ -1,0 +1,74 @@
+"""A step's objects as Git holds them: placed in their namespaces, and without hooks or what controllers fill in."""
+
+import base64
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from airm_connect.charts import contents, helm
+from airm_connect.charts.postrender import KEEP
+from airm_connect.cluster.owners import EXPORTED
+from airm_connect.export.lock import Observed
+from airm_connect.kube import discovery, manifests
+from airm_connect.kube.comparison import as_applied
+from airm_connect.kube.manifests import CRD, Json, dig, merge
+from airm_connect.parts.kit.install import Install
+from airm_connect.plan import objects, steps
+from airm_connect.plan.graph import Plan
+
+
+class Entry(NamedTuple):
+    body: Json
+    install: Install | None = None
+    kept: bool = False
+    """It stays in the cluster when it leaves Git."""
+    awaited: bool = True
+    """False for what depends on GPU nodes or a load balancer."""
+
+
+def published(step: steps.Step, plan: Plan, observed: Observed) -> list[Json]:
+    """With its hooks. A chart is rendered for the APIs on record, whichever Helm does that."""
+    if not isinstance(step, steps.ReleaseStep):
+        return list(objects.of(step, plan.project))
+    install, chart = step.install, plan.project / step.file
+    flags = [f"--api-versions={api}" for api in observed.apis]
+    text = helm.render(
+        chart, install.part.name, install.namespace, install.values, *flags, kubernetes=observed.kubernetes
+    )
+    lacking = contents.asked_apis(chart).difference(observed.apis)
+    rendered = [obj for obj in manifests.parse(text) if not contents.presumes(obj, lacking)]
+    lasting = contents.post_processed([obj for obj in rendered if not contents.phases(obj)], install)
+    return [*(objects.with_restart(obj, install.restarts) for obj in lasting), *filter(contents.phases, rendered)]
+
+
+def defined(step: steps.Step, plan: Plan, found: list[Json]) -> list[discovery.Resource]:
+    """A bundle also tells of the kinds that it leaves to the site's own NFD or KMM."""
+    if isinstance(step, steps.CrdBundleStep):
+        found = contents.crd_outlines(contents.bundle_text(plan.project / step.file, step.install.namespace))
+    return [resource for obj in found if obj["kind"] == CRD for resource in discovery.defined_by(obj)]
+
+
+def of(step: steps.Step, obj: Json, kinds: list[discovery.Resource]) -> Entry:
+    install, body = step.install, as_applied(obj)
+    for given, settled in zip(_holders_of_a_ca(obj), _holders_of_a_ca(body), strict=True):
+        settled.pop("caBundle", None)
+        if b"CERTIFICATE" in base64.b64decode(given.get("caBundle") or ""):  # The site's own, and no placeholder.
+            settled["caBundle"] = given["caBundle"]
+    if not isinstance(step, steps.ObjectStep):
+        body = discovery.placed(body, install.namespace, kinds)
+    annotations = body["metadata"].get("annotations", {})
+    kept = obj["kind"] in (CRD, "Namespace") or KEEP.items() <= annotations.items() or install.settings.retain
+    own = step if isinstance(step, steps.ObjectStep) else None
+    return Entry(
+        merge(body, {"metadata": {"annotations": {EXPORTED: install.release}}}),
+        install,
+        kept or bool(own and own.retain),
+        obj["kind"] != "DaemonSet" and not (own and own.handling.wait == "never"),
+    )
+
+
+def _holders_of_a_ca(obj: Json) -> Iterator[Json]:
+    yield from (webhook["clientConfig"] for webhook in obj.get("webhooks") or ())
+    if obj["kind"] == "APIService":
+        yield obj["spec"]
+    if conversion := dig(obj, "spec", "conversion", "webhook", "clientConfig"):
+        yield conversion
