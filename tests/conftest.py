@@ -1,10 +1,13 @@
+from socketserver import BaseServer
+
 import pytest
 
 from airm_connect.sandbox import standins
 
+pytest_plugins = ["tests.needs"]
+
 
 def pytest_addoption(parser):
-    parser.addoption("--require-tools", action="store_true", help="fail, not skip, where a tool is missing")
     parser.addoption("--no-skips", action="store_true", help="fail every test that would be skipped")
 
 
@@ -19,3 +22,11 @@ def pytest_runtest_makereport(item):
 @pytest.fixture(scope="session")
 def stand_ins(tmp_path_factory):
     return standins.build(tmp_path_factory.mktemp("stand-ins"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def servers_stop_at_once():
+    """By default, a server's `shutdown` waits up to half a second for the next poll."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(BaseServer.serve_forever, "__defaults__", (0.02,))
+        yield

@@ -1,10 +1,8 @@
 """What tests of every tier share."""
 
 import os
-import shutil
 from pathlib import Path
 
-import pytest
 from pydantic import SecretStr
 
 from airm_connect.parts import gpu_operator
@@ -44,12 +42,6 @@ def install(key, **keys):
 
 def exporters(settings):
     return Exporters(*gpu_operator.PART.exporters(plan_installs.on_empty_cluster(settings)))
-
-
-def require_tools(request, *tools):
-    if missing := [tool for tool in tools if not shutil.which(tool)]:
-        give_up = pytest.fail if request.config.getoption("--require-tools") else pytest.skip
-        give_up(f"needs {', '.join(missing)}: run ./dev test")
 
 
 def one(objects, kind, name=None):

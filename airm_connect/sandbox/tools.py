@@ -4,14 +4,13 @@ import asyncio
 import hashlib
 import importlib.metadata
 import os
-import platform
 import shlex
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,8 +18,6 @@ from typing import TextIO
 
 from filelock import FileLock
 
-from airm_connect import tls, web
-from airm_connect.charts import archives
 from airm_connect.charts.staging import write
 
 CACHE = Path(os.environ.get("AIRM_CACHE") or Path.home() / ".cache" / "airm-connect")
@@ -36,10 +33,26 @@ _BASE = {
     "pulumi-sdk-python=3.125": ["pulumi-language-python", "pulumi-resource-pulumi-python"],
     "actionlint=1.7": ["actionlint"],
 }
+# Second versions for the tests: the conda-forge package, by the name that its program gets.
+_OTHER_VERSIONS = {
+    "helm-newest": "kubernetes-helm=4.2",
+    "python3-too-old": "python=3.10",
+    "python3-oldest": "python=3.11",
+    "python3-newest": "python=3.14",
+}
+# Programs that conda-forge lacks, and their Debian packages.
+_DEBIAN = {
+    "docker-registry": "docker-registry",
+    "haproxy": "haproxy liblua5.3-0 libopentracing-c-wrapper0 libopentracing1",
+    "microsocks": "microsocks",
+    "promtool": "prometheus",
+    "tinyproxy": "tinyproxy-bin",
+    "victoria-metrics": "victoria-metrics",
+}
 
 
 @contextmanager
-def _step(name: str, doing: str, is_done: Callable[[], bool]) -> Iterator[TextIO | None]:
+def step(name: str, doing: str, is_done: Callable[[], bool]) -> Iterator[TextIO | None]:
     """Yields the step's log, or None if it is done. Each has a lock of its own, so a build holds up nothing else."""
     log = CACHE / "logs" / f"{name}.log"
     log.parent.mkdir(parents=True, exist_ok=True)
@@ -76,7 +89,7 @@ class GoProgram:
         path = CACHE / "built" / f"{self.name}-{hashlib.sha256(sources).hexdigest()[:12]}"
         go = shutil.which("go") or (not path.exists() and _conda({"go-nocgo=1.26": []}) / "bin" / "go")
         doing = f"Building {self.name}, once (about {self.minutes} minutes on two cores)"
-        with _step(self.name, doing, path.exists) as log:
+        with step(self.name, doing, path.exists) as log:
             if log:
                 flags = ["-trimpath", "-buildvcs=false", "-gcflags=all=-dwarf=false", f"-ldflags=-s {self.ldflags}"]
                 partial, environment = path.with_suffix(".partial"), os.environ | {"CGO_ENABLED": "0", "GOGC": "400"}
@@ -88,16 +101,19 @@ class GoProgram:
 
 PROVIDER = GoProgram("provider", 12)
 _ONLY_KUBERNETES = "remove_all_sd,enable_kubernetes_sd"
-PROMETHEUS = GoProgram("prometheus", 4, "github.com/prometheus/prometheus/cmd/prometheus", tags=_ONLY_KUBERNETES)
-COLLECTOR = GoProgram("otelcol", 5, tags=_ONLY_KUBERNETES)
-NEWEST_PULUMI = GoProgram(
-    "pulumi",
-    7,
-    "github.com/pulumi/pulumi/pkg/v3/cmd/pulumi",
-    "-X github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=v3.277.0",
-)
-KAIWO = GoProgram("kaiwo", 7, "github.com/silogen/kaiwo/cmd/operator")
-FLUX = GoProgram("flux", 3, "github.com/fluxcd/kustomize-controller")
+_BUILT = {
+    # Debian's build cannot discover pods.
+    "prometheus": GoProgram("prometheus", 4, "github.com/prometheus/prometheus/cmd/prometheus", tags=_ONLY_KUBERNETES),
+    "kaiwo-operator": GoProgram("kaiwo", 7, "github.com/silogen/kaiwo/cmd/operator"),
+    "otelcol": GoProgram("otelcol", 5, tags=_ONLY_KUBERNETES),
+    "pulumi-newest": GoProgram(
+        "pulumi",
+        7,
+        "github.com/pulumi/pulumi/pkg/v3/cmd/pulumi",
+        "-X github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=v3.277.0",
+    ),
+    "kustomize-controller": GoProgram("flux", 3, "github.com/fluxcd/kustomize-controller"),
+}
 
 
 def _link(name: str, target: Path) -> None:
@@ -111,7 +127,7 @@ def _conda(packages: dict[str, list[str]], suffix: str = "") -> Path:
     """`suffix` is for the programs' names, where the tests need a second version."""
     prefix = CACHE / "conda" / hashlib.sha256(" ".join(packages).encode()).hexdigest()[:12]
     names = ", ".join(packages) if len(packages) == 1 else "Kubernetes, Helm and Pulumi"
-    with _step(prefix.name, f"Installing {names} from conda-forge", (prefix / "complete").exists) as log:
+    with step(prefix.name, f"Installing {names} from conda-forge", (prefix / "complete").exists) as log:
         if log:
             import rattler
 
@@ -125,15 +141,15 @@ def _conda(packages: dict[str, list[str]], suffix: str = "") -> Path:
     return prefix
 
 
-def _debian(packages: dict[str, str]) -> None:
-    """Programs that conda-forge lacks, by their packages. They are unpacked, not installed, so this needs no root."""
-    missing = {package: program for package, program in packages.items() if not shutil.which(program)}
+def _debian(programs: list[str]) -> None:
+    """Unpack the programs that are not on PATH. Nothing is installed, so this needs no root."""
+    missing = {_DEBIAN[program]: program for program in programs if not shutil.which(program)}
     if missing and not shutil.which("apt-get"):
         sys.exit(f"The tests need {', '.join(missing.values())} on PATH.")
     folder = CACHE / "debian"
     (folder / "lists" / "partial").mkdir(parents=True, exist_ok=True)
     apt = ["apt-get", f"-oDir::State::Lists={folder / 'lists'}", f"-oDir::Cache={folder}", "-oAPT::Sandbox::User=root"]
-    with _step("debian", f"Unpacking {', '.join(missing.values())} from Debian", lambda: not missing) as log:
+    with step("debian", f"Unpacking {', '.join(missing.values())} from Debian", lambda: not missing) as log:
         for arguments in (["update"], ["download", *" ".join(missing).split()]) if log else ():
             subprocess.run([*apt, *arguments], cwd=folder, stdout=log, stderr=log, check=True)
         for names, program in missing.items():
@@ -163,54 +179,24 @@ def _provider() -> None:
             subprocess.run([*install, "--file", file], capture_output=True, check=True)
 
 
-def published_prometheus(releases: str = "https://github.com/prometheus/prometheus/releases/download") -> Path | None:
-    """The version in our image, or None if it is out of reach. Debian's build cannot discover pods."""
-    version, machine = "3.14.0", {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine())
-    name = f"prometheus-{version}.linux-{machine}"
-    if not (path := CACHE / "built" / name).exists():
-        try:
-            session = web.session(tls.context())
-            sums, archive = (
-                session.get(f"{releases}/v{version}/{each}", timeout=10)
-                for each in ("sha256sums.txt", f"{name}.tar.gz")
-            )
-        except OSError:
-            return None
-        if f"{hashlib.sha256(archive.content).hexdigest()}  {name}.tar.gz" not in sums.text:
-            return None
-        write(path, archives.read(archive.content, "prometheus"), mode=0o755)
-    return path
-
-
-def get(purpose: str) -> None:
-    """For `base`, what installs in seconds; for `demo` and `test`, what has to be built too."""
+def get(names: Iterable[str]) -> None:
+    """Get Kubernetes, Helm and Pulumi, which install in seconds, and then the named tools. Builds come last."""
+    wanted = set(names).difference(*_BASE.values())
+    if unknown := wanted - {"provider", "rabbitmq", *_OTHER_VERSIONS, *_DEBIAN, *_BUILT}:
+        sys.exit(f"There is no tool called {', '.join(sorted(unknown))}.")
     _conda(_BASE)
-    if purpose != "base":
-        _provider()
+    if "rabbitmq" in wanted:
         rabbitmq()
-        if not (BIN / "prometheus").exists() or os.environ.get("AIRM_BUILD_TOOLS"):
-            _link(
-                "prometheus", (not os.environ.get("AIRM_BUILD_TOOLS") and published_prometheus()) or PROMETHEUS.build()
-            )
-    if purpose == "test":
-        _debian(
-            {
-                "docker-registry": "docker-registry",
-                "haproxy liblua5.3-0 libopentracing-c-wrapper0 libopentracing1": "haproxy",
-                "microsocks": "microsocks",
-                "prometheus": "promtool",
-                "tinyproxy-bin": "tinyproxy",
-                "victoria-metrics": "victoria-metrics",
-            }
-        )
-        _conda({"kubernetes-helm=4.2": ["helm"]}, "-newest")
-        for version, suffix in (("3.10", "-too-old"), ("3.11", "-oldest"), ("3.14", "-newest")):
-            _conda({f"python={version}": ["python3"]}, suffix)
-        _link("otelcol", COLLECTOR.build())
-        _link("pulumi-newest", NEWEST_PULUMI.build())
-        _link("kaiwo-operator", KAIWO.build())
-        _link("kustomize-controller", FLUX.build())
+    for name in sorted(wanted & _OTHER_VERSIONS.keys()):
+        program = name.partition("-")[0]
+        _conda({_OTHER_VERSIONS[name]: [program]}, name.removeprefix(program))
+    if from_debian := sorted(wanted & _DEBIAN.keys()):
+        _debian(from_debian)
+    if "provider" in wanted:
+        _provider()
+    for name in sorted(wanted & _BUILT.keys()):
+        _link(name, _BUILT[name].build())
 
 
 if __name__ == "__main__":
-    get(sys.argv[1])
+    get(sys.argv[1:])

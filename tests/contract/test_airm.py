@@ -12,9 +12,9 @@ from airm_connect.airm.login import AirmError, Login
 from airm_connect.kube.manifests import dig
 from airm_connect.sandbox.airm import api
 from tests import small_airm
-from tests.contract.upstream import CONTRACTS, needs_shared
+from tests.contract.upstream import CONTRACTS
 
-pytestmark = needs_shared
+pytestmark = pytest.mark.shared
 SAMPLES = CONTRACTS.parent / "samples" / "airm-api"
 DIALECTS = ("1.0.2", "camel-case")
 UUID = r"[0-9a-f]{8}-[0-9a-f-]{27}"

@@ -3,11 +3,11 @@ import pytest
 from pydantic import SecretStr
 
 from airm_connect.kube import manifests
-from tests.contract.upstream import assert_fits, charts, needs_upstream, rendered
-from tests.support import CERTIFICATE, install, one, require_tools
+from tests.contract.upstream import assert_fits, charts, rendered
+from tests.support import CERTIFICATE, install, one
 from tests.unit.test_policy import POLICY
 
-pytestmark = needs_upstream
+pytestmark = pytest.mark.upstream
 
 
 def our_install(chart):
@@ -52,8 +52,8 @@ def test_the_device_config_fits_the_real_schema(chart):
 
 
 @pytest.mark.parametrize("chart", charts())
-def test_every_object_of_a_stand_in_is_in_the_real_chart(chart, stand_ins, request):
-    require_tools(request, "helm")
+@pytest.mark.needs("helm")
+def test_every_object_of_a_stand_in_is_in_the_real_chart(chart, stand_ins):
     objects = rendered(stand_ins / chart.part.controller.filename(chart.version), chart.part)
     assert objects
     if chart.path.is_dir():  # The recorded lists leave RBAC out.

@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 from pydantic import SecretStr
 
 from airm_connect.config import gpus
-from tests.contract.upstream import assert_fits, charts, needs_upstream
+from tests.contract.upstream import assert_fits, charts
 from tests.support import install
 
-pytestmark = needs_upstream
+pytestmark = pytest.mark.upstream
 
 
 def some(required=None, **optional):

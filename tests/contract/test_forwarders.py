@@ -12,7 +12,7 @@ from airm_connect import airm
 from airm_connect.parts.forwarder import alloy, pod_monitor, vector
 from airm_connect.parts.forwarder.pipeline import Pipeline
 from airm_connect.parts.kit.record import ExporterSet
-from tests.contract.upstream import CONTRACTS, assert_fits, charts, crd_in, needs_shared, needs_upstream
+from tests.contract.upstream import CONTRACTS, assert_fits, charts, crd_in
 from tests.support import CERTIFICATE, PRIVATE_KEY, config, exporters, install
 
 REFERENCE = Path(__file__).with_name("forwarder-options.yaml")
@@ -74,13 +74,13 @@ def test_alloy_and_vector_know_every_option_that_we_set():
             assert isinstance(value, TYPES[kind]), name
 
 
-@needs_shared
+@pytest.mark.shared
 def test_the_pod_monitor_fits_the_real_schema():
     crd = crd_in(CONTRACTS / "prometheus-operator-crds-23.0.0", "podmonitors.monitoring.coreos.com")
     assert_fits(pod_monitor.pod_monitor(next(pipelines())), crd)
 
 
-@needs_upstream
+@pytest.mark.upstream
 @pytest.mark.parametrize("chart", charts("externalSecrets"))
 @pytest.mark.parametrize(
     "backend",
@@ -112,7 +112,7 @@ def test_secret_stores_fit_the_real_schemas(chart, backend):
         assert_fits(obj, chart.crd(f"{obj['kind'].lower()}s.external-secrets.io"))
 
 
-@needs_shared
+@pytest.mark.shared
 def test_the_simulated_exporter_labels_a_series_as_the_real_one_does():
     exporter = pytest.importorskip("airm_connect.sandbox.simulator.exporter", reason="needs the sandbox extra")
 
@@ -131,7 +131,7 @@ def test_the_simulated_exporter_labels_a_series_as_the_real_one_does():
     assert labels(exporter.lines(json.dumps({"GPUConfig": settings}), "n1", 2, [holder])) == real
 
 
-@needs_shared
+@pytest.mark.shared
 def test_airms_queries_are_covered_by_our_list_and_the_simulator_invents_no_metric():
     exporter = pytest.importorskip("airm_connect.sandbox.simulator.exporter", reason="needs the sandbox extra")
     samples = CONTRACTS.parent / "samples"
@@ -143,7 +143,7 @@ def test_airms_queries_are_covered_by_our_list_and_the_simulator_invents_no_metr
     assert queried <= exporter.VALUES.keys() <= queried | served
 
 
-@needs_shared
+@pytest.mark.shared
 def test_the_simulated_agent_logs_what_the_real_one_does():
     agent = pytest.importorskip("airm_connect.sandbox.simulator.agent", reason="needs the sandbox extra")
     recorded = re.findall(r"`([^`]+)`", (CONTRACTS.parent / "upstream" / "agent.md").read_text())

@@ -14,17 +14,12 @@ from airm_connect.charts.sources import Chart
 from airm_connect.kube import manifests
 from airm_connect.parts.kit.part import Part
 from airm_connect.parts.registry import PARTS
-from tests.support import REAL_CHARTS, ROOT
+from tests.needs import SHARED
+from tests.support import REAL_CHARTS
 
-CONTRACTS = ROOT.parent / "shared" / "contracts"
+CONTRACTS = SHARED / "contracts"
 COMMITS = {"330f608": "2.0.0"}
 """The release for which a chart's source stands, where the data is named after a commit."""
-needs_upstream = pytest.mark.skipif(
-    not (REAL_CHARTS or CONTRACTS.is_dir()), reason="needs AIRM_CHARTS or ../shared/contracts"
-)
-
-
-needs_shared = pytest.mark.skipif(not CONTRACTS.is_dir(), reason="needs ../shared")
 
 
 def crd_in(folder, name):

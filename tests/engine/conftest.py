@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.engine.harness import Project
-from tests.support import REAL_CHARTS, ROOT, require_tools
+from tests.support import REAL_CHARTS, ROOT
 
 RELEASES = {
     "0.2.0": "3eede114b46393ebbd6017a007360ae63cdbbe45",
@@ -20,8 +20,7 @@ def mirror(stand_ins):
 
 
 @pytest.fixture(scope="session")
-def new_sandbox(request, tmp_path_factory):
-    require_tools(request, "pulumi", "helm", "kubectl", "etcd", "kube-apiserver")
+def new_sandbox(tmp_path_factory):
     from airm_connect.sandbox.control_plane import Sandbox
 
     @contextmanager
@@ -49,9 +48,8 @@ def project(sandbox, mirror, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def checkout_of(request, tmp_path_factory):
+def checkout_of(tmp_path_factory):
     """The source of an earlier release, by its version."""
-    require_tools(request, "git")
 
     @cache
     def checkout_of(release):

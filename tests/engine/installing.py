@@ -9,15 +9,13 @@ from contextlib import contextmanager
 
 import pytest
 
+from tests import needs
 from tests.engine.harness import PROJECT_FILES
-from tests.support import ROOT, require_tools
+from tests.support import ROOT
 
 
-def new_user(request, folder, pulumi, helm="helm", python3="python3-oldest"):
+def new_user(folder, pulumi, helm="helm", python3="python3-oldest"):
     """An environment with only the tools that the README asks for, and the wheels of `./dev test` for an index."""
-    require_tools(request, "git", "pipx", helm, python3)
-    if "AIRM_WHEELS" not in os.environ:
-        pytest.skip("needs AIRM_WHEELS: run ./dev test")
     (folder / "bin").mkdir()
     for name in ("git", "pipx", "pulumi-language-python", "pulumi-resource-pulumi-python", "sh"):
         (folder / "bin" / name).symlink_to(shutil.which(name))
@@ -30,7 +28,7 @@ def new_user(request, folder, pulumi, helm="helm", python3="python3-oldest"):
         "PIPX_BIN_DIR": str(folder / "bin"),
         "PIPX_MAN_DIR": str(folder / "man"),
         "PIP_NO_INDEX": "1",
-        "PIP_FIND_LINKS": os.environ["AIRM_WHEELS"],
+        "PIP_FIND_LINKS": str(needs.folder("wheels")),
         "PIP_COMPILE": "0",  # Compiling all of the Kubernetes SDK takes longer than the install.
     }
 

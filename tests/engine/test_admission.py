@@ -55,7 +55,7 @@ def test_a_policy_on_kube_system_stops_the_run_before_anything_is_made(project):
     assert "Ask the platform team" not in preview
 
 
-@pytest.mark.parametrize("part", ["kuberay", "appwrapper"])
+@pytest.mark.parametrize("part", ["kuberay", pytest.param("appwrapper", marks=pytest.mark.full)])
 def test_a_policy_on_a_namespace_that_up_makes_fails_the_run_at_once(project, part):
     """Without the check, Helm and Pulumi would wait ten minutes for the pod, and then say only that."""
     project.only(part)
@@ -72,6 +72,7 @@ def test_a_policy_on_a_namespace_that_up_makes_fails_the_run_at_once(project, pa
     project.diff(status=0)
 
 
+@pytest.mark.full
 def test_pod_security_and_quotas_stop_a_new_workload_and_only_warn_of_a_running_one(project):
     def patched(**annotations):
         template = {"metadata": {"annotations": annotations}, "spec": {"hostNetwork": True}}

@@ -176,6 +176,7 @@ def fields(project):
     return found
 
 
+@pytest.mark.full
 def test_init_adopt_and_up_lose_no_field_and_restart_only_what_diff_names(project, mirror):
     # The proxy's login moves into a Secret.
     before, running = {field for field in fields(project) if field[1] != PROXY}, project.pod_names()

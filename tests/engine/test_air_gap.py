@@ -19,13 +19,13 @@ from airm_connect.preflight import charts as chart_checks
 from tests.engine import servers
 from tests.engine.harness import chart_of
 from tests.engine.servers import PROXIED_LOOPBACK, REGISTRY_PASSWORD
-from tests.support import config, found, installs, require_tools
+from tests.support import config, found, installs
 
 KEYS = ("certManager", "gpuOperator", "appwrapper", "gatewayApi")
 
 
-def test_mirror_and_up_through_a_proxy(request, project, mirror, tmp_path):
-    require_tools(request, "docker-registry", "tinyproxy")
+@pytest.mark.needs("docker-registry", "tinyproxy")
+def test_mirror_and_up_through_a_proxy(project, mirror, tmp_path):
     from airm_connect.sandbox.pki import Authority
     from airm_connect.sandbox.processes import free_port
 
@@ -126,8 +126,8 @@ def test_mirror_and_up_through_a_proxy(request, project, mirror, tmp_path):
 
 
 @pytest.mark.parametrize("version", PARTS["gpuOperator"].versions)
-def test_with_an_image_mirror_no_image_is_public_or_latest(request, mirror, tmp_path, version):
-    require_tools(request, "helm")
+@pytest.mark.needs("helm")
+def test_with_an_image_mirror_no_image_is_public_or_latest(mirror, tmp_path, version):
     from airm_connect.sandbox import demo
 
     settings = demo.chart_settings(mirror)["airm-connect:components"] | {"gpuOperator": {"version": version}}

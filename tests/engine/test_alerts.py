@@ -6,7 +6,7 @@ import pytest
 
 from airm_connect.delivery import alerts
 from airm_connect.kube import manifests
-from tests.support import config, require_tools
+from tests.support import config
 
 STEADY, STOPS = "1x60", "1x30 stale"
 
@@ -47,8 +47,8 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_exactly_these_alerts_fire(request, tmp_path, case):
-    require_tools(request, "promtool")
+@pytest.mark.needs("promtool")
+def test_exactly_these_alerts_fire(tmp_path, case):
     given, firing = CASES[case]
     samples = [
         {"labels": f'{{alertname="{name}"' + f',hostname="{node}"' * bool(node) + "}", "value": 1}

@@ -15,11 +15,11 @@ from airm_connect.errors import ConfigError
 from airm_connect.kube import manifests, workloads
 from airm_connect.parts.registry import PARTS
 from tests.engine.harness import Project
-from tests.support import config, install, installs, one, require_tools
+from tests.support import config, install, installs, one
 
 
-def test_an_agent_chart_that_ignores_the_name_is_refused_whatever_its_version(request, mirror, tmp_path):
-    require_tools(request, "helm")
+@pytest.mark.needs("helm")
+def test_an_agent_chart_that_ignores_the_name_is_refused_whatever_its_version(mirror, tmp_path):
     with tarfile.open(mirror / "airm-agent-chart-2.0.0.tgz") as archive:
         archive.extractall(tmp_path, filter="data")
     chart = tmp_path / "airm-agent-chart"
@@ -31,6 +31,7 @@ def test_an_agent_chart_that_ignores_the_name_is_refused_whatever_its_version(re
         Staging(tmp_path, "prod", config(chartMirror=".")).stage_all(installs(config())[-1:])
 
 
+@pytest.mark.needs("provider")
 def test_helms_own_validation_which_we_switch_off_checks_nothing(sandbox, tmp_path):
     """If a newer provider refuses this chart, `disable_openapi_validation` skips a real check and must go."""
     misspelt = b"{apiVersion: v1, kind: ConfigMap, metadata: {name: it}, dtaa: {a: b}}"
@@ -54,8 +55,8 @@ CALLING_OUT = {
 
 
 @pytest.mark.parametrize(("key", "version"), [(key, version) for key in CALLING_OUT for version in PARTS[key].versions])
-def test_a_charts_pods_take_a_secret_proxy_from_our_secret(request, mirror, key, version):
-    require_tools(request, "helm")
+@pytest.mark.needs("helm")
+def test_a_charts_pods_take_a_secret_proxy_from_our_secret(mirror, key, version):
     part = install(key, httpsProxy=SecretStr("http://bob:hunter2@proxy:3128"), components={key: {"version": version}})
     revealed = replace(part, our_values=manifests.revealed(part.our_values))
     objects = contents.controller(mirror / part.controller.filename(version), revealed)

@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 
+import pytest
 import yaml
 
 from airm_connect.charts import contents, helm
@@ -65,6 +66,7 @@ def generations(project):
     return {each["metadata"]["uid"]: each["metadata"]["generation"] for each in objects}
 
 
+@pytest.mark.full
 def test_cluster_forge(project, mirror):
     for part in PARTS.values():
         if part is not PARTS["agent"]:

@@ -15,6 +15,7 @@ from tests.engine import installing
 from tests.engine.harness import Project, eventually
 from tests.support import CLUSTER_ID, PASSWORD, ROOT, SNIPPET, one
 
+pytestmark = pytest.mark.needs("wheels")
 PROXY_PASSWORD = "proxy-hunter2"
 
 
@@ -24,10 +25,20 @@ def readme_commands():
 
 
 # The second machine installs with the newest Python, and has one first on PATH that is too old.
-MACHINES = [("wheel", "pulumi", "helm", "python3-oldest"), ("git", "pulumi-newest", "helm-newest", "python3-too-old")]
+MACHINES = [
+    pytest.param(("wheel", "pulumi", "helm", "python3-oldest"), id="oldest", marks=pytest.mark.needs("python3-oldest")),
+    pytest.param(
+        ("git", "pulumi-newest", "helm-newest", "python3-too-old"),
+        id="newest",
+        marks=[
+            pytest.mark.full,
+            pytest.mark.needs("pulumi-newest", "helm-newest", "python3-too-old", "python3-newest"),
+        ],
+    ),
+]
 
 
-@pytest.fixture(scope="module", params=MACHINES, ids=["oldest", "newest"])
+@pytest.fixture(scope="module", params=MACHINES)
 def connected(request, new_sandbox, mirror, tmp_path_factory):
     (route, pulumi, *tools), folder = request.param, tmp_path_factory.mktemp("readme")
     (folder / "empty").touch()
@@ -37,7 +48,7 @@ def connected(request, new_sandbox, mirror, tmp_path_factory):
         project = Project(folder / "project", sandbox, empty=True)
         project.program, project.command = pulumi, folder / "bin" / "airm-connect"
         project.env["KUBECONFIG"] = f"{folder / 'empty'}:{folder / 'missing'}:{sandbox.kubeconfig}"
-        users = installing.new_user(request, folder, pulumi, *tools)
+        users = installing.new_user(folder, pulumi, *tools)
         project.run(*install[:-1], installing.publish(folder, route, users), env=users)
 
         flags = ["--stack=prod", *installing.mirror_flags(mirror), f"--secret=httpsProxy={folder / 'proxy'}"]

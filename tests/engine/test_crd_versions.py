@@ -1,5 +1,7 @@
 """A change of CRDs is judged by what the cluster has stored, whatever the last run's outputs say."""
 
+import pytest
+
 from airm_connect.kube.manifests import manifest
 from airm_connect.parts.registry import PARTS
 from tests.engine.harness import crds_of, has
@@ -32,6 +34,7 @@ def test_external_secrets_cannot_go_back_after_a_failed_upgrade_or_a_destroy(pro
     )
 
 
+@pytest.mark.full
 def test_a_preview_that_may_not_get_crds_says_what_it_could_not_check(project):
     project.only("externalSecrets")
     project.up()
@@ -46,6 +49,7 @@ def test_a_preview_that_may_not_get_crds_says_what_it_could_not_check(project):
     assert has(preview, "Not checked", 'cannot get resource "customresourcedefinitions"')
 
 
+@pytest.mark.full
 def test_kueue_moves_to_0_14_by_the_printed_steps(project, stand_ins):
     """On the stand-ins: no mirror of the real charts holds 0.14."""
     project.only("kueue")

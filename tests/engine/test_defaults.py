@@ -11,7 +11,9 @@ from airm_connect.charts import images
 from airm_connect.kube import manifests
 from airm_connect.kube.manifests import dig
 from tests.engine.harness import Project, eventually
-from tests.support import CLUSTER_ID, PASSWORD, found, require_tools
+from tests.support import CLUSTER_ID, PASSWORD, found
+
+pytestmark = pytest.mark.needs("kaiwo-operator", "rabbitmq")
 
 
 @pytest.fixture(scope="module")
@@ -24,9 +26,8 @@ def mirror(mirror, stand_ins, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def connected(request, new_sandbox, mirror, tmp_path_factory):
+def connected(new_sandbox, mirror, tmp_path_factory):
     """The DaemonSets of the GPU Operator's and AIM Engine's charts are still not ready on either node."""
-    require_tools(request, "prometheus", "kaiwo-operator")
     from airm_connect.sandbox import rabbitmq
 
     with new_sandbox() as sandbox:

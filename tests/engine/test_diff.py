@@ -234,6 +234,7 @@ def test_a_role_that_lacks_a_kind_is_told_how_to_get_it(project):
     project.diff(status=0, env=project.reader)
 
 
+@pytest.mark.full
 def test_every_random_edit_is_found_by_both_logins_and_undone(project):
     """The fields come from Helm's records and Pulumi's state, and kubectl says which edits the server took. Set
     AIRM_SEED for other edits."""

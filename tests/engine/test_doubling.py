@@ -12,7 +12,7 @@ from airm_connect.parts.forwarder import store
 from airm_connect.parts.kit.subject import VerifyContext, VerifyOptions
 from tests.engine import servers
 from tests.engine.harness import eventually
-from tests.support import config, found, require_tools
+from tests.support import config, found
 from tests.unit.views import gpu_node, view
 
 STORES = ("prometheus", "victoriametrics")
@@ -41,8 +41,9 @@ def exporter():
         server.shutdown()
 
 
-def test_a_series_that_ended_unmarked_passes_and_a_second_scraper_does_not(request, tmp_path, exporter):
-    require_tools(request, "prometheus", "victoria-metrics")
+@pytest.mark.needs("prometheus", "victoria-metrics")
+@pytest.mark.full
+def test_a_series_that_ended_unmarked_passes_and_a_second_scraper_does_not(tmp_path, exporter):
     from airm_connect.sandbox.processes import free_port
 
     ports = {name: free_port() for name in STORES}

@@ -1,5 +1,7 @@
 """Clusters that already run some of the parts, and other people's work."""
 
+import pytest
+
 from airm_connect.kube.manifests import manifest, merge
 from airm_connect.parts.registry import PARTS
 from tests.engine.harness import crds_of, eventually, has, helm_install, run_gpu_job, workload
@@ -119,6 +121,7 @@ def test_a_release_that_was_installed_by_hand_is_adopted_on_request(project, mir
     assert project.changes() == set()
 
 
+@pytest.mark.full
 def test_a_reused_operator_with_no_device_config_gets_ours(project, mirror):
     project.only("certManager", "gpuOperator")
     helm_install(project, mirror, PARTS["certManager"], "--set=crds.enabled=true")

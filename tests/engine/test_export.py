@@ -13,8 +13,9 @@ from airm_connect.export import lock
 from airm_connect.kube import manifests
 from airm_connect.kube.manifests import dig
 from airm_connect.parts.registry import PARTS
-from tests.support import CERTIFICATE, ROOT, one, require_tools
+from tests.support import CERTIFICATE, ROOT, one
 
+pytestmark = pytest.mark.needs("helm")
 REPO = "--repo=https://git.example.com/fleet.git"
 SECRET = {"secure": "never read"}
 
@@ -62,8 +63,7 @@ class Stack:
 
 
 @pytest.fixture
-def stack(request, tmp_path, mirror):
-    require_tools(request, "helm")
+def stack(tmp_path, mirror):
     return Stack(tmp_path, mirror)
 
 

@@ -116,6 +116,7 @@ def test_our_providers_destroy_through_it(flaky):
     assert (flaky.project.releases(), flaky.project.get("deployments", "-A")) == ({}, [])
 
 
+@pytest.mark.full
 def test_where_pulumis_own_provider_gives_up_the_next_run_completes(flaky):
     project = flaky.project
     flaky.fail_one_in_ten(seed=3, ours_only=False)

@@ -14,13 +14,12 @@ from airm_connect.findings.finding import Finding
 from airm_connect.kube.manifests import manifest
 from airm_connect.parts.registry import PARTS
 from tests.engine.harness import Project, crds_of, run_job, workload
-from tests.support import PASSWORD, found, require_tools
+from tests.support import PASSWORD, found
 
 
 @pytest.fixture
-def fleet(request, new_sandbox, mirror, tmp_path):
+def fleet(new_sandbox, mirror, tmp_path):
     """The project as each stack sees it. Both share the first sandbox's backend."""
-    require_tools(request, "prometheus")
     from airm_connect.sandbox import rabbitmq
 
     with new_sandbox() as first, new_sandbox() as second:
@@ -79,6 +78,7 @@ def test_a_fleet_asks_for_consent_and_waivers_before_it_applies_anything(project
     assert found(findings(report), "stop", "cluster-unreadable")
 
 
+@pytest.mark.needs("rabbitmq")
 def test_a_fleet(fleet):
     a, b = fleet
     own = b.stack_file.read_text()
@@ -127,8 +127,9 @@ def test_a_fleet(fleet):
     assert (states(reports), reports["a"]["health"]) == ({"a": "failed", "b": "skipped"}, "not connected")
 
 
-def test_a_pull_request_is_validated_without_a_cluster_a_backend_or_a_secret(request, mirror, tmp_path):
-    require_tools(request, "git", "helm")
+@pytest.mark.needs("helm")
+@pytest.mark.slow
+def test_a_pull_request_is_validated_without_a_cluster_a_backend_or_a_secret(mirror, tmp_path):
     from airm_connect.sandbox import demo
     from airm_connect.sandbox.control_plane import Sandbox
 

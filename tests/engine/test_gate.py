@@ -8,7 +8,7 @@ from airm_connect.kube import manifests
 from airm_connect.kube.manifests import manifest
 from airm_connect.parts.registry import PARTS
 from tests.engine.harness import chart_of, consented, crds_of, own_program, run_gpu_job
-from tests.support import found, require_tools
+from tests.support import found
 
 DRIVER = {"source": "build", "version": "6.4.1", "repository": "r.example/amdgpu", "upgrade": {"automatic": True}}
 DEVICE_CONFIG = ("deviceconfig", "gpu-operator", "-n", "kube-amd-gpu")
@@ -42,9 +42,10 @@ def test_repair_and_destroy_on_a_busy_cluster_with_a_managed_driver(project):
     assert project.releases() == {}
 
 
-@pytest.mark.parametrize("program", ["pulumi", "pulumi-newest"])
-def test_a_destroy_after_an_unfinished_up_takes_no_gpu_from_a_job(request, project, program):
-    require_tools(request, program)
+@pytest.mark.parametrize(
+    "program", ["pulumi", pytest.param("pulumi-newest", marks=[pytest.mark.full, pytest.mark.needs("pulumi-newest")])]
+)
+def test_a_destroy_after_an_unfinished_up_takes_no_gpu_from_a_job(project, program):
     project.program = program
     project.only("certManager", "gpuOperator", "agent")
     project.configure(components={"agent": {"timeoutSeconds": 3}})

@@ -10,13 +10,13 @@ import pytest
 from airm_connect.kube import manifests
 from airm_connect.kube.manifests import dig, manifest
 from airm_connect.parts.registry import PARTS
-from tests.contract.upstream import CONTRACTS, needs_shared
+from tests.contract.upstream import CONTRACTS
 from tests.engine import faulty
 from tests.engine import flux as controller
 from tests.engine.harness import Project, eventually, has, helm_install
-from tests.support import CLUSTER_ID, PASSWORD, require_tools
+from tests.support import CLUSTER_ID, PASSWORD
 
-pytestmark = needs_shared
+pytestmark = pytest.mark.shared
 REPO = "--repo=https://git.example.com/fleet.git"
 
 
@@ -42,9 +42,8 @@ def make_secrets(project, folder, **values):
 
 
 @pytest.fixture(scope="module")
-def flux(request, new_sandbox, mirror, tmp_path_factory):
+def flux(new_sandbox, mirror, tmp_path_factory):
     """The tests are this cluster's life, in order."""
-    require_tools(request, "kustomize-controller", "prometheus")
     import bcrypt
 
     from airm_connect.sandbox import rabbitmq
@@ -76,6 +75,8 @@ def flux(request, new_sandbox, mirror, tmp_path_factory):
             yield flux
 
 
+@pytest.mark.full
+@pytest.mark.needs("kustomize-controller", "rabbitmq")
 def test_flux_connects_an_empty_cluster_at_the_first_try(flux):
     report = json.loads(flux.project.cli("verify", "--wait=120", "--strict", "--json").stdout)
     assert report["verdict"] == "unconfirmed"
@@ -84,6 +85,8 @@ def test_flux_connects_an_empty_cluster_at_the_first_try(flux):
     assert flux.project.get("jobs", "-n", "cert-manager") == []
 
 
+@pytest.mark.full
+@pytest.mark.needs("kustomize-controller", "rabbitmq")
 def test_a_second_reconcile_export_and_diff_change_nothing(flux):
     project = flux.project
     for secret in project.get("secrets", "-A", "-l", "kustomize.toolkit.fluxcd.io/name"):
@@ -107,6 +110,8 @@ def test_a_second_reconcile_export_and_diff_change_nothing(flux):
     project.cli("export", "--check", flux.export, env={"KUBECONFIG": "none"})
 
 
+@pytest.mark.full
+@pytest.mark.needs("kustomize-controller", "rabbitmq")
 def test_pulumi_and_repair_refuse_the_cluster(flux, mirror, tmp_path):
     other = Project(tmp_path / "other", flux.project.sandbox).init(mirror)
     uid = other.get("namespace", "kube-system")["metadata"]["uid"]
@@ -114,6 +119,8 @@ def test_pulumi_and_repair_refuse_the_cluster(flux, mirror, tmp_path):
     assert "managed from Git" in flux.project.cli("repair", "--yes", status=1).stderr
 
 
+@pytest.mark.full
+@pytest.mark.needs("kustomize-controller", "rabbitmq")
 def test_verify_finds_an_exports_drift_when_asked_to_fail_on_it(flux):
     project, operator = flux.project, ("deployment/kuberay-operator", "-n", "kuberay-system")
     project.cli("verify", "--fail-on-drift")
@@ -128,6 +135,8 @@ def test_verify_finds_an_exports_drift_when_asked_to_fail_on_it(flux):
     project.cli("verify", "--fail-on-drift")
 
 
+@pytest.mark.full
+@pytest.mark.needs("kustomize-controller", "rabbitmq")
 def test_verify_still_reports_when_it_cannot_compare_an_export(flux):
     with faulty.gateway(flux.project.sandbox) as gateway:
         gateway.choose = lambda request: "no route" if re.search("deployments/kuberay.*dryRun", request.path) else None
@@ -139,6 +148,8 @@ def test_verify_still_reports_when_it_cannot_compare_an_export(flux):
     assert gateway.faults["no route"] < 10, "The pauses between all ten tries do not fit into the timeout."
 
 
+@pytest.mark.full
+@pytest.mark.needs("kustomize-controller", "rabbitmq")
 def test_diff_tells_drift_from_an_upgrade_which_then_goes_through(flux):
     project, config = flux.project, ("deviceconfig", "gpu-operator", "-n", "kube-amd-gpu")
     uid = project.get(*config)["metadata"]["uid"]
@@ -158,6 +169,8 @@ def test_diff_tells_drift_from_an_upgrade_which_then_goes_through(flux):
     project.diff(status=0)
 
 
+@pytest.mark.full
+@pytest.mark.needs("kustomize-controller", "rabbitmq")
 def test_removal_by_the_readme_keeps_what_users_made_and_pulumi_can_follow(flux, mirror, tmp_path):
     project = flux.project
     certificate = {"secretName": "web", "dnsNames": ["web.example"], "issuerRef": {"name": "ca"}}

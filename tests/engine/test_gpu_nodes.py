@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 import yaml
 
 from airm_connect.kube.manifests import manifest
@@ -15,6 +16,7 @@ def offered(project):
     return [node["status"]["allocatable"].get("amd.com/gpu") for node in project.get("nodes")]
 
 
+@pytest.mark.full
 def test_physical_and_virtual_nodes_behind_a_proxy(project):
     project.only("certManager", "externalSecrets", "gpuOperator")
     project.kubectl("annotate", "node", "gpu-2", "sandbox.airm-connect/virtual=true")

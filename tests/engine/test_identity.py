@@ -88,6 +88,7 @@ def test_a_kubeconfig_in_the_stack_needs_none_on_the_machine_and_stays_secret(pr
     assert project.releases() == {}
 
 
+@pytest.mark.full
 def test_the_way_back_from_a_refresh_of_the_wrong_cluster(connected, new_sandbox):
     running, urns = connected.uids("deployments,deviceconfigs", "-A"), connected.export().count('"urn"')
     with new_sandbox() as other:

@@ -18,7 +18,7 @@ from airm_connect.errors import ConnectError
 from airm_connect.kube.manifests import manifest, merge
 from tests.engine import servers
 from tests.engine.harness import Project, eventually
-from tests.support import found, require_tools
+from tests.support import found
 
 SECRET = 'hunter2${env:HOME}"'
 WRITE_PATH = "/api/v1/write"
@@ -27,9 +27,8 @@ OF_CLUSTER = '{kube_cluster_name="gpu-prod"}'
 
 
 @pytest.fixture(scope="module")
-def project(request, new_sandbox, mirror, tmp_path_factory):
+def project(new_sandbox, mirror, tmp_path_factory):
     """Two nodes with exporters, and a workload of AIRM's that holds two GPUs."""
-    require_tools(request, "prometheus", "otelcol", "victoria-metrics")
     with new_sandbox() as sandbox:
         project = Project(tmp_path_factory.mktemp("metrics") / "project", sandbox).init(mirror)
         project.only("certManager", "gpuOperator")
@@ -102,9 +101,19 @@ def assert_airm_sees_the_cluster(query, project):
     ("forwarder", "store", "login"),
     [
         ("prometheus-agent", "prometheus", "basic"),
-        ("opentelemetry", "victoriametrics", "basic"),
-        ("prometheus-agent", "victoriametrics", "bearer"),
-        ("opentelemetry", "prometheus", "bearer"),
+        pytest.param(
+            "opentelemetry",
+            "victoriametrics",
+            "basic",
+            marks=[pytest.mark.full, pytest.mark.needs("otelcol", "victoria-metrics")],
+        ),
+        pytest.param(
+            "prometheus-agent",
+            "victoriametrics",
+            "bearer",
+            marks=[pytest.mark.full, pytest.mark.needs("victoria-metrics")],
+        ),
+        pytest.param("opentelemetry", "prometheus", "bearer", marks=[pytest.mark.full, pytest.mark.needs("otelcol")]),
     ],
 )
 def test_with_tls_a_login_a_tenant_and_an_outage(project, tmp_path, forwarder, store, login):

@@ -9,13 +9,13 @@ from airm_connect.kube import manifests
 from airm_connect.kube.manifests import dig, manifest
 from airm_connect.parts.registry import PARTS
 from tests.engine.harness import crds_of, eventually, helm_install, own_program
-from tests.support import found, require_tools
+from tests.support import found
 
 QUEUES = "clusterqueues,resourceflavors,topologies,workloadpriorityclasses"
 
 
-def test_a_queue_survives_a_refused_up_and_the_real_kaiwo_deletes_it_after_an_accepted_one(request, project, mirror):
-    require_tools(request, "kaiwo-operator")
+@pytest.mark.needs("kaiwo-operator")
+def test_a_queue_survives_a_refused_up_and_the_real_kaiwo_deletes_it_after_an_accepted_one(project, mirror):
     project.only("kueue", "kuberay", "appwrapper", "kaiwo")
     project.apply(*crds_of(mirror, PARTS["kueue"]))
     project.apply(

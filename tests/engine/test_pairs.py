@@ -22,7 +22,7 @@ from airm_connect.parts.registry import PARTS
 from airm_connect.plan import installs, objects, outputs, steps
 from airm_connect.plan.graph import Plan
 from airm_connect.preflight import assess as preflight
-from tests.support import CLUSTER_ID, PASSWORD, config, require_tools
+from tests.support import CLUSTER_ID, PASSWORD, config
 from tests.unit.views import BY_PULUMI, gpu_node, helm_record, view
 
 DRIVER = {"source": "build", "version": "6.4.1", "repository": "r.example/amdgpu", "upgrade": {"reboot": False}}
@@ -171,8 +171,9 @@ def losses(before, after):
 
 
 @pytest.mark.parametrize("key", SETTINGS)
-def test_every_loss_has_a_token_or_a_reason(request, key, stand_ins, tmp_path):
-    require_tools(request, "helm")
+@pytest.mark.needs("helm")
+@pytest.mark.slow
+def test_every_loss_has_a_token_or_a_reason(key, stand_ins, tmp_path):
     chance = random.Random(f"{os.environ.get('AIRM_SEED', '1')} {key}")
     others = {name: chance.choice(values) for name, values in SETTINGS.items()}
     stacks = [Stack(others | {key: value}, tmp_path, stand_ins) for value in SETTINGS[key]]
@@ -189,8 +190,8 @@ def test_every_loss_has_a_token_or_a_reason(request, key, stand_ins, tmp_path):
     assert unguarded == {}
 
 
-def test_a_patch_is_no_way_round_the_gate(request, stand_ins, tmp_path):
-    require_tools(request, "helm")
+@pytest.mark.needs("helm")
+def test_a_patch_is_no_way_round_the_gate(stand_ins, tmp_path):
     before = Stack({"components.agent.patches": []}, tmp_path, stand_ins)
     variables = before.objects["Deployment airm/agent-agent"]["spec"]["template"]["spec"]["containers"][0]["env"]
     index = [variable["name"] for variable in variables].index("RABBITMQ_HOST")

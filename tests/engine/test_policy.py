@@ -1,5 +1,6 @@
 """A company's rules, on a cluster whose only untainted nodes have GPUs."""
 
+import pytest
 import yaml
 
 from airm_connect.kube import manifests
@@ -76,6 +77,7 @@ def demand_label_and_requests(project):
     eventually(lambda: in_force(project))
 
 
+@pytest.mark.full
 def test_one_block_meets_the_rules_through_an_upgrade(project):
     add_system_nodes(project)
     project.apply(manifest("scheduling.k8s.io/v1", "PriorityClass", "platform", value=1000))

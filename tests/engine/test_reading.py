@@ -9,7 +9,6 @@ import pytest
 
 from airm_connect.config import size, stackfile
 from airm_connect.validation import load
-from tests.support import require_tools
 
 PROJECT = f"""\
 name: airm-connect
@@ -39,10 +38,14 @@ config:
 """
 
 
-@pytest.fixture(params=["pulumi", "pulumi-newest"])
+@pytest.fixture(
+    params=[
+        pytest.param("pulumi", marks=pytest.mark.needs("pulumi")),
+        pytest.param("pulumi-newest", marks=[pytest.mark.full, pytest.mark.needs("pulumi-newest")]),
+    ]
+)
 def passed_on(request, tmp_path):
     """Previews a stack, and gives the program's config, or None if Pulumi could not start the program."""
-    require_tools(request, request.param)
     env = os.environ | {"PULUMI_BACKEND_URL": f"file://{tmp_path}", "PULUMI_CONFIG_PASSPHRASE": "test"}
     (tmp_path / "Pulumi.yaml").write_text(PROJECT)
     (tmp_path / "__main__.py").write_text("import os\nopen('seen', 'w').write(os.environ['PULUMI_CONFIG'])")
@@ -65,6 +68,7 @@ def passed_on(request, tmp_path):
     return passed_on
 
 
+@pytest.mark.slow
 def test_we_read_what_the_program_is_given_up_to_the_last_byte(passed_on, tmp_path):
     def decoded(values):
         return {key: value or "" for key, value in load.layered(values).own.values.items()}

@@ -13,6 +13,7 @@ def statuses(project):
     return {name: release["status"] for name, release in project.releases().items()}
 
 
+@pytest.mark.full
 def test_a_timeout_a_refresh_and_then_up(project):
     project.only("externalSecrets", "kuberay")
     project.configure(components={"kuberay": {"timeoutSeconds": 12}})
@@ -61,7 +62,9 @@ def test_a_killed_up(project):
     assert project.changes() == set()
 
 
-@pytest.mark.parametrize(("key", "image"), [("kuberay", "kuberay"), ("appwrapper", "appwrapper")])
+@pytest.mark.parametrize(
+    ("key", "image"), [("kuberay", "kuberay"), pytest.param("appwrapper", "appwrapper", marks=pytest.mark.full)]
+)
 def test_a_part_whose_first_install_timed_out_can_become_external(project, key, image):
     project.only(key)
     project.configure(components={key: {"timeoutSeconds": 5}})
@@ -73,6 +76,7 @@ def test_a_part_whose_first_install_timed_out_can_become_external(project, key, 
     assert [each["metadata"]["name"] for each in project.get("deployments", "-A")] == ["airm-metrics-forwarder"]
 
 
+@pytest.mark.full
 def test_every_namespace_is_deleted_and_up_puts_it_all_back(project):
     project.up()
     kinds = "deployments,deviceconfigs,roles,rolebindings,serviceaccounts,services"

@@ -17,8 +17,9 @@ from airm_connect.sandbox.airm import api
 from tests import small_airm
 from tests.engine import installing
 from tests.engine.harness import Project, eventually
-from tests.support import CERTIFICATE, found, one, require_tools
+from tests.support import CERTIFICATE, found, one
 
+pytestmark = pytest.mark.needs("haproxy", "rabbitmq")
 # The agent cannot start without the CRDs of these.
 PARTS_NEEDED = ("certManager", "gatewayApi", "kserve", "aimEngine", "kueue", "kuberay", "appwrapper", "kaiwo", "agent")
 SERVER_NAME = "airm-infra-rabbitmq-rabbitmq.airm.svc.cluster.local"
@@ -51,9 +52,8 @@ def tapped(port):
 
 
 @pytest.fixture(scope="module")
-def project(request, new_sandbox, mirror, tmp_path_factory):
+def project(new_sandbox, mirror, tmp_path_factory):
     """A stack that `init` made. The tests are its life, in order."""
-    require_tools(request, "haproxy")
     from airm_connect.sandbox import rabbitmq
     from airm_connect.sandbox.pki import Authority
 

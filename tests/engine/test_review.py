@@ -77,6 +77,7 @@ def test_a_version_bump_shows_exactly_what_render_prints_differently(project):
     assert "openAPIV3Schema" not in text
 
 
+@pytest.mark.full
 def test_off_is_refused_as_a_switch_and_its_repair_can_be_reviewed(project):
     key = "components.gpuOperator.values.kmm.enabled"
     project.pulumi("config", "set", "--path", key, "Off")
@@ -124,6 +125,7 @@ def test_the_preview_workflow(project):
     assert json.loads(run_job(project, "preview.yml", "stacks", {}).removeprefix("stacks=")) == ["other", "prod"]
 
 
+@pytest.mark.full
 def test_a_systems_ca_bundle_works_from_a_file(sandbox, mirror, tmp_path):
     project = Project(tmp_path / "project", sandbox).init(mirror)
     project.only("externalSecrets")

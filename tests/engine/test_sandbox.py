@@ -1,5 +1,7 @@
 """The sandbox must be able to fail, or the other tests would prove nothing about order."""
 
+import pytest
+
 from airm_connect.kube.manifests import manifest
 from airm_connect.parts.registry import PARTS
 from tests.engine.harness import eventually, helm_install
@@ -12,6 +14,7 @@ def waiting_reasons(project, namespace):
     return {status["state"].get("waiting", {}).get("reason") for status in statuses}
 
 
+@pytest.mark.full
 def test_an_install_in_the_wrong_order_fails(project, mirror):
     assert "cert-manager.io" in helm_install(project, mirror, PARTS["agent"], status=None)
 

@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from airm_connect.kube import manifests, versions
 from airm_connect.kube.manifests import manifest, merge
 from airm_connect.parts.registry import PARTS
@@ -88,6 +90,7 @@ def test_a_stack_from_0_3_0_has_nothing_replaced_and_only_the_listed_restarts(ch
     assert "hunter2" not in str(pod_templates(project)) + project.export() + project.transcript
 
 
+@pytest.mark.full
 def test_a_stack_from_0_2_0_and_the_two_upgrades(checkout_of, sandbox, mirror, tmp_path):
     project = Project(tmp_path / "project", sandbox)
     project.check_out(checkout_of("0.2.0"))

@@ -22,9 +22,10 @@ from airm_connect.project import live
 from airm_connect.verify import checklist
 from tests import small_airm
 from tests.engine.harness import Project, eventually, has
-from tests.support import CLUSTER_ID, PASSWORD, REAL_CHARTS, found, require_tools
+from tests.support import CLUSTER_ID, PASSWORD, REAL_CHARTS, found
 from tests.unit.test_findings import WITHOUT_A_CLUSTER
 
+pytestmark = pytest.mark.needs("kaiwo-operator", "rabbitmq")
 SECRET = ("secret", "airm-rabbitmq-common-vhost-user", "-n", "airm")
 GPU_CONFIG = ("configmap", "gpu-config", "-n", "kube-amd-gpu")
 DEVICE_CONFIG = ("deviceconfig", "gpu-operator", "-n", "kube-amd-gpu")
@@ -32,8 +33,7 @@ CAN_PREEMPT = not REAL_CHARTS or any(REAL_CHARTS.glob("kaiwo-*-v0.2.1.tgz"))
 
 
 @pytest.fixture(scope="module")
-def project(request, new_sandbox, mirror, tmp_path_factory):
-    require_tools(request, "prometheus", "kaiwo-operator")
+def project(new_sandbox, mirror, tmp_path_factory):
     from airm_connect.sandbox import rabbitmq
     from airm_connect.sandbox.pki import Authority
 

@@ -26,8 +26,9 @@ from airm_connect.kube.client import kubeconfigs
 from airm_connect.kube.client.api import Api
 from airm_connect.kube.manifests import merge
 from tests.engine import servers
-from tests.support import ROOT, require_tools
+from tests.support import ROOT
 
+pytestmark = pytest.mark.needs("tinyproxy", "microsocks")
 # Prints who the server takes us for, twice over to show that a login is reused.
 OURS = """
 from airm_connect.errors import ConnectError
@@ -54,9 +55,8 @@ def https(handler, certificate):
 
 
 @pytest.fixture(scope="module")
-def site(request, new_sandbox, tmp_path_factory):
+def site(new_sandbox, tmp_path_factory):
     """A cluster, and an HTTP and a SOCKS proxy that each ask for a login."""
-    require_tools(request, "tinyproxy", "microsocks", "helm-newest", "python3-newest")
     from airm_connect.sandbox import processes
     from airm_connect.sandbox.pki import Authority
 
@@ -231,6 +231,7 @@ def test_a_rotating_oidc_refresh_token_is_spent_once_and_its_successor_saved(sit
     assert "refresh-token: second" in file.read_text()
 
 
+@pytest.mark.needs("python3-newest")
 def test_the_newest_python_trusts_a_ca_without_a_key_usage(tmp_path, monkeypatch):
     from cryptography import x509
 
@@ -249,7 +250,7 @@ def test_the_newest_python_trusts_a_ca_without_a_key_usage(tmp_path, monkeypatch
         assert not trusted_by(f"ssl.create_default_context(cafile={str(authority.certificate)!r})")
 
 
-@pytest.fixture(params=["helm", "helm-newest"])
+@pytest.fixture(params=["helm", pytest.param("helm-newest", marks=pytest.mark.needs("helm-newest"))])
 def publisher(request, site, stand_ins, tmp_path, monkeypatch):
     """A Helm repository and a registry that need no login, under a CA that only the system trusts."""
     from airm_connect.charts import helm

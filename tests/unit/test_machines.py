@@ -1,13 +1,9 @@
 """Pulumi Cloud's organisations and environments, through a `pulumi` that only records; and the machine itself."""
 
-import hashlib
 import json
 import os
 import shutil
 import sys
-import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import yaml
@@ -108,25 +104,6 @@ def test_a_venv_with_an_old_python_is_noticed(tmp_path):
 def test_no_proxy(monkeypatch, no_proxy, url, direct):
     monkeypatch.setattr(os, "environ", {"https_proxy": "proxy:3128", "NO_PROXY": no_proxy})
     assert proxies.for_url(url) == ("" if direct else "http://proxy:3128")
-
-
-def test_the_published_prometheus_is_taken_only_with_its_checksum(tmp_path, monkeypatch):
-    tools = pytest.importorskip("airm_connect.sandbox.tools")
-    monkeypatch.setattr(tools, "CACHE", tmp_path)
-    monkeypatch.setattr("platform.machine", lambda: "x86_64")
-    name, archive = (
-        "prometheus-3.14.0.linux-amd64.tar.gz",
-        tools.archives.pack("any", "1", "", {"prometheus": b"program"}),
-    )
-    (release := tmp_path / "v3.14.0").mkdir()
-    (release / name).write_bytes(archive)
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}"
-        assert tools.published_prometheus(url) is None
-        (release / "sha256sums.txt").write_text(f"{hashlib.sha256(archive).hexdigest()}  {name}\n")
-        assert tools.published_prometheus(url).read_bytes() == b"program"
-        server.shutdown()
 
 
 def test_fleet_status_reads_a_state_again_only_after_an_operation(project, monkeypatch):

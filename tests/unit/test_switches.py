@@ -8,7 +8,7 @@ from airm_connect.errors import ConfigError
 from airm_connect.parts.registry import PARTS
 from airm_connect.plan import switches
 from airm_connect.plan.graph import Plan
-from tests.support import config, install, require_tools
+from tests.support import config, install
 
 TEMPLATE = b"""\
 kind: ConfigMap
@@ -32,8 +32,7 @@ FILES = {
 
 
 @pytest.fixture
-def refused(request, tmp_path):
-    require_tools(request, "helm")
+def refused(tmp_path):
     chart = tmp_path / "chart.tgz"
     chart.write_bytes(archives.pack("chart", "1.0.0", "", FILES))
 
@@ -48,23 +47,26 @@ def refused(request, tmp_path):
 
 
 @pytest.mark.parametrize("word", ["Off", "no", "N", "oFF", "false", "FALSE", " no", "yes", "On", "true", "disabled"])
+@pytest.mark.needs("helm")
 def test_text_is_refused_where_the_default_is_a_boolean(refused, word):
     assert refused(singleNamespaceInstall=word) == {"singleNamespaceInstall"}
 
 
+@pytest.mark.needs("helm")
 def test_a_switch_is_found_in_a_subchart_in_a_list_and_without_a_default(refused):
     found = refused(sub={"debug": "off"}, undeclared="No", unset="false", ports=[{"open": False}, {"open": "off"}])
     assert found == {"sub.debug", "undeclared", "unset", "ports.1.open"}
 
 
+@pytest.mark.needs("helm")
 def test_a_word_that_is_text_to_the_chart_stays(refused):
     text = {"log": "off", "env": [{"name": "A", "value": "false"}], "label": "no", "sub": {"mode": "off"}}
     assert refused(singleNamespaceInstall=False, existingSecret="mine", **text) == set()
 
 
-def test_no_plan_is_made_with_one(request, tmp_path):
+@pytest.mark.needs("helm")
+def test_no_plan_is_made_with_one(tmp_path):
     """Every route makes a plan, and so does a component that is used alone."""
-    require_tools(request, "helm")
     part = PARTS["kuberay"]
     chart = archives.pack(part.controller.name, part.versions[0], "", FILES)
     (tmp_path / part.controller.filename(part.versions[0])).write_bytes(chart)
