@@ -13,7 +13,7 @@ from airm_connect.kube import manifests
 from airm_connect.kube.manifests import Json
 from airm_connect.kube.namespaces import namespace_object
 from airm_connect.parts.kaiwo import PART as KAIWO
-from airm_connect.parts.kit.install import Install
+from airm_connect.parts.kit.install import Install, Phase
 from airm_connect.parts.registry import EVERY_PART
 from airm_connect.plan import installs
 from airm_connect.plan.graph import Plan
@@ -37,9 +37,9 @@ class _Guide:
         # A manifest, and a chart's crds/ folder, come with their controller.
         if part.crds and part.crds != part.controller:
             yield self._crds(install, part.crds)
-        if install.before:
+        if install.in_phase(Phase.BEFORE):
             namespaces = [namespace_object(home.namespace, home.pod_security) for home in install.homes]
-            yield from self.apply(f"{part.name}-before", [*namespaces, *install.before])
+            yield from self.apply(f"{part.name}-before", [*namespaces, *install.in_phase(Phase.BEFORE)])
         match part.controller:
             case Chart():
                 values = self._file(f"{part.name}-values", [install.values])
@@ -47,7 +47,7 @@ class _Guide:
             case Manifest():
                 yield f"kubectl apply --server-side -f {self._source(install, part.controller)}"
                 yield f"kubectl wait deployments --all --for condition=Available --namespace {install.namespace}"
-        yield from self.apply(f"{part.name}-after", (*install.after, *install.kept))
+        yield from self.apply(f"{part.name}-after", (*install.in_phase(Phase.AFTER), *install.in_phase(Phase.KEPT)))
 
     def apply(self, name: str, objects: Iterable[Json]) -> Iterator[str]:
         if objects:

@@ -2,21 +2,20 @@ import pulumi
 
 from airm_connect.config.gpu import DEFAULT_GPU, Gpu
 from airm_connect.config.settings import DEFAULTS, Inference, PartSettings
-from airm_connect.parts.aim_engine import PART as AIM_ENGINE
-from airm_connect.parts.gateway_api import PART as GATEWAY_API
-from airm_connect.parts.kit.install import Install
-from airm_connect.parts.kserve import PART as KSERVE
+from airm_connect.parts import aim_engine, gateway_api, kserve
 
-from .base import Component
 from .cluster import Cluster
+from .component import Component
 
 
 class AimEngine(Component):
-    """AIM Engine, with the KServe and Gateway API that it cannot start without.
+    """AIM Engine, which serves models, with the KServe and Gateway API that it cannot start without.
 
-    `gpus` gives the tolerations of its GPU detector. With `inference` it also gets AIRM's runtime config, which
-    overwrites any AIMClusterRuntimeConfig `default`.
+    KServe waits for cert-manager. `gpus` gives the tolerations of the GPU detector. With `inference`, AIM Engine also
+    gets AIRM's runtime config, unless the cluster has one that is someone else's.
     """
+
+    parts = (gateway_api.PART, kserve.PART, aim_engine.PART)
 
     def __init__(
         self,
@@ -30,10 +29,11 @@ class AimEngine(Component):
         inference: Inference | None = None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
-        super().__init__(name, cluster, opts)
-        self._install(
-            Install.plain(GATEWAY_API, gateway_api),
-            KSERVE.build(kserve),
-            AIM_ENGINE.build(settings, cluster.site, gpus, inference),
-            gpu=gpus,
+        super().__init__(
+            name,
+            cluster,
+            opts,
+            components={"gateway_api": gateway_api, "kserve": kserve, "aim_engine": settings},
+            keys={"gpu": gpus, "inference": inference or Inference()},
+            facts={} if inference else {"their_runtime_config": True},
         )

@@ -3,12 +3,14 @@ import pulumi
 from airm_connect.config.settings import DEFAULTS, PartSettings
 from airm_connect.parts import cert_manager
 
-from .base import Component
 from .cluster import Cluster
+from .component import Component
 
 
 class CertManager(Component):
-    """cert-manager, which issues the other parts' webhook certificates."""
+    """cert-manager, which issues the certificates of the other parts' webhooks."""
+
+    parts = (cert_manager.PART,)
 
     def __init__(
         self,
@@ -18,5 +20,4 @@ class CertManager(Component):
         settings: PartSettings = DEFAULTS,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
-        super().__init__(name, cluster, opts)
-        self._install(cert_manager.PART.build(settings, cluster.site))
+        super().__init__(name, cluster, opts, components={"cert_manager": settings})

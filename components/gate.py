@@ -1,23 +1,61 @@
-"""Checks that hold up resources, and stop the run before those are declared to the engine."""
+"""Checks that hold resources back, and stop the run before the engine hears of those resources."""
 
 import asyncio
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import pulumi
-from pulumi.runtime import mocks, settings
 
-from airm_connect.errors import ConnectError, Unreachable
+from airm_connect.errors import ConnectError
 from airm_connect.findings.finding import Finding
-from airm_connect.kube.manifests import Json
-from airm_connect.plan.graph import Plan
-from airm_connect.preflight import alone as checks
+from airm_connect.preflight import Assessment
 
-from .cluster import Cluster
+DryRun = Callable[[], list[Finding]]
 
-Check = Callable[[], list[Finding]]
+
+class Gate:
+    """Holds each step until preflight has passed, and until any dry run that had to wait for the step's turn."""
+
+    def __init__(self, dry_runs: Mapping[str, DryRun] | None = None) -> None:
+        self._dry_runs = dict(dry_runs or {})
+        self.passed: pulumi.Output[list[pulumi.Resource]] | None = None
+        """An empty list for `depends_on`, which resolves once the checks have passed. None if they had already."""
+
+    def check_later(
+        self, check: Callable[[str | None], Assessment], first: Any, late_text: pulumi.Output[str] | None
+    ) -> None:
+        """Run preflight's checks once `first`, a `depends_on`, is there and `late_text` is known."""
+
+        def run(known: Sequence[Any]) -> list[Finding]:
+            assessment = check(known[1])
+            self._dry_runs.update(assessment.deferred)
+            return assessment.findings
+
+        heading = (
+            "A check stopped the run before this component changed anything. "
+            "A key under `components` stands for a field of the part's `PartSettings`."
+        )
+        given: pulumi.Output[Any] = pulumi.Output.from_input(first)
+        urns: pulumi.Output[list[Any]] = given.apply(urns_of)
+        waited = pulumi.Output.all(urns, late_text)
+        self.passed = waited.apply(lambda known: _passing(lambda: run(known), heading))
+
+    def before(self, step_key: str, after: Sequence[pulumi.Resource]) -> pulumi.ResourceOptions:
+        """Return the options that hold a step, which waits for the resources `after`."""
+        if pulumi.runtime.is_dry_run() or (self.passed is None and step_key not in self._dry_runs):
+            return pulumi.ResourceOptions(depends_on=self.passed)
+
+        def dry_run(_: object) -> Any:
+            check = self._dry_runs.get(step_key)
+            return _passing(check, "A dry run stopped the run before this part was installed.") if check else []
+
+        return pulumi.ResourceOptions(depends_on=pulumi.Output.all(self.passed, urns_of(after)).apply(dry_run))
+
+
+def urns_of(resources: Any) -> pulumi.Output[list[Any]]:
+    """Wait for a resource, or for a list of them, to be created."""
+    listed = [resources] if isinstance(resources, pulumi.Resource) else resources or []
+    return pulumi.Output.all(*(resource.urn for resource in listed))
 
 
 def refuse(stops: Iterable[Finding], heading: str = "Preflight stopped the run, and nothing has changed.") -> None:
@@ -26,63 +64,13 @@ def refuse(stops: Iterable[Finding], heading: str = "Preflight stopped the run, 
 
 
 def report(findings: Iterable[Finding]) -> None:
-    """All but the stops."""
+    """Log the warnings, and the checks that were not made."""
     for finding in findings:
         if log := {"warn": pulumi.warn, "skip": pulumi.info}.get(finding.level):
             log(str(finding))
 
 
-def after(resources: Iterable[pulumi.Resource], check: Check) -> pulumi.ResourceOptions:
-    """Hold a resource for a dry run that preflight could not make before `resources` existed."""
-    if pulumi.runtime.is_dry_run():
-        return pulumi.ResourceOptions()
-    urns = pulumi.Output.all(*(resource.urn for resource in resources))
-    heading = "A dry run stopped the run before this part was installed."
-    return pulumi.ResourceOptions(depends_on=urns.apply(lambda _: _passing(check, heading)))
-
-
-def alone(
-    cluster: Cluster, plan: Plan, keys: Mapping[str, object], first: Sequence[pulumi.Resource], depends_on: Any
-) -> pulumi.ResourceOptions:
-    """Hold a component's resources for the checks, which wait for `first` and for the program's own `depends_on`."""
-    if isinstance(settings.get_monitor(), mocks.MockMonitor):  # A program's unit test must reach no cluster.
-        return pulumi.ResourceOptions()
-
-    def urns(given: Any) -> pulumi.Output[list[Any]]:
-        resources = [given] if isinstance(given, pulumi.Resource) else given or []
-        return pulumi.Output.all(*(resource.urn for resource in (*first, *resources)))
-
-    # The agent's credentials may be outputs, which reach its Secret and the annotations that restart it.
-    pending: Json = {
-        "waited": pulumi.Output.from_input(depends_on).apply(urns),
-        "keys": {name: value for name, value in keys.items() if isinstance(value, pulumi.Output)},
-        "objects": [{"before": list(install.before), "restarts": install.restarts} for install in plan.installs],
-    }
-
-    def check(known: Json) -> list[Finding]:
-        pairs = zip(plan.installs, known["objects"], strict=True)
-        installs = [replace(install, before=tuple(own["before"]), restarts=own["restarts"]) for install, own in pairs]
-        return _findings(cluster, Plan.of(installs, cluster.staging), {**keys, **known["keys"]})
-
-    heading = "A check stopped the run before this component changed anything."
-    resolved: pulumi.Output[Json] = pulumi.Output.from_input(pending)
-    return pulumi.ResourceOptions(depends_on=resolved.apply(lambda known: _passing(partial(check, known), heading)))
-
-
-def _findings(cluster: Cluster, plan: Plan, keys: Json) -> list[Finding]:
-    previewing = pulumi.runtime.is_dry_run()
-    try:
-        return checks.findings(
-            cluster.site, keys, plan, cluster.stack, claims=bool(cluster.claim), previewing=previewing
-        )
-    except Unreachable as error:
-        if not previewing:
-            raise
-        message = f"Not checked: what this run does there. {error}."
-        return [Finding("warn", "Cluster", message, code="cluster-unreadable")]
-
-
-async def _passing(check: Check, heading: str) -> list[pulumi.Resource]:
+async def _passing(check: DryRun, heading: str) -> list[pulumi.Resource]:
     try:
         findings = await asyncio.to_thread(check)
         report(findings)

@@ -5,15 +5,17 @@ from airm_connect.config.gpu import DEFAULT_GPU, Gpu
 from airm_connect.config.settings import DEFAULTS, PartSettings
 from airm_connect.parts import gpu_operator
 
-from .base import Component
 from .cluster import Cluster
+from .component import Component
 
 
 class GpuOperator(Component):
-    """The AMD GPU Operator, with a DeviceConfig whose exporter labels metrics as AIRM queries them.
+    """The AMD GPU Operator, with a DeviceConfig for each pool, whose exporter labels metrics as AIRM queries them.
 
-    With `device_config_only`, the operator that `settings` describes is already there.
+    It waits for cert-manager. With `device_config_only`, the operator that `settings` describes is someone else's.
     """
+
+    parts = (gpu_operator.PART,)
 
     def __init__(
         self,
@@ -26,10 +28,13 @@ class GpuOperator(Component):
         device_config_only: bool = False,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
-        super().__init__(name, cluster, opts)
-        cluster_name = fields.checked("cluster_name", fields.ClusterName, cluster_name)
-        self._install(
-            gpu_operator.PART.build(settings, cluster.site, cluster_name, gpus, device_config_only=device_config_only),
-            cluster_name=cluster_name,
-            gpu=gpus,
+        if device_config_only:
+            settings = settings.model_copy(update={"mode": "external"})
+        super().__init__(
+            name,
+            cluster,
+            opts,
+            components={"gpu_operator": settings},
+            keys={"cluster_name": fields.checked("cluster_name", fields.ClusterName, cluster_name), "gpu": gpus},
+            facts={"device_config_only": True} if device_config_only else {},
         )

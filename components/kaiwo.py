@@ -1,18 +1,20 @@
 import pulumi
 
+from airm_connect.config.metrics import NO_METRICS_SETTINGS, Metrics
 from airm_connect.config.settings import DEFAULTS, PartSettings
-from airm_connect.parts.appwrapper import PART as APPWRAPPER
-from airm_connect.parts.kaiwo import PART as KAIWO
-from airm_connect.parts.kit.install import Install
-from airm_connect.parts.kuberay import PART as KUBERAY
-from airm_connect.parts.kueue import PART as KUEUE
+from airm_connect.parts import appwrapper, kaiwo, kuberay, kueue
 
-from .base import Component
 from .cluster import Cluster
+from .component import Component
 
 
 class Kaiwo(Component):
-    """Kaiwo, with the Kueue, KubeRay and AppWrapper that it cannot start without."""
+    """Kaiwo, which runs AIRM's jobs, with the Kueue, KubeRay and AppWrapper that it cannot start without.
+
+    To pre-empt idle workloads, give it the same `metrics` as `MetricsForwarding`, with `idle_preemption` on.
+    """
+
+    parts = (kueue.PART, kuberay.PART, appwrapper.PART, kaiwo.PART)
 
     def __init__(
         self,
@@ -23,12 +25,8 @@ class Kaiwo(Component):
         kueue: PartSettings = DEFAULTS,
         kuberay: PartSettings = DEFAULTS,
         appwrapper: PartSettings = DEFAULTS,
+        metrics: Metrics = NO_METRICS_SETTINGS,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
-        super().__init__(name, cluster, opts)
-        self._install(
-            KUEUE.build(kueue),
-            Install.plain(KUBERAY, kuberay),
-            Install.plain(APPWRAPPER, appwrapper),
-            KAIWO.build(settings),
-        )
+        components = {"kueue": kueue, "kuberay": kuberay, "appwrapper": appwrapper, "kaiwo": settings}
+        super().__init__(name, cluster, opts, components=components, keys={"metrics": metrics})

@@ -1,23 +1,24 @@
 import pulumi
 
 from airm_connect.config import fields
-from airm_connect.config.metrics import Metrics, MetricsSecrets
-from airm_connect.parts import forwarder, gpu_operator
-from airm_connect.parts.forwarder.pipeline import Exporters
+from airm_connect.config.base import fields_of
+from airm_connect.config.metrics import NO_METRICS_SECRETS, Metrics, MetricsSecrets
+from airm_connect.config.settings import PartSettings
+from airm_connect.parts import forwarder
 from airm_connect.parts.kit.record import ExporterSet
 
-from .base import Component
 from .cluster import Cluster
-
-_NO_SECRETS = MetricsSecrets()
+from .component import Component
 
 
 class MetricsForwarding(Component):
     """Scrapes every exporter pod once, and writes the samples to the store that AIRM reads.
 
-    If `secrets` gives the built-in store no password, `generated_password` holds one. `cluster_name` goes on
-    the scraper's own series, which the alerts need.
+    It waits for no other component. `cluster_name` goes on the scraper's own series, which the alerts need. If
+    `secrets` gives the built-in store no password, `generated_password` holds one.
     """
+
+    parts = (forwarder.PART,)
 
     def __init__(
         self,
@@ -25,19 +26,20 @@ class MetricsForwarding(Component):
         cluster: Cluster,
         *,
         settings: Metrics,
-        secrets: MetricsSecrets = _NO_SECRETS,
-        exporter_namespace: str = str(gpu_operator.PART.namespace),
-        exporter_sets: tuple[ExporterSet, ...] = (ExporterSet(),),
+        secrets: MetricsSecrets = NO_METRICS_SECRETS,
+        exporter_namespace: str | None = None,
+        exporter_sets: tuple[ExporterSet, ...] = (),
         cluster_name: str = "",
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
-        super().__init__(name, cluster, opts)
+        """Declare the forwarder. By default it scrapes the exporters of a `GpuOperator` with default settings."""
         cluster_name = cluster_name and fields.checked("cluster_name", fields.ClusterName, cluster_name)
-        exporters = Exporters(exporter_namespace, exporter_sets)
-        lone_stack = "" if cluster.claim else cluster.stack
-        self._install(
-            forwarder.PART.build(settings, secrets, cluster.site, exporters, cluster_name, lone_stack),
-            cluster_name=cluster_name,
-            metrics=settings,
-            **dict(secrets),
+        operator = PartSettings(mode="external", namespace=exporter_namespace)
+        super().__init__(
+            name,
+            cluster,
+            opts,
+            components={"gpu_operator": operator} if exporter_namespace else {},
+            keys={"cluster_name": cluster_name, "metrics": settings, **fields_of(secrets, MetricsSecrets)},
+            facts={"their_exporters": exporter_sets},
         )

@@ -75,16 +75,17 @@ class ObjectGroup(pulumi.ComponentResource):
         name: str,
         objects: Iterable[Json],
         parent: pulumi.Resource,
-        each: pulumi.ResourceOptions,
+        for_objects: pulumi.ResourceOptions,
         missing: Collection[str] = (),
     ) -> None:
         alias = pulumi.Alias(type_="kubernetes:yaml/v2:ConfigGroup")
         super().__init__(
             "airm-connect:index:ObjectGroup", name, None, pulumi.ResourceOptions(parent=parent, aliases=[alias])
         )
+        self.objects: list[pulumi.Resource] = []
         earlier: list[pulumi.Resource] = []
         for _, wave in groupby(sorted(objects, key=_wave), _wave):
-            options = each.merge(pulumi.ResourceOptions(parent=self, depends_on=earlier))
+            options = for_objects.merge(pulumi.ResourceOptions(parent=self, depends_on=earlier))
             # The provider would watch each Service for ten seconds. As in Helm, its Deployment's readiness will do.
             bodies = (
                 annotations.applied(obj, Handling("never"), 0) if obj["kind"] == "Service" else obj for obj in wave
@@ -92,6 +93,7 @@ class ObjectGroup(pulumi.ComponentResource):
             earlier = [
                 declare_object(f"{name}:{name_of(obj)}", obj, options, gone=label_of(obj) in missing) for obj in bodies
             ]
+            self.objects += earlier
         self.register_outputs({})
 
 

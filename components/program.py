@@ -8,7 +8,7 @@ from pathlib import Path
 import pulumi
 from pulumi.runtime import config as runtime_config
 
-from airm_connect import machine
+from airm_connect import machine, preflight
 from airm_connect.charts.staging import Staging
 from airm_connect.config.settings import Site
 from airm_connect.errors import ConnectError
@@ -16,7 +16,6 @@ from airm_connect.findings import journal
 from airm_connect.kube.client.api import Api
 from airm_connect.kube.manifests import Json
 from airm_connect.parts.registry import PARTS
-from airm_connect.preflight import assess as preflight
 from airm_connect.validation import load
 
 from . import gate

@@ -1,6 +1,6 @@
 """The cluster's record in AIRM: made before the agent, and waited for after everything else."""
 
-from typing import cast
+from typing import NamedTuple, cast
 
 import pulumi
 
@@ -12,6 +12,18 @@ from airm_connect.providers import inputs
 from .cluster import Cluster
 from .objects import as_input
 from .resources import Heartbeat, Registration
+
+
+class Registered(NamedTuple):
+    step: steps.RegistrationStep
+    resource: Registration
+
+
+def find(cluster: Cluster) -> Registered | None:
+    for step, resource in cluster.resources.items():
+        if isinstance(step, steps.RegistrationStep):
+            return Registered(step, cast(Registration, resource))
+    return None
 
 
 def _login(step: steps.RegistrationStep) -> Login:
@@ -34,14 +46,15 @@ def declare(
     return Registration(name, given, opts)
 
 
-def for_seal(step: steps.RegistrationStep, made: Registration) -> Json:
-    """What lets it stop a destroy while AIRM has projects on the cluster."""
-    return {"deregisters": made.clusterId, "login": _login(step)} if step.record.deregister else {}
+def for_seal(registered: Registered | None) -> Json:
+    """Return the inputs with which the Seal stops a destroy while AIRM has projects on the cluster."""
+    if not (registered and registered.step.record.deregister):
+        return {"deregisters": ""}
+    return {"deregisters": registered.resource.clusterId, "login": _login(registered.step)}
 
 
-def heartbeat(
-    step: steps.RegistrationStep, made: Registration, cluster: Cluster, opts: pulumi.ResourceOptions
-) -> Heartbeat:
+def heartbeat(registered: Registered, cluster: Cluster, opts: pulumi.ResourceOptions) -> Heartbeat:
+    step, made = registered
     given = inputs.HeartbeatInputs.model_construct(
         **cluster.connection,
         login=_login(step),

@@ -11,7 +11,6 @@ from airm_connect.providers.ownership import OwnershipProvider
 from airm_connect.providers.registration import HeartbeatProvider, RegistrationProvider
 from airm_connect.providers.removal import GuardProvider
 from airm_connect.providers.seal import SealProvider
-from airm_connect.providers.vacancy import VacancyProvider
 from airm_connect.providers.webhook import WebhookProvider
 
 
@@ -36,11 +35,6 @@ class Guard(dynamic.Resource, module="airm-connect", name="Guard"):
 class Ownership(dynamic.Resource, module="airm-connect", name="Ownership"):
     def __init__(self, name: str, given: inputs.OwnershipInputs, opts: pulumi.ResourceOptions) -> None:
         super().__init__(OwnershipProvider(), name, given.props(), opts)
-
-
-class Vacancy(dynamic.Resource, module="airm-connect", name="Vacancy"):
-    def __init__(self, name: str, given: inputs.VacancyInputs, opts: pulumi.ResourceOptions) -> None:
-        super().__init__(VacancyProvider(), name, given.props(), opts)
 
 
 class Namespace(dynamic.Resource, module="airm-connect", name="Namespace"):

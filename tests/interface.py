@@ -1,22 +1,12 @@
-"""Prints the Python API of the source in the current folder, as JSON. With names as arguments, describes those.
-
-A release that has an API page offers what that lists. Release 0.2.0 offered the modules below, and every type that
-their signatures lead to.
-"""
+"""Describes Python names of the source in the current folder, as JSON. With no arguments, those on docs/api.md."""
 
 import dataclasses
 import inspect
 import json
 import re
 import sys
-import typing
-from importlib import import_module
 from pathlib import Path
 from pkgutil import resolve_name
-
-OFFERED = """errors config.models config.gpu config.metrics config.secret_store config.load checks.plan checks.preflight
-charts.staging""".split()  # noqa: SIM905
-OFFERED_TOO = ["desired.agent:FromStore", "desired.metrics.pipeline:ExporterSet"]
 
 
 def listed(page):
@@ -41,13 +31,6 @@ def methods(obj):
     return found
 
 
-def types_in(annotation):
-    if inspect.isclass(annotation) and ours(annotation):
-        yield annotation
-    for inner in typing.get_args(annotation):
-        yield from types_in(inner)
-
-
 def signature(obj):
     if hasattr(obj, "model_rebuild"):  # A model gets its signature when it is first used.
         obj.model_rebuild()
@@ -55,24 +38,6 @@ def signature(obj):
         return inspect.signature(obj)
     except ValueError:  # An exception that inherits its arguments.
         return inspect.Signature()
-
-
-def offered_by_0_2_0():
-    components = import_module("components")
-    names = {f"components:{name}" for name in components.__all__} | {"components.program:main"}
-    names |= {f"airm_connect.{name}" for name in OFFERED_TOO}
-    for module in (import_module(f"airm_connect.{name}") for name in OFFERED):
-        defined = {name: each for name, each in vars(module).items() if callable(each)}
-        own = (name for name, each in defined.items() if each.__module__ == module.__name__)
-        names |= {f"{module.__name__}:{name}" for name in own if not name.startswith("_")}
-    waiting = list(names)
-    while waiting:
-        for each in map(signature, methods(resolve_name(waiting.pop())).values()):
-            annotations = (each.return_annotation, *(parameter.annotation for parameter in each.parameters.values()))
-            reached = {f"{cls.__module__}:{cls.__name__}" for one in annotations for cls in types_in(one)}
-            waiting += reached - names
-            names |= reached
-    return sorted(names)
 
 
 def required(parameter):
@@ -95,6 +60,5 @@ def describe(name):
 
 if __name__ == "__main__":
     sys.path[0] = ""
-    page = Path("docs/api.md")
-    names = sys.argv[1:] or (list(listed(page.read_text())) if page.exists() else offered_by_0_2_0())
+    names = sys.argv[1:] or listed(Path("docs/api.md").read_text())
     print(json.dumps({name: describe(name) for name in names}))

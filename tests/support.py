@@ -41,7 +41,7 @@ def install(key, **keys):
 
 
 def exporters(settings):
-    return Exporters(*gpu_operator.PART.exporters(plan_installs.on_empty_cluster(settings)))
+    return Exporters(*gpu_operator.exporters(plan_installs.on_empty_cluster(settings)))
 
 
 def one(objects, kind, name=None):

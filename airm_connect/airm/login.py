@@ -92,9 +92,7 @@ class Tokens:
         login = self._login
         secret, password = login.client_secret.get_secret_value(), login.password.get_secret_value()
         if not (login.token_url and (secret or password)):
-            raise AirmError(
-                f"There is no login to AIRM. Run `pulumi config set --secret airmClientSecret`, or set {TOKEN_VARIABLE}"
-            )
+            raise AirmError(f"There is no login to AIRM. Set {TOKEN_VARIABLE}, or the stack's secret airmClientSecret")
         form = {"grant_type": "password" if login.username else "client_credentials", "client_id": login.client_id}
         form |= {"client_secret": secret, "username": login.username, "password": password}
         try:

@@ -2,34 +2,25 @@
 
 from collections.abc import Iterator
 
-from airm_connect.changes.forecast import Forecast
+from airm_connect.changes.step_change import StepChange
 from airm_connect.charts import releases
 from airm_connect.findings.consent import Harm, Loss
 from airm_connect.findings.finding import few
 from airm_connect.kube.manifests import Json, dig, label_of, leaves, revealed
-from airm_connect.plan import steps
 
 
-def findings(forecast: Forecast) -> Iterator[Harm]:
-    for step in forecast.due_steps:
-        if (
-            isinstance(step, steps.ReleaseStep)
-            and forecast.due.runs(step)
-            and (losses := tuple(_losses(forecast, step)))
-        ):
-            part, (namespace, name) = step.install.part, step.install.release.split("/")
-            yield Harm(
-                "helm-upgrade",
-                part.title,
-                "This run would undo what someone did with Helm",
-                f"`helm get values {name} -n {namespace}` shows those values. To keep them, put them in "
-                f"components.{part.key}.values.",
-                losses,
-            )
+def of_step(change: StepChange) -> Iterator[Harm]:
+    install = change.install
+    if change.is_release and change.due.runs and (losses := tuple(_losses(change))):
+        fix = (
+            f"`helm get values {install.part.name} -n {install.namespace}` shows those values. To keep them, put them "
+            f"in components.{install.part.key}.values."
+        )
+        yield Harm("helm-upgrade", install.part.title, "This run would undo what someone did with Helm", fix, losses)
 
 
-def _losses(forecast: Forecast, step: steps.ReleaseStep) -> Iterator[Loss]:
-    view, install = forecast.view, step.install
+def _losses(change: StepChange) -> Iterator[Loss]:
+    view, install = change.view, change.install
     theirs = view.helm.get(install.release)
     if not (theirs and view.api and install.mark in view.marked):  # An adoption has a finding of its own.
         return
@@ -44,7 +35,7 @@ def _losses(forecast: Forecast, step: steps.ReleaseStep) -> Iterator[Loss]:
         undone.add(f"the chart's version {version}")
     if not undone:
         return
-    added = set(map(label_of, live.objects)) - set(map(label_of, forecast.objects(step)))
+    added = set(map(label_of, live.objects)) - set(map(label_of, change.objects))
     what = f"revision {theirs.revision} of {theirs.id} ({few(undone, 10)})"
     what += f", which added {few(added, 10)}" if added else ""
     yield Loss(what, theirs.id, f"revision {theirs.revision}", undone)

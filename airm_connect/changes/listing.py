@@ -1,32 +1,32 @@
-"""A forecast as a list of changes, each either pending or drift, with secrets and others' free text masked."""
+"""A step's change as a list of changes to objects, each either pending or drift."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from airm_connect.changes.forecast import Forecast
-from airm_connect.charts import contents
-from airm_connect.charts.postrender import KEEP
+from airm_connect.changes.step_change import StepChange
+from airm_connect.charts.overlay import is_kept
 from airm_connect.cluster import owners
 from airm_connect.cluster.view import View
-from airm_connect.kube import free_text, patches, workloads
+from airm_connect.kube import free_text, patches
 from airm_connect.kube.client.api import ApiError
-from airm_connect.kube.comparison import Outcome, as_applied
+from airm_connect.kube.comparison import Outcome
 from airm_connect.kube.differences import Difference
-from airm_connect.kube.manifests import Json, dig, label_of, masked, parse_all_but_crds, secrets_in, served_versions
+from airm_connect.kube.manifests import Json, dig, label_of, masked, secrets_in, served_versions
 from airm_connect.kube.redaction import Redactor
-from airm_connect.parallel import parallel_map
-from airm_connect.parts.kit.part import Part
+from airm_connect.parts.kit.last_applied import AppliedObject, LastApplied
+from airm_connect.parts.kit.spec import PartSpec
 from airm_connect.parts.registry import EVERY_PART
-from airm_connect.plan import steps
+from airm_connect.plan.render import render
+from airm_connect.plan.steps import ObjectStep
 
 Cause = Literal["pending", "drift"]
+"""`pending` comes from the stack, and `drift` from the cluster."""
 
 
 class ObjectChange(NamedTuple):
-    part: Part
+    part: PartSpec
     cause: Cause
-    """`pending` comes from the stack, and `drift` from the cluster."""
     action: Literal["create", "change", "delete"]
     label: str
     fields: tuple[Difference, ...] = ()
@@ -36,167 +36,137 @@ class ObjectChange(NamedTuple):
     """False for drift that `up` leaves as it is."""
 
 
-def of(forecast: Forecast, redactor: Redactor) -> list[ObjectChange]:
-    """Needs the state."""
-    found = parallel_map(lambda step: list(_of_step(forecast, step, redactor)), forecast.plan.steps)
-    changes = [*(change for each in found for change in each), *_left_behind(forecast), *_pruned(forecast)]
-    # Parts may share a namespace.
-    return list({(each.cause, each.label, str(each.fields)): each for each in changes}.values())
-
-
-def _of_step(forecast: Forecast, step: steps.Step, redactor: Redactor) -> Iterator[ObjectChange]:
-    part, applied = step.install.part, forecast.applied(step)
-    yield from _crds(forecast, step)
-    for outcome in forecast.outcomes(step):
+def of_step(change: StepChange, redactor: Redactor) -> Iterator[ObjectChange]:
+    if change.due.may_run:
+        yield from _of_crds(change)
+    for outcome in change.outcomes:
         label = label_of(outcome.wanted)
         if outcome.live:
-            yield from _of_object(forecast, step, outcome, applied.get(label), redactor)
+            yield from _of_object(change, outcome, redactor)
         else:
-            lost = label in applied or label in forecast.due.lost(step)
-            yield ObjectChange(part, "drift" if lost else "pending", "create", label)
-    if isinstance(step, steps.ReleaseStep) and step in forecast.due:
-        kept = set(map(label_of, forecast.objects(step)))
-        dropped = (obj for label, obj in applied.items() if label not in kept and not _is_kept(obj))
-        cause: Cause = "drift" if _is_someone_elses_revision(forecast, step) else "pending"
-        yield from (ObjectChange(part, cause, "delete", label_of(obj)) for obj in dropped if forecast.server.find(obj))
+            was_there = label in change.applied or label in change.lost
+            yield ObjectChange(change.install.part, "drift" if was_there else "pending", "create", label)
+    if change.is_release and change.due.may_run:
+        yield from _dropped_from_release(change)
 
 
-def _of_object(
-    forecast: Forecast, step: steps.Step, outcome: Outcome, applied: Json | None, redactor: Redactor
-) -> Iterator[ObjectChange]:
-    obj, rewritten = outcome.wanted, forecast.rewrites(step, outcome.wanted)
+def _of_object(change: StepChange, outcome: Outcome, redactor: Redactor) -> Iterator[ObjectChange]:
+    obj, rewritten = outcome.wanted, change.rewrites(outcome.wanted)
 
-    def change(cause: Cause, fields: list[Difference], *, by_up: bool) -> ObjectChange:
-        said, earlier = as_said(forecast, step, obj), _said_before(forecast, step, outcome, applied)
-        shown = tuple(redactor.difference(said, each, earlier) for each in fields)
-        rolled = tuple(restarts(forecast, step, outcome, fields))
-        return ObjectChange(step.install.part, cause, "change", label_of(obj), shown, rolled, by_up)
+    def described(cause: Cause, fields: list[Difference], *, by_up: bool) -> ObjectChange:
+        plain, earlier = without_secrets(change, obj), _plain_texts_of_last_run(change, outcome)
+        shown = tuple(redactor.difference(plain, field, earlier) for field in fields)
+        restarts = tuple(change.restarts(outcome, fields))
+        return ObjectChange(change.install.part, cause, "change", label_of(obj), shown, restarts, by_up)
 
-    drift = _drift(forecast, step, outcome, applied)
-    pending = [each for each in outcome.differences if each not in drift]
-    if pending and (rewritten or step in forecast.due):
-        yield change("pending", pending, by_up=True)
+    drift = change.drift_in(outcome)
+    pending = [difference for difference in outcome.differences if difference not in drift]
+    if pending and (rewritten or change.due.may_run):
+        yield described("pending", pending, by_up=True)
     if drift:
         # Helm compares a custom resource only with its own record, and so never sees an edit.
-        unseen = isinstance(step, steps.ReleaseStep) and forecast.view.is_custom(obj)
-        undone = rewritten and (not unseen or _is_someone_elses_revision(forecast, step))
-        yield change("drift", drift, by_up=undone or forecast.exported)
+        unseen = change.is_release and change.view.is_custom(obj) and not change.undoes_revision
+        yield described("drift", drift, by_up=(rewritten and not unseen) or change.exported)
 
 
-def as_said(forecast: Forecast, step: steps.Step, wanted: Json) -> Json:
+def without_secrets(change: StepChange, wanted: Json) -> Json:
     """Find the object as the stack's plain text alone makes it, since a chart may split or encode a secret."""
-    install = step.install
-    if isinstance(step, steps.ObjectStep):
+    step, install, rendering = change.step, change.install, change.rendering
+    if isinstance(step, ObjectStep):
         return masked(step.body) if secrets_in(step.body) else wanted
-    if not (
-        isinstance(step, steps.ReleaseStep) and (secrets_in(install.values) or patches.secret_texts(install.patches))
-    ):
+    if not (change.is_release and (secrets_in(install.values) or patches.secret_texts(install.patches))):
         return wanted
-    rendered = contents.post_processed(parse_all_but_crds(forecast.wanted[step].render(install.values)), install)
-    same = (
-        obj
-        for obj in rendered
-        if (obj["kind"], obj["metadata"]["name"]) == (wanted["kind"], wanted["metadata"]["name"])
-    )
-    said: Json = masked(next(same, {"kind": wanted["kind"]}))
-    return said
+    for obj in render(step, rendering.project, rendering.target._replace(with_secrets=False)).objects:
+        if (obj["kind"], obj["metadata"]["name"]) == (wanted["kind"], wanted["metadata"]["name"]):
+            plain: Json = masked(obj)
+            return plain
+    return {"kind": wanted["kind"]}
 
 
-def _said_before(forecast: Forecast, step: steps.Step, outcome: Outcome, applied: Json | None) -> set[str]:
+def _plain_texts_of_last_run(change: StepChange, outcome: Outcome) -> set[str]:
     """Collect the object's text that is known to come from the last run's plain settings."""
-    key, state = step.install.part.key, forecast.state
-    if not (state and applied and outcome.live) or key in state.outputs.get("secretText", ()):
+    key, last, applied = change.install.part.key, change.last_applied, change.applied.get(label_of(outcome.wanted))
+    if not (last.has_objects and applied and outcome.live) or key in last.outputs.get("secretText", ()):
         return set()
-    if isinstance(step, steps.ReleaseStep):
-        ours = key in state.record.revisions and not forecast.due.lapses[step].revisions
-        return free_text.texts(applied) if ours else set()
+    if change.is_release:
+        is_our_revision = key in last.record.revisions and not change.due.lapse.other_revision
+        return free_text.texts(applied) if is_our_revision else set()
     # A refresh copies others' edits into the state's inputs, but the cluster knows who wrote each field.
     return free_text.texts(applied) & free_text.texts(owners.set_by_pulumi(outcome.live))
 
 
-def _drift(forecast: Forecast, step: steps.Step, outcome: Outcome, applied: Json | None) -> list[Difference]:
-    """Those of its differences that applying the last run's object would make too."""
-    if _is_someone_elses_revision(forecast, step):
-        return outcome.differences
-    if not (applied and outcome.differences):
-        return []
-    if as_applied(applied) == outcome.wanted:
-        return outcome.drift
-    before = forecast.server.compare(applied, outcome.live).drift
-    return [each for each in outcome.differences if each in before]
+def _dropped_from_release(change: StepChange) -> Iterator[ObjectChange]:
+    staying = set(map(label_of, change.objects))
+    for label, obj in change.applied.items():
+        if label not in staying and not is_kept(obj) and change.view.server.find(obj):
+            yield ObjectChange(change.install.part, "drift" if change.undoes_revision else "pending", "delete", label)
 
 
-def _is_someone_elses_revision(forecast: Forecast, step: steps.Step) -> bool:
-    return bool(forecast.due.lapses[step].revisions) and step not in forecast.due.changed
-
-
-def _is_kept(obj: Json) -> bool:
-    return KEEP.items() <= (dig(obj, "metadata", "annotations") or {}).items()
-
-
-def restarts(forecast: Forecast, step: steps.Step, outcome: Outcome, fields: Iterable[Difference]) -> Iterable[Json]:
-    live, paths = outcome.live, [each.path for each in fields]
-    if live and workloads.template(live):
-        return [live] if any(path[:2] == ("spec", "template") for path in paths) else []
-    return step.install.part.restarts(forecast.view, live, paths) if live and paths else []
-
-
-def _crds(forecast: Forecast, step: steps.Step) -> Iterator[ObjectChange]:
-    """Folded to their versions."""
-    part = step.install.part
-    missing = forecast.due.lapses[step].missing
-    if step not in forecast.due:
-        return
-    for crd in forecast.new_crds(step):
-        versions = (Difference(("versions",), None, served_versions(crd)),)
-        yield ObjectChange(part, "drift" if label_of(crd) in missing else "pending", "create", label_of(crd), versions)
-    schemas = forecast.schema_changes(step)
-    for live, wanted in forecast.rewritten_crds(step):
+def _of_crds(change: StepChange) -> Iterator[ObjectChange]:
+    """Describe a CRD only by its versions, and by the number of changes to its schema."""
+    part, schemas = change.install.part, change.schema_changes()
+    for crd in change.new_crds:
+        cause: Cause = "drift" if label_of(crd) in change.due.lapse.missing else "pending"
+        yield ObjectChange(
+            part, cause, "create", label_of(crd), (Difference(("versions",), None, served_versions(crd)),)
+        )
+    for live, wanted in change.rewritten_crds:
         fields = []
         if served_versions(live) != served_versions(wanted):
             fields.append(Difference(("versions",), served_versions(live), served_versions(wanted)))
         if changed := schemas.get(live["metadata"]["name"]):
             fields.append(Difference(("schema",), None, f"{len(changed)} changes"))
         if fields:
-            cause: Cause = "pending" if step in forecast.due.changed or step in forecast.due.unknown else "drift"
+            cause = "pending" if change.due.changed or change.due.unknown else "drift"
             yield ObjectChange(part, cause, "change", label_of(wanted), tuple(fields))
 
 
-def _left_behind(forecast: Forecast) -> Iterator[ObjectChange]:
-    """Our objects that the plan no longer has."""
-    ours = (step for step in forecast.plan.steps if not isinstance(step, steps.ReleaseStep))
-    planned = {label_of(obj) for step in ours for obj in forecast.objects(step)}
-    for label, written in forecast.written.items():
-        if label not in planned and not written.retained and forecast.server.find(written.body):
-            part = next(each for each in EVERY_PART if each.component_type == written.component and not each.serves)
-            yield ObjectChange(part, "pending", "delete", label)
+def left_behind(
+    changes: Sequence[StepChange], by_pulumi: Mapping[str, AppliedObject], view: View
+) -> Iterator[ObjectChange]:
+    """Find the objects in Pulumi's state that the plan no longer has."""
+    planned = _labels(change for change in changes if not change.is_release)
+    leading = {part.component_type: part for part in EVERY_PART if not part.serves}
+    for label, applied in by_pulumi.items():
+        if label not in planned and not applied.retained and view.server.find(applied.body):
+            yield ObjectChange(leading[applied.component], "pending", "delete", label)
 
 
-def _pruned(forecast: Forecast) -> Iterator[ObjectChange]:
-    """The same for an export, whose charts' objects are its own too."""
-    if forecast.state and forecast.state.removable:
-        planned = {label_of(obj) for step in forecast.plan.steps for obj in forecast.objects(step)}
-        parts = {part.key: part for part in EVERY_PART}
-        for key, obj in forecast.state.removable:
-            if label_of(obj) not in planned and forecast.server.find(obj):
-                yield ObjectChange(parts[key], "pending", "delete", label_of(obj))
+def pruned(changes: Sequence[StepChange], last_applied: LastApplied, view: View) -> Iterator[ObjectChange]:
+    """Find the objects of an export that the plan no longer has. Its charts' objects are its own too."""
+    planned, parts = _labels(changes), {part.key: part for part in EVERY_PART}
+    for key, obj in last_applied.removable:
+        if label_of(obj) not in planned and view.server.find(obj):
+            yield ObjectChange(parts[key], "pending", "delete", label_of(obj))
+
+
+def _labels(changes: Iterable[StepChange]) -> set[str]:
+    labels: set[str] = set()
+    for change in changes:
+        labels.update(map(label_of, change.objects))
+    return labels
 
 
 def pods(view: View, changes: Iterable[ObjectChange]) -> dict[str, list[str] | None]:
-    """By workload, the pods that `up` replaces. None where they may not be listed."""
+    """Name the pods that `up` replaces, by workload. None stands for pods that may not be listed."""
+    restarting: dict[str, Json] = {}
+    for change in changes:
+        if change.by_up:
+            restarting |= {label_of(workload): workload for workload in change.restarts}
+    return {label: _pods_of(view, restarting[label]) for label in sorted(restarting)}
 
-    def of_workload(workload: Json) -> list[str] | None:
-        selector = ",".join(map("=".join, (dig(workload, "spec", "selector", "matchLabels") or {}).items()))
-        path = f"/api/v1/namespaces/{workload['metadata']['namespace']}/pods"
-        try:
-            listed = [pod["metadata"] for pod in view.items(path, metadata_only=True, labelSelector=selector)]
-        except ApiError:
-            return None
-        # The GPU Operator's DaemonSets have selectors that match each other's pods.
-        own = re.compile(rf"{re.escape(workload['metadata']['name'])}(-[a-z0-9]{{5,10}})?")
-        return [
-            pod["name"] for pod in listed if any(own.fullmatch(each["name"]) for each in pod.get("ownerReferences", ()))
-        ]
 
-    restarting = {label_of(each): each for change in changes if change.by_up for each in change.restarts}
-    return {label: of_workload(each) for label, each in sorted(restarting.items())}
+def _pods_of(view: View, workload: Json) -> list[str] | None:
+    selector = ",".join(map("=".join, (dig(workload, "spec", "selector", "matchLabels") or {}).items()))
+    path = f"/api/v1/namespaces/{workload['metadata']['namespace']}/pods"
+    try:
+        listed = [pod["metadata"] for pod in view.items(path, metadata_only=True, labelSelector=selector)]
+    except ApiError:
+        return None
+    # The GPU Operator's DaemonSets have selectors that match each other's pods.
+    own_name = re.compile(rf"{re.escape(workload['metadata']['name'])}(-[a-z0-9]{{5,10}})?")
+
+    def is_own(pod: Json) -> bool:
+        return any(own_name.fullmatch(owner["name"]) for owner in pod.get("ownerReferences", ()))
+
+    return [pod["name"] for pod in listed if is_own(pod)]

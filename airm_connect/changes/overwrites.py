@@ -1,10 +1,10 @@
 """What the site has set, and this run would overwrite or remove."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from copy import deepcopy
 
-from airm_connect.changes.forecast import Forecast
-from airm_connect.charts import postrender
+from airm_connect.changes.step_change import StepChange
+from airm_connect.charts.overlay import Overlay
 from airm_connect.cluster import owners
 from airm_connect.findings.consent import Harm, Loss
 from airm_connect.findings.finding import few
@@ -14,82 +14,85 @@ from airm_connect.kube.differences import Difference
 from airm_connect.kube.manifests import CRD, Json, dig, digest, label_of, leaves
 from airm_connect.kube.redaction import Redactor
 from airm_connect.parts.kit import proxy
-from airm_connect.plan import steps
+from airm_connect.parts.kit.install import Install
+from airm_connect.plan.steps import CrdBundleStep, ObjectGroupStep, ObjectStep
 
 _DEFAULT_MAX_UNAVAILABLE = 1
 
 
-def findings(forecast: Forecast, redactor: Redactor) -> Iterator[Harm]:
-    for install in (each for each in forecast.plan.installs if each.mark):
-        running = (step for step in forecast.plan.steps_of(install) if forecast.due.runs(step))
-        if losses := tuple(loss for step in running for loss in _of_step(forecast, step, redactor)):
-            key = f"components.{install.part.key}"
-            yield Harm(
-                "overwrite",
-                install.part.title,
-                "This run would overwrite what the site has",
-                f"`airm-connect diff` shows each field. To keep one, put it in {key}.values or .patches.",
-                losses,
-            )
+def of_part(install: Install, changes: Iterable[StepChange], redactor: Redactor) -> Iterator[Harm]:
+    losses: list[Loss] = []
+    for change in changes:
+        if install.mark and change.due.runs:
+            losses += (*of_crds(change), *_of_values(change), *_of_objects(change, redactor))
+    if losses:
+        key = f"components.{install.part.key}"
+        fix = f"`airm-connect diff` shows each field. To keep one, put it in {key}.values or .patches."
+        yield Harm("overwrite", install.part.title, "This run would overwrite what the site has", fix, tuple(losses))
 
 
-def _of_step(forecast: Forecast, step: steps.Step, redactor: Redactor) -> Iterator[Loss]:
-    yield from of_crds(forecast, step)
-    if forecast.adopts(step) and (installed := forecast.installed(step)):
-        paths = (path for path, value in leaves(installed.values) if value not in (None, {}))
-        if dropped := sorted(".".join(path) for path in paths if dig(step.install.values, *path) is None):
-            yield Loss(f"the release's values {few(dropped, 10)}", step.install.release, " ".join(dropped))
-    for outcome in forecast.outcomes(step) if takes_over(forecast, step) else ():
-        if outcome.live and (lost := fields(forecast, step, outcome)):
-            # A token must hold from a read-only preview to `up`, so it rests on no dry run.
-            earlier = [] if isinstance(step, steps.ReleaseStep) else [owners.set_with_kubectl(outcome.live)]
-            local = forecast.server.compare(outcome.wanted, outcome.live, earlier, "local")
-            overwritten = fields(forecast, step, local)
-            change = digest([redactor.difference(local.wanted, each) for each in overwritten])
-            what = f"{label_of(outcome.wanted)} ({few([each.field for each in lost], 5)})"
-            yield Loss(what, outcome.live["metadata"]["uid"], change, change_in_0_3_0=digest(overwritten))
+def of_crds(change: StepChange) -> Iterator[Loss]:
+    if not (isinstance(change.step, CrdBundleStep) and change.install.settings.adopt):
+        return
+    theirs = [pair.live["metadata"] for pair in change.rewritten_crds if not owners.applied_by_us(pair.live)]
+    schemas = change.schema_changes() if theirs else {}
+    for metadata in theirs:
+        if lost := [difference.field for difference in schemas[metadata["name"]] if difference.loses]:
+            yield Loss(f"{CRD} {metadata['name']} ({len(lost)} fields of its schema)", metadata["uid"], digest(lost))
 
 
-def takes_over(forecast: Forecast, step: steps.Step) -> bool:
-    return (
-        forecast.adopts(step)
-        if isinstance(step, steps.ReleaseStep)
-        else isinstance(step, steps.ObjectStep | steps.ObjectGroupStep)
-    )
+def _of_values(change: StepChange) -> Iterator[Loss]:
+    if not (change.adopts and change.installed):
+        return
+    paths = [path for path, value in leaves(change.installed.values) if value not in (None, {})]
+    if dropped := sorted(".".join(path) for path in paths if dig(change.install.values, *path) is None):
+        yield Loss(f"the release's values {few(dropped, 10)}", change.install.release, " ".join(dropped))
 
 
-def fields(forecast: Forecast, step: steps.Step, outcome: Outcome) -> list[Difference]:
-    live, lost = outcome.live or {}, [each for each in outcome.differences if each.loses]
-    if isinstance(step, steps.ReleaseStep):
-        # A checksum only restarts pods when something else changes.
-        settings = (each for each in lost if "checksum" not in str(each.path[-1]))
-        settings = (each for each in settings if not proxy.moves_to_secret(each, step.install))
-        return [each for each in settings if not _is_post_rendered(forecast, step, outcome.wanted, each)]
+def _of_objects(change: StepChange, redactor: Redactor) -> Iterator[Loss]:
+    for outcome in change.outcomes if takes_over(change) else ():
+        if not (outcome.live and (lost := lost_fields(change, outcome))):
+            continue
+        # A token must hold from a read-only preview to `up`, so it rests on no dry run.
+        earlier = [] if change.is_release else [owners.set_with_kubectl(outcome.live)]
+        local = change.view.server.compare(outcome.wanted, outcome.live, earlier, "local")
+        overwritten = lost_fields(change, local)
+        yield Loss(
+            f"{label_of(outcome.wanted)} ({few([difference.field for difference in lost], 5)})",
+            outcome.live["metadata"]["uid"],
+            digest([redactor.difference(local.wanted, difference) for difference in overwritten]),
+            change_in_0_3_0=digest(overwritten),
+        )
+
+
+def takes_over(change: StepChange) -> bool:
+    return change.adopts if change.is_release else isinstance(change.step, ObjectStep | ObjectGroupStep)
+
+
+def lost_fields(change: StepChange, outcome: Outcome) -> list[Difference]:
+    live, lost = outcome.live or {}, [difference for difference in outcome.differences if difference.loses]
+    if change.is_release:
+        return [difference for difference in lost if _is_a_setting(change, outcome.wanted, difference)]
     if not owners.applied_by_a_stack(live):
         return lost
     # An edit of a field that the stack sets is drift. Only what someone has added is the site's.
     added = owners.set_with_kubectl(live)
-    return [each for each in lost if each.new is None and differences.at(added, each.path) is not None]
+    return [gone for gone in lost if gone.new is None and differences.at(added, gone.path) is not None]
 
 
-def _is_post_rendered(forecast: Forecast, step: steps.Step, obj: Json, change: Difference) -> bool:
-    """Our post-renderer corrects a few of a chart's own settings, which nobody at the site chose."""
-    installed = forecast.installed(step)
-    originals = installed.objects if installed else []
-    for original, corrected in zip(originals, postrender.apply(deepcopy(originals)), strict=True):
+def _is_a_setting(change: StepChange, obj: Json, difference: Difference) -> bool:
+    if "checksum" in str(difference.path[-1]):  # A checksum only restarts pods when something else changes.
+        return False
+    return not (proxy.moves_to_secret(difference, change.install) or _is_our_correction(change, obj, difference))
+
+
+def _is_our_correction(change: StepChange, obj: Json, difference: Difference) -> bool:
+    """Tell whether our overlay merely corrects one of a chart's own settings, which nobody at the site chose."""
+    originals = change.installed.objects if change.installed else []
+    for original, corrected in zip(originals, Overlay().apply(deepcopy(originals)), strict=True):
         if label_of(original) == label_of(obj):
-            as_published = differences.at(documents.opened(original), change.path)
-            untouched = change.old in (as_published, _DEFAULT_MAX_UNAVAILABLE)
-            own = differences.between(original, corrected)
-            return untouched and any(change.path[: len(each.path)] == each.path for each in own)
+            as_published = differences.at(documents.opened(original), difference.path)
+            untouched = difference.old in (as_published, _DEFAULT_MAX_UNAVAILABLE)
+            corrections = differences.between(original, corrected)
+            return untouched and any(difference.path[: len(own.path)] == own.path for own in corrections)
     return False
-
-
-def of_crds(forecast: Forecast, step: steps.Step) -> Iterator[Loss]:
-    if isinstance(step, steps.CrdBundleStep) and step.install.settings.adopt:
-        theirs = [pair.live for pair in forecast.rewritten_crds(step) if not owners.applied_by_us(pair.live)]
-        changes = forecast.schema_changes(step) if theirs else {}
-        for metadata in (crd["metadata"] for crd in theirs):
-            if lost := [each.field for each in changes[metadata["name"]] if each.loses]:
-                what = f"{CRD} {metadata['name']} ({len(lost)} fields of its schema)"
-                yield Loss(what, metadata["uid"], digest(lost))

@@ -3,39 +3,42 @@
 from dataclasses import dataclass
 from typing import Self
 
-from airm_connect.cluster.view import View
+from airm_connect.changes.change_set import ChangeSet
+from airm_connect.changes.drift import DriftedObject
 from airm_connect.kube.client.api import ApiError
 from airm_connect.kube.comparison import Server
 from airm_connect.kube.manifests import label_of
 from airm_connect.parts.kit.context import Rewrite
-from airm_connect.parts.kit.part import Part
-from airm_connect.parts.kit.record import LastApplied
-from airm_connect.parts.registry import EVERY_PART
-from airm_connect.verify import drift
 
 
 @dataclass(frozen=True)
-class Damage:
+class Repair:
     server: Server
-    edited: list[drift.Drifted]
+    edited: list[DriftedObject]
+    part_keys: set[str]
+    """The keys of the parts that have an edited object."""
     for_up: list[str]
-    """What takes a `pulumi up` instead."""
+    """The drift that takes a `pulumi up` instead."""
 
     @classmethod
-    def of(cls, view: View, state: LastApplied) -> Self:
-        found = [each for part in EVERY_PART for each in drift.of_stack(view, state, part)]
-        revisions = filter(None, (drift.other_revision(view, state, part) for part in EVERY_PART))
-        deleted = (str(each) for each in found if not each.outcome.live)
+    def of(cls, changes: ChangeSet) -> Self:
+        edited, part_keys, for_up = [], set(), []
+        for part in changes.parts:
+            drift = changes.drift(part)
+            edited += drift.edited
+            for_up += [str(found) for found in (*drift.deleted, drift.other_revision) if found]
+            if drift.edited:
+                part_keys.add(part.key)
         # A custom resource may need a webhook or a Deployment that was edited too.
-        edited = sorted((each for each in found if each.outcome.live), key=lambda each: view.is_custom(each.applied))
-        return cls(view.server, edited, [*deleted, *revisions])
+        edited.sort(key=lambda obj: changes.view.is_custom(obj.applied))
+        return cls(changes.view.server, edited, part_keys, for_up)
 
-    @property
-    def rewrites(self) -> list[tuple[Part, Rewrite]]:
-        return [(edit.part, Rewrite(edit.outcome.live, edit.outcome.after)) for edit in self.edited]
+    def rewrites(self, kind: str) -> list[Rewrite]:
+        outcomes = [obj.outcome for obj in self.edited]
+        return [Rewrite(outcome.live, outcome.after) for outcome in outcomes if outcome.after["kind"] == kind]
 
-    def put_back(self, edited: drift.Drifted) -> str:
-        """Returns why it could not."""
+    def put_back(self, edited: DriftedObject) -> str:
+        """Apply the object again, and return the reason if that fails."""
         try:
             self.server.put_back(edited.applied, edited.manager)
         except ApiError as error:

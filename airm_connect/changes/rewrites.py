@@ -24,7 +24,7 @@ def in_cluster(situation: _S) -> _S:
             if not live or _has_changed(wanted, situation) or _was_left_otherwise(live, wanted):
                 found.append(Rewrite(live, wanted))
         for part in EVERY_PART:
-            found += (Rewrite(live, None) for live in part.leaving(situation, kind))
+            found += (Rewrite(live, None) for live in part.removal.leaving(situation, kind))
         return found
 
     return replace(situation, rewrites=rewrites)

@@ -1,9 +1,8 @@
 """Announces each change of a part's version: what restarts, which API versions go, and whether it can be undone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from airm_connect.changes import listing
-from airm_connect.changes.forecast import CrdPair, Forecast
+from airm_connect.changes.step_change import CrdPair, StepChange
 from airm_connect.cluster import evidence
 from airm_connect.cluster.view import View
 from airm_connect.findings.consent import Harm, Loss
@@ -14,14 +13,14 @@ from airm_connect.kube.manifests import Json, label_of, served_versions
 from airm_connect.parts.kit.context import PreflightContext
 from airm_connect.parts.kit.install import Install
 from airm_connect.parts.kit.record import Record
+from airm_connect.parts.kit.spec import PartSpec
 from airm_connect.plan import steps
 
 
-def findings(forecast: Forecast, record: Record) -> Iterator[Finding | Harm]:
-    for install in forecast.plan.installs:
-        before = _version_in_place(forecast.view, install, record) if install.sources else ""
-        if before not in ("", install.version):
-            yield _announcement(forecast, install, before)
+def of_part(install: Install, due: Sequence[StepChange], view: View, record: Record) -> Iterator[Finding | Harm]:
+    before = _version_in_place(view, install, record) if install.sources else ""
+    if before not in ("", install.version):
+        yield _announcement(install, before, due, view)
 
 
 def _version_in_place(view: View, install: Install, record: Record) -> str:
@@ -32,16 +31,16 @@ def _version_in_place(view: View, install: Install, record: Record) -> str:
     if part.key not in view.marked:
         return recorded
     if not release:
-        return recorded or running(install, view)
+        return recorded or running(part, view)
     if release.revision == record.revisions.get(part.key) or release.status != "deployed":
         return recorded
     return part.version(view.installed(release).version)
 
 
-def running(install: Install, view: View) -> str:
-    signature = install.part.signature
+def running(part: PartSpec, view: View) -> str:
+    signature = part.signature
     found = next((evidence.version_of(signature, controller) for controller in view.controllers(signature)), "")
-    return install.part.version(found) if versions.numbers(found) else ""
+    return part.version(found) if versions.numbers(found) else ""
 
 
 def new_versions(situation: PreflightContext) -> Iterator[Loss]:
@@ -52,23 +51,21 @@ def new_versions(situation: PreflightContext) -> Iterator[Loss]:
             yield Loss(f"{install.part.title} goes {change}", install.part.key, change)
 
 
-def _announcement(forecast: Forecast, install: Install, before: str) -> Finding | Harm:
-    part, own = install.part, [step for step in forecast.due_steps if step.install is install]
-    pairs = [pair for step in own for pair in forecast.rewritten_crds(step)]
-    # A new version of one part may be why another's pods restart.
-    knock_on = [step for step in forecast.due_steps if isinstance(step, steps.RestartStep)]
-    restarting = {
-        label_of(workload)
-        for step in (*own, *knock_on)
-        for outcome in forecast.outcomes(step)
-        for workload in listing.restarts(forecast, step, outcome, outcome.differences)
-    }
+def _announcement(install: Install, before: str, due: Sequence[StepChange], view: View) -> Finding | Harm:
+    part = install.part
+    pairs = [pair for step in due if step.install is install for pair in step.rewritten_crds]
+    restarting: set[str] = set()
+    for step in due:
+        # A new version of one part may be why another part's pods restart.
+        if step.install is install or isinstance(step.step, steps.RestartStep):
+            for outcome in step.outcomes:
+                restarting.update(map(label_of, step.restarts(outcome, outcome.differences)))
     unreadable = {
         f"{wanted['spec']['group']}/{_storage(wanted)}"
         for live, wanted in pairs
         if _storage(wanted) not in _known(live)
     }
-    effects = f"This run restarts {few(restarting, 10) or 'nothing'}. {_going(forecast.view, pairs)}"
+    effects = f"This run restarts {few(restarting, 10) or 'nothing'}. {_going(view, pairs)}"
     change, key = f"from {before} to {install.version}", f"components.{part.key}.version"
     if versions.older(install.version, before):
         crds = {live["metadata"]["name"] for live, _ in pairs}

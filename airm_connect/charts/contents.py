@@ -1,20 +1,14 @@
 """The objects inside staged charts and manifests."""
 
-from __future__ import annotations
-
 import gzip
 import re
 import tarfile
 from collections.abc import Collection
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from airm_connect.charts import archives, helm, postrender
+from airm_connect.charts import archives, helm
 from airm_connect.kube import manifests
 from airm_connect.kube.manifests import CRD, Json, dig
-
-if TYPE_CHECKING:
-    from airm_connect.parts.kit.install import Install
 
 SOURCE = "airm-connect/source"
 """The annotation that names the file from which a bundle's CRD was last applied."""
@@ -48,29 +42,6 @@ def crd_outlines(text: str, skipped_groups: Collection[str] = ()) -> list[Json]:
 
 def default_values(chart: Path) -> Json:
     return next(iter(manifests.parse(archives.read(chart.read_bytes(), "values.yaml"))), {})
-
-
-def controller(path: Path, install: Install) -> list[Json]:
-    """A part's upstream objects, without its hooks, its namespace and its bundle of CRDs."""
-    if path.suffix == ".yaml":
-        objects = manifests.parse_all_but_crds(bundle_text(path, install.namespace))
-        objects = [obj for obj in objects if obj["kind"] != "Namespace"]
-    else:
-        objects = manifests.parse(helm.render(path, install.part.name, install.namespace, install.values, "--no-hooks"))
-    return post_processed(objects, install)
-
-
-def post_processed(objects: list[Json], install: Install) -> list[Json]:
-    if not install.post_processed:
-        return objects
-    return postrender.apply(objects, install.image_mirror, install.patches, install.rules)
-
-
-def hooks(chart: Path, install: Install) -> list[Json]:
-    """The hooks of an install or an upgrade. We run no other."""
-    rendered = helm.render(chart, install.part.name, install.namespace, install.values)
-    objects = manifests.parse_those(rendered, lambda text: "helm.sh/hook" in text)
-    return [obj for obj in objects if any(operation in phases(obj) for operation in install.hooks)]
 
 
 def phases(obj: Json) -> str:

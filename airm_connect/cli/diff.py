@@ -31,14 +31,14 @@ def repair(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
 ) -> None:
     """Undo the edits to the stack's objects, back to what its last run applied. Makes no pending change."""
-    damage = live.damage(project, options.chosen_stack(project, stack))
-    typer.echo("\n".join(map(str, damage.edited)) or "Nothing has been edited.")
-    if damage.edited and not yes:
+    planned = live.planned_repair(project, options.chosen_stack(project, stack))
+    typer.echo("\n".join(map(str, planned.edited)) or "Nothing has been edited.")
+    if planned.edited and not yes:
         typer.confirm("Undo these edits?", abort=True, err=True)
-    failures = list(filter(None, map(damage.put_back, damage.edited)))
-    if damage.edited:
-        typer.echo(f"Objects put back: {len(damage.edited) - len(failures)} of {len(damage.edited)}.")
-    left = [*failures, *(f"{each}. `pulumi up` puts that back." for each in damage.for_up)]
+    failures = list(filter(None, map(planned.put_back, planned.edited)))
+    if planned.edited:
+        typer.echo(f"Objects put back: {len(planned.edited) - len(failures)} of {len(planned.edited)}.")
+    left = [*failures, *(f"{each}. `pulumi up` puts that back." for each in planned.for_up)]
     for line in left:
         typer.echo(line, err=True)
     raise typer.Exit(bool(left))

@@ -16,6 +16,7 @@ from airm_connect.delivery.render import objects
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.kube import manifests
 from airm_connect.plan import installs
+from airm_connect.plan.graph import Plan
 from airm_connect.project import git, stacks
 from airm_connect.validation import load, rules
 
@@ -51,7 +52,7 @@ def _stack_at(project: Path, revision: str, stack: str) -> tuple[StackConfig, St
             read = partial(git.read_at, project, git.commit(project, revision))
             config = stacks.without_secrets(folder, stack, read=read)
             staging = Staging(project, f"{stack}@old", config)
-            staging.stage_all(installs.of(installs.on_empty_cluster(config)))  # Some faults show only against a chart.
+            Plan.of(installs.of(installs.on_empty_cluster(config)), staging)  # Some faults show only against a chart.
             return config, staging
         except ConfigError as error:
             # The change that repairs a stack must not fail on what it repairs.

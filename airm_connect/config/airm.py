@@ -66,3 +66,5 @@ class BrokerTls(Model):
 
 
 NO_TLS_SETTINGS = BrokerTls()
+NO_AIRM_SETTINGS = Airm()
+NO_AIRM_SECRETS = AirmSecrets()

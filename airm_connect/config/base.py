@@ -27,3 +27,8 @@ class Model(BaseModel):
             return data
         known = {spelling for name, field in cls.model_fields.items() for spelling in (name, field.alias)}
         return {key: value for key, value in data.items() if key not in known or value not in (None, "")}
+
+
+def fields_of(model: Model, kind: type[Model]) -> dict[str, Any]:
+    """Return the fields that a model has from one of its bases, as `StackConfig` has those of `Site`."""
+    return {name: getattr(model, name) for name in kind.model_fields}

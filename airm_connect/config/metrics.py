@@ -124,3 +124,7 @@ class MetricsSecrets(Model):
     names the same host, without the credential."""
     metrics_query_url: _SecretUrl | None = None
     """The same for `metrics.queryUrl`. Only `verify` uses it."""
+
+
+NO_METRICS_SETTINGS = Metrics()
+NO_METRICS_SECRETS = MetricsSecrets()

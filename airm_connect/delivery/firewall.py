@@ -3,7 +3,7 @@
 from airm_connect.config.fields import Encrypted
 from airm_connect.parts.kit import flows
 from airm_connect.parts.kit.flows import Flow
-from airm_connect.parts.kit.part import Part
+from airm_connect.parts.kit.spec import PartSpec
 from airm_connect.plan import installs, network
 from airm_connect.validation import load
 
@@ -36,7 +36,7 @@ EXAMPLE = {
 }
 
 
-def _row(part: Part, flow: Flow) -> str:
+def _row(part: PartSpec, flow: Flow) -> str:
     ports = ", ".join(str(port) for port in flow.ports if isinstance(port, int))
     if flow.key:
         ports += f", or that of `{flow.key}`"

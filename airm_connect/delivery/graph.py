@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from airm_connect.parts.kit.part import Need, Part
+from airm_connect.parts.kit.part import Part
+from airm_connect.parts.kit.spec import Need
 from airm_connect.parts.registry import EVERY_PART, PARTS
 
 

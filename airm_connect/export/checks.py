@@ -5,24 +5,27 @@ from dataclasses import replace
 
 from pydantic import SecretStr
 
+from airm_connect.changes.change_set import ChangeSet
 from airm_connect.charts.staging import Staging
 from airm_connect.cluster import owners
 from airm_connect.cluster.view import View
 from airm_connect.config.models import StackConfig
 from airm_connect.errors import ConnectError, Problem
-from airm_connect.findings import consent, gitops
+from airm_connect.findings import consent
 from airm_connect.findings.finding import FORBIDDEN, Finding
 from airm_connect.kube.manifests import CRD
 from airm_connect.kube.namespaces import has_our_label
 from airm_connect.parts.kit.checks import Input
 from airm_connect.parts.kit.context import Rewrite
+from airm_connect.parts.kit.last_applied import LastApplied
 from airm_connect.parts.kit.record import Facts, Record
-from airm_connect.parts.registry import EVERY_PART, PARTS
+from airm_connect.parts.registry import PARTS
 from airm_connect.plan import steps
 from airm_connect.plan.graph import Plan
-from airm_connect.plan.wanted import Wanted
+from airm_connect.plan.render import render
 from airm_connect.preflight import assess, checks
 from airm_connect.preflight.assessment import Assessment
+from airm_connect.preflight.inspection import Inspection
 
 FIRST = Record(facts=Facts(exported=True))
 """The record before a first export."""
@@ -44,8 +47,9 @@ def problems(config: StackConfig) -> Iterator[Problem]:
     for key in (key for key, part in PARTS.items() if config.components.of(part).holds_secret_text):
         fix = "Put that text in a Secret of your own, and name the Secret in the values or the patch"
         yield Problem(f"components.{key}", f"refers to a secret, which an export would put into Git. {fix}")
-    for part in EVERY_PART:
-        yield from part.export_problems(config)
+    if config.airm.registers:
+        fix = 'Remove it, and use AIRM\'s "Connect a cluster" dialog'
+        yield Problem("airm.register", f"needs Pulumi's state, to keep a secret that AIRM shows once. {fix}")
 
 
 def with_cluster(config: StackConfig, record: Record, view: View, staging: Staging) -> Assessment:
@@ -55,31 +59,36 @@ def with_cluster(config: StackConfig, record: Record, view: View, staging: Stagi
             f"{record.cluster_uid}. Point it back. If the cluster was rebuilt, delete the folder and export again."
         )
     previous = _as_applied(record, view).model_dump(by_alias=True)
-    return _reworded(assess.with_cluster(config, previous, view, staging, previewing=True))
+    assessment = assess.check(assess.decide(config, previous, view, staging), previewing=True)
+    # No later run with more rights will make a check that this one may not.
+    findings = [replace(found, level="stop") if found.code == FORBIDDEN else found for found in assessment.findings]
+    return replace(assessment, findings=findings)
 
 
-def as_recorded(config: StackConfig, record: Record) -> Assessment:
+def as_recorded(config: StackConfig, record: Record, staging: Staging) -> Assessment:
     """Keep the folder's decisions, and check nothing. `export --check` needs no more."""
-    assessment = _reworded(assess.remembered(config, record.model_dump(by_alias=True)))
-    if record.cluster_uid:
-        return assessment
-    # The earlier decisions were only assumed, so the stack may be correcting them.
-    fix = "That holds only if this folder has been applied."
-    warnings = [replace(each, level="warn", fix=f"{fix} {each.fix}") for each in assessment.stops]
-    return replace(assessment, findings=[*(each for each in assessment.findings if each.level != "stop"), *warnings])
+    previous = record.model_dump(by_alias=True)
+    assessment = assess.remembered(config, previous)
+    findings = [finding.for_export() for finding in assessment.findings]
+    if not record.cluster_uid:  # The earlier decisions were only assumed, so the stack may be correcting them.
+        findings = [_if_applied(finding) if finding.level == "stop" else finding for finding in findings]
+    changes = ChangeSet(View(), LastApplied(previous), assessment.context(config), staging)
+    return replace(assessment, findings=findings, changes=changes)
 
 
-def offline(
-    config: StackConfig, record: Record, staging: Staging, rewrites: Callable[[str], Iterable[Rewrite]]
-) -> list[Finding]:
+def _if_applied(stop: Finding) -> Finding:
+    return replace(stop, level="warn", fix=f"That holds only if this folder has been applied. {stop.fix}")
+
+
+def offline(changes: ChangeSet, rewrites: Callable[[str], Iterable[Rewrite]]) -> list[Finding]:
     """Make every check that needs no cluster, and stop if the change needs one of the others."""
-    _, inspection = assess.without_cluster(config, record.model_dump(by_alias=True), staging)
-    inspection = replace(inspection, rewrites=rewrites)
-    results, unmade = checks.run(inspection, Input.CONFIG | Input.STACK | Input.CHARTS)
+    inspection = replace(Inspection.of(changes, previewing=True), rewrites=rewrites)
+    results, unmade = checks.run(inspection, Input.CONFIG | Input.CHARTS)
     results += checks.not_checked(unmade, "with --offline")
     if harm := checks.needed(unmade, inspection):
         results.append(harm._replace(fix="Export without --offline."))
-    return reworded(consent.settle(results, config.accept, record.cluster_uid, consent.in_stack(staging.stack)))
+    accepted, cluster_uid = inspection.config.accept, inspection.previous.cluster_uid
+    return consent.settle(results, accepted, cluster_uid, consent.in_stack_file, exported=True)
 
 
 def _as_applied(record: Record, view: View) -> Record:
@@ -93,21 +102,6 @@ def _as_applied(record: Record, view: View) -> Record:
     return record.model_copy(update={"parts": parts} | ({} if view.marked else {"steps": {}, "crds": {}}))
 
 
-def _reworded(assessment: Assessment) -> Assessment:
-    """No later run with more rights will make a check that this one may not."""
-    findings = [
-        replace(finding, level="stop") if finding.code == FORBIDDEN else finding for finding in assessment.findings
-    ]
-    return replace(assessment, findings=reworded(findings))
-
-
-def reworded(findings: Iterable[Finding]) -> list[Finding]:
-    return [
-        replace(finding, fix=gitops.reworded(finding.fix), change=gitops.reworded(finding.change))
-        for finding in findings
-    ]
-
-
 def theirs(assessment: Assessment, plan: Plan, view: View) -> Iterator[str]:
     """The namespaces and CRDs that `up` would leave as they are."""
     homes = {step.namespace for step in plan.steps if isinstance(step, steps.NamespaceStep)}
@@ -118,6 +112,6 @@ def theirs(assessment: Assessment, plan: Plan, view: View) -> Iterator[str]:
         crd["metadata"]["name"] for crd in view.crds if not (owners.applied_by_us(crd) or owners.is_exported(crd))
     }
     for step in (step for step in plan.steps if isinstance(step, steps.CrdBundleStep)):
-        names = {crd["metadata"]["name"] for crd in Wanted(step, plan.project, view).crds}
+        names = {crd["metadata"]["name"] for crd in render(step, plan.project).crd_outlines}
         leftover = assessment.decisions[step.install.part.key].leftover_crds
         yield from (f"{CRD} {name}" for name in (names & managed).difference(leftover))

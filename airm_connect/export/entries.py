@@ -4,16 +4,17 @@ import base64
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from airm_connect.charts import contents, helm
-from airm_connect.charts.postrender import KEEP
+from airm_connect.charts import contents
+from airm_connect.charts.overlay import is_kept
 from airm_connect.cluster.owners import EXPORTED
 from airm_connect.export.lock import Observed
-from airm_connect.kube import discovery, manifests
+from airm_connect.kube import discovery
 from airm_connect.kube.comparison import as_applied
 from airm_connect.kube.manifests import CRD, Json, dig, merge
 from airm_connect.parts.kit.install import Install
-from airm_connect.plan import objects, steps
+from airm_connect.plan import steps
 from airm_connect.plan.graph import Plan
+from airm_connect.plan.render import RenderTarget, render
 
 
 class Entry(NamedTuple):
@@ -26,18 +27,9 @@ class Entry(NamedTuple):
 
 
 def published(step: steps.Step, plan: Plan, observed: Observed) -> list[Json]:
-    """With its hooks. A chart is rendered for the APIs on record, whichever Helm does that."""
-    if not isinstance(step, steps.ReleaseStep):
-        return list(objects.of(step, plan.project))
-    install, chart = step.install, plan.project / step.file
-    flags = [f"--api-versions={api}" for api in observed.apis]
-    text = helm.render(
-        chart, install.part.name, install.namespace, install.values, *flags, kubernetes=observed.kubernetes
-    )
-    lacking = contents.asked_apis(chart).difference(observed.apis)
-    rendered = [obj for obj in manifests.parse(text) if not contents.presumes(obj, lacking)]
-    lasting = contents.post_processed([obj for obj in rendered if not contents.phases(obj)], install)
-    return [*(objects.with_restart(obj, install.restarts) for obj in lasting), *filter(contents.phases, rendered)]
+    """List a step's objects and hooks. A chart is rendered for the APIs on record, whichever Helm does that."""
+    rendering = render(step, plan.project, RenderTarget(observed.kubernetes, frozenset(observed.apis)))
+    return [*rendering.whole_objects(), *rendering.all_hooks]
 
 
 def defined(step: steps.Step, plan: Plan, found: list[Json]) -> list[discovery.Resource]:
@@ -55,8 +47,7 @@ def of(step: steps.Step, obj: Json, kinds: list[discovery.Resource]) -> Entry:
             settled["caBundle"] = given["caBundle"]
     if not isinstance(step, steps.ObjectStep):
         body = discovery.placed(body, install.namespace, kinds)
-    annotations = body["metadata"].get("annotations", {})
-    kept = obj["kind"] in (CRD, "Namespace") or KEEP.items() <= annotations.items() or install.settings.retain
+    kept = obj["kind"] in (CRD, "Namespace") or is_kept(body) or install.settings.retain
     own = step if isinstance(step, steps.ObjectStep) else None
     return Entry(
         merge(body, {"metadata": {"annotations": {EXPORTED: install.release}}}),

@@ -10,7 +10,7 @@ from airm_connect.export.stages import Stages
 from airm_connect.kube import manifests
 from airm_connect.kube.client.api import Api
 from airm_connect.kube.manifests import Json, dig, manifest, name_of
-from airm_connect.parts.kit.record import LastApplied
+from airm_connect.parts.kit.last_applied import LastApplied
 from airm_connect.plan.graph import Plan
 
 _NAME = "airm-connect-export"

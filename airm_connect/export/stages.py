@@ -7,14 +7,13 @@ from itertools import pairwise
 from typing import Self
 
 from airm_connect.charts import contents
-from airm_connect.delivery import render
 from airm_connect.export import entries
 from airm_connect.export.entries import Entry
 from airm_connect.export.lock import Observed
 from airm_connect.kube import discovery
 from airm_connect.kube.manifests import CRD, Json, label_of
 from airm_connect.parallel import parallel_map
-from airm_connect.parts.kit.install import Install
+from airm_connect.parts.kit.install import Install, Phase
 from airm_connect.plan import steps
 from airm_connect.plan.graph import Plan
 
@@ -36,14 +35,14 @@ class Stages:
 
     @classmethod
     def of(cls, plan: Plan, observed: Observed) -> Self:
-        stages, order = cls(), render.in_order(plan)
+        stages, order = cls(), plan.with_namespaces_first()
         published = dict(
             zip(order, parallel_map(lambda step: entries.published(step, plan, observed), order), strict=True)
         )
         defined = {step: entries.defined(step, plan, found) for step, found in published.items()}
         kinds = [resource for resources in defined.values() for resource in resources]
         for step, found in published.items():
-            own_kinds = [resource for each in plan.steps_of(step.install) for resource in defined.get(each, ())]
+            own_kinds = [resource for each in plan.steps_of(step.install.part) for resource in defined.get(each, ())]
             for obj in (obj for obj in found if label_of(obj) not in (*observed.theirs, *_ALWAYS_THERE)):
                 stages._take(step, entries.of(step, obj, kinds), own_kinds)
         for install in plan.installs:
@@ -69,7 +68,7 @@ class Stages:
         own = self._names(install)
         for earlier, later in pairwise([BASE, *own]):
             self.after[later].add(earlier)
-        waiting = (step for step in plan.steps_of(install) if not isinstance(step, steps.CrdBundleStep))
+        waiting = (step for step in plan.steps_of(install.part) if not isinstance(step, steps.CrdBundleStep))
         needed = (earlier for step in waiting for earlier in step.after if earlier.install is not install)
         first = next((name for name in own if not name.endswith(_CRDS)), None)
         for step in needed if first else ():
@@ -101,6 +100,6 @@ def _suffix(step: steps.Step, entry: Entry, own_kinds: list[discovery.Resource])
         return _RESOURCES
     if not isinstance(step, steps.ObjectStep):
         return _RESOURCES if "/" in obj["apiVersion"] and discovery.any_version_of(obj, own_kinds) else _CONTROLLER
-    if step.gated:
+    if step.phase is Phase.CREDENTIALS:
         return _CREDENTIALS
-    return _RESOURCES if step.install.mark and step.body not in step.install.before else _CONTROLLER
+    return _RESOURCES if step.install.mark and step.phase is not Phase.BEFORE else _CONTROLLER

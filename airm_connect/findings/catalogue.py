@@ -16,6 +16,10 @@ class Kind(NamedTuple):
     """Whether the finding means that a check could not be made, which fails `verify` unless it is waived."""
     waiver: str = ""
     """The name by which that check can be waived, if it can."""
+    fix_for_export: str = ""
+
+
+_EXPORT = "Export the stack, and see that Flux or Argo CD has applied it."
 
 
 KINDS = {
@@ -25,9 +29,16 @@ KINDS = {
     "check-incomplete": Kind(
         "stop", "A check timed out, or a read that it needs failed.", "Run it again, with a longer --timeout."
     ),
-    "part-missing": Kind("stop", "No controller of a required part runs.", "Run `pulumi up`."),
-    "release-failed": Kind("stop", "Helm's last install or upgrade of a part did not finish.", "Run `pulumi up`."),
-    "api-missing": Kind("stop", "A CRD is gone, so whatever watches it exits every few minutes.", "Run `pulumi up`."),
+    "part-missing": Kind("stop", "No controller of a required part runs.", "Run `pulumi up`.", fix_for_export=_EXPORT),
+    "release-failed": Kind(
+        "stop", "Helm's last install or upgrade of a part did not finish.", "Run `pulumi up`.", fix_for_export=_EXPORT
+    ),
+    "api-missing": Kind(
+        "stop",
+        "A CRD is gone, so whatever watches it exits every few minutes.",
+        "Run `pulumi up`.",
+        fix_for_export=_EXPORT,
+    ),
     "image-pull": Kind("stop", "A node cannot pull an image.", "Check imageMirror, its login and the node's proxy."),
     "pod-down": Kind(
         "stop", "A Deployment has no available pod.", "See `kubectl describe` and `kubectl logs --previous` for it."
@@ -53,6 +64,7 @@ KINDS = {
         "stop",
         "There is no DeviceConfig, or the operator refuses it.",
         "Run `pulumi up` if it is gone, or `airm-connect repair` if it was edited. Otherwise correct what it reports.",
+        fix_for_export=f"{_EXPORT} Otherwise correct what the DeviceConfig reports.",
     ),
     "node-assigned": Kind(
         "stop",
@@ -91,6 +103,7 @@ KINDS = {
         "stop",
         "The exporter's config.json is invalid or lacks what AIRM needs.",
         "Run `airm-connect repair`, or `pulumi up` if it is gone. For a reused operator, see `preflight`.",
+        fix_for_export=f"{_EXPORT} For a reused operator, see `preflight`.",
     ),
     "name-mismatch": Kind(
         "stop",
@@ -182,6 +195,7 @@ KINDS = {
         "stop",
         "A pod that calls out lacks the stack's proxy variables.",
         "Run `pulumi up`, or `airm-connect repair` if they were removed by hand. For a reused part, ask its owner.",
+        fix_for_export=f"{_EXPORT} For a reused part, ask its owner.",
     ),
     "drift": Kind(
         "warn", "An object was edited or deleted since it was installed.", "Run the command in the evidence."
@@ -190,6 +204,7 @@ KINDS = {
         "warn",
         "The stack's config has changes that have not been applied.",
         "See them with `airm-connect diff`. `pulumi up` would make them.",
+        fix_for_export="See them with `airm-connect diff`. The next export would make them.",
     ),
     "airm-unset": Kind(
         "warn",
@@ -228,7 +243,8 @@ KINDS = {
 
 def fault(code: str, evidence: str, follows: tuple[str, ...] = ()) -> Finding:
     """Whoever runs the check fills in the subject."""
-    return Finding(KINDS[code].level, "", evidence, KINDS[code].fix, code=code, follows=follows)
+    kind = KINDS[code]
+    return Finding(kind.level, "", evidence, kind.fix, code=code, follows=follows, fix_for_export=kind.fix_for_export)
 
 
 def passed(evidence: str) -> Finding:

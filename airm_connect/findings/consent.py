@@ -57,6 +57,7 @@ class Harm(NamedTuple):
     losses: tuple[Loss, ...]
     commands: str = ""
     """The commands that go with the fix."""
+    fix_for_export: str = ""
 
     @property
     def sentence(self) -> str:
@@ -89,19 +90,29 @@ def in_stack(stack: str) -> Request:
     return lambda tokens: shlex.join(["pulumi", "config", "set", "accept", ",".join(tokens), "--stack", stack])
 
 
+def in_stack_file(tokens: Sequence[str]) -> str:
+    return f"# Under `config` in the stack's file:\nairm-connect:accept: {','.join(tokens)}"
+
+
 def settle(
-    results: Iterable[Finding | Harm], accepted: Collection[str], cluster_uid: str, request: Request
+    results: Iterable[Finding | Harm],
+    accepted: Collection[str],
+    cluster_uid: str,
+    request: Request,
+    *,
+    exported: bool = False,
 ) -> list[Finding]:
     """Turn each harm into a warning if it is accepted, and otherwise into a stop with the command that accepts all."""
     results = list(results)
     harms = {result.token(cluster_uid): result for result in results if isinstance(result, Harm)}
     command = request(sorted(harms))
-    findings = [result for result in results if isinstance(result, Finding)]
+    findings = [result.for_export() if exported else result for result in results if isinstance(result, Finding)]
     for token, harm in harms.items():
         if harm.is_accepted(accepted, cluster_uid):
             findings.append(Finding("warn", harm.subject, f"Accepted: {harm.sentence}", code=harm.code, token=token))
             continue
-        fix = f"{harm.fix} To go on, accept the loss{' with the last of these commands' if harm.commands else ''}:"
+        advice = (exported and harm.fix_for_export) or harm.fix
+        fix = f"{advice} To go on, accept the loss{' with the last of these commands' if harm.commands else ''}:"
         change = "\n".join(filter(None, (harm.commands, command)))
         findings.append(Finding("stop", harm.subject, harm.sentence, fix, change, code=harm.code, token=token))
     return findings

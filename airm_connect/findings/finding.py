@@ -1,7 +1,7 @@
 """What a check found."""
 
 from collections.abc import Collection
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Literal
 
 Level = Literal["ok", "skip", "warn", "stop"]
@@ -19,6 +19,8 @@ class Finding:
     _: KW_ONLY
     code: str = ""
     """The kind of finding. Scripts and tests go by the code, since the wording may change."""
+    fix_for_export: str = ""
+    """The fix where Flux or Argo CD applies the stack, if `fix` names a Pulumi command."""
     token: str = ""
     """The token that accepts the finding, if it is a loss."""
     follows: tuple[str, ...] = ()
@@ -28,6 +30,9 @@ class Finding:
 
     def __str__(self) -> str:
         return "\n".join(filter(None, (f"{self.subject}: {self.message} {self.fix}".rstrip(), self.change)))
+
+    def for_export(self) -> "Finding":
+        return replace(self, fix=self.fix_for_export or self.fix)
 
     def as_json(self) -> dict[str, str]:
         return {name: getattr(self, name) for name in ("level", "code", "subject", "message", "fix", "change", "token")}

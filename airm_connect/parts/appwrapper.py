@@ -4,6 +4,7 @@ from airm_connect.charts.sources import Manifest
 from airm_connect.cluster.signature import Signature
 from airm_connect.parts.kit import flows
 from airm_connect.parts.kit.part import Part
+from airm_connect.parts.kit.spec import Pods
 
 _MANIFEST = Manifest(
     "https://github.com/project-codeflare/appwrapper/releases/download/{version}/install.yaml", "appwrapper"
@@ -26,6 +27,5 @@ PART = Part(
         never_reconciles=("clusterqueues.kueue.x-k8s.io",),  # Kueue writes the status of the workloads that it admits.
     ),
     serves="kaiwo",
-    flows=(flows.webhook(9443),),
-    doubles=("*",),
+    pods=Pods(flows=(flows.webhook(9443),), doubled=("*",)),
 )

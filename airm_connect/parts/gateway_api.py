@@ -9,8 +9,6 @@ PART = Part(
     name="gateway-api",
     title="Gateway API",
     versions=("v1.4.1",),
-    namespace=None,
-    controller=None,
     crds=Manifest(
         "https://github.com/kubernetes-sigs/gateway-api/releases/download/{version}/standard-install.yaml",
         "gateway-api",

@@ -6,16 +6,15 @@ from collections.abc import Iterable, Iterator
 from airm_connect.charts.sources import Chart
 from airm_connect.cluster.signature import Signature, in_group
 from airm_connect.cluster.view import View
-from airm_connect.config.settings import PartSettings
 from airm_connect.findings.finding import Finding
-from airm_connect.kube import versions
 from airm_connect.kube.manifests import Json, dig, merge, present
 from airm_connect.parts.kit import advice, flows
 from airm_connect.parts.kit.checks import Input, PreflightCheck
 from airm_connect.parts.kit.context import InstallContext, PreflightContext
 from airm_connect.parts.kit.install import Install
-from airm_connect.parts.kit.part import Need, Part
+from airm_connect.parts.kit.part import Adoption, Checks, Part
 from airm_connect.parts.kit.reading import Reading
+from airm_connect.parts.kit.spec import Need, Pods, Unsupported
 
 _CONFIG = "inferenceservice-config"
 # The default limits of 1 CPU and 2 GiB would apply to every model server.
@@ -23,37 +22,27 @@ _UNSET = {"cpu": "", "memory": ""}
 _NO_LIMITS = {"inferenceservice": {"resources": {"limits": _UNSET, "requests": _UNSET}}}
 
 
-class KServe(Part):
-    def refuses(self, version: str) -> str | None:
-        if versions.older(version, "0.17"):
-            return None
-        return "from 0.17 KServe comes in other charts. Use 0.16, or install it yourself"
+def _install(context: InstallContext) -> Install:
+    values = {
+        "controller": {
+            "deploymentMode": "Standard",  # The default needs Knative.
+            "gateway": {"disableIngressCreation": True},  # Or each model gets an Ingress with no authentication.
+        },
+        **_NO_LIMITS,
+    }
+    return Install(PART, context.settings(PART), {"kserve": values}, post_render=True)
 
-    def install(self, context: InstallContext) -> Install:
-        return self.build(context.settings(self))
 
-    def build(self, settings: PartSettings) -> Install:
-        values = {
-            "controller": {
-                "deploymentMode": "Standard",  # The default needs Knative.
-                "gateway": {"disableIngressCreation": True},  # Or each model gets an Ingress with no authentication.
-            },
-            **_NO_LIMITS,
-        }
-        return Install(self, settings, {"kserve": values}, post_render=True)
+def _preflight(situation: PreflightContext) -> Iterable[Finding]:
+    decision = situation.decision(PART.key)
+    return _reused(situation.view, decision.namespace) if decision.reused else ()
 
-    def preflight_checks(self) -> Iterable[PreflightCheck[PreflightContext]]:
-        return [PreflightCheck("a reused KServe's config", Input.CONFIG | Input.STACK | Input.CLUSTER, self._preflight)]
 
-    def _preflight(self, situation: PreflightContext) -> Iterable[Finding]:
-        decision = situation.decisions[self.key]
-        return _reused(situation.view, decision.namespace) if decision.reused else ()
-
-    def read(self, view: View, namespace: str) -> Reading:
-        config_map = view.fetch("configmaps", namespace, _CONFIG)
-        lacking = _corrections(config_map)[1] if config_map else {}
-        mode = {"controller": {"deploymentMode": "Standard"}} if "deploy" in lacking else {}
-        return Reading(needed_values=present(kserve=mode | (_NO_LIMITS if "inferenceService" in lacking else {})))
+def _read(view: View, namespace: str) -> Reading:
+    config_map = view.fetch("configmaps", namespace, _CONFIG)
+    lacking = _corrections(config_map)[1] if config_map else {}
+    mode = {"controller": {"deploymentMode": "Standard"}} if "deploy" in lacking else {}
+    return Reading(needed_values=present(kserve=mode | (_NO_LIMITS if "inferenceService" in lacking else {})))
 
 
 def _corrections(config_map: Json) -> tuple[list[str], Json]:
@@ -92,11 +81,12 @@ def _reused(view: View, namespace: str) -> Iterator[Finding]:
         )
 
 
-PART = KServe(
+PART: Part = Part(
     key="kserve",
     name="kserve",
     title="KServe",
     versions=("v0.16.0",),
+    unsupported=Unsupported("from 0.17 KServe comes in other charts. Use 0.16, or install it yourself", since="0.17"),
     namespace="kserve-system",
     controller=Chart("oci://ghcr.io/kserve/charts", "kserve"),
     crds=Chart("oci://ghcr.io/kserve/charts", "kserve-crd"),
@@ -115,6 +105,8 @@ PART = KServe(
         webhooks=r"inferenceservice\.kserve-webhook-server\..*",
     ),
     serves="aimEngine",
-    flows=(flows.webhook(9443),),
-    doubles=("kserve-controller-manager",),
+    pods=Pods(flows=(flows.webhook(9443),), doubled=("kserve-controller-manager",)),
+    install=_install,
+    checks=Checks(preflight=[PreflightCheck("a reused KServe's config", Input.CONFIG | Input.CLUSTER, _preflight)]),
+    adoption=Adoption(read=_read),
 )

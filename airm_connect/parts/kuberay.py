@@ -4,6 +4,7 @@ from airm_connect.charts.sources import Chart
 from airm_connect.cluster.signature import Signature, in_group
 from airm_connect.parts.kit.flows import Flow
 from airm_connect.parts.kit.part import Part
+from airm_connect.parts.kit.spec import Pods
 
 _CHART = Chart("https://ray-project.github.io/kuberay-helm/", "kuberay-operator")
 
@@ -25,7 +26,9 @@ PART = Part(
         lease="ray-operator-leader",
     ),
     serves="kaiwo",
-    flows=(Flow("out", "Ray clusters' dashboards and Serve proxies", (8265, 8000)),),
-    doubles=("*",),
-    when_doubled={"leaderElectionEnabled": True},
+    pods=Pods(
+        flows=(Flow("out", "Ray clusters' dashboards and Serve proxies", (8265, 8000)),),
+        doubled=("*",),
+        values_when_doubled={"leaderElectionEnabled": True},
+    ),
 )

@@ -1,26 +1,42 @@
 """The list of parts."""
 
-from importlib import import_module
-
+from airm_connect.parts import (
+    agent,
+    aim_engine,
+    appwrapper,
+    cert_manager,
+    external_secrets,
+    forwarder,
+    gateway_api,
+    gpu_operator,
+    kaiwo,
+    kserve,
+    kuberay,
+    kueue,
+)
+from airm_connect.parts.kit.install import Install
 from airm_connect.parts.kit.part import Part
 
-_MODULES = (
-    "cert_manager",
-    "external_secrets",
-    "gpu_operator",
-    "kueue",
-    "kuberay",
-    "appwrapper",
-    "kaiwo",
-    "gateway_api",
-    "kserve",
-    "aim_engine",
-    "forwarder",
-    "agent",
+EVERY_PART = (
+    cert_manager.PART,
+    external_secrets.PART,
+    gpu_operator.PART,
+    kueue.PART,
+    kuberay.PART,
+    appwrapper.PART,
+    kaiwo.PART,
+    gateway_api.PART,
+    kserve.PART,
+    aim_engine.PART,
+    forwarder.PART,
+    agent.PART,
 )
-
-EVERY_PART: tuple[Part, ...] = tuple(import_module(f"airm_connect.parts.{name}").PART for name in _MODULES)
-"""Each after all that it needs."""
+"""The parts, each after all that it needs."""
 
 PARTS = {part.key: part for part in EVERY_PART if part.from_upstream}
-"""Those that have a key under `components`."""
+"""The parts that have a key under `components`, by that key."""
+
+
+def part_of(install: Install) -> Part:
+    """Return an install's part with its functions. The install itself knows only the part's data."""
+    return next(part for part in EVERY_PART if part is install.part)

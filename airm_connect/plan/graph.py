@@ -1,20 +1,24 @@
-"""From installs to steps and their edges."""
+"""The plan: the parts' installs as one graph of steps. No edge is made anywhere else."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import get_args
 
 from pydantic.alias_generators import to_snake
 
 from airm_connect.charts import contents, lock
 from airm_connect.charts.sources import Chart, Source
 from airm_connect.charts.staging import Staging
-from airm_connect.kube.manifests import Json, digest, label_of
-from airm_connect.parts.kit.install import Handling, Install
-from airm_connect.parts.kit.part import Need, Part
+from airm_connect.errors import ConfigError, ConnectError
+from airm_connect.kube.manifests import Json, digest
+from airm_connect.kube.namespaces import PodSecurity
+from airm_connect.parallel import parallel_map
+from airm_connect.parts.kit.install import Install, OwnObject, Phase
+from airm_connect.parts.kit.spec import Need, PartSpec
 from airm_connect.parts.registry import PARTS
+from airm_connect.plan import chart_problems
 from airm_connect.plan.steps import (
     CrdBundleStep,
     NamespaceStep,
@@ -36,30 +40,34 @@ Steps = tuple[Step, ...]
 class Plan:
     project: Path
     steps: Steps
-    """Each after all that it waits for."""
-    provides: Mapping[Need, Steps]
-    """What must be done for a part's CRDs to be served, or for it to count as running."""
+    """The steps, each after all that it waits for."""
 
     @classmethod
-    def of(cls, installs: Sequence[Install], staging: Staging) -> Self:
-        """`installs` holds each part after those that it needs."""
-        builder = _Builder(staging, staging.stage_all(installs))
-        for install in installs:
-            builder.add(install)
-        return cls(staging.project, tuple(builder.steps), builder.provides)
+    def of(cls, installs: Sequence[Install], staging: Staging) -> "Plan":
+        return Planner(staging).add(installs)
 
     @property
     def installs(self) -> list[Install]:
-        """With their final values."""
-        return list({id(step.install): step.install for step in self.steps}.values())
+        """List the installs, with their final values."""
+        return list({step.install.part: step.install for step in self.steps}.values())
 
     @cached_property
     def digests(self) -> dict[str, str]:
-        """Of each step that holds objects, by its key. Secrets are left out."""
+        """Digest each step that holds objects, by its key. Secrets are left out."""
         return {step.key: digest(content) for step in self.steps if (content := _content(step, self.project))}
 
-    def steps_of(self, install: Install) -> Iterable[Step]:
-        return (step for step in self.steps if step.install is install)
+    def steps_of(self, part: PartSpec) -> list[Step]:
+        return [step for step in self.steps if step.install.part is part]
+
+    def only(self, parts: Collection[PartSpec]) -> "Plan":
+        return Plan(self.project, tuple(step for step in self.steps if step.install.part in parts))
+
+    def with_namespaces_first(self) -> list[Step]:
+        """Order the steps for applying by hand. Parts that share a namespace get the most permissive level."""
+        namespaces = [step for step in self.steps if isinstance(step, NamespaceStep)]
+        by_level = sorted(namespaces, key=lambda step: get_args(PodSecurity).index(step.pod_security))
+        once = {step.namespace: step for step in by_level}
+        return [*once.values(), *(step for step in self.steps if step not in namespaces)]
 
 
 def _content(step: Step, project: Path) -> object:
@@ -87,95 +95,104 @@ def _content(step: Step, project: Path) -> object:
 
 
 @dataclass
-class _Builder:
+class Planner:
+    """Grows one graph, so that the components of a program can add their parts one after another."""
+
     staging: Staging
-    files: Mapping[Source, Path]
-    steps: list[Step] = field(default_factory=list)
-    provides: dict[Need, Steps] = field(default_factory=dict)
+    _steps: list[Step] = field(default_factory=list)
+    _provides: dict[Need, Steps] = field(default_factory=dict)
+    """The steps after which a part's CRDs are served, or after which the part counts as running."""
+    _passed_over: dict[str, PartSpec] = field(default_factory=dict)
+    """The keys of the parts that were needed before they were added, each with the first part that needed it."""
 
-    def add(self, install: Install) -> None:
+    def add(self, installs: Sequence[Install]) -> Plan:
+        """Stage the charts, and return the new steps. `installs` holds each part after those that it needs."""
+        wanted = {source: install.version for install in installs for source in install.sources}
+        files, start = self.staging.stage_all(wanted), len(self._steps)
+        for install in installs:
+            self._add_part(install, files)
+        plan = Plan(self.staging.project, tuple(self._steps[start:]))
+        found = parallel_map(
+            lambda install: list(chart_problems.of_install(install, plan.steps_of(install.part), plan.project)),
+            plan.installs,
+        )
+        if problems := [problem for of_part in found for problem in of_part]:
+            raise ConfigError(problems)
+        return plan
+
+    def _add_part(self, install: Install, files: Mapping[Source, Path]) -> None:
         part = install.part
+        if needing := self._passed_over.get(part.key):
+            raise ConnectError(f"Declare {part.title} before {needing.title}, which needs it.")
         if install.optional_values and install.controller:
-            install = install.fitted_to(contents.default_values(self.staging.project / self.files[install.controller]))
-        bundle = self._bundle(install)
+            install = install.fitted_to(contents.default_values(self.staging.project / files[install.controller]))
+
+        bundle = self._bundle(install, files)
         if install.password:
-            self.steps.append(PasswordStep(install, install.password, ()))
-        homes = self._add(
-            NamespaceStep(install, stem, (), namespace, level) for stem, namespace, level in install.homes
-        )
-        ready = (*filter(None, [bundle]), *homes, *self._objects(install, install.before, homes))
-        ready += self._prerequisites(part)
+            self._add(PasswordStep(install, install.password, ()))
+        homes = self._add(*(NamespaceStep(install, stem, (), name, level) for stem, name, level in install.homes))
+        ready = (*filter(None, [bundle]), *homes, *self._objects(install, Phase.BEFORE, homes))
+        ready += self._prerequisites(part, part)
         if install.record:  # Late, so that a run that fails elsewhere makes no record.
-            ready += self._add([RegistrationStep(install, "registration", ready, install.record)])
-        for obj in install.chain:
-            ready += self._objects(install, [obj], ready, gated=True)
-        running = self._controller(install, ready)
+            ready += self._add(RegistrationStep(install, "registration", ready, install.record))
+        for own in install.own:
+            if own.phase is Phase.CREDENTIALS:
+                ready += self._add(_object_step(install, own, ready))
+
+        running = self._controller(install, ready, files)
         if install.admits:
-            running += self._add([WebhookStep(install, part.name, running, install.admits)])
-        running += self._objects(install, install.after, running, schema_from=bundle)
-        running += self._objects(install, install.last, running)
-        running += self._objects(install, install.kept, running, kept=True)
+            running += self._add(WebhookStep(install, part.name, running, install.admits))
+        running += self._objects(install, Phase.AFTER, running, schema_from=bundle)
+        running += self._objects(install, Phase.LAST, running)
+        running += self._objects(install, Phase.KEPT, running)
         if install.restarts:
-            self.steps.append(RestartStep(install, f"{part.name}-restart", running, install.restarts))
-        self.provides |= {Need(part.key, "crds"): (bundle,) if bundle else running, Need(part.key): running}
+            self._add(RestartStep(install, f"{part.name}-restart", running, install.restarts))
+        self._provides |= {Need(part.key, "crds"): (bundle,) if bundle else running, Need(part.key): running}
 
-    def _add(self, steps: Iterable[Step]) -> Steps:
-        added = tuple(steps)
-        self.steps += added
-        return added
+    def _add(self, *steps: Step) -> Steps:
+        self._steps += steps
+        return steps
 
-    def _prerequisites(self, part: Part) -> Steps:
-        """A part that is left out passes on its own."""
-        return tuple(
-            step
-            for need in part.needs
-            for step in (self.provides[need] if need in self.provides else self._prerequisites(PARTS[need.part]))
-        )
+    def _prerequisites(self, part: PartSpec, waiting: PartSpec) -> Steps:
+        """List the steps that `waiting` needs for `part`. A part that is left out passes on its own needs."""
+        found: Steps = ()
+        for need in part.needs:
+            if need in self._provides:
+                found += self._provides[need]
+            else:
+                self._passed_over.setdefault(need.part, waiting)
+                found += self._prerequisites(PARTS[need.part], waiting)
+        return found
 
-    def _bundle(self, install: Install) -> CrdBundleStep | None:
-        """Bundles go one at a time. Side by side they hold up the first releases, as Pulumi gives our providers four
-        threads, and on two cores runs eight operations in all."""
+    def _bundle(self, install: Install, files: Mapping[Source, Path]) -> CrdBundleStep | None:
         if not install.bundle:
             return None
-        ahead = tuple(step for step in self.steps if isinstance(step, CrdBundleStep))[-1:]
-        self.steps.append(bundle := CrdBundleStep(install, install.part.name, ahead, self.files[install.bundle]))
+        # Bundles take turns. Side by side they would hold up the first releases, as Pulumi gives our providers four
+        # threads, and on two cores runs eight operations in all.
+        ahead = tuple(step for step in self._steps if isinstance(step, CrdBundleStep))[-1:]
+        self._add(bundle := CrdBundleStep(install, install.part.name, ahead, files[install.bundle]))
         return bundle
 
-    def _controller(self, install: Install, ready: Steps) -> Steps:
-        """The mark is removed with the uninstall, so it waits for all that the controller needs."""
+    def _controller(self, install: Install, ready: Steps, files: Mapping[Source, Path]) -> Steps:
         if not install.mark:
             return ready
-        name = install.part.name
-        mark = self._add(
-            [OwnershipStep(install, to_snake(install.mark).replace("_", "-") if install.objects_only else name, ready)]
-        )
+        name = to_snake(install.mark).replace("_", "-") if install.objects_only else install.part.name
+        # Removing the mark uninstalls the release, so the mark waits for all that the controller needs.
+        mark = self._add(OwnershipStep(install, name, ready))
         if not install.controller:
             return mark
-        file = self.files[install.controller]
+        file, overlay = files[install.controller], install.overlay
         if isinstance(install.controller, Chart):
-            return self._add([ReleaseStep(install, name, mark, file, self.staging.post_renderer(install))])
-        return self._add([ObjectGroupStep(install, name, mark, file)])
+            return self._add(ReleaseStep(install, name, mark, file, overlay and self.staging.post_renderer(overlay)))
+        return self._add(ObjectGroupStep(install, name, mark, file))
 
-    def _objects(
-        self,
-        install: Install,
-        objects: Iterable[Json],
-        after: Steps,
-        *,
-        kept: bool = False,
-        gated: bool = False,
-        schema_from: CrdBundleStep | None = None,
-    ) -> Steps:
-        retain = kept or install.settings.retain
-        return self._add(
-            ObjectStep(install, _stem(obj), after, obj, _handling(install, obj), retain, gated, schema_from)
-            for obj in objects
-        )
+    def _objects(self, install: Install, phase: Phase, after: Steps, schema_from: CrdBundleStep | None = None) -> Steps:
+        return self._add(*(_object_step(install, own, after, schema_from) for own in install.own if own.phase is phase))
 
 
-def _handling(install: Install, obj: Json) -> Handling:
-    """Our DaemonSets run on GPU nodes, for which nothing waits."""
-    return install.handling.get(label_of(obj), Handling("never" if obj["kind"] == "DaemonSet" else "usual"))
+def _object_step(install: Install, own: OwnObject, after: Steps, schema_from: CrdBundleStep | None = None) -> Step:
+    retain = own.phase is Phase.KEPT or install.settings.retain
+    return ObjectStep(install, _stem(own.body), after, own.body, own.phase, own.handling, retain, schema_from)
 
 
 def object_key(obj: Json) -> str:
@@ -184,7 +201,7 @@ def object_key(obj: Json) -> str:
 
 
 def _stem(obj: Json) -> str:
-    """A part may have a pull secret of one name in its own namespace and in kube-system."""
     metadata = obj["metadata"]
+    # A part may have a pull secret of one name in its own namespace and in kube-system.
     twin = obj.get("type") == "kubernetes.io/dockerconfigjson" and metadata["namespace"] == "kube-system"
     return str(metadata["name"].removeprefix("airm-")) + ("-kube-system" if twin else "")

@@ -1,6 +1,6 @@
-"""Every part's install for a stack, and the passes that apply to all of them."""
+"""The parts' installs for a stack, and the passes that apply to all of them."""
 
-from collections.abc import Collection
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
@@ -12,39 +12,60 @@ from airm_connect.kube.manifests import Json, digest, map_secrets, merge, secret
 from airm_connect.parts.kit import image_mirror, policy, proxy
 from airm_connect.parts.kit.context import InstallContext
 from airm_connect.parts.kit.decision import as_configured
-from airm_connect.parts.kit.install import Install
+from airm_connect.parts.kit.install import Install, Phase
+from airm_connect.parts.kit.part import Part
 from airm_connect.parts.kit.record import Facts
-from airm_connect.parts.registry import EVERY_PART, PARTS
+from airm_connect.parts.registry import EVERY_PART, PARTS, part_of
 from airm_connect.plan import network
 
 
 def on_empty_cluster(config: StackConfig) -> InstallContext:
-    return InstallContext(
-        config, {key: as_configured(part, config.components.of(part)) for key, part in PARTS.items()}, Facts()
-    )
+    decisions = {key: as_configured(part, config.components.of(part)) for key, part in PARTS.items()}
+    return InstallContext(config, decisions, Facts())
 
 
-def of(context: InstallContext) -> tuple[Install, ...]:
-    wanted = (part.install(context) for part in EVERY_PART)
-    installs = finished(context.config, *wanted, api_ports=context.facts.api_ports)
-    return tuple(map(_without_secrets, installs)) if context.facts.exported else installs
-
-
-def finished(site: Site, *installs: Install, api_ports: Collection[int] = ()) -> tuple[Install, ...]:
-    """Those that are not left out, after every pass. The post-renderer makes the same passes over a chart's objects.
-
-    The mirror follows the patches, to move their images too. The policy is last, to reach what the others add.
-    """
-    wanted = [install for install in installs if not install.left_out]
-    if problems := [problem for install in wanted for problem in proxy.overrides(install, site)]:
+def of(context: InstallContext, parts: Iterable[Part] = EVERY_PART) -> tuple[Install, ...]:
+    """Return the final install of each part that is not left out."""
+    given = (part.install(context) if part.install else Install(part, context.settings(part)) for part in parts)
+    wanted = [install for install in given if not install.left_out]
+    if problems := [problem for install in wanted for problem in proxy.overrides(install, context.config)]:
         raise ConfigError(problems)
-    proxied = (replace(install, before=(*install.before, *proxy.secrets_for(install, site))) for install in wanted)
-    patched = (install.mapped(partial(patches.apply, patches=install.patches)) for install in proxied)
-    return tuple(_governed(_mirrored(install, site), site, api_ports) for install in patched)
+    return tuple(_finished(install, context) for install in wanted)
+
+
+def _finished(install: Install, context: InstallContext) -> Install:
+    """Make the passes over our own objects that `Overlay` makes over a chart's, in the same order."""
+    site = context.config
+    install = install.adding(Phase.BEFORE, proxy.secrets_for(install, site))
+    install = install.mapped(partial(patches.apply, patches=install.patches))
+    install = _mirrored(install, site)
+    install = _under_policy(install, site, context.facts.api_ports)
+    return _without_secrets(install) if context.facts.exported else install
+
+
+def _mirrored(install: Install, site: Site) -> Install:
+    mirror = image_mirror.mirror_for(site, install.part.name)
+    if not (mirror and (install.controller or install.in_phase(Phase.AFTER))):
+        return install
+    install = install.adding(Phase.BEFORE, image_mirror.pull_secrets(site, mirror, install.namespace))
+    install = install.mapped(mirror.apply, (Phase.AFTER, Phase.LAST))
+    return part_of(install).mirrored(replace(install, image_mirror=mirror), mirror, site)
+
+
+def _under_policy(install: Install, site: Site, api_ports: tuple[int, ...]) -> Install:
+    if not site.policy.is_set:
+        return install
+    pods = install.part.pods
+    rules = policy.rules_for(site.policy, install.part.name, pods.doubled)
+    if site.policy.network_policies:
+        install = install.adding(Phase.BEFORE, network.policies(install, network.table(install, site, api_ports)))
+    if site.policy.high_availability:
+        install = replace(install, our_values=merge(install.our_values, pods.values_when_doubled))
+    return replace(install.mapped(rules.to_object), rules=rules)
 
 
 def _without_secrets(install: Install) -> Install:
-    """The digest of a secret, which restarts a pod, becomes that of whatever else the part's Secrets hold."""
+    """Leave the Secrets to the site. A secret's digest, which restarts a pod, becomes that of their plain content."""
     secrets = [obj for obj in install.objects if obj["kind"] == "Secret"]
     supplied, stand_in = tuple(filter(secrets_in, secrets)), digest(secrets)
 
@@ -54,36 +75,10 @@ def _without_secrets(install: Install) -> Install:
             return obj
         return merge(obj, workloads.annotating_pods(map_secrets(annotations, lambda _: stand_in)))
 
-    before, chain = (tuple(obj for obj in each if obj not in supplied) for each in (install.before, install.chain))
-    restarts = install.restarts and public(install.restarts)
-    return replace(install, before=before, chain=chain, restarts=restarts, supplied=supplied, password="").mapped(
-        public
-    )
-
-
-def _governed(install: Install, site: Site, api_ports: Collection[int]) -> Install:
-    if not site.policy.is_set:
-        return install
-    part = install.part
-    rules = policy.rules_for(site.policy, part.name, part.doubles)
-    if site.policy.network_policies:
-        policies = network.policies(install, network.table(install, site, api_ports))
-        install = replace(install, before=(*install.before, *policies))
-    if site.policy.high_availability:
-        install = replace(install, our_values=merge(install.our_values, part.when_doubled))
-    return part.governed(replace(install.mapped(rules.to_object), rules=rules), rules)
-
-
-def _mirrored(install: Install, site: Site) -> Install:
-    """The post-renderer moves a chart's images, and this those of our own objects."""
-    mirror = image_mirror.mirror_for(site, install.part.name)
-    if not (mirror and (install.controller or install.after)):
-        return install
-    install = replace(
+    return replace(
         install,
-        before=(*install.before, *image_mirror.pull_secrets(site, mirror, install.namespace)),
-        after=tuple(map(mirror.apply, install.after)),
-        last=tuple(map(mirror.apply, install.last)),
-        image_mirror=mirror,
-    )
-    return install.part.mirrored(install, mirror, site)
+        own=tuple(own for own in install.own if own.body not in supplied),
+        restarts=install.restarts and public(install.restarts),
+        supplied=supplied,
+        password="",
+    ).mapped(public)

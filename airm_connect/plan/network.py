@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from airm_connect.config.settings import Site
 from airm_connect.kube.manifests import Json, manifest, present
 from airm_connect.parts.kit import flows
-from airm_connect.parts.kit.flows import Flow, Pods
+from airm_connect.parts.kit.flows import Flow, PodGroup
 from airm_connect.parts.kit.install import Install
 from airm_connect.parts.kit.policy import PART_LABEL
 
@@ -20,15 +20,19 @@ def table(install: Install, site: Site, api_ports: Collection[int] = ()) -> list
         return flow._replace(ports=tuple(dict.fromkeys((*flow.ports, *more))))
 
     common = flows.basics() if install.controller else ()
-    return [] if install.objects_only else [completed(each) for each in (*common, *install.part.flows, *install.flows)]
+    return (
+        []
+        if install.objects_only
+        else [completed(each) for each in (*common, *install.part.pods.flows, *install.flows)]
+    )
 
 
 def policies(install: Install, table: list[Flow]) -> Iterator[Json]:
-    own = Pods("", "", {"matchLabels": {PART_LABEL: install.part.name}})
+    own = PodGroup("", "", {"matchLabels": {PART_LABEL: install.part.name}})
     groups = {(flow.pods or own).name: flow.pods or own for flow in table}
     homes = [(install.namespace, pods) for pods in groups.values()]
     homes += (
-        (each, own._replace(name=each)) for each in install.part.also_runs_in if table and each != install.namespace
+        (each, own._replace(name=each)) for each in install.part.pods.also_run_in if table and each != install.namespace
     )
     for namespace, pods in homes:
         theirs = [flow for flow in table if (flow.pods or own).selector == pods.selector]

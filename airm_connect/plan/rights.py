@@ -18,11 +18,12 @@ _NEVER_DELETED = {("", "namespaces"), ("apiextensions.k8s.io", "customresourcede
 def needed(purpose: Purpose, objects: Iterable[Json]) -> set[Right]:
     """`objects` are those of the plan, or of the steps that will run."""
     kinds = {(obj["apiVersion"].rpartition("/")[0], _plural(obj["kind"])) for obj in objects}
-    rights = _always().union(*(to(READ, *kind) for kind in kinds), *(part.rights(purpose) for part in EVERY_PART))
+    rights = _always().union(*(to(READ, *kind) for kind in kinds), *(part.checks.rights for part in EVERY_PART))
     if purpose == "verify":
         rights |= to("list", "", "pods events") | to("get", "", "pods/log pods/proxy")
     if purpose == "up":
-        rights = rights.union(_to_install(), *(to(_WRITE, *kind) for kind in kinds - _NEVER_DELETED))
+        rights = rights.union(_to_install(), *(part.checks.rights_for_up for part in EVERY_PART))
+        rights = rights.union(*(to(_WRITE, *kind) for kind in kinds - _NEVER_DELETED))
         rights = rights.union(*(to("create update patch", *kind) for kind in kinds & _NEVER_DELETED))
         # The charts' roles grant much that this one need not hold itself.
         rights |= {

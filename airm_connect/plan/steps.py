@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from airm_connect.kube.manifests import Json
 from airm_connect.kube.namespaces import PodSecurity, namespace_object
-from airm_connect.parts.kit.install import AirmRecord, Handling, Install
+from airm_connect.parts.kit.install import AirmRecord, Handling, Install, Phase
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,13 +86,12 @@ class ObjectGroupStep(Step):
 
 @dataclass(frozen=True, eq=False)
 class ObjectStep(Step):
-    """One of our own."""
+    """One of our own objects."""
 
     body: Json
+    phase: Phase
     handling: Handling
     retain: bool
-    gated: bool = False
-    """It waits for the parts that its part needs."""
     schema_from: CrdBundleStep | None = None
     """The bundle that holds its CRD."""
 

@@ -1,46 +1,40 @@
 """Text where a chart has a switch. Pulumi reads `Off` and `no` as text, and to a template any text is true."""
 
-from __future__ import annotations
-
 import re
 import tarfile
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from airm_connect.charts import helm
-from airm_connect.errors import ConfigError, ConnectError, Problem
+from airm_connect.errors import ConnectError, Problem
 from airm_connect.kube import manifests, words
 from airm_connect.kube.manifests import Json, dig, from_leaves, merge
-
-if TYPE_CHECKING:
-    from airm_connect.parts.kit.install import Install
+from airm_connect.plan.render import render
+from airm_connect.plan.steps import ReleaseStep
 
 _VALUES_FILE = re.compile(r"[^/]+((?:/charts/[^/]+)*)/values\.yaml")
 
 _Path = tuple[Any, ...]
 
 
-def require_booleans(chart: Path, install: Install) -> None:
+def problems(step: ReleaseStep, project: Path) -> Iterator[Problem]:
     """Refuse, and not convert: a part reads its values too, before it has a chart to ask."""
-    texts = dict(_texts(install.settings.values, ()))
-    if not texts or chart.suffix == ".yaml":
+    install = step.install
+    if not (texts := dict(_texts(install.settings.values, ()))):
         return
-    defaults, problems = merge(_defaults(chart), install.our_values), []
+    defaults = merge(_defaults(project / step.file), install.our_values)
     for path, text in texts.items():
         word, default = text.strip().lower(), dig(defaults, *path)
         if isinstance(default, bool):
-            is_switch = word in (*words.OFF, *words.ON) or _acts_as_true(chart, install, path)
+            is_switch = word in (*words.OFF, *words.ON) or _acts_as_true(step, project, path)
         else:
-            is_switch = default is None and word in words.OFF and _acts_as_true(chart, install, path)
+            is_switch = default is None and word in words.OFF and _acts_as_true(step, project, path)
         if is_switch:
             key = ".".join(map(str, ("components", install.part.key, "values", *path)))
             message = "is text where the chart has a switch, and any text would turn that on"
-            problems.append(Problem(key, f"{message}. {words.FIX}"))
-    if problems:
-        raise ConfigError(problems)
+            yield Problem(key, f"{message}. {words.FIX}")
 
 
 def _texts(value: object, path: _Path) -> Iterator[tuple[_Path, str]]:
@@ -64,16 +58,15 @@ def _defaults(chart: Path) -> Json:
     return defaults
 
 
-def _acts_as_true(chart: Path, install: Install, path: _Path) -> bool:
+def _acts_as_true(step: ReleaseStep, project: Path, path: _Path) -> bool:
     """Ask the templates, which also read values that the chart does not declare."""
 
-    def render(values: Json) -> str:
-        changed = replace(install, settings=install.settings.model_copy(update={"values": values}))
-        return helm.render(chart, install.part.name, install.namespace, changed.values)
+    def text(values: Json) -> str:
+        return render(replace(step, install=step.install.with_values(values)), project).text
 
-    values = install.settings.values
+    values = step.install.settings.values
     with suppress(ConnectError):  # Either the chart wants text there, or it refuses the text by itself.
-        return render(values) == render(_with(values, path, True)) != render(_with(values, path, False))
+        return text(values) == text(_with(values, path, True)) != text(_with(values, path, False))
     return False
 
 

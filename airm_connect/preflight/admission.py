@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from airm_connect.changes.forecast import Forecast
+from airm_connect.changes.change_set import ChangeSet
+from airm_connect.changes.step_change import StepChange
 from airm_connect.cluster import marks, webhooks
 from airm_connect.cluster.view import View
 from airm_connect.findings.finding import Finding, few, obstacle
@@ -16,7 +17,7 @@ from airm_connect.kube.manifests import Json, dig, label_of, manifest, merge
 from airm_connect.kube.namespaces import POD_SECURITY_LABEL
 from airm_connect.kube.redaction import Redactor
 from airm_connect.parallel import parallel_map
-from airm_connect.parts.kit.part import Part
+from airm_connect.parts.kit.spec import PartSpec
 from airm_connect.plan import steps
 from airm_connect.preflight import health
 
@@ -43,15 +44,8 @@ class Trial:
         return not live or workloads.template(live) != workloads.template(self.outcome.after)
 
 
-def trials(forecast: Forecast) -> list[Trial]:
-    server = forecast.server
-    homes = (step for step in forecast.due_steps if isinstance(step, steps.NamespaceStep))
-    relabelled = {
-        step.namespace
-        for step in homes
-        for outcome in forecast.outcomes(step)
-        if any(POD_SECURITY_LABEL in each.path for each in outcome.differences)
-    }
+def trials(changes: ChangeSet) -> list[Trial]:
+    server, relabelled = changes.view.server, _relabelled_namespaces(changes.due_steps)
 
     def tried(step: steps.Step, outcome: Outcome) -> Trial:
         trial, namespace = _tried(server, step, outcome), outcome.wanted["metadata"].get("namespace")
@@ -59,13 +53,23 @@ def trials(forecast: Forecast) -> list[Trial]:
             return replace(trial, pod=Answer(unchecked=f"the Pod Security level of {namespace} is about to change"))
         return trial
 
-    def of_step(step: steps.Step) -> list[Trial]:
+    def of_step(change: StepChange) -> list[Trial]:
         # A CRD that exists is tried as a new one: admission answers first, and its schema is not sent.
-        created = (*forecast.hooks(step), *forecast.wanted[step].crds) if forecast.due.runs(step) else ()
-        outcomes = [*forecast.outcomes(step), *parallel_map(lambda obj: server.compare(obj, None), created)]
-        return parallel_map(partial(tried, step), outcomes)
+        created = (*change.hooks, *change.rendering.crd_outlines) if change.due.runs else ()
+        outcomes = [*change.outcomes, *parallel_map(lambda obj: server.compare(obj, None), created)]
+        return parallel_map(partial(tried, change.step), outcomes)
 
-    return [trial for found in parallel_map(of_step, forecast.due_steps) for trial in found]
+    return [trial for found in parallel_map(of_step, changes.due_steps) for trial in found]
+
+
+def _relabelled_namespaces(due: Iterable[StepChange]) -> set[str]:
+    found = set()
+    for change in due:
+        if isinstance(change.step, steps.NamespaceStep):
+            for outcome in change.outcomes:
+                if any(POD_SECURITY_LABEL in difference.path for difference in outcome.differences):
+                    found.add(change.step.namespace)
+    return found
 
 
 def _tried(server: Server, step: steps.Step, outcome: Outcome) -> Trial:
@@ -88,7 +92,7 @@ def _pod(workload: Json, namespace: str) -> Json:
 
 
 def findings(tried: Iterable[Trial], redactor: Redactor) -> Iterator[Finding]:
-    refusals: dict[tuple[Part, bool], list[str]] = defaultdict(list)
+    refusals: dict[tuple[PartSpec, bool], list[str]] = defaultdict(list)
     for trial in tried:
         outcome, part, label = trial.outcome, trial.step.install.part, label_of(trial.outcome.wanted)
         if outcome.answer.refusal and outcome.writes:
@@ -106,14 +110,14 @@ def findings(tried: Iterable[Trial], redactor: Redactor) -> Iterator[Finding]:
         yield obstacle(part.title, redactor.text(message), fix, stands=stands, code="admission")
 
 
-def of_marks(forecast: Forecast, metadata: Json) -> Iterator[Finding]:
+def of_marks(changes: ChangeSet, metadata: Json) -> Iterator[Finding]:
     """The first thing that a run writes."""
-    installs = (step.install for step in forecast.due_steps)
-    if forecast.view.marked and all(each.mark in ("", *forecast.view.marked) for each in installs):
+    installs = (change.install for change in changes.due_steps)
+    if changes.view.marked and all(each.mark in ("", *changes.view.marked) for each in installs):
         return
     obj = manifest("v1", "ConfigMap", marks.NAME, marks.NAMESPACE, data={"dry-run": "{}"})
     obj = merge(obj, {"metadata": metadata})
-    if refusal := forecast.server.compare(obj, forecast.server.find(obj)).answer.refusal:
+    if refusal := changes.view.server.compare(obj, changes.view.server.find(obj)).answer.refusal:
         message = f"The API server refuses {label_of(obj)}, which records what this stack owns: {refusal.rstrip('.')}."
         yield Finding(
             "stop", "Cluster", message, "Have the cluster's policy allow that one object.", code="marks-refused"
@@ -140,18 +144,19 @@ def not_yet(tried: Sequence[Trial], redactor: Redactor) -> Iterator[Finding]:
             "skip",
             "Admission",
             message,
-            "`pulumi up` tries each part's before it installs that part.",
+            "`pulumi up` dry-runs these objects once their namespace and CRDs exist, and stops if one is refused.",
             code="admission-deferred",
+            fix_for_export="A refusal will show in Flux or Argo CD.",
         )
 
 
-def deferred(tried: Iterable[Trial], server: Server, redactor: Redactor) -> Deferred:
+def deferred(tried: Iterable[Trial], changes: ChangeSet) -> Deferred:
     """By step, the check to make once all that it waits for is there. Without one, Pulumi fails at once too."""
     by_step: dict[str, list[Trial]] = defaultdict(list)
     for trial in tried:
         if trial.unchecked and (trial.pod or isinstance(trial.step, steps.ReleaseStep | steps.ObjectGroupStep)):
             by_step[trial.step.key].append(trial)
-    return {key: partial(_again, each, server, redactor) for key, each in by_step.items()}
+    return {key: partial(_again, each, changes.view.server, changes.redactor) for key, each in by_step.items()}
 
 
 def _again(tried: list[Trial], stale: Server, redactor: Redactor) -> list[Finding]:

@@ -1,73 +1,179 @@
-"""The gate for components that are used without preflight. They have no stack config, and no record of a last run."""
+"""Preflight for parts in someone's own program. Such a stack keeps no record, so the cluster stands in for one."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
-from pydantic.alias_generators import to_snake
-
-from airm_connect.changes import rewrites
-from airm_connect.cluster import marks, owners
+from airm_connect.changes import drift, upgrades
+from airm_connect.changes.change_set import ChangeSet
+from airm_connect.changes.step_change import StepChange
+from airm_connect.charts import releases
+from airm_connect.charts.sources import Chart
+from airm_connect.charts.staging import Staging
+from airm_connect.cluster import identity, marks, owners
 from airm_connect.cluster import view as cluster_view
 from airm_connect.cluster.view import View
-from airm_connect.config.models import Components, StackConfig
-from airm_connect.config.settings import PartSettings, Site
-from airm_connect.findings import consent
+from airm_connect.config.models import StackConfig
 from airm_connect.findings.finding import Finding
-from airm_connect.kube import differences
+from airm_connect.kube import differences, discovery
 from airm_connect.kube.client.api import Api
 from airm_connect.kube.comparison import as_applied, comparable
-from airm_connect.kube.manifests import Json
-from airm_connect.parts.kit.checks import Input
-from airm_connect.parts.kit.decision import as_configured
-from airm_connect.parts.kit.record import Facts, Record
-from airm_connect.parts.registry import PARTS
-from airm_connect.plan import steps
-from airm_connect.plan.graph import Plan
-from airm_connect.preflight import checks
-from airm_connect.preflight.inspection import Inspection
+from airm_connect.kube.manifests import Json, label_of
+from airm_connect.parts.kit.decision import EXTERNAL, THIS_STACK, Decision, as_configured
+from airm_connect.parts.kit.last_applied import LastApplied
+from airm_connect.parts.kit.part import Part
+from airm_connect.parts.kit.record import Facts, Record, StoredPart
+from airm_connect.plan import installs
+from airm_connect.plan.steps import ObjectGroupStep, ObjectStep
+from airm_connect.preflight import assess, decisions, facts
+from airm_connect.preflight.assessment import Assessment
+
+_LEAVE = 'Leave the component out of this program, or give the part `mode="external"`.'
 
 
-def findings(
-    site: Site, keys: Mapping[str, object], plan: Plan, stack: str, *, claims: bool, previewing: bool
-) -> list[Finding]:
-    """`keys` are the fields of `StackConfig` that the components' arguments stand for.
+@dataclass(frozen=True)
+class LoneCluster:
+    """A cluster as one stack of components sees it."""
 
-    With `claims` the stack takes the whole cluster, as a `ClusterConnection` does.
-    """
-    api, installs = Api.of(site), tuple(plan.installs)
-    own_marks = {key: mark for key, mark in marks.read(api).items() if mark.stack == stack or key == marks.CLAIM}
-    view = replace(cluster_view.read(api), marked=own_marks)
-    settings = dict.fromkeys(PARTS, PartSettings(mode="external")) | {
-        install.part.key: install.settings for install in installs if install.sources
-    }
-    components = Components.model_construct(None, **{to_snake(key): settings[key] for key in PARTS})
-    inspection = Inspection(
-        StackConfig.model_construct(**{**dict(site), "cluster_name": "", **keys, "components": components}),
-        {key: as_configured(part, settings[key]) for key, part in PARTS.items()},
-        Facts(lone_stack="" if claims else stack),
-        view,
-        installs,
-        previous=_as_left(plan, view),
-        previewing=previewing,
-        make_plan=lambda: plan,
-    )
-    outcome = checks.run(rewrites.in_cluster(inspection), ~Input.STACK, parts=[install.part for install in installs])
-    results = [*outcome.results, *checks.not_checked(outcome.unmade, "without preflight")]
-    for install in installs:
-        results += checks.unusual(install.part.config_warnings(inspection.config))
-    return consent.settle(results, site.accept, view.uid, _request)
+    view: View
+    """The view, with only this stack's marks and the claim."""
+    foreign: dict[str, marks.Mark]
+
+    @classmethod
+    def read(cls, api: Api, stack: str, *, claims: bool) -> "LoneCluster":
+        """Read the cluster. With `claims`, the stack's `Claim` resource vouches for the marks under the claim."""
+        view, own, foreign = cluster_view.read(api), {}, {}
+        for key, mark in marks.read(api).items():
+            is_ours = mark.stack == stack or (claims and mark.claimed) or identity.reclaiming(view.uid)
+            if key == marks.CLAIM or (is_ours and mark.owner != marks.EXPORT):
+                # Only a Seal settles a mark, so here the status of the Helm release has to tell.
+                own[key] = replace(mark, settled=True)
+            else:
+                foreign[key] = mark
+        return cls(replace(view, marked=own), foreign)
+
+
+@dataclass(frozen=True)
+class LoneRun:
+    """Some parts, and the config and facts that their component's arguments stand for."""
+
+    parts: Sequence[Part]
+    config: StackConfig
+    given_facts: Json
+    staging: Staging
+
+    def as_configured(self) -> Assessment:
+        """Assume that none of the parts is someone else's, where the cluster cannot be read."""
+        decided = {part.key: self._as_configured(part) for part in self.parts if part.from_upstream}
+        return Assessment(decided, Facts(**self.given_facts))
+
+    def decide(self, cluster: LoneCluster) -> Assessment:
+        """Decide what the component declares, and what Pulumi must put back."""
+        assessment = self._decide(cluster)
+        return assess.with_repairs(assessment, assessment.changes) if assessment.changes else assessment
+
+    def check(self, cluster: LoneCluster, declared: Assessment, *, previewing: bool) -> Assessment:
+        """Run the table of checks on the cluster as it is once the component's dependencies are there."""
+        assessment = self._decide(cluster)
+        if not (changes := assessment.changes):
+            return assessment
+        if not assessment.stops and self._outline(assessment) != self._outline(declared):
+            message = "The cluster changed, or could not be read, while the program declared this component."
+            fix = f"Run the program again. If the cluster cannot be read at its start: {_LEAVE}"
+            return replace(assessment, findings=[Finding("stop", "Cluster", message, fix, code="cluster-changed")])
+        unchanged = {change.step.key for change in changes.steps if _is_as_applied(change)}
+        steps = {key: digest for key, digest in changes.plan.digests.items() if key in unchanged}
+        changes = replace(changes, last_applied=LastApplied(changes.last_applied.outputs | {"steps": steps}))
+        return assess.check(replace(assessment, changes=changes), previewing=previewing, request=_request)
+
+    def _decide(self, cluster: LoneCluster) -> Assessment:
+        view = cluster.view
+        stored = {part.key: running for part in self.parts if (running := _as_stored(part, view))}
+        record = Record(parts=stored, facts=Facts(**self.given_facts))
+        decided = decisions.of_parts(self.parts, self.config, record, view)
+        # Whether the agent has restarted takes a record, and without one its annotations stay on its pods.
+        found = facts.of_parts(self.parts, self.config, decided, record, view) | {"agent_as_installed": False}
+        for part in self.parts:
+            if part.from_upstream and decided.decisions[part.key].owner == EXTERNAL:
+                decided.decisions[part.key] = self._as_configured(part)
+        findings = [*self._unclear_owners(cluster, decided), *decided.findings]
+        assessment = Assessment(decided.decisions, Facts(**found | self.given_facts), findings)
+        last_applied = LastApplied(record.model_dump(by_alias=True))
+        changes = ChangeSet(view, last_applied, assessment.context(self.config), self.staging, self.parts)
+        return assess.with_changes(assessment, changes)
+
+    def _as_configured(self, part: Part) -> Decision:
+        """Keep the version and the namespace of an external part, since they describe where our objects go."""
+        settings = self.config.components.of(part)
+        if settings.mode == "external":
+            return Decision(EXTERNAL, settings.version or "", settings.namespace or "")
+        return as_configured(part, settings)
+
+    def _unclear_owners(self, cluster: LoneCluster, decided: decisions.Decided) -> Iterator[Finding]:
+        """Refuse a part that may be this very stack's. Reusing it would drop its resources, and so delete them."""
+        view, uid = cluster.view, cluster.view.uid
+        reclaim = f"If it is this stack's, run `{identity.RECLAIM}={uid} pulumi up`."
+        for part in self.parts:
+            decision = decided.decisions.get(part.key)
+            if not decision or (decision.owner == EXTERNAL and not self.given_facts.get("device_config_only")):
+                continue
+            key = part.objects_mark if decision.owner == EXTERNAL else part.key
+            if mark := cluster.foreign.get(key) or cluster.foreign.get(part.objects_mark):
+                identity.require_no_export(mark)
+                message = f"Stack {mark.stack} has installed {part.key} in this cluster."
+                yield Finding("stop", part.title, message, f"{_LEAVE} {reclaim}", code="other-stack")
+            elif decision.reused and _is_from_pulumi(part, view):
+                message = "A Pulumi stack has installed it, and no mark says which."
+                yield Finding("stop", part.title, message, f"{_LEAVE} {reclaim}", code="other-stack")
+
+    def _outline(self, assessment: Assessment) -> list[tuple[str, str]]:
+        return [(install.mark, install.digest) for install in installs.of(assessment.context(self.config), self.parts)]
 
 
 def _request(tokens: Sequence[str]) -> str:
     return f"Site(..., accept={list(tokens)!r})"
 
 
-def _as_left(plan: Plan, view: View) -> Record:
-    """Stand in for the last run's record: an object whose fields Pulumi has applied already is not written again."""
-    unchanged = {}
-    for step in plan.steps:
-        if isinstance(step, steps.ObjectStep) and step.body["kind"] != "Secret" and (live := view.find(step.body)):
-            applied: Json = {"metadata": {}} | owners.set_by_pulumi(live)
-            if not differences.between(comparable(applied), comparable(as_applied(step.body))):
-                unchanged[step.key] = plan.digests[step.key]
-    return Record(steps=unchanged)
+def _is_from_pulumi(part: Part, view: View) -> bool:
+    for controller in view.controllers(part.signature):
+        release = view.helm.get(owners.owner_of(controller).name)
+        if owners.applied_by_pulumi(controller) or (release and releases.last_by_pulumi(view.server.api, release)):
+            return True
+    return False
+
+
+def _as_stored(part: Part, view: View) -> StoredPart | None:
+    """Describe a part as the outputs of a complete run would. None unless this stack has got the part running."""
+    mark = view.marked.get(part.key)
+    if not mark and identity.reclaiming(view.uid) and _is_from_pulumi(part, view):
+        return StoredPart(owner=THIS_STACK, namespace=view.controllers(part.signature)[0]["metadata"]["namespace"])
+    if not mark:
+        return None
+    version = upgrades.running(part, view)
+    if isinstance(part.controller, Chart):
+        release = drift.our_release(view, part)
+        if not (release and releases.ever_deployed(view.server.api, release)):
+            return None
+        version = part.version(view.installed(release).version)
+    return StoredPart(owner=THIS_STACK, version=version, namespace=mark.namespace, retain=mark.retain)
+
+
+def _is_as_applied(change: StepChange) -> bool:
+    """Tell whether Pulumi has applied the step already. `Due` finds a new version, value or secret by itself."""
+    view, install = change.view, change.install
+    if install.mark and install.mark not in view.marked:
+        return False
+    if isinstance(change.step, ObjectStep | ObjectGroupStep):
+        return all(_has_applied(obj, view) for obj in change.rendering.objects)
+    if not change.is_release:
+        return bool(install.mark)
+    held = {label_of(obj): obj for obj in change.installed.objects} if change.installed else {}
+    placed = [discovery.placed(obj, install.namespace, view.served) for obj in change.rendering.objects]
+    return held == {label_of(obj): obj for obj in placed}
+
+
+def _has_applied(obj: Json, view: View) -> bool:
+    live = view.find(obj)
+    if not live or obj["kind"] == "Secret":
+        return False
+    applied: Json = {"metadata": {}} | owners.set_by_pulumi(live)
+    return not differences.between(comparable(applied), comparable(as_applied(obj)))

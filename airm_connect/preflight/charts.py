@@ -1,10 +1,9 @@
 """What only the staged charts can tell."""
 
 from collections.abc import Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from airm_connect.changes.forecast import Forecast
+from airm_connect.changes.change_set import ChangeSet
 from airm_connect.charts import contents, images
 from airm_connect.charts.sources import Chart
 from airm_connect.cluster.owners import Owner, applied_by_pulumi, owner_of
@@ -14,20 +13,22 @@ from airm_connect.kube import discovery, versions, workloads
 from airm_connect.kube.manifests import Json, name_of
 from airm_connect.parallel import parallel_map
 from airm_connect.parts.kit.install import Install
+from airm_connect.parts.registry import PARTS
 from airm_connect.plan import steps
 from airm_connect.plan.graph import Plan
+from airm_connect.plan.render import render
 from airm_connect.preflight import crds
 
 
-def findings(plan: Plan, kubernetes: str) -> list[Finding]:
-    """For every release, at every run."""
-    releases = (step for step in plan.steps if isinstance(step, steps.ReleaseStep))
-    with ThreadPoolExecutor() as pool:
-        checked = pool.map(lambda step: list(_findings(step.install, plan.project / step.file, kubernetes)), releases)
+def requirements(plan: Plan, kubernetes: str) -> list[Finding]:
+    """Check every release, at every run."""
+    releases = [step for step in plan.steps if isinstance(step, steps.ReleaseStep)]
+    checked = parallel_map(lambda step: list(_requirements(step, plan.project, kubernetes)), releases, threads=6)
     return [finding for found in checked for finding in found]
 
 
-def _findings(install: Install, chart: Path, kubernetes: str) -> Iterator[Finding]:
+def _requirements(step: steps.ReleaseStep, project: Path, kubernetes: str) -> Iterator[Finding]:
+    install, chart = step.install, project / step.file
     part, mirror = install.part, install.image_mirror
     if versions.older(kubernetes, oldest := contents.oldest_kubernetes(chart)):
         yield Finding(
@@ -37,9 +38,8 @@ def _findings(install: Install, chart: Path, kubernetes: str) -> Iterator[Findin
             f"Upgrade the cluster, or lower components.{part.key}.version.",
             code="kubernetes-version",
         )
-    if mirror and (
-        public := sorted(image for image in images.named_in(contents.hooks(chart, install)) if not mirror.holds(image))
-    ):
+    hooks = render(step, project).hooks("install", "upgrade") if mirror else []
+    if mirror and (public := sorted(image for image in images.named_in(hooks) if not mirror.holds(image))):
         yield Finding(
             "warn",
             part.title,
@@ -49,17 +49,14 @@ def _findings(install: Install, chart: Path, kubernetes: str) -> Iterator[Findin
         )
 
 
-def against_cluster(forecast: Forecast) -> Iterator[Finding]:
-    parallel_map(lambda step: forecast.wanted[step].text(), forecast.due_steps)  # Renders every chart.
-    rewritten = parallel_map(forecast.rewritten_crds, forecast.due_steps)
-    for step, pairs in zip(forecast.due_steps, rewritten, strict=True):
-        install = step.install
-        yield from crds.stored_versions(install, forecast.view, pairs)
-        if isinstance(step, steps.ReleaseStep | steps.ObjectGroupStep):
-            yield from _name_clashes(install, forecast.objects(step), forecast.view, adopts=forecast.adopts(step))
-        if forecast.upgrades(step):
-            yield from install.part.before_upgrade(forecast.view, install)
-    yield from _unserved_kinds(forecast)
+def against_cluster(changes: ChangeSet, decided: Collection[str]) -> Iterator[Finding]:
+    """Check the steps that are due. `decided` holds the keys of the parts on which the run has decided."""
+    parallel_map(lambda change: change.rewritten_crds, changes.due_steps)  # Renders the charts side by side.
+    for change in changes.due_steps:
+        yield from crds.stored_versions(change.install, changes.view, change.rewritten_crds)
+        if isinstance(change.step, steps.ReleaseStep | steps.ObjectGroupStep):
+            yield from _name_clashes(change.install, change.objects, changes.view, adopts=change.adopts)
+    yield from _unserved_kinds(changes, decided)
 
 
 def _name_clashes(install: Install, objects: list[Json], view: View, *, adopts: bool) -> Iterator[Finding]:
@@ -94,14 +91,18 @@ def _users(names: Collection[str], view: View) -> list[str]:
     return [name_of(user) for user in (*view.deployments, *view.daemon_sets) if workloads.account(user) in accounts]
 
 
-def _unserved_kinds(forecast: Forecast) -> Iterator[Finding]:
-    resources = forecast.view.served + forecast.coming
-    lacking = (
-        (step.install.part, obj["apiVersion"], obj["kind"])
-        for step in forecast.due_steps
-        for obj in (*forecast.objects(step), *forecast.hooks(step))
-        if not discovery.resource_of(obj, resources)
-    )
+def _unserved_kinds(changes: ChangeSet, decided: Collection[str]) -> Iterator[Finding]:
+    lacking = []
+    for change in changes.due_steps:
+        part = change.install.part
+        # A component that is used alone leaves the parts that it needs to the rest of its program.
+        promised = set[str]().union(
+            *(PARTS[need.part].signature.groups for need in part.needs if need.part not in decided)
+        )
+        for obj in (*change.objects, *change.hooks):
+            is_promised = obj["apiVersion"].rpartition("/")[0] in promised
+            if not (is_promised or discovery.resource_of(obj, changes.new_apis.resources)):
+                lacking.append((part, obj["apiVersion"], obj["kind"]))
     for part, api, kind in dict.fromkeys(lacking):
         yield Finding(
             "stop",

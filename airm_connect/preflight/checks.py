@@ -1,13 +1,11 @@
 """The one table of checks. Every route that changes a cluster runs the rows for which it has the inputs."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from airm_connect.changes import helm_edits, overwrites, upgrades
-from airm_connect.cluster import marks
-from airm_connect.errors import Problem
+from airm_connect.changes import upgrades
 from airm_connect.findings.consent import Harm, Loss
 from airm_connect.findings.finding import Finding, forbidden
 from airm_connect.kube.client.api import ApiError
@@ -35,33 +33,31 @@ from airm_connect.validation import rules
 Row = PreflightCheck[Inspection]
 
 EVERY_INPUT = ~Input(0)
-_SETTINGS = Input.CONFIG | Input.STACK
-_VIEW = _SETTINGS | Input.CLUSTER
+_VIEW = Input.CONFIG | Input.CLUSTER
 _DRY_RUN = _VIEW | Input.CHARTS
-_CHANGES = Input.CONFIG | Input.CLUSTER | Input.CHARTS
 
 
-def stages(parts: Collection[Part] = EVERY_PART) -> list[Sequence[Row]]:
-    """Each stage relies on those before it, so a stop ends the run there. A harm does not: one `accept` covers all."""
-    # A row that reads only the cluster may be about any part's objects, as the agent's is about the exporter's config.
-    rows = [
-        row for part in EVERY_PART for row in part.preflight_checks() if part in parts or row.needs == Input.CLUSTER
-    ]
+def stages(parts: Collection[Part]) -> list[Sequence[Row]]:
+    """List the rows by stage. A stop ends the run after its stage. A harm does not, so that one `accept` covers all."""
+    rows: list[PreflightCheck[PreflightContext]] = []
+    for part in EVERY_PART:
+        # A row that reads only the cluster may be about any part's objects, as the agent's is about the exporter's.
+        rows += (row for row in part.checks.preflight if part in parts or row.needs == Input.CLUSTER)
     return [
         [
             Row("the cluster's version and health", _VIEW, _health),
             Row("your permissions", _VIEW, _permissions),
             Row("what `policy` does not reach", _VIEW, policy.findings),
             Row("what is installed there, and who depends on it", _VIEW, _takeovers, _parts_that_come_or_go),
-            Row("unusual settings", _SETTINGS, lambda situation: unusual(rules.warnings(situation.config))),
+            Row("unusual settings", Input.CONFIG, _unusual_settings),
             *(row for row in rows if Input.CHARTS not in row.needs),
         ],
-        [Row("what the charts require", _SETTINGS | Input.CHARTS, _requirements)],
+        [Row("what the charts require", Input.CONFIG | Input.CHARTS, _requirements)],
         [Row("what has gone missing, and the rights to put that back", _DRY_RUN, _repairs)],
         [Row("the charts against the cluster's CRDs and names", _DRY_RUN, _charts_against_cluster)],
         [
-            Row("whether a change of version can be undone", _CHANGES, _upgrades, upgrades.new_versions),
-            Row("what the site has set on our objects and releases", _CHANGES, _overwrites),
+            Row("whether a change of version can be undone", _DRY_RUN, _upgrades, upgrades.new_versions),
+            Row("what the site has set on our objects and releases", _DRY_RUN, _overwrites),
             *(replace(row, run=partial(_with_releases, row)) for row in rows if Input.CHARTS in row.needs),
             Row("Helm values and hooks", _DRY_RUN, _values_and_hooks),
             Row("whether our pods would be admitted and scheduled", _DRY_RUN, _admission),
@@ -79,9 +75,9 @@ class CheckRun(NamedTuple):
         return any(isinstance(result, Finding) and result.level == "stop" for result in self.results)
 
 
-def run(inspection: Inspection, inputs: Input, so_far: Results = (), parts: Collection[Part] = EVERY_PART) -> CheckRun:
+def run(inspection: Inspection, inputs: Input, so_far: Results = ()) -> CheckRun:
     outcome = CheckRun(list(so_far), [])
-    for number, rows in enumerate(stages(parts)):
+    for number, rows in enumerate(stages(inspection.changes.parts)):
         outcome.unmade.extend(row for row in rows if row.needs not in inputs)
         if number and outcome.stopped:
             continue
@@ -119,15 +115,15 @@ def needed(rows: Collection[Row], situation: PreflightContext) -> Harm | None:
 
 def _with_releases(row: Row, inspection: Inspection) -> Results:
     """Run a part's row on the objects of the Helm releases that the run upgrades."""
-    forecast = inspection.forecast
+    upgraded = [change for change in inspection.changes.due_steps if change.upgrades]
 
     def rewrites(kind: str) -> Iterator[Rewrite]:
-        for step in filter(forecast.upgrades, forecast.due_steps):
-            for outcome in forecast.outcomes(step):
+        for change in upgraded:
+            for outcome in change.outcomes:
                 if outcome.wanted["kind"] == kind:
                     yield Rewrite(outcome.live, outcome.wanted)
 
-    return row.run(replace(inspection, rewrites=rewrites))
+    return row.run(replace(inspection, rewrites=rewrites, upgrading={change.install.part.key for change in upgraded}))
 
 
 def _new(situation: PreflightContext) -> list[Install]:
@@ -137,7 +133,7 @@ def _new(situation: PreflightContext) -> list[Install]:
 def _health(situation: PreflightContext) -> Results:
     view = situation.view
     written = {"kube-system", *(home.namespace for install in situation.installs for home in install.homes)}
-    installs_more = bool(_new(situation)) or marks.CLAIM not in view.marked
+    installs_more = bool(_new(situation)) or not view.marked
     yield from health.kubernetes(view)
     yield from health.openshift(view, installs_more=installs_more)
     yield from terminating.findings(view, written)
@@ -164,43 +160,44 @@ def _parts_that_come_or_go(situation: PreflightContext) -> Iterator[Loss]:
             yield Loss(f"{PARTS[key].title} leaves the stack", key, "removed")
 
 
-def unusual(problems: Iterable[Problem]) -> Iterator[Finding]:
-    for key, message in problems:
+def _unusual_settings(inspection: Inspection) -> Results:
+    for key, message in rules.warnings(inspection.config, inspection.changes.parts):
         yield Finding("warn", key, f"It {message}.", code="config")
 
 
 def _requirements(inspection: Inspection) -> Results:
-    return charts.findings(inspection.plan, inspection.view.version)
+    return charts.requirements(inspection.changes.plan, inspection.view.version)
 
 
 def _repairs(inspection: Inspection) -> Results:
     if not inspection.facts.exported:  # Flux and Argo CD have rights of their own, and repair by themselves.
-        yield from repair.findings(inspection.forecast.due)
-        yield from permissions.for_steps(inspection.forecast, previewing=inspection.previewing)
+        yield from repair.findings(inspection.changes.steps)
+        yield from permissions.for_steps(inspection.changes, previewing=inspection.previewing)
 
 
 def _charts_against_cluster(inspection: Inspection) -> Results:
-    return charts.against_cluster(inspection.forecast)
+    return charts.against_cluster(inspection.changes, inspection.decisions)
 
 
 def _upgrades(inspection: Inspection) -> Results:
-    return upgrades.findings(inspection.forecast, inspection.previous)
+    return inspection.changes.version_changes()
 
 
 def _overwrites(inspection: Inspection) -> Results:
-    yield from overwrites.findings(inspection.forecast, inspection.redactor)
-    yield from helm_edits.findings(inspection.forecast)
+    return inspection.changes.overwrites()
 
 
 def _values_and_hooks(inspection: Inspection) -> Results:
-    yield from values.findings(inspection.forecast)
-    yield from policy.hooks(inspection.forecast)
+    for change in inspection.changes.due_steps:
+        yield from values.findings(change)
+        yield from policy.hooks(change)
 
 
 def _admission(inspection: Inspection) -> Results:
-    yield from placement.findings(inspection.trials, inspection.view)
-    if inspection.forecast.server.dry_runs:
-        yield from admission.of_marks(inspection.forecast, policy_metadata(inspection.config.policy))
-        yield from admission.findings(inspection.trials, inspection.redactor)
-        yield from admission.behind_dead_webhooks(inspection.trials, inspection.view)
-        yield from admission.not_yet(inspection.trials, inspection.redactor)
+    changes, trials = inspection.changes, inspection.trials
+    yield from placement.findings(trials, changes.view)
+    if changes.view.server.dry_runs:
+        yield from admission.of_marks(changes, policy_metadata(inspection.config.policy))
+        yield from admission.findings(trials, changes.redactor)
+        yield from admission.behind_dead_webhooks(trials, changes.view)
+        yield from admission.not_yet(trials, changes.redactor)

@@ -16,7 +16,7 @@ from airm_connect.parts.kit.install import Install
 
 def stored_versions(install: Install, view: View, pairs: Iterable[tuple[Json, Json]]) -> Iterator[Finding]:
     """`pairs` holds each CRD as it is and as it would be."""
-    part, version, running = install.part, install.version, upgrades.running(install, view)
+    part, version, running = install.part, install.version, upgrades.running(install.part, view)
     ahead, rewrite, remove = [], [], []
     for live, wanted in pairs:
         name, offered = live["metadata"]["name"], [each["name"] for each in wanted["spec"]["versions"]]

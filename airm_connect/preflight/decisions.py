@@ -1,25 +1,28 @@
 """For each part: install it, reuse it, or stop and explain."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from airm_connect.charts import releases
+from airm_connect.charts.overlay import is_kept
 from airm_connect.charts.releases import Release
 from airm_connect.charts.sources import Chart
-from airm_connect.cluster import evidence, webhooks
+from airm_connect.cluster import evidence, identity, webhooks
 from airm_connect.cluster.owners import Owner, applied_by_us, is_exported, owner_of
 from airm_connect.cluster.signature import Signature
 from airm_connect.cluster.view import View
+from airm_connect.config.models import StackConfig
 from airm_connect.config.settings import PartSettings
 from airm_connect.findings.finding import Finding, few, obstacle
 from airm_connect.kube import versions, workloads
 from airm_connect.kube.manifests import Json, dig, label_of, name_of
-from airm_connect.parts.kit.decision import EXTERNAL, THIS_STACK, Decision, as_configured
+from airm_connect.parts.kit.decision import EXTERNAL, Decision, as_configured
 from airm_connect.parts.kit.install import namespace_of
 from airm_connect.parts.kit.part import Part
-from airm_connect.parts.kit.record import StoredPart
+from airm_connect.parts.kit.record import Record, StoredPart
 
 
 def without_cluster(part: Part, settings: PartSettings, stored: StoredPart) -> tuple[Decision, list[Finding]]:
@@ -31,8 +34,27 @@ def without_cluster(part: Part, settings: PartSettings, stored: StoredPart) -> t
     return as_configured(part, settings), []
 
 
-def _is_kept(obj: Json) -> bool:
-    return bool(dig(obj, "metadata", "annotations", "helm.sh/resource-policy") == "keep")
+class Decided(NamedTuple):
+    decisions: dict[str, Decision]
+    findings: list[Finding]
+    site_subcharts: tuple[str, ...]
+    """The subcharts of our parts that the site runs itself."""
+
+
+def of_parts(parts: Iterable[Part], config: StackConfig, record: Record, view: View) -> Decided:
+    reclaiming, decisions, findings = identity.reclaiming(view.uid), {}, []
+    subcharts: list[str] = []
+    for part in parts:
+        if not part.from_upstream:
+            continue
+        decider = Decider(
+            part, config.components.of(part), view, record.part(part.key), reclaiming, record.facts.exported
+        )
+        decisions[part.key] = decision = decider.decide()
+        findings += decider.findings
+        if decision.ours:
+            subcharts += decider.site_subcharts
+    return Decided(decisions, findings, tuple(subcharts))
 
 
 def _keep(part: Part, settings: PartSettings, namespace: str, *, may_leave: bool) -> tuple[Decision, list[Finding]]:
@@ -40,22 +62,17 @@ def _keep(part: Part, settings: PartSettings, namespace: str, *, may_leave: bool
     key, decision = f"components.{part.key}", as_configured(part, settings)
     findings = []
 
-    def stop(message: str, fix: str, *, code: str) -> None:
-        findings.append(Finding("stop", part.title, message, fix, code=code))
-
-    if not decision.ours:
-        if not may_leave and part.controller:
-            stop(
-                "This stack installed it, so `mode: external` would uninstall it.",
-                f"To hand it over, remove the mode, set {key}.retain to true and run `pulumi up`; then set the mode.",
-                code="would-uninstall",
-            )
-    elif decision.namespace != namespace:
-        stop(
-            f"It runs in {namespace}, and a release cannot move.",
-            f"Set {key}.namespace to {namespace}.",
-            code="namespace-moved",
+    if not (decision.ours or may_leave) and part.controller:
+        message = "This stack installed it, so `mode: external` would uninstall it."
+        retain = f"To hand it over, remove the mode, set {key}.retain to true and"
+        fix, for_export = (
+            f"{retain} run `pulumi up`; then set the mode.",
+            f"{retain} have an export applied; then set the mode.",
         )
+        findings.append(Finding("stop", part.title, message, fix, code="would-uninstall", fix_for_export=for_export))
+    if decision.ours and decision.namespace != namespace:
+        message, fix = f"It runs in {namespace}, and a release cannot move.", f"Set {key}.namespace to {namespace}."
+        findings.append(Finding("stop", part.title, message, fix, code="namespace-moved"))
     return decision, findings
 
 
@@ -204,7 +221,7 @@ class Decider:
         return decision
 
     def _way_past(self, release: Release) -> str:
-        held = (crd for crd in self.view.crds if owner_of(crd).is_release(release.id) and not _is_kept(crd))
+        held = (crd for crd in self.view.crds if owner_of(crd).is_release(release.id) and not is_kept(crd))
         if objects := [label_of(obj) for crd in held for obj in self.view.objects_of(crd["metadata"]["name"])]:
             return f"Set {self._key}.adopt. Uninstalling the release would delete {few(objects)} with its CRDs."
         return f"Run `helm uninstall {release.name} -n {release.namespace} --no-hooks`, or set {self._key}.adopt."
@@ -237,8 +254,7 @@ class Decider:
         elif faults := list(self._faults(found)):
             message = f"{where} belongs to {found.owner} and cannot do its job: {'; '.join(faults)}."
             fix = f"Have its owner repair, upgrade or remove it. `{self._key}.mode: external` goes on regardless."
-            stands = self.stored.owner not in (THIS_STACK, EXTERNAL)
-            self.findings.append(obstacle(self.part.title, message, fix, stands=stands, code="unusable"))
+            self.findings.append(obstacle(self.part.title, message, fix, stands=self.stored.reused, code="unusable"))
         else:
             self._ok(f"Reuse {where}, from {found.owner}.", code="reuse")
             self._advise_on_reuse(found)

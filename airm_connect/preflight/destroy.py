@@ -39,9 +39,14 @@ def findings(config: StackConfig, record: Record, stack: str) -> list[Finding]:
     try:
         identity.require_same_cluster(config.context, record.cluster_uid or view.uid, view.uid)
         if owned:
-            found += _settled(removal.findings(view, owned), view, [*command, *(["--stack", stack] if stack else [])])
+            found += _settled(
+                removal.findings(view, owned),
+                view,
+                [*command, *(["--stack", stack] if stack else [])],
+                exported=record.facts.exported,
+            )
         for part in EVERY_PART:
-            found += part.before_destroy_elsewhere(config, record)
+            found += part.removal.outside_cluster(config, record)
         if not record.facts.exported:
             identity.require_claim(view.marked.get(marks.CLAIM), record.claim or None, view.uid)
     except identity.WrongCluster as error:
@@ -49,8 +54,12 @@ def findings(config: StackConfig, record: Record, stack: str) -> list[Finding]:
     return found or [Finding("ok", "Cluster", "This stack has installed no controller here.", code="nothing-installed")]
 
 
-def _settled(results: Results, view: View, command: Sequence[str]) -> list[Finding]:
+def _settled(results: Results, view: View, command: Sequence[str], *, exported: bool = False) -> list[Finding]:
     accepted = re.split(r"[\s,;]+", os.environ.get(ACCEPT, "").lower())
     return consent.settle(
-        results, accepted, view.uid, lambda tokens: f"{ACCEPT}={','.join(tokens)} {shlex.join(command)}"
+        results,
+        accepted,
+        view.uid,
+        lambda tokens: f"{ACCEPT}={','.join(tokens)} {shlex.join(command)}",
+        exported=exported,
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from airm_connect.changes.forecast import Forecast
+from airm_connect.changes.change_set import ChangeSet
 from airm_connect.cluster.rights import Right
 from airm_connect.cluster.view import View
 from airm_connect.findings.finding import Finding, few
@@ -15,16 +15,23 @@ _FIX = "`pulumi up` needs the role that `airm-connect rbac --for up` prints."
 def read_only(view: View, *, previewing: bool) -> Iterator[Finding]:
     if view.denied:
         message = f"These credentials may not {', '.join(view.denied)}, so nothing is tried as a dry run."
-        yield Finding("warn" if previewing else "stop", "Permissions", message, _FIX, code="read-only")
+        yield Finding(
+            "warn" if previewing else "stop",
+            "Permissions",
+            message,
+            _FIX,
+            code="read-only",
+            fix_for_export="An export does not need those rights.",
+        )
 
 
-def for_steps(forecast: Forecast, *, previewing: bool) -> Iterator[Finding]:
-    api, due = forecast.server.api, forecast.due_steps
-    if forecast.view.denied or not due or Right("*", "*", "*").granted(api):
+def for_steps(changes: ChangeSet, *, previewing: bool) -> Iterator[Finding]:
+    api = changes.view.server.api
+    if changes.view.denied or not changes.due_steps or Right("*", "*", "*").granted(api):
         return
-    objects = [
-        obj for step in due for obj in (*forecast.objects(step), *forecast.hooks(step), *forecast.wanted[step].crds)
-    ]
+    objects = []
+    for change in changes.due_steps:
+        objects += [*change.objects, *change.hooks, *change.rendering.crd_outlines]
     needed = sorted(rights.needed("up", objects))
     granted = parallel_map(lambda right: right.granted(api), needed)
     if lacking := [str(right) for right, has in zip(needed, granted, strict=True) if not has]:

@@ -7,12 +7,12 @@ from airm_connect.cluster.view import View
 from airm_connect.findings.finding import Finding, few, obstacle
 from airm_connect.kube import scheduling, workloads
 from airm_connect.kube.manifests import label_of
-from airm_connect.parts.kit.part import Part
+from airm_connect.parts.kit.spec import PartSpec
 from airm_connect.preflight.admission import Trial
 
 
 def findings(tried: Iterable[Trial], view: View) -> Iterator[Finding]:
-    homeless: dict[tuple[Part, str, bool], list[str]] = defaultdict(list)
+    homeless: dict[tuple[PartSpec, str, bool], list[str]] = defaultdict(list)
     for trial in tried:
         if not trial.pod or trial.outcome.wanted["kind"] == "DaemonSet":
             continue

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from airm_connect.changes.forecast import Forecast
+from airm_connect.changes.step_change import StepChange
 from airm_connect.cluster.view import View
 from airm_connect.findings.finding import Finding, few
 from airm_connect.kube.manifests import dig, label_of
@@ -31,7 +31,7 @@ def _out_of_reach(situation: PreflightContext) -> Iterator[Finding]:
     foreign = {each["metadata"]["name"] for each in situation.view.namespaces if not has_our_label(each)}
     homes = {home.namespace for install in situation.installs for home in install.homes}
     unreached = [
-        *(each.part.makes for each in situation.installs if each.part.makes),
+        *(each.part.pods.out_of_reach for each in situation.installs if each.part.pods.out_of_reach),
         *(f"the namespace {name}, which someone else made" for name in sorted(homes & foreign)),
         *(
             f"the volume claims of {label_of(obj)}"
@@ -51,7 +51,7 @@ def _closed_namespaces(view: View, installs: Iterable[Install]) -> set[str]:
         namespace
         for install in installs
         if install.controller or install.flows
-        for namespace in (install.namespace, *install.part.also_runs_in)
+        for namespace in (install.namespace, *install.part.pods.also_run_in)
     }
     isolated, opened = set(), set()
     for each in view.network_policies:
@@ -64,16 +64,10 @@ def _closed_namespaces(view: View, installs: Iterable[Install]) -> set[str]:
     return {namespace for namespace, _ in isolated - opened}
 
 
-def hooks(forecast: Forecast) -> Iterator[Finding]:
-    """Of a chart version that has other hooks than we know, or whose values the stack overrides."""
-    for step in forecast.due_steps:
-        rules, part = step.install.rules, step.install.part
-        if rules and (missed := [label_of(hook) for hook in forecast.hooks(step) if rules.to_object(hook) != hook]):
-            message = f"It does not reach these hooks of {part.title}: {few(missed)}."
-            yield Finding(
-                "warn",
-                _SUBJECT,
-                message,
-                f"Give them what they need in components.{part.key}.values.",
-                code="policy-hooks",
-            )
+def hooks(change: StepChange) -> Iterator[Finding]:
+    """Warn of a chart version that has other hooks than we know, or whose values the stack overrides."""
+    rules, part = change.install.rules, change.install.part
+    if rules and (missed := [label_of(hook) for hook in change.hooks if rules.to_object(hook) != hook]):
+        message = f"It does not reach these hooks of {part.title}: {few(missed)}."
+        fix = f"Give them what they need in components.{part.key}.values."
+        yield Finding("warn", _SUBJECT, message, fix, code="policy-hooks")

@@ -13,7 +13,8 @@ from airm_connect.kube.namespaces import has_our_label
 from airm_connect.parallel import parallel_map
 from airm_connect.parts.kit import work
 from airm_connect.parts.kit.checks import Results
-from airm_connect.parts.kit.part import Part
+from airm_connect.parts.kit.context import RemovalContext
+from airm_connect.parts.kit.part import Part, stranded
 from airm_connect.parts.kit.record import StoredPart
 from airm_connect.parts.registry import EVERY_PART, PARTS
 
@@ -24,9 +25,9 @@ Owned = Mapping[str, Mark | StoredPart]
 def findings(view: View, owned: Owned, parts: Iterable[Part] = EVERY_PART, lone_stack: str = "") -> Results:
     """Check the removal of `parts`. The stack's other parts count as still there."""
     going = _going(owned, parts)
-    yield from _gpu_work(view, going)
+    yield from _gpu_work(view, going, lone_stack)
     for part, namespace in going.items():
-        yield from part.before_destroy(view, namespace, lone_stack)
+        yield from part.removal.losses(RemovalContext(view, namespace, lone_stack))
         if part.controller and part.key in owned:
             yield from _dependants(view, part, going, owned)
     for key, mark in owned.items():
@@ -46,10 +47,10 @@ def _going(owned: Owned, parts: Iterable[Part]) -> dict[Part, str]:
     return going
 
 
-def _gpu_work(view: View, going: Mapping[Part, str]) -> Iterator[Harm]:
+def _gpu_work(view: View, going: Mapping[Part, str], lone_stack: str) -> Iterator[Harm]:
     by_namespace: dict[str, dict[str, Json]] = defaultdict(dict)
     for part, namespace in going.items():
-        for pod in part.work_at_risk(view, namespace):
+        for pod in part.removal.work_at_risk(RemovalContext(view, namespace, lone_stack)):
             by_namespace[pod["metadata"]["namespace"]][pod["metadata"]["name"]] = pod
     losses = []
     for namespace, pods in sorted(by_namespace.items()):
@@ -61,15 +62,20 @@ def _gpu_work(view: View, going: Mapping[Part, str]) -> Iterator[Harm]:
 
 
 def _dependants(view: View, part: Part, going: Mapping[Part, str], owned: Owned) -> Results:
-    losses = [
-        *_parts_that_stay(view, part, owned),
-        *part.dependants(view, list(_other_peoples(view, part, going, owned))),
-    ]
+    staying, own = list(_other_peoples(view, part, going, owned)), part.removal.dependants
+    losses = [*_parts_that_stay(view, part, owned), *(own(view, staying) if own else stranded(part, staying))]
     if not losses:
         yield Finding("ok", part.title, "Nothing that stays depends on it.", code="no-dependants")
         return
-    fix = f"To leave {part.title} running, set components.{part.key}.retain to true and run `pulumi up` first."
-    yield Harm("dependants", part.title, f"These stay, but {part.without_it}", fix, tuple(losses))
+    retain = f"To leave {part.title} running, set components.{part.key}.retain to true and"
+    yield Harm(
+        "dependants",
+        part.title,
+        f"These stay, but {part.removal.consequence}",
+        f"{retain} run `pulumi up` first.",
+        tuple(losses),
+        fix_for_export=f"{retain} have an export applied first.",
+    )
 
 
 def _parts_that_stay(view: View, needed: Part, owned: Owned) -> Iterator[Loss]:

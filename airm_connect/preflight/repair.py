@@ -1,21 +1,21 @@
 """What the cluster has lost since the last run, and `up` will put back."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from airm_connect.changes.due import Due
+from airm_connect.changes.step_change import StepChange
 from airm_connect.findings.finding import Finding, few
 from airm_connect.kube.manifests import CRD
 
 
-def findings(due: Due) -> Iterator[Finding]:
+def findings(changes: Sequence[StepChange]) -> Iterator[Finding]:
     missing: dict[str, set[str]] = defaultdict(set)
-    for step, lapse in due.lapses.items():
-        title = step.install.part.title
-        if lost := due.lost(step):
-            missing[title].update(lost)
-        if lapse.revisions:
-            ours, last = lapse.revisions
+    for change in changes:
+        title = change.install.part.title
+        if change.lost:
+            missing[title].update(change.lost)
+        if other := change.due.lapse.other_revision:
+            ours, last = other.ours, other.release.revision
             message = f"Its Helm release is at revision {last}, and this stack's last complete run left it at {ours}."
             yield Finding(
                 "warn",
@@ -30,7 +30,7 @@ def findings(due: Due) -> Iterator[Finding]:
         yield Finding(
             "warn", title, f"Missing from the cluster: {listed}.", "`pulumi up` puts that back.", code="missing"
         )
-    if unread := {resource for lapse in due.lapses.values() for resource in lapse.unread}:
+    if unread := {resource for change in changes for resource in change.due.lapse.unread}:
         message = f"Not checked: whether our {few(unread, 5)} are all there, since those could not be listed."
         yield Finding(
             "warn",

@@ -49,7 +49,7 @@ def prerequisites(install: Install, situation: PreflightContext) -> Iterator[Fin
     """Stop a first install that needs a reused part which is down. Otherwise that part only gets a warning."""
     for need in install.part.needs:
         needed = PARTS[need.part]
-        stands = situation.decisions[need.part].reused and situation.reused_before(need.part)
+        stands = situation.decision(need.part).reused and situation.reused_before(need.part)
         if stands and need.stage == "running" and (down := decisions.unavailable(needed, situation.view)):
             message = f"It needs {needed.title}, and {down} has no available pod."
             yield Finding("stop", install.part.title, message, "Have that part's owner repair it.", code="unusable")

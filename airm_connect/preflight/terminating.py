@@ -34,7 +34,7 @@ def findings(view: View, ours: Collection[str]) -> Iterator[Finding]:
 def _releases(view: View, going: dict[str, Json]) -> Iterator[str]:
     for part in EVERY_PART:
         if all(each["metadata"]["namespace"] in going for each in view.controllers(part.signature)):
-            for resource, obj, finalizers in part.finalizers(view):
+            for resource, obj, finalizers in part.removal.finalizers(view):
                 if obj["metadata"].get("namespace", obj["metadata"]["name"]) in going:
                     yield from _without_finalizers(resource, obj, finalizers)
     for service, _ in health.dead_api_services(view):

@@ -4,45 +4,41 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from airm_connect.changes.forecast import Forecast
+from airm_connect.changes.step_change import StepChange
 from airm_connect.charts import contents
 from airm_connect.errors import ConnectError
 from airm_connect.findings.finding import Finding, few
 from airm_connect.kube.manifests import dig, from_leaves, leaves, merge
 from airm_connect.parallel import parallel_map
 from airm_connect.plan import steps
-from airm_connect.plan.wanted import Wanted
+from airm_connect.plan.render import render
 
 
-def findings(forecast: Forecast) -> Iterator[Finding]:
-    for step in forecast.due_steps:
-        if isinstance(step, steps.ReleaseStep) and (ignored := _ignored(step, forecast.wanted[step])):
-            part = step.install.part
-            yield Finding(
-                "warn",
-                f"components.{part.key}.values",
-                f"Chart {step.install.version} makes the same objects without {few(ignored, 10)}.",
-                "Check the spelling against `helm show values`, or use a patch for what the chart has no value for.",
-                code="value-ignored",
-            )
+def findings(change: StepChange) -> Iterator[Finding]:
+    step, install = change.step, change.install
+    if isinstance(step, steps.ReleaseStep) and install.settings.values and (ignored := _ignored(step, change)):
+        yield Finding(
+            "warn",
+            f"components.{install.part.key}.values",
+            f"Chart {install.version} makes the same objects without {few(ignored, 10)}.",
+            "Check the spelling against `helm show values`, or use a patch for what the chart has no value for.",
+            code="value-ignored",
+        )
 
 
-def _ignored(step: steps.ReleaseStep, wanted: Wanted) -> list[str]:
-    """Only rendering tells: charts read values that they do not declare, and declare some that they never read."""
-    install = step.install
-    if not install.settings.values:
-        return []
-    defaults = merge(contents.default_values(wanted.project / step.file), install.our_values)
-    suspects = [path for path, value in leaves(install.settings.values) if dig(defaults, *path) != value]
-    whole = wanted.render(install.values) if suspects else ""
+def _ignored(step: steps.ReleaseStep, change: StepChange) -> list[str]:
+    """Render without each value: charts read values that they do not declare, and declare some that they never read."""
+    install, project = step.install, change.rendering.project
+    target, given = change.rendering.target._replace(with_secrets=False), install.settings.values
+    defaults = merge(contents.default_values(project / step.file), install.our_values)
+    suspects = [path for path, value in leaves(given) if dig(defaults, *path) != value]
+    whole = render(step, project, target).text if suspects else ""
 
     def is_ignored(suspect: tuple[str, ...]) -> bool:
-        others = from_leaves((path, value) for path, value in leaves(install.settings.values) if path != suspect)
-        without = replace(install, settings=install.settings.model_copy(update={"values": others}))
+        others = from_leaves((path, value) for path, value in leaves(given) if path != suspect)
         with suppress(ConnectError):
-            return wanted.render(without.values) == whole
+            return render(replace(step, install=install.with_values(others)), project, target).text == whole
         return False
 
-    return [
-        ".".join(path) for path, ignored in zip(suspects, parallel_map(is_ignored, suspects), strict=True) if ignored
-    ]
+    verdicts = parallel_map(is_ignored, suspects)
+    return [".".join(path) for path, ignored in zip(suspects, verdicts, strict=True) if ignored]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from airm_connect.changes.change_set import ChangeSet
 from airm_connect.charts import contents
 from airm_connect.charts.staging import Staging
 from airm_connect.cluster import identity, marks
@@ -24,7 +25,8 @@ from airm_connect.kube import versions
 from airm_connect.kube.client.api import Api
 from airm_connect.parts.kit import policy
 from airm_connect.parts.kit.context import Rewrite
-from airm_connect.parts.kit.record import LastApplied, Record
+from airm_connect.parts.kit.last_applied import LastApplied
+from airm_connect.parts.kit.record import Record
 from airm_connect.parts.registry import PARTS
 from airm_connect.plan import outputs, steps
 from airm_connect.plan.graph import Plan
@@ -58,7 +60,7 @@ class Export:
         where = target.of(flags, earlier.target if earlier else None, git.path_in_repository(folder) or folder.name)
         previous = earlier.record if earlier else preflight.FIRST
         if offline:
-            return cls(folder, config, staging, where, earlier, None, preflight.as_recorded(config, previous))
+            return cls(folder, config, staging, where, earlier, None, preflight.as_recorded(config, previous, staging))
         try:
             view = cluster_view.read(api := Api.of(config))
         except Unreachable as error:
@@ -71,30 +73,34 @@ class Export:
         )
 
     def render(self) -> tuple[ExportLock, Stages, folders.Files]:
-        planned = self.assessment.applied_to(self.config)
-        plan, known = planned.plan(self.staging), self.earlier.record.cluster_uid if self.earlier else ""
-        facts = planned.context.facts.model_copy(update={"chart_folder": ""})
+        changes, context = self._changes, self.assessment.context(self.config)
+        plan, known = changes.plan, self.earlier.record.cluster_uid if self.earlier else ""
+        facts = context.facts.model_copy(update={"chart_folder": ""})
         stored = {"facts": facts, "steps": plan.digests, "clusterUid": self.view.uid if self.view else known}
         locked = ExportLock(
             format=1,
             stack=self.staging.stack,
             target=self.target,
             observed=self._observed(plan),
-            record=Record.model_validate(outputs.describe(planned.context, planned.installs) | stored),
+            record=Record.model_validate(outputs.describe(context, changes.installs) | stored),
         )
         stages = Stages.of(plan, locked.observed)
         return locked, stages, folders.files(locked, plan, stages, policy.metadata(self.config.policy))
 
     def offline_findings(self, files: folders.Files) -> list[Finding]:
         """Check the change from what the folder holds to `files`."""
-        previous = self.earlier.record if self.earlier else preflight.FIRST
         before = folders.held(self.folder, self.earlier.files if self.earlier else ())
 
         def rewrites(kind: str) -> list[Rewrite]:
             old, new = folders.objects(before, kind), folders.objects(files, kind)
             return [Rewrite(old.get(name), new.get(name)) for name in old | new if old.get(name) != new.get(name)]
 
-        return preflight.offline(self.config, previous, self.staging, rewrites)
+        return preflight.offline(self._changes, rewrites)
+
+    @property
+    def _changes(self) -> ChangeSet:
+        assert self.assessment.changes, "an export that preflight has stopped is not rendered"
+        return self.assessment.changes
 
     def _observed(self, plan: Plan) -> Observed:
         if not self.view:
@@ -127,4 +133,4 @@ def clean_up(api: Api, seconds: float) -> None:
     if claim := view.marked.get(marks.CLAIM):
         raise ConnectError(f"Stack {claim.stack} still has this cluster. Remove its export, or destroy it, first.")
     for part in (part for part in PARTS.values() if not view.controllers(part.signature)):
-        part.after_uninstall(api, part.namespace or "", seconds)
+        part.removal.clean_up(api, part.namespace or "", seconds)

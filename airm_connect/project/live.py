@@ -7,16 +7,18 @@ from pathlib import Path
 from pydantic import SecretStr
 
 from airm_connect.changes import listing, repair
+from airm_connect.changes.change_set import ChangeSet
 from airm_connect.changes.report import DiffReport
 from airm_connect.charts.staging import Staging
 from airm_connect.cluster import identity, marks
 from airm_connect.cluster import view as cluster_view
 from airm_connect.config.models import StackConfig
 from airm_connect.errors import ConnectError
-from airm_connect.export import checks as export_checks
 from airm_connect.kube.client.api import REQUEST_SECONDS, Api, ApiError
-from airm_connect.parts.kit.record import LastApplied, Record
+from airm_connect.parts.kit.last_applied import LastApplied
+from airm_connect.parts.kit.record import Record
 from airm_connect.parts.kit.subject import VerifyContext, VerifyOptions
+from airm_connect.plan import installs
 from airm_connect.preflight import assess as preflight
 from airm_connect.preflight import put_back
 from airm_connect.project import export, stacks, state
@@ -43,16 +45,16 @@ def last_run(project: Path, stack: str) -> tuple[StackConfig, Record]:
 def reader(project: Path, stack: str, options: VerifyOptions) -> Callable[[], VerifyContext]:
     """Reads the stack's cluster afresh at each call."""
     config, stored = _stack(project, stack, options.timeout)
-    planned, cluster = preflight.remembered(config, stored.outputs).applied_to(config), stored.record.cluster_uid
+    context, cluster = preflight.remembered(config, stored.outputs).context(config), stored.record.cluster_uid
     with load.naming_files(project, stack):  # Here, as any error in `read` counts as the cluster's.
-        installs = planned.installs
+        wanted = installs.of(context)
 
-    resolved = planned.context.config
+    resolved = context.config
     if generated := stored.outputs.get("metricsStorePassword"):
         resolved = resolved.model_copy(update={"metrics_password": resolved.metrics_password or SecretStr(generated)})
 
     def read() -> VerifyContext:
-        subject = checklist.read(Api.of(config, options.timeout), resolved, options, installs, stored)
+        subject = checklist.read(Api.of(config, options.timeout), resolved, options, wanted, stored)
         identity.require_same_cluster(config.context, cluster or subject.view.uid, subject.view.uid)
         return subject
 
@@ -75,23 +77,21 @@ def diff(project: Path, stack: str, seconds: float = REQUEST_SECONDS) -> DiffRep
 def _diff(project: Path, stack: str, seconds: float) -> DiffReport:
     config, stored = _stack(project, stack, seconds)
     view = cluster_view.read(Api.of(config, seconds))
-    survey = preflight.survey(config, stored.outputs, view, Staging(project, stack, config), previewing=True)
-    if not (inspection := survey.inspection):
-        raise ConnectError("\n\n".join(map(str, survey.assessment.stops)))
-    findings = preflight.checked(survey).findings
-    if inspection.facts.exported:
-        findings = export_checks.reworded(findings)
-    forecast, redactor = inspection.forecast.with_state(stored), inspection.redactor
-    found = listing.of(forecast, redactor)
-    outcomes = [each for step in forecast.plan.steps for each in forecast.outcomes(step)]
+    assessment = preflight.decide(config, stored.outputs, view, Staging(project, stack, config))
+    if not assessment.changes:
+        raise ConnectError("\n\n".join(map(str, assessment.stops)))
+    findings = preflight.check(assessment, previewing=True).findings
+    changes = assessment.changes.with_state(stored)
+    found = changes.object_changes()
+    outcomes = [outcome for change in changes.steps for outcome in change.outcomes]
     return DiffReport(
         stack,
         found,
         dry_run=not view.denied,
-        local=sum(bool(each.live and not each.answer.stored) for each in outcomes),
+        local=sum(bool(outcome.live and not outcome.answer.stored) for outcome in outcomes),
         findings=[finding for finding in findings if finding.level != "ok"],
         pods=listing.pods(view, found),
-        exported=forecast.exported,
+        exported=assessment.facts.exported,
     )
 
 
@@ -106,12 +106,13 @@ def with_drift_of_export(project: Path, stack: str, subject: VerifyContext, rows
     return [Row(row.name, [*row.findings, *drift.of_export(found, row.name)]) for row in rows]
 
 
-def damage(project: Path, stack: str) -> repair.Damage:
+def planned_repair(project: Path, stack: str) -> repair.Repair:
     config, stored = _stack(project, stack)
     view = cluster_view.read(Api.of(config))
     identity.require_same_cluster(config.context, stored.record.cluster_uid or view.uid, view.uid)
     identity.require_claim(view.marked.get(marks.CLAIM), stored.record.claim or None, view.uid)
-    found = repair.Damage.of(view, stored)
-    if stops := [str(stop) for stop in put_back.stops(config, stack, stored, view, found.rewrites)]:
+    changes = ChangeSet(view, stored)
+    found = repair.Repair.of(changes)
+    if stops := [str(stop) for stop in put_back.stops(config, stack, changes, found)]:
         raise ConnectError("\n\n".join(["Nothing was repaired.", *stops]))
     return found

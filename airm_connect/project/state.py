@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from airm_connect.kube.manifests import dig
-from airm_connect.parts.kit.record import AppliedObject, LastApplied
+from airm_connect.parts.kit.last_applied import AppliedObject, LastApplied
 from airm_connect.project import stacks
 
 _SECRET = "4dabf18193072939515e22adb298388d"

@@ -96,27 +96,19 @@ class BundleInputs(Labelled, frozen=True):
     resume: bool = False
 
 
-class PartInputs(Bound, frozen=True):
-    stack: str
-    part: str
-    """Its mark."""
-    namespace: str
-    release: str
-    """Empty for a part that has no Helm release."""
-
-
 class GuardInputs(Bound, frozen=True):
     stack: str
     owner: str
     part: str
 
 
-class VacancyInputs(PartInputs, frozen=True):
-    objects: list[Json] = []
-    """The API version, kind and name of each."""
-
-
-class OwnershipInputs(PartInputs, frozen=True):
+class OwnershipInputs(Bound, frozen=True):
+    stack: str
+    part: str
+    """The key of the part's mark."""
+    namespace: str
+    release: str
+    """The name of the Helm release. Empty for a part that has none."""
     owner: str
     timeout_seconds: int
     retain: bool = False

@@ -8,13 +8,13 @@ killed run left out of the state, and leaves alone one that another stack has ta
 from pulumi import dynamic
 
 from airm_connect.charts import releases, uninstall
-from airm_connect.cluster import marks
+from airm_connect.cluster import identity, marks
+from airm_connect.errors import ConnectError
 from airm_connect.kube.client.api import CRDS, Api, cluster_uid
 from airm_connect.kube.manifests import Json
 from airm_connect.providers import removal
 from airm_connect.providers.base import ClusterProvider, read_unless_rebound, same_cluster
 from airm_connect.providers.inputs import OwnershipInputs
-from airm_connect.providers.vacancy import require_vacant
 
 
 class OwnershipProvider(ClusterProvider):
@@ -23,7 +23,7 @@ class OwnershipProvider(ClusterProvider):
     def create(self, props: Json) -> dynamic.CreateResult:
         inputs = OwnershipInputs.of(props)
         if inputs.release and not inputs.resume:  # Someone may have installed it since the last look.
-            require_vacant(inputs)
+            _require_vacant(inputs)
         return dynamic.CreateResult(inputs.part, props | _own(inputs, settled=False))
 
     def update(self, _id: str, olds: Json, news: Json) -> dynamic.UpdateResult:
@@ -45,8 +45,22 @@ class OwnershipProvider(ClusterProvider):
 
             removal.before_part(api, inputs.stack, inputs.owner, inputs.part)
             uninstall.release(api, inputs.namespace, inputs.release, inputs.timeout_seconds)
-            PARTS[inputs.part].after_uninstall(api, inputs.namespace, inputs.timeout_seconds)
+            PARTS[inputs.part].removal.clean_up(api, inputs.namespace, inputs.timeout_seconds)
         marks.write(api, inputs.part, None)
+
+
+def _require_vacant(inputs: OwnershipInputs) -> None:
+    api = inputs.api()
+    uid, mark = cluster_uid(api), marks.read(api).get(inputs.part)
+    identity.require_no_export(mark)
+    if identity.reclaiming(uid) or (mark and mark.stack == inputs.stack):
+        return
+    again = "Run `pulumi up` again, which decides anew."
+    if mark:
+        raise ConnectError(f"Stack {mark.stack} has installed {inputs.part} in this cluster. {again}")
+    release = f"{inputs.namespace}/{inputs.release}"
+    if release in releases.latest(api, inputs.namespace):
+        raise ConnectError(f"Helm release {release} exists, and this stack did not make it. {again}")
 
 
 def _own(inputs: OwnershipInputs, *, settled: bool) -> Json:

@@ -1,24 +1,48 @@
 """Rules that span several keys, and advice on what is allowed but suspect. Each part adds its own."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
+from airm_connect.charts.sources import Chart
 from airm_connect.config import profiles
 from airm_connect.config.models import StackConfig
+from airm_connect.config.settings import PartSettings
 from airm_connect.errors import Problem
 from airm_connect.kube.manifests import dig, leaves
+from airm_connect.parts.kit.part import Part
 from airm_connect.parts.registry import EVERY_PART, PARTS
 
 
-def problems(config: StackConfig) -> Iterator[Problem]:
+def problems(config: StackConfig, parts: Collection[Part] = EVERY_PART) -> Iterator[Problem]:
     yield from _mirror_problems(config)
-    for part in EVERY_PART:
-        yield from part.config_problems(config)
-    for part in PARTS.values():
-        yield from part.settings_problems(config.components.of(part))
-        for path, value in leaves(part.when_doubled) if config.policy.high_availability else ():
-            if value is True and dig(config.components.of(part).values, *path) is False:
-                message = "must stay on with policy.highAvailability, or both replicas would act. Remove it"
-                yield Problem(f"components.{part.key}.values.{'.'.join(path)}", message)
+    for part in parts:
+        yield from part.checks.config(config)
+    for part in parts:
+        if part.from_upstream:
+            yield from _settings_problems(part, config.components.of(part))
+            yield from _second_replica_problems(part, config)
+
+
+def _settings_problems(part: Part, settings: PartSettings) -> Iterator[Problem]:
+    key, installed = f"components.{part.key}", settings.mode != "external"
+    if installed and not isinstance(part.controller, Chart):
+        if settings.values:
+            yield Problem(f"{key}.values", f"{part.title} has no Helm chart. Remove the values")
+        if settings.namespace not in (None, part.namespace):
+            yield Problem(f"{key}.namespace", f"is fixed by {part.title}'s manifest. Remove it")
+    for path, reason in part.reserved.items():
+        if dig(settings.values, *path.split(".")) is not None:
+            yield Problem(f"{key}.values.{path}", f"cannot be overridden: {reason}. Remove it")
+    if installed and part.unsupported and part.unsupported.covers(part.version(settings.version)):
+        yield Problem(f"{key}.version", part.unsupported.reason)
+
+
+def _second_replica_problems(part: Part, config: StackConfig) -> Iterator[Problem]:
+    if not config.policy.high_availability:
+        return
+    for path, value in leaves(part.pods.values_when_doubled):
+        if value is True and dig(config.components.of(part).values, *path) is False:
+            message = "must stay on with policy.highAvailability, or both replicas would act. Remove it"
+            yield Problem(f"components.{part.key}.values.{'.'.join(path)}", message)
 
 
 def _mirror_problems(config: StackConfig) -> Iterator[Problem]:
@@ -37,12 +61,12 @@ def _mirror_problems(config: StackConfig) -> Iterator[Problem]:
             yield Problem(f"{key}Username", f"is for a registry. Set {key} to one, or remove the login")
 
 
-def warnings(config: StackConfig) -> Iterator[Problem]:
+def warnings(config: StackConfig, parts: Collection[Part] = EVERY_PART) -> Iterator[Problem]:
     if config.http_proxy and not config.https_proxy:
         yield Problem("httpsProxy", "is not set, so HTTPS does not go through httpProxy")
     yield from _overridden_versions(config)
-    for part in EVERY_PART:
-        yield from part.config_warnings(config)
+    for part in parts:
+        yield from part.checks.config_warnings(config)
     for part in PARTS.values():
         settings = config.components.of(part)
         if settings.mode != "external" and part.version(settings.version) not in part.versions:

@@ -13,13 +13,12 @@ from airm_connect.config.metrics import Metrics
 from airm_connect.config.models import StackConfig
 from airm_connect.config.settings import Waiver
 from airm_connect.errors import ConnectError
-from airm_connect.findings import gitops
 from airm_connect.findings.catalogue import KINDS, fault, skipped
 from airm_connect.findings.finding import Finding, Level
 from airm_connect.kube import waiting
 from airm_connect.kube.client.api import Api
 from airm_connect.parts.kit.install import Install
-from airm_connect.parts.kit.record import LastApplied
+from airm_connect.parts.kit.last_applied import LastApplied
 from airm_connect.parts.kit.subject import VerifyCheck, VerifyContext, VerifyOptions
 from airm_connect.parts.registry import EVERY_PART, PARTS
 from airm_connect.verify import drift, parts
@@ -35,7 +34,7 @@ def _rows() -> dict[str, list[VerifyCheck]]:
     for part in sorted(PARTS.values(), key=lambda part: bool(part.serves)):
         rows[part.row].append(partial(parts.check, part=part))
     for part in EVERY_PART:
-        for row, checks in part.checks().items():
+        for row, checks in part.verification.rows.items():
             rows[row] += checks
         rows[part.row].append(partial(drift.check, part=part))
     return dict(rows)
@@ -85,10 +84,10 @@ def read(
     config: StackConfig | None,
     options: VerifyOptions,
     installs: tuple[Install, ...] = (),
-    state: LastApplied | None = None,
+    last_applied: LastApplied | None = None,
 ) -> VerifyContext:
     return VerifyContext(
-        api, view.read(api), api.items("/api/v1/pods", slim=slim.pod), config, options, installs, state
+        api, view.read(api), api.items("/api/v1/pods", slim=slim.pod), config, options, installs, last_applied
     )
 
 
@@ -178,7 +177,7 @@ def run(subject: VerifyContext, names: Collection[str] = ()) -> list[Row]:
 
     def placed(row: str, finding: Finding) -> Finding:
         cause, evidence = root(finding, (finding,)), subject.redacted(finding.message)
-        fix = gitops.reworded(finding.fix) if subject.exported else finding.fix
+        fix = finding.for_export().fix if subject.exported else finding.fix
         if cause:
             return Finding("skip", row, evidence, code=finding.code, caused_by=cause)
         if _waiver_for(finding) in subject.waivers:

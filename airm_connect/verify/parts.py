@@ -10,12 +10,8 @@ from airm_connect.findings.finding import Finding
 from airm_connect.kube import workloads
 from airm_connect.kube.manifests import Json, dig, name_of
 from airm_connect.parts.kit import symptoms
-from airm_connect.parts.kit.part import Part
+from airm_connect.parts.kit.part import Part, deployments_of
 from airm_connect.parts.kit.subject import VerifyContext
-
-
-def deployments_of(subject: VerifyContext, part: Part) -> list[Json]:
-    return list({name_of(each): each for each in part.deployments(subject.view)}.values())
 
 
 def check(subject: VerifyContext, part: Part) -> Iterator[Finding]:
@@ -32,16 +28,16 @@ def check(subject: VerifyContext, part: Part) -> Iterator[Finding]:
             absent += f", or runs under a name that only a list of {', '.join(subject.view.unread)} would show"
         yield (
             fault("part-missing", absent, (f"{part.row}/release-failed",))
-            if mark or part.required(subject.config)
+            if mark or part.verification.required(subject.config)
             else skipped(absent)
         )
         return
     if missing := [api for api in part.signature.apis if not subject.view.serves(api)]:
         yield fault("api-missing", f"{part.title}: {', '.join(missing)} is not served")
-    deployments = deployments_of(subject, part)
+    deployments = deployments_of(part, subject.view)
     for deployment in deployments:
-        yield from symptoms.of(subject, deployment, part.crash_causes())
-    for deployment in part.calls_out(subject.view):
+        yield from symptoms.of(subject, deployment, part.verification.crash_causes)
+    for deployment in part.verification.calling_out(subject.view):
         yield from symptoms.without_proxy(subject, deployment)
     yield from _certificates(subject, deployments)
     yield from _webhooks(subject, deployments)

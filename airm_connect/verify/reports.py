@@ -12,9 +12,9 @@ from airm_connect.findings.catalogue import STATUS
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import workloads
 from airm_connect.kube.manifests import Json, name_of
+from airm_connect.parts.kit.part import deployments_of
 from airm_connect.parts.kit.subject import VerifyContext
 from airm_connect.parts.registry import EVERY_PART
-from airm_connect.verify import parts
 from airm_connect.verify.checklist import Row, missing_waivers, verdict, waived
 
 
@@ -69,7 +69,7 @@ def write_bundle(path: Path, rows: list[Row], subject: VerifyContext | None) -> 
 
 
 def _evidence(subject: VerifyContext) -> Iterator[tuple[str, str]]:
-    deployments = [each for part in EVERY_PART for each in parts.deployments_of(subject, part)]
+    deployments = [each for part in EVERY_PART for each in deployments_of(part, subject.view)]
     images = {name_of(each): [container["image"] for container in workloads.containers(each)] for each in deployments}
     releases = {name: release.status for name, release in subject.view.helm.items()}
     yield (
@@ -80,7 +80,7 @@ def _evidence(subject: VerifyContext) -> Iterator[tuple[str, str]]:
         yield f"events/{namespace}.txt", _or_why_not(partial(_events, subject, namespace))
     for pod in [
         *(pod for each in deployments for pod in subject.pods_of(each)),
-        *(pod for part in EVERY_PART for pod in part.sample_pods(subject)),
+        *(pod for part in EVERY_PART for pod in part.verification.sample_pods(subject)),
     ]:
         yield f"logs/{name_of(pod)}.log", _or_why_not(partial(subject.log, pod))
         if any(each["restartCount"] for each in pod["status"].get("containerStatuses", ())):

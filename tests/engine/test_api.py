@@ -3,18 +3,44 @@
 import json
 import subprocess
 import sys
-
-import pytest
+from importlib import import_module
 
 from tests import interface
 from tests.support import ROOT
 
-FINDING_IN_0_2_0, FINDING = "airm_connect.checks.finding:Finding", "airm_connect.findings.finding:Finding"
-# Each has its upgrade step in the changelog.
+PUBLIC = ("airm_connect.components", "airm_connect.config", "airm_connect.preflight")
+UNMOVED = ("airm_connect.errors", "airm_connect.components.program")
+# The changelog has the upgrade step for each.
 DELIBERATE = {
-    "0.2.0": {f"{FINDING_IN_0_2_0} unpacks otherwise"},
-    "0.3.0": {f"{FINDING} unpacks otherwise", f"{FINDING} lost tied"},
+    "Finding unpacks otherwise",
+    "Finding lost tied",
+    "Facts lost recalled",
+    "Assessment lost applied_to",
+    "Assessment lost planned",
+    "Assessment changed the arguments of itself",
+    "Staging changed the arguments of stage_all",
+    "Staging changed the arguments of post_renderer",
+    "Cluster changed the arguments of itself",
+    "Cluster lost provide",
+    "Cluster lost prerequisites",
+    *(
+        f"{component} lost declare"
+        for component in (
+            "CertManager",
+            "ExternalSecrets",
+            "GpuOperator",
+            "MetricsForwarding",
+            "Kaiwo",
+            "AimEngine",
+            "ClusterAgent",
+        )
+    ),
 }
+
+
+def public_names():
+    """By name, where each is imported from."""
+    return {name: f"{module}:{name}" for module in PUBLIC for name in import_module(module).__all__}
 
 
 def api_of(source, *names):
@@ -40,13 +66,14 @@ def breaks(before, now):
             yield f"changed the arguments of {method or 'itself'}"
 
 
-@pytest.mark.parametrize("release", DELIBERATE)
-def test_all_that_a_release_offered_is_still_there_but_for_the_listed_breaks(checkout_of, release):
-    released = api_of(checkout_of(release))
-    assert "GpuOperator" in {name.partition(":")[2] for name in released}
-    now = api_of(ROOT, *released)
-    broken = {f"{name} {change}" for name in released for change in breaks(released[name], now[name])}
-    assert broken == DELIBERATE[release]
+def test_all_that_0_3_0_offered_is_in_the_public_modules_but_for_the_listed_breaks(checkout_of):
+    released, public = api_of(checkout_of("0.3.0")), public_names()
+    assert "airm_connect.components:GpuOperator" in released
+    moved = {old: old if old.partition(":")[0] in UNMOVED else public[old.partition(":")[2]] for old in released}
+    now, broken = api_of(ROOT, *moved.values()), set()
+    for old, new in moved.items():
+        broken |= {f"{old.partition(':')[2]} {change}" for change in breaks(released[old], now[new])}
+    assert broken == DELIBERATE
 
 
 def test_a_break_is_noticed():
@@ -55,7 +82,7 @@ def test_a_break_is_noticed():
     assert list(breaks(before, renamed)) == ["lost a", "unpacks otherwise", "changed the arguments of itself"]
 
 
-def test_every_name_on_the_api_page_can_be_imported_in_a_clone():
-    names = list(interface.listed((ROOT / "docs" / "api.md").read_text()))
-    assert "airm_connect.components:Cluster" in names
-    assert list(api_of(ROOT)) == names
+def test_the_api_page_lists_every_public_name_and_no_other():
+    listed = set(interface.listed((ROOT / "docs" / "api.md").read_text()))
+    assert {name for name in listed if name.partition(":")[0] not in UNMOVED} == set(public_names().values())
+    assert api_of(ROOT, *listed).keys() == listed

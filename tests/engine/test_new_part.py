@@ -1,4 +1,4 @@
-"""The example of docs/contributing.md: one module and one line."""
+"""The example of docs/contributing.md: one module and three lines."""
 
 import json
 import re
@@ -15,8 +15,13 @@ def test_a_twelfth_part_appears_everywhere(project, mirror, tmp_path):
     parts = project.folder / "airm_connect" / "parts"
     module = re.search(r"```python\n(.*?)```", (ROOT / "docs" / "contributing.md").read_text(), re.S)[1]
     (parts / "beacon.py").write_text(module)
-    registry = (parts / "registry.py").read_text()
-    (parts / "registry.py").write_text(registry.replace('    "agent",\n', '    "agent",\n    "beacon",\n'))
+    settings = "    agent: PartSettings = DEFAULTS\n"
+    for file, last_line, added in (
+        (parts / "registry.py", "    appwrapper,\n", "    beacon,\n"),
+        (parts / "registry.py", "    agent.PART,\n", "    beacon.PART,\n"),
+        (parts.parent / "config" / "models.py", settings, settings.replace("agent", "beacon")),
+    ):
+        file.write_text(file.read_text().replace(last_line, last_line + added))
     project.env["PYTHONPATH"] = str(project.folder)
 
     deployment = manifests.merge(

@@ -39,7 +39,7 @@ def declare(tmp_path, monkeypatch, stand_ins):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "charts").symlink_to(stand_ins)
     monkeypatch.setattr("airm_connect.charts.helm.require", lambda: None)
-    monkeypatch.setattr("airm_connect.parts.agent.Agent.check_chart", lambda *_: None)
+    monkeypatch.setattr("airm_connect.plan.chart_problems.of_install", lambda *_: ())
 
     def declare(program):
         declared = Declared()

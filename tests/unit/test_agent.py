@@ -14,6 +14,7 @@ from pydantic import SecretStr
 
 from airm_connect import airm
 from airm_connect.airm import records
+from airm_connect.changes import rewrites
 from airm_connect.charts.releases import Release
 from airm_connect.charts.staging import Staging
 from airm_connect.cluster.credentials import Credentials
@@ -26,6 +27,7 @@ from airm_connect.parts import agent
 from airm_connect.parts.agent import connection
 from airm_connect.parts.kit.checks import Input
 from airm_connect.parts.kit.context import PreflightContext, Rewrite
+from airm_connect.parts.kit.install import Phase
 from airm_connect.parts.kit.record import Facts, Record
 from airm_connect.parts.kit.subject import VerifyContext, VerifyOptions
 from airm_connect.plan import installs as plan_installs
@@ -33,6 +35,7 @@ from airm_connect.plan import outputs
 from airm_connect.plan.graph import object_key
 from airm_connect.preflight import assess as preflight
 from airm_connect.preflight import checks
+from airm_connect.preflight.inspection import Inspection
 from airm_connect.providers.inputs import RegistrationInputs
 from airm_connect.providers.registration import RegistrationProvider
 from airm_connect.sandbox.airm import api
@@ -143,15 +146,14 @@ class Connected:
 
     def situation(self, **keys):
         given = settings(**self.keys | keys)
-        staging = Staging(Path(), "prod", given)
-        return preflight.survey(given, self.record, self.view, staging, previewing=False).inspection
+        return inspection(given, self.record, self.view)
 
     def up(self, **keys):
         return checked(self.situation(**keys))
 
-    def repair(self, *rewrites):
+    def repair(self, *edits):
         def of_kind(kind):
-            return [rewrite for rewrite in rewrites if rewrite.after["kind"] == kind]
+            return [rewrite for rewrite in edits if rewrite.after["kind"] == kind]
 
         return checked(PreflightContext(settings(**self.keys), {}, Facts(), self.view, rewrites=of_kind), Input.CLUSTER)
 
@@ -160,7 +162,7 @@ class Connected:
         context = plan_installs.on_empty_cluster(settings(**self.keys | keys))
         installs = plan_installs.of(context)
         before, after = (
-            {obj["kind"]: obj for obj in (rendered(install), *install.chain)}
+            {obj["kind"]: obj for obj in (rendered(install), *install.in_phase(Phase.CREDENTIALS))}
             for install in (self.install, next(install for install in installs if install.part is agent.PART))
         )
         return PreflightContext(
@@ -174,14 +176,19 @@ class Connected:
         )
 
 
+def inspection(given, record, cluster):
+    changes = preflight.decide(given, record, cluster, Staging(Path(), "prod", given)).changes
+    return rewrites.in_cluster(Inspection.of(changes, previewing=False))
+
+
 def checked(situation, inputs=checks.EVERY_INPUT):
-    results = [result for row in agent.PART.preflight_checks() if row.needs in inputs for result in row.run(situation)]
+    results = [result for row in agent.PART.checks.preflight if row.needs in inputs for result in row.run(situation)]
     return consent.settle(results, situation.config.accept, "uid", consent.in_stack("prod"))
 
 
 def first_up(**keys):
     given = settings(**keys)
-    return checked(preflight.survey(given, {}, view(), Staging(Path(), "prod", given), previewing=False).inspection)
+    return checked(inspection(given, {}, view()))
 
 
 def stops(findings):
@@ -295,7 +302,7 @@ def test_a_rename_that_reaches_only_the_exporter_stops_unless_the_agent_has_that
     ],
 )
 def test_which_changes_an_offline_export_cannot_weigh(before, change, needed):
-    assert bool(checks.needed(agent.PART.preflight_checks(), Connected(**before).offline(**change))) == needed
+    assert bool(checks.needed(agent.PART.checks.preflight, Connected(**before).offline(**change))) == needed
 
 
 @pytest.mark.parametrize(("remote_id", "codes"), [(CLUSTER_ID, []), (OTHER, ["cluster-id"])])

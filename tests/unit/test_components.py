@@ -1,20 +1,34 @@
+from dataclasses import replace
 from importlib import metadata
-from pathlib import Path
 
 import pulumi
 import pytest
 from pulumi.runtime import rpc
+from pydantic import SecretStr
 
-from airm_connect.changes.due import Due
 from airm_connect.charts.staging import Staging
+from airm_connect.cluster.credentials import digest_of
+from airm_connect.config import Airm, AirmSecrets, PartSettings
 from airm_connect.config.settings import Site
 from airm_connect.errors import ConnectError
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import versions
-from airm_connect.plan import installs as plan_installs
+from airm_connect.parts.registry import EVERY_PART
+from airm_connect.plan import installs
 from airm_connect.preflight import assess as preflight
 from airm_connect.preflight.assessment import Assessment
-from components import CertManager, Cluster, ClusterAgent, ClusterConnection, GpuOperator
+from components import (
+    AimEngine,
+    CertManager,
+    Cluster,
+    ClusterAgent,
+    ClusterConnection,
+    ExternalSecrets,
+    FromStore,
+    GpuOperator,
+    Kaiwo,
+    MetricsForwarding,
+)
 from tests.support import CLUSTER_ID, PASSWORD, config
 from tests.unit.views import view
 
@@ -74,23 +88,117 @@ def test_each_release_gets_its_parts_values(connect):
     assert values["agent"]["airm"]["agent"]["clusterName"] == "gpu-dev"
 
 
-def test_the_plan_is_made_once_a_run(declare, monkeypatch):
-    made = []
-    monkeypatch.setattr(
-        "airm_connect.plan.installs.of", lambda context, of=plan_installs.of: made.append(1) or of(context)
-    )
-    monkeypatch.setattr("airm_connect.kube.client.api.Api.of", lambda _: None)
-    monkeypatch.setattr("airm_connect.cluster.view.read", lambda _: view())
-    monkeypatch.setattr("airm_connect.changes.due.Due.of", lambda *_: Due())
-    monkeypatch.setattr("airm_connect.preflight.admission.of_marks", lambda *_: [])
+SEVEN = {
+    "cert_manager": CertManager,
+    "external_secrets": ExternalSecrets,
+    "gpu_operator": GpuOperator,
+    "kaiwo": Kaiwo,
+    "aim_engine": AimEngine,
+    "metrics_forwarding": MetricsForwarding,
+    "cluster_agent": ClusterAgent,
+}
+EVERY_FEATURE = {
+    "chartMirror": "charts",
+    "rabbitmqUsername": None,
+    "rabbitmqPassword": None,
+    "secretStore": {"key": "airm", "vault": {"server": "https://vault.example.com:8443", "role": "airm"}},
+    "metrics": {"store": "built-in", "builtIn": {"serviceType": "NodePort"}, "idlePreemption": True},
+    "policy": {"networkPolicies": True},
+    "gpu": {"tolerations": "gpu"},
+    "inference": {"storageClass": "shared"},
+}
 
+
+def resolved(declare, program):
+    """Run a program that returns outputs by name, and return their values."""
+    values = {}
+    declare(lambda: pulumi.Output.from_input(program()).apply(values.update))
+    return values
+
+
+def test_a_connection_is_the_seven_public_components(declare):
     def program():
-        settings = config(chartMirror="charts")
-        assessment = preflight.run(settings, {}, Staging(Path.cwd(), "dev", settings), previewing=False)
-        ClusterConnection("airm", settings, plan=assessment)
+        settings = config(chartMirror="charts", components={"externalSecrets": {"mode": "external"}})
+        connection = ClusterConnection("airm", settings)
+        components = {name: getattr(connection, name) for name in SEVEN}
+        assert {name: type(component) for name, component in components.items()} == SEVEN
+        return {name: [made.namespace, made.version, made.ready] for name, made in components.items()}
 
-    assert "Release airm-agent" in declare(program).inputs
-    assert made == [1]
+    assert resolved(declare, program) == {
+        "cert_manager": ["cert-manager", "v1.18.2", True],
+        "external_secrets": ["", "", False],
+        "gpu_operator": ["kube-amd-gpu", "v1.4.1", True],
+        "kaiwo": ["kaiwo-system", "v0.2.1", True],
+        "aim_engine": ["aim-system", "0.2.5", True],
+        "metrics_forwarding": ["airm-metrics", "", True],
+        "cluster_agent": ["airm", "2.0.0", True],
+    }
+
+
+def test_the_components_hold_every_part_in_the_registrys_order_and_under_its_stored_type():
+    held = [(part, component.__name__) for component in SEVEN.values() for part in component.parts]
+    assert held == [(part, part.component_type) for part in EVERY_PART if part.component_type in dict(held).values()]
+
+
+def test_whatever_takes_a_components_output_waits_for_all_its_resources(declare):
+    def program():
+        kaiwo = Kaiwo("kaiwo", Cluster("own", SITE))
+        pulumi.CustomResource("test:index:Thing", "mine", {"namespace": kaiwo.namespace})
+
+    edges = declare(program).edges["Thing mine"]
+    assert {"Release own-kaiwo", "Deployment own-appwrapper:appwrapper-system/appwrapper-controller-manager"} <= edges
+
+
+def test_lone_components_install_what_a_connection_does(declare):
+    stack = config(**EVERY_FEATURE)
+
+    def alone():
+        cluster = Cluster("airm", Site(context="dev", chart_mirror="charts", policy=stack.policy), claim=True)
+        CertManager("airm", cluster)
+        ExternalSecrets("airm", cluster, secret_store=stack.secret_store)
+        GpuOperator("airm", cluster, cluster_name="gpu-dev", gpus=stack.gpu)
+        Kaiwo("airm", cluster, metrics=stack.metrics)
+        AimEngine("airm", cluster, gpus=stack.gpu, inference=stack.inference)
+        MetricsForwarding("airm", cluster, settings=stack.metrics, cluster_name="gpu-dev")
+        store = FromStore(stack.secret_store)
+        ClusterAgent("airm", cluster, cluster_name="gpu-dev", broker="amqp://broker.example.com", from_store=store)
+
+    def installed(declared):
+        # Only a connection knows ESO's version, for the annotation that restarts the agent.
+        bookkeeping = ("Guard", "Seal", "ClusterConnection", "DeploymentPatch")
+        return {name: inputs for name, inputs in declared.inputs.items() if not name.startswith(bookkeeping)}
+
+    assessment = Assessment(installs.on_empty_cluster(stack).decisions)
+    whole = installed(declare(lambda: ClusterConnection("airm", stack, plan=assessment)))
+    assert installed(declare(alone)) == whole
+    assert whole["Release airm-kaiwo"]["values"]["gpuPreemption"]["enabled"]
+    assert "8443" in str(whole["NetworkPolicy airm-connect-external-secrets"])
+
+
+def test_a_connection_declares_the_plan_that_preflight_checked_and_stages_no_chart_again(declare, tmp_path):
+    stack = config(**EVERY_FEATURE)
+    assessment = preflight.decide(stack, {}, view(), Staging(tmp_path, "dev", stack))
+    from_arguments = declare(lambda: ClusterConnection("airm", stack, plan=replace(assessment, changes=None)))
+
+    assert assessment.changes.plan.steps
+    (tmp_path / "charts").unlink()
+    from_preflight = declare(lambda: ClusterConnection("airm", stack, plan=assessment))
+    assert (from_preflight.inputs, from_preflight.edges) == (from_arguments.inputs, from_arguments.edges)
+
+
+def test_a_lone_agent_registers_its_cluster_but_cannot_deregister(declare):
+    def program(**airm):
+        settings = Airm(url="https://airmapi.example.com", register=True, **airm)
+        secrets = AirmSecrets(airm_client_secret=SecretStr("client-secret"))
+        ClusterAgent(
+            "a", Cluster("own", SITE), cluster_name="ab", broker="amqp://mq", airm=settings, airm_secrets=secrets
+        )
+
+    declared = declare(program)
+    assert "Registration own-registration" in declared.waits_for("Release own-agent")
+    assert "Release own-agent" in declared.waits_for("Heartbeat own")
+    with pytest.raises(ConnectError, match=r"airm\.deregister"):
+        declare(lambda: program(deregister=True))
 
 
 def test_components_that_share_a_cluster_wait_for_each_other(declare):
@@ -101,7 +209,7 @@ def test_components_that_share_a_cluster_wait_for_each_other(declare):
 
     declared = declare(program)
     assert "Release own-cert-manager" in declared.waits_for("Release own-amd-gpu-operator")
-    assert "Vacancy own-gpuOperator" in declared.waits_for("ConfigMap own-gpu-config")
+    assert "Guard own-certManager" in declared.waits_for("Release own-amd-gpu-operator")
 
 
 def test_a_connection_whose_preflight_stopped_raises_and_so_uninstalls_nothing(declare):
@@ -132,11 +240,14 @@ def test_a_component_works_alone_and_takes_outputs(declare):
     data = inputs["Secret own-rabbitmq-common-vhost-user"]["stringData"]
     assert rpc.is_rpc_secret(data)
     assert rpc.unwrap_rpc_secret(data) == {"username": CLUSTER_ID, "password": PASSWORD}
+    assert digest_of(CLUSTER_ID, PASSWORD) in str(inputs["DeploymentPatch own-agent-restart"])
 
 
 def test_a_components_arguments_follow_the_config_rules(declare):
     with pytest.raises(ConnectError, match="cluster_name: must be 2 to 64"):
         declare(lambda: GpuOperator("gpu", Cluster("own", SITE), cluster_name="a.b"))
+    with pytest.raises(ConnectError, match=r"components\.certManager\.values\.crds\.keep"):
+        declare(lambda: CertManager("a", Cluster("own", SITE), settings=PartSettings(values={"crds": {"keep": False}})))
 
 
 def test_declaring_components_out_of_order_is_an_error(declare):

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import pytest
 
+from airm_connect.changes.change_set import ChangeSet
+from airm_connect.changes.repair import Repair
 from airm_connect.errors import ConfigError
 from airm_connect.kube.client.api import ApiError
 from airm_connect.kube.discovery import Resource
 from airm_connect.kube.manifests import manifest, merge
-from airm_connect.parts.kit.context import Rewrite
-from airm_connect.parts.kit.record import LastApplied
-from airm_connect.parts.registry import PARTS
+from airm_connect.parts.kit.last_applied import LastApplied
 from airm_connect.preflight import put_back
 from tests.support import config, found
 from tests.unit.views import consent, decide, deployment, installed, serving, view
@@ -146,5 +146,5 @@ def test_putting_kaiwo_back_needs_consent_for_the_queues_made_while_it_was_gone(
     cluster = queues("new", **ours)
     assert decide(cluster)[0].stops == []
     state = LastApplied({"parts": {"kaiwo": {"owner": "this stack"}}}, ())
-    stops = put_back.stops(config(), "prod", state, cluster, [(PARTS["kaiwo"], Rewrite(None, None))])
+    stops = put_back.stops(config(), "prod", ChangeSet(cluster, state), Repair(cluster.server, [], {"kaiwo"}, []))
     assert found(stops, "stop", "queue", "ClusterQueue new")

@@ -3,8 +3,9 @@ import json
 import pytest
 import yaml
 
-from airm_connect.charts import postrender
+from airm_connect.charts.overlay import Overlay
 from airm_connect.kube import manifests
+from airm_connect.parts.kit.install import Phase
 from airm_connect.parts.registry import PARTS
 from tests.support import config, install, installs, one
 
@@ -16,7 +17,7 @@ def test_the_registry_lists_each_part_after_its_needs():
 
 
 def test_one_name_feeds_the_agent_and_the_exporter_as_text():
-    exporter = json.loads(install("gpuOperator", clusterName=20260101).before[0]["data"]["config.json"])
+    exporter = json.loads(install("gpuOperator", clusterName=20260101).in_phase(Phase.BEFORE)[0]["data"]["config.json"])
     assert install("agent", clusterName=20260101).values["airm"]["agent"]["clusterName"] == "20260101"
     assert exporter == {
         "GPUConfig": {
@@ -33,7 +34,7 @@ def test_one_name_feeds_the_agent_and_the_exporter_as_text():
 @pytest.mark.parametrize(("version", "plugin_switch"), [("v1.4.1", None), ("1.5.1", True)])
 def test_the_device_config_leaves_nothing_to_defaults(version, plugin_switch):
     operator = install("gpuOperator", components={"gpuOperator": {"version": version}})
-    spec = one(operator.after, "DeviceConfig")["spec"]
+    spec = one(operator.in_phase(Phase.AFTER), "DeviceConfig")["spec"]
     assert operator.values["crds"]["defaultCR"]["install"] is False
     assert spec["devicePlugin"].get("enableDevicePlugin") is plugin_switch
     assert (spec["driver"]["enable"], spec["devicePlugin"]["enableNodeLabeller"]) == (False, True)
@@ -70,5 +71,5 @@ def test_the_post_renderer_keeps_crds_and_aggregated_roles_only():
         {"kind": "ClusterRole", "metadata": {}, "aggregationRule": {}},
         {"kind": "ClusterRole", "metadata": {}},
     ]
-    kept = [obj["metadata"].get("annotations") for obj in postrender.apply(objects)]
+    kept = [obj["metadata"].get("annotations") for obj in Overlay().apply(objects)]
     assert kept == [{"helm.sh/resource-policy": "keep"}, {"helm.sh/resource-policy": "keep"}, None]

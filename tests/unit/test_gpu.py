@@ -5,6 +5,7 @@ import pytest
 from airm_connect.config.gpu import PartitionGroup
 from airm_connect.errors import ConfigError
 from airm_connect.parts.gpu_operator.partitions import allocatable
+from airm_connect.parts.kit.install import Phase
 from airm_connect.preflight import surroundings
 from airm_connect.validation import rules
 from tests.support import config, install, one
@@ -88,7 +89,9 @@ def test_mixed_naming_is_warned_of():
 
 def test_the_exporters_extras_add_to_what_airm_needs():
     extras = {"fields": "gpu_health", "labels": ["driver_version"], "customLabels": {f"l{n}": n for n in range(9)}}
-    exporter = json.loads(one(operator(exporter=extras).before, "ConfigMap")["data"]["config.json"])["GPUConfig"]
+    exporter = json.loads(one(operator(exporter=extras).in_phase(Phase.BEFORE), "ConfigMap")["data"]["config.json"])[
+        "GPUConfig"
+    ]
     assert {"GPU_HEALTH", "GPU_GFX_ACTIVITY", "PCIE_SPEED"} <= set(exporter["Fields"])
     assert exporter["Labels"] == ["DRIVER_VERSION", "GPU_UUID"]
     assert (len(exporter["CustomLabels"]), exporter["CustomLabels"]["L0"]) == (10, "0")
@@ -104,8 +107,8 @@ def test_tolerations_reach_nfd_and_every_gpu_pod():
         devicePlugin={"standalone": "basic", "standaloneLabeller": True},
     )
     ours = json.dumps([{"key": "gpu", "value": "true", "effect": "NoSchedule", "operator": "Equal"}])
-    assert json.dumps(installed.after).count(ours) == 6
-    assert json.dumps(installed.last).count(ours) == 2
+    assert json.dumps(installed.in_phase(Phase.AFTER)).count(ours) == 6
+    assert json.dumps(installed.in_phase(Phase.LAST)).count(ours) == 2
     nfd = installed.values["node-feature-discovery"]["worker"]["tolerations"]
     assert [toleration["key"] for toleration in nfd] == ["amd-dcm", "amd-gpu-unhealthy", "gpu"]
 
@@ -113,8 +116,8 @@ def test_tolerations_reach_nfd_and_every_gpu_pod():
 def test_a_standalone_plugin_replaces_the_operators():
     plugin = {"standalone": "health", "image": "me/plugin:1", "deviceCount": 2, "kubeletUrl": "http://k/$(X)"}
     installed = operator(V1_5, devicePlugin=plugin)
-    [container] = one(installed.last, "DaemonSet")["spec"]["template"]["spec"]["containers"]
-    assert installed.after[0]["spec"]["devicePlugin"]["enableDevicePlugin"] is False
+    [container] = one(installed.in_phase(Phase.LAST), "DaemonSet")["spec"]["template"]["spec"]["containers"]
+    assert installed.in_phase(Phase.AFTER)[0]["spec"]["devicePlugin"]["enableDevicePlugin"] is False
     assert {"-pulse=10", "--kubelet-url=http://k/$$(X)"} <= set(container["args"])
     assert container["env"] == [{"name": "AMD_GPU_DEVICE_COUNT", "value": "2"}]
 
@@ -128,12 +131,18 @@ def test_a_standalone_plugin_replaces_the_operators():
     ],
 )
 def test_the_pod_resources_path(gpu, root):
-    assert operator(**gpu).after[0]["spec"]["metricsExporter"]["podResourceAPISocketPath"] == f"{root}/pod-resources"
+    assert (
+        operator(**gpu).in_phase(Phase.AFTER)[0]["spec"]["metricsExporter"]["podResourceAPISocketPath"]
+        == f"{root}/pod-resources"
+    )
 
 
 def test_only_gke_gets_a_priority_quota():
-    assert [obj["kind"] for obj in operator(distribution="gke").before] == ["ConfigMap", "ResourceQuota"]
-    assert [obj["kind"] for obj in operator().before] == ["ConfigMap"]
+    assert [obj["kind"] for obj in operator(distribution="gke").in_phase(Phase.BEFORE)] == [
+        "ConfigMap",
+        "ResourceQuota",
+    ]
+    assert [obj["kind"] for obj in operator().in_phase(Phase.BEFORE)] == ["ConfigMap"]
 
 
 @pytest.mark.parametrize(

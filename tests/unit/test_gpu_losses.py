@@ -4,11 +4,14 @@ from dataclasses import replace
 
 import pytest
 
+from airm_connect.changes.change_set import ChangeSet
+from airm_connect.changes.drift import DriftedObject
+from airm_connect.changes.repair import Repair
+from airm_connect.kube.comparison import Answer, Outcome
 from airm_connect.kube.discovery import Resource
 from airm_connect.kube.manifests import digest, manifest, merge
-from airm_connect.parts.kit.context import Rewrite
-from airm_connect.parts.kit.record import LastApplied
-from airm_connect.parts.registry import PARTS
+from airm_connect.parts.kit.install import Phase
+from airm_connect.parts.kit.last_applied import LastApplied
 from airm_connect.plan.graph import object_key
 from airm_connect.preflight import put_back
 from tests.support import config, found, install
@@ -116,11 +119,15 @@ def test_up_leaves_an_edit_alone_but_undoes_what_a_failed_run_applied(manager, s
 
 def test_repair_needs_consent_to_put_an_earlier_driver_back():
     cluster, previous = upgraded_by("kubectl-edit")
-    [applied] = install("gpuOperator", gpu={"driver": AUTOMATIC}).after
-    edits = [(PARTS["gpuOperator"], Rewrite(cluster.device_configs[0], applied))]
-    [stop] = put_back.stops(config(), "prod", LastApplied(previous, ()), cluster, edits)
+    [applied] = install("gpuOperator", gpu={"driver": AUTOMATIC}).in_phase(Phase.AFTER)
+    edited = DriftedObject(applied, "", Outcome(applied, cluster.device_configs[0], applied, Answer()))
+    changes, repair = (
+        ChangeSet(cluster, LastApplied(previous, ())),
+        Repair(cluster.server, [edited], {"gpuOperator"}, []),
+    )
+    [stop] = put_back.stops(config(), "prod", changes, repair)
     assert stop.code == "drain"
-    assert put_back.stops(config(accept=stop.token), "prod", LastApplied(previous, ()), cluster, edits) == []
+    assert put_back.stops(config(accept=stop.token), "prod", changes, repair) == []
 
 
 @pytest.mark.parametrize(

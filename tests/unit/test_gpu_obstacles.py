@@ -4,6 +4,7 @@ import pytest
 
 from airm_connect.kube.discovery import Resource
 from airm_connect.kube.manifests import merge
+from airm_connect.parts.kit.install import Phase
 from tests.support import found, install
 from tests.unit.views import decide, deployment, gpu_node, installed, serving, view
 
@@ -15,7 +16,7 @@ DRA = {"objects": {SLICES.path(): [{"metadata": {"name": "gpu-1-gpu.amd.com-x"}}
 
 def connected(cluster, keys):
     """The cluster, once a stack with these keys has been applied."""
-    live = [merge(each, {"metadata": {"uid": "1"}}) for each in install("gpuOperator", **keys).after]
+    live = [merge(each, {"metadata": {"uid": "1"}}) for each in install("gpuOperator", **keys).in_phase(Phase.AFTER)]
     return view(**cluster, device_configs=live, **installed(gpuOperator="kube-amd-gpu/amd-gpu-operator"))
 
 

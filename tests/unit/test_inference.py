@@ -8,6 +8,7 @@ from pydantic import SecretStr
 
 from airm_connect.kube.discovery import Resource
 from airm_connect.kube.manifests import manifest, merge
+from airm_connect.parts.kit.install import Phase
 from tests.support import found, install, one
 from tests.unit.views import decide, deployment, gpu_node, serving, view
 
@@ -15,7 +16,7 @@ RUNTIME_CONFIGS = Resource("aim.eai.amd.com", "v1alpha1", "aimclusterruntimeconf
 
 
 def runtime_config(**keys):
-    return one(install("aimEngine", **keys).kept, "AIMClusterRuntimeConfig")
+    return one(install("aimEngine", **keys).in_phase(Phase.KEPT), "AIMClusterRuntimeConfig")
 
 
 def patched(obj, finding):

@@ -87,10 +87,10 @@ def test_a_bad_patch_is_refused_by_its_key_and_shows_no_secret(kind, patch, mess
 def test_a_new_patch_is_a_new_post_renderer_and_none_leaves_the_old_one(tmp_path):
     staging = Staging(tmp_path, "dev", config())
     launchers = [
-        staging.post_renderer(patched("kueue", "Deployment", {"spec": {"replicas": count}})) for count in (2, 3)
+        staging.post_renderer(patched("kueue", "Deployment", {"spec": {"replicas": count}}).overlay) for count in (2, 3)
     ]
     assert len({*launchers, str(Path(".airm/post-render"))}) == 3
-    assert staging.post_renderer(install("kueue")) == ".airm/post-render"
+    assert staging.post_renderer(install("kueue").overlay) == ".airm/post-render"
 
 
 def test_the_operations_that_undo_differences_give_the_sites_object_and_fail_on_a_moved_item():

@@ -144,7 +144,7 @@ def test_each_flow_of_the_table_is_allowed_and_nothing_else():
 def test_the_api_servers_own_port_is_opened():
     endpoints = manifest("v1", "EndpointSlice", "kubernetes", "default", ports=[{"port": 16443}], endpoints=[])
     plan, _ = decide(view(endpoint_slices=[endpoints]), policy={"networkPolicies": True})
-    policies = [obj for each in plan.planned.installs for obj in each.objects if obj["kind"] == "NetworkPolicy"]
+    policies = [obj for each in plan.changes.installs for obj in each.objects if obj["kind"] == "NetworkPolicy"]
     assert allows(policies, "kueue-system", {PART_LABEL: "kueue"}, "out", 16443)
 
 

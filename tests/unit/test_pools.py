@@ -5,6 +5,7 @@ import pytest
 from airm_connect.errors import ConfigError
 from airm_connect.kube.manifests import digest, merge
 from airm_connect.parts.gpu_operator import capacity, driver
+from airm_connect.parts.kit.install import Phase
 from airm_connect.plan.graph import object_key
 from tests.support import config, exporters, found, install, one
 from tests.unit.test_findings import subject
@@ -32,7 +33,7 @@ def node(name, **labels):
 def connected(gpu, nodes):
     """A cluster on which the stack has run with these settings, and its outputs."""
     applied = {"metadata": {"uid": "u", "managedFields": [{"manager": "pulumi-kubernetes-1"}]}}
-    configs = [merge(each, applied) for each in install("gpuOperator", gpu=gpu).after]
+    configs = [merge(each, applied) for each in install("gpuOperator", gpu=gpu).in_phase(Phase.AFTER)]
     cluster = view(nodes=nodes, device_configs=configs, **installed(gpuOperator="kube-amd-gpu/amd-gpu-operator"))
     return cluster, {
         "claim": "token",
@@ -42,7 +43,7 @@ def connected(gpu, nodes):
 
 def test_each_pool_has_its_own_device_config():
     operator = install("gpuOperator", gpu=GPU)
-    specs = {each["metadata"]["name"]: each["spec"] for each in operator.after}
+    specs = {each["metadata"]["name"]: each["spec"] for each in operator.in_phase(Phase.AFTER)}
     drivers = {name: spec["driver"].get("version") for name, spec in specs.items()}
     assert drivers == {"gpu-operator": "6.4.1", "gpu-operator-new": "30.20.1", "gpu-operator-plain": None}
     new = specs["gpu-operator-new"]
@@ -52,8 +53,11 @@ def test_each_pool_has_its_own_device_config():
         "NodePort",
     )
     for block, word in (("metricsExporter", "SITE"), ("configManager", "DPX")):
-        assert word in one(operator.before, "ConfigMap", new[block]["config"]["name"])["data"]["config.json"]
-    assert "SITE" not in str(one(operator.before, "ConfigMap", "gpu-config"))
+        assert (
+            word
+            in one(operator.in_phase(Phase.BEFORE), "ConfigMap", new[block]["config"]["name"])["data"]["config.json"]
+        )
+    assert "SITE" not in str(one(operator.in_phase(Phase.BEFORE), "ConfigMap", "gpu-config"))
     nfd = operator.values["node-feature-discovery"]["worker"]["tolerations"]
     assert [each["key"] for each in nfd] == ["amd-dcm", "gpu", "new"]
     assert [each.name for each in exporters(config(gpu=GPU)).sets] == list(specs)
@@ -61,7 +65,9 @@ def test_each_pool_has_its_own_device_config():
 
 def test_a_standalone_plugin_stays_in_its_pool():
     pools = merge(POOLS, {"plain": {"devicePlugin": {"standalone": "basic"}}})
-    [plugin] = install("gpuOperator", gpu=GPU | {"pools": pools}, components={"gpuOperator": {"version": "1.5.1"}}).last
+    [plugin] = install(
+        "gpuOperator", gpu=GPU | {"pools": pools}, components={"gpuOperator": {"version": "1.5.1"}}
+    ).in_phase(Phase.LAST)
     assert plugin["spec"]["template"]["spec"]["nodeSelector"]["pool"] == "c"
 
 
@@ -137,13 +143,15 @@ def test_a_pools_advice_names_its_own_key_and_nodes():
 )
 def test_the_charts_check_of_a_driver_upgrade(version, state, stops):
     operator = install("gpuOperator", components={"gpuOperator": {"version": version}})
-    live = operator.after[0] | {"status": {"nodeModuleStatus": {"gpu-1": {"status": state}}}}
+    live = operator.in_phase(Phase.AFTER)[0] | {"status": {"nodeModuleStatus": {"gpu-1": {"status": state}}}}
     assert len(list(driver.under_way(view(device_configs=[live]), operator))) == stops
 
 
 def test_verify_predicts_each_node_by_its_own_pool():
     gpu = GPU | {"pools": merge(POOLS, {"new": {"devicePlugin": {"resourceNamingStrategy": "mixed"}}})}
-    checked = replace(subject(device_configs=install("gpuOperator", gpu=gpu).after), config=config(gpu=gpu))
+    checked = replace(
+        subject(device_configs=install("gpuOperator", gpu=gpu).in_phase(Phase.AFTER)), config=config(gpu=gpu)
+    )
     labels = gpu_node()["metadata"]["labels"] | {
         "dcm.amd.com/gpu-config-profile": "split",
         "beta.amd.com/gpu.device-id.74a1": "8",

@@ -241,7 +241,7 @@ def test_a_kubernetes_too_old_for_a_chart(tmp_path, monkeypatch):
 def test_a_first_preview_needs_no_cluster(monkeypatch, stand_ins, tmp_path):
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "missing"))
     monkeypatch.setattr("airm_connect.charts.helm.require", lambda: None)
-    monkeypatch.setattr("airm_connect.parts.agent.Agent.check_chart", lambda *_: None)
+    monkeypatch.setattr("airm_connect.plan.chart_problems.of_install", lambda *_: ())
     staging = Staging(tmp_path, "prod", config(chartMirror=str(stand_ins)))
     plan = preflight.run(config(), {}, staging, previewing=True)
     assert found(plan.findings, "warn", "cluster-unreadable", "context dev")

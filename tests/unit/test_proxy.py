@@ -3,12 +3,12 @@
 import pytest
 from pydantic import SecretStr
 
-from airm_connect.charts import postrender
 from airm_connect.config.settings import PartSettings, Site
 from airm_connect.errors import ConfigError
 from airm_connect.kube import differences, workloads
 from airm_connect.kube.manifests import dig, manifest, nested, revealed
 from airm_connect.parts.kit import pods, proxy
+from airm_connect.parts.kit.install import Phase
 from components import CertManager, Cluster, ClusterConnection
 from tests.support import config, install, installs, one
 
@@ -27,7 +27,7 @@ def variables(part):
     given = revealed(dig(part.values, *PATHS[part.part.key].split(".")))
     container = {"env": given if isinstance(given, list) else pods.env(given)}
     deployment = manifest("apps/v1", "Deployment", "it", spec={"template": {"spec": {"containers": [container]}}})
-    return workloads.variables(postrender.apply([deployment])[0] if part.post_processed else deployment)
+    return workloads.variables(part.overlay.apply([deployment])[0] if part.overlay else deployment)
 
 
 def setting(key, name):
@@ -38,7 +38,7 @@ def setting(key, name):
 @pytest.mark.parametrize("key", PATHS)
 def test_a_pod_gets_the_password_from_a_secret_in_its_namespace(key):
     part = install(key, **SECRET)
-    secret, given = one(part.before, "Secret"), variables(part)
+    secret, given = one(part.in_phase(Phase.BEFORE), "Secret"), variables(part)
     assert (secret["metadata"]["namespace"], revealed(secret["stringData"])) == (part.namespace, {"HTTPS_PROXY": URL})
     for name in ("HTTPS_PROXY", "https_proxy"):
         reference = {"name": secret["metadata"]["name"], "key": "HTTPS_PROXY"}
@@ -67,7 +67,7 @@ def test_no_secret_is_made_for_a_plain_proxy_or_for_a_part_that_does_not_call_ou
         return {
             part.part.key
             for part in installs(config(**keys))
-            for obj in part.before
+            for obj in part.in_phase(Phase.BEFORE)
             if "-proxy" in str(obj["metadata"])
         }
 

@@ -8,6 +8,7 @@ from airm_connect.cluster.marks import Mark
 from airm_connect.findings import consent
 from airm_connect.kube.discovery import Resource
 from airm_connect.kube.manifests import merge
+from airm_connect.parts.kit.install import Phase
 from airm_connect.preflight import removal
 from tests.support import found, install
 from tests.unit.views import BY_PULUMI, deployment, gpu_node, gpu_pod, view
@@ -23,7 +24,7 @@ def stops(cluster, owned):
 
 
 def with_gpus(*pods, **gpu):
-    configs = [merge(obj, BY_PULUMI) for obj in install("gpuOperator", gpu=gpu).after]
+    configs = [merge(obj, BY_PULUMI) for obj in install("gpuOperator", gpu=gpu).in_phase(Phase.AFTER)]
     return view({"/api/v1/pods": list(pods)}, nodes=[gpu_node()], device_configs=configs)
 
 

@@ -87,8 +87,10 @@ def test_each_stacks_post_renderer_gets_its_own_secret_and_no_file_holds_it(tmp_
     for stack in ("first", "second"):
         found = install("kueue", components=components, **{"secret-db": SecretStr(TEXT + stack)})
         chart = (tmp_path / ".airm/stacks" / stack / "kueue.tgz").relative_to(tmp_path)
-        step = steps.ReleaseStep(found, "kueue", (), chart, Staging(tmp_path, stack, config()).post_renderer(found))
-        launchers[stack] = releases.post_renderer(step, tmp_path)
+        step = steps.ReleaseStep(
+            found, "kueue", (), chart, Staging(tmp_path, stack, config()).post_renderer(found.overlay)
+        )
+        launchers[stack] = releases.launcher(step, tmp_path)
     for stack, launcher in launchers.items():
         service = manifests.dump(manifest("v1", "Service", "it"))
         done = subprocess.run(launcher, cwd=tmp_path, input=service, capture_output=True, text=True, check=True)

@@ -9,6 +9,7 @@ import pytest
 from pydantic import SecretStr
 
 from airm_connect.changes import rewrites
+from airm_connect.changes.change_set import ChangeSet
 from airm_connect.cluster.marks import Mark
 from airm_connect.findings import consent as tokens
 from airm_connect.kube import discovery
@@ -18,6 +19,7 @@ from airm_connect.parts import forwarder
 from airm_connect.parts.forwarder import losses
 from airm_connect.parts.kit.checks import Input
 from airm_connect.parts.kit.context import Rewrite
+from airm_connect.parts.kit.last_applied import LastApplied
 from airm_connect.parts.kit.record import Facts, Record
 from airm_connect.plan import installs
 from airm_connect.plan.graph import object_key
@@ -46,9 +48,12 @@ def built_in(namespace="airm-metrics", **settings):
 
 def situation(keys, cluster=None, lone="", earlier=None):
     context = replace(installs.on_empty_cluster(config(**keys)), facts=Facts(lone_stack=lone))
-    planned = installs.finished(context.config, forwarder.PART.install(context))
+    planned = installs.of(context, [forwarder.PART])
     previous = Record(steps=steps(earlier) if earlier else {})
-    return Inspection(context.config, context.decisions, context.facts, cluster or view(), planned, previous=previous)
+    changes = ChangeSet(cluster or view(), LastApplied({}), context, parts=[forwarder.PART])
+    return Inspection(
+        context.config, context.decisions, context.facts, changes.view, planned, previous=previous, changes=changes
+    )
 
 
 def objects(keys, lone=""):
@@ -81,8 +86,9 @@ def holding(made, marked=CLAIMED):
 
 
 def gate(inspection, inputs=Input.CONFIG | Input.CLUSTER):
-    results = checks.run(inspection, inputs, parts=[forwarder.PART]).results
-    return tokens.settle(results, (), "uid", tokens.in_stack("prod"))
+    results = checks.run(inspection, inputs).results
+    findings = tokens.settle(results, (), "uid", tokens.in_stack("prod"))
+    return [finding for finding in findings if finding.code != "kubernetes"]
 
 
 def change(before, after):
@@ -153,7 +159,7 @@ def test_a_new_store_does_not_trim_the_volume_that_an_earlier_one_left():
 )
 def test_offline_a_change_of_the_store_needs_the_cluster(after, needed):
     offline = rewrites.from_record(situation(after, earlier=built_in()))
-    harm = checks.needed(forwarder.PART.preflight_checks(), offline)
+    harm = checks.needed(forwarder.PART.checks.preflight, offline)
     assert bool(harm and "metrics-store" in harm.sentence) is needed
 
 
@@ -172,7 +178,7 @@ def test_offline_a_change_that_leaves_the_samples_alone_needs_no_cluster():
     def needed(after):
         edit = Rewrite(*(one(objects(keys), "StatefulSet") for keys in (built_in(), after)))
         assert edit.before != edit.after
-        return checks.needed(forwarder.PART.preflight_checks(), replace(situation(after), rewrites=lambda _: [edit]))
+        return checks.needed(forwarder.PART.checks.preflight, replace(situation(after), rewrites=lambda _: [edit]))
 
     assert not needed(built_in() | {"imageMirror": "images.example.com"})
     assert needed(built_in(retentionDays=8))

@@ -8,6 +8,7 @@ from airm_connect.errors import ConfigError
 from airm_connect.parts.registry import PARTS
 from airm_connect.plan import switches
 from airm_connect.plan.graph import Plan
+from airm_connect.plan.steps import ReleaseStep
 from tests.support import config, install
 
 TEMPLATE = b"""\
@@ -37,11 +38,8 @@ def refused(tmp_path):
     chart.write_bytes(archives.pack("chart", "1.0.0", "", FILES))
 
     def refused(**values):
-        try:
-            switches.require_booleans(chart, install("kuberay", components={"kuberay": {"values": values}}))
-        except ConfigError as error:
-            return {problem.key.removeprefix("components.kuberay.values.") for problem in error.problems}
-        return set()
+        step = ReleaseStep(install("kuberay", components={"kuberay": {"values": values}}), "kuberay", (), chart, None)
+        return {problem.key.removeprefix("components.kuberay.values.") for problem in switches.problems(step, tmp_path)}
 
     return refused
 

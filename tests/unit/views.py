@@ -3,12 +3,15 @@
 import base64
 import gzip
 import json
+from pathlib import Path
 
 from airm_connect.charts.releases import Release
+from airm_connect.charts.staging import Staging
 from airm_connect.cluster.marks import Mark
 from airm_connect.cluster.view import View
 from airm_connect.kube.discovery import Resource
 from airm_connect.kube.manifests import manifest, merge
+from airm_connect.parts.kit.checks import Input
 from airm_connect.parts.registry import PARTS
 from airm_connect.preflight import assess as preflight
 from tests.support import config
@@ -69,7 +72,10 @@ def gpu_node(taint=None, system="Ubuntu 22.04.5 LTS"):
 
 
 def decide(cluster, previous=None, **keys):
-    plan = preflight.decide(config(**keys), previous or {}, cluster, "prod", previewing=False)
+    """Decide, and make the checks that need neither a chart nor the network."""
+    settings = config(**keys)
+    decided = preflight.decide(settings, previous or {}, cluster, Staging(Path(), "prod", settings))
+    plan = preflight.check(decided, previewing=False, inputs=Input.CONFIG | Input.CLUSTER)
     return plan, plan.findings
 
 

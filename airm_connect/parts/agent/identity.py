@@ -1,7 +1,5 @@
 """Someone else's agent, against the one that the stack describes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from pydantic import SecretStr

@@ -1,7 +1,5 @@
 """What AIRM's API says, before a run, of the cluster's name and record."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from airm_connect import airm

@@ -4,6 +4,8 @@ So we annotate its Deployment with both. At first they go on the Deployment itse
 first change they go on its pods.
 """
 
+from pydantic import SecretStr
+
 from airm_connect import airm
 from airm_connect.cluster.view import View
 from airm_connect.kube.manifests import Json, dig, manifest, merge, name_of, revealed
@@ -13,7 +15,7 @@ from airm_connect.parts.kit.decision import Decision
 _CREDENTIALS = "airm-connect/credentials-digest"
 
 
-def fields(namespace: str, credentials_digest: object, secrets_operator: Decision | None) -> Json:
+def fields(namespace: str, credentials_digest: str | SecretStr, secrets_operator: Decision | None) -> Json:
     annotations = {_CREDENTIALS: credentials_digest}
     if secrets_operator:
         annotations["airm-connect/external-secrets"] = secrets_operator.version or "unknown"

@@ -1,7 +1,5 @@
 """Rules and advice across the keys that say how the agent reaches AIRM."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from urllib.parse import urlsplit
@@ -23,11 +21,11 @@ def problems(config: StackConfig) -> Iterator[Problem]:
             fix = f"Run `pulumi config set --secret {key}` and paste it from AIRM, or set airm.register"
             yield Problem(key, f"is required. {fix}")
     yield from secret_store.problems(config.secret_store, config)
-    yield from of_tls(config.broker, config.rabbitmq_tls)
+    yield from _of_tls(config.broker, config.rabbitmq_tls)
     yield from _of_airm(config)
 
 
-def of_tls(broker: fields.Address, tls: BrokerTls) -> Iterator[Problem]:
+def _of_tls(broker: fields.Address, tls: BrokerTls) -> Iterator[Problem]:
     if not broker.tls and tls != NO_TLS_SETTINGS:
         yield Problem("rabbitmqTls", "has no effect. Start rabbitmqHost with amqps://, or remove it")
     elif broker.tls and not tls.server_name and re.fullmatch(r"[\d.]+|\[.*", broker.host):

@@ -72,7 +72,7 @@ def deployment_rewrite(situation: PreflightContext) -> Rewrite | None:
 def is_upgraded(situation: PreflightContext, install: Install) -> bool:
     """Tell whether the run applies the agent's chart, which also undoes any edit to its Deployment."""
     view, release, recorded = situation.view, _release(situation), situation.previous.digests.get(KEY)
-    if situation.decisions[KEY].resume or KEY in situation.restoring or recorded not in (None, install.digest):
+    if situation.decision(KEY).resume or KEY in situation.restoring or recorded not in (None, install.digest):
         return True
     if not release:  # An export has none, and its record says what it last held.
         return not recorded
@@ -96,7 +96,7 @@ def in_stack(situation: PreflightContext) -> Credentials | None:
 
 
 def in_cluster(situation: PreflightContext, secret: str) -> Credentials | None:
-    api, namespace = situation.view.api, situation.decisions[KEY].namespace
+    api, namespace = situation.view.api, situation.decision(KEY).namespace
     return credentials.read(api, namespace, secret) if api is not None and namespace else None
 
 
@@ -105,7 +105,7 @@ def _is_ours(deployment: Json) -> bool:
 
 
 def _release(situation: PreflightContext) -> releases.Release | None:
-    return situation.view.helm.get(f"{situation.decisions[KEY].namespace}/{KEY}")
+    return situation.view.helm.get(f"{situation.decision(KEY).namespace}/{KEY}")
 
 
 def _as_installed(view: View, release: releases.Release) -> Json | None:

@@ -44,7 +44,7 @@ def findings(situation: PreflightContext) -> Results:
     if (store := config.secret_store) and store.aws and store.aws.preflight:
         of_secret, remote = remote_secret.in_aws(store, store.aws, config)
         yield from of_secret
-    if store and situation.decisions[KEY].ours:
+    if store and situation.decision(KEY).ours:
         yield from moves.by_secret_store(situation, remote)
     if config.rabbitmq_preflight and config.components.agent.mode != "external":
         yield _login(situation, remote)

@@ -6,8 +6,10 @@ from airm_connect.charts.sources import Chart
 from airm_connect.cluster import evidence
 from airm_connect.cluster.signature import Signature, in_group
 from airm_connect.cluster.view import View
-from airm_connect.config.gpu import Gpu
-from airm_connect.config.settings import Inference, PartSettings, Site
+from airm_connect.config.gpu import Gpu as Gpu
+from airm_connect.config.settings import Inference as Inference
+from airm_connect.config.settings import PartSettings as PartSettings
+from airm_connect.config.settings import Site as Site
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import versions
 from airm_connect.kube.manifests import Json, dig
@@ -15,75 +17,67 @@ from airm_connect.parts.aim_engine import models, values
 from airm_connect.parts.kit import flows
 from airm_connect.parts.kit.checks import Input, PreflightCheck
 from airm_connect.parts.kit.context import InstallContext, PreflightContext
+from airm_connect.parts.kit.context import RemovalContext as RemovalContext
 from airm_connect.parts.kit.flows import Flow
-from airm_connect.parts.kit.install import Install
-from airm_connect.parts.kit.part import Need, Part
+from airm_connect.parts.kit.install import Install, Phase, own_objects
+from airm_connect.parts.kit.install import OwnObject as OwnObject
+from airm_connect.parts.kit.part import Adoption as Adoption
+from airm_connect.parts.kit.part import Checks, Part, Verification
+from airm_connect.parts.kit.part import Removal as Removal
+from airm_connect.parts.kit.part import stranded as stranded
+from airm_connect.parts.kit.part import usual_deployments as usual_deployments
+from airm_connect.parts.kit.spec import Need, Pods
+from airm_connect.parts.kit.spec import Unsupported as Unsupported
 
 
-class AimEngine(Part):
-    def install(self, context: InstallContext) -> Install:
-        config, settings = context.config, context.settings(self)
-        # The stack's values may have the chart make a runtime config.
-        configured = context.facts.their_runtime_config or dig(settings.values, "clusterRuntimeConfig", "enable")
-        reused = context.decisions[self.key].reused
-        return self.build(settings, config, config.gpu, None if configured else config.inference, reused=reused)
+def _install(context: InstallContext) -> Install:
+    config, settings = context.config, context.settings(PART)
+    # The stack's values may have the chart make a runtime config.
+    is_configured = context.facts.their_runtime_config or dig(settings.values, "clusterRuntimeConfig", "enable")
+    # Kept: by the time that ours leaves the plan, its name may be someone else's.
+    own = own_objects(Phase.KEPT, [] if is_configured else [values.runtime_config(config.inference, config)])
+    if context.decision(PART.key).reused:
+        return Install(PART, settings, own=own, objects_only=bool(own), own_homes=())
+    ports = (443, *flows.port_of(config.image_mirror))
+    return Install(
+        PART,
+        settings,
+        values.of(config, config.gpu, PART.name),
+        own,
+        optional_values=values.OPTIONAL,
+        pod_security="privileged",  # The detector needs the host.
+        post_render=True,
+        flows=(Flow("out", "Registries of model images", ports, proxied=True, key="imageMirror"),),
+    )
 
-    def build(
-        self, settings: PartSettings, site: Site, gpu: Gpu, inference: Inference | None, *, reused: bool = False
-    ) -> Install:
-        """With `inference` it gets our runtime config, even if it is `reused`."""
-        # Kept: by the time that it leaves the plan, the name may be someone else's.
-        kept = (values.runtime_config(inference, site),) if inference else ()
-        if reused:
-            return Install(self, settings, {}, kept=kept, objects_only=bool(kept), own_homes=())
-        return Install(
-            self,
-            settings,
-            values.of(site, gpu, self.name),
-            optional_values=values.OPTIONAL,
-            kept=kept,
-            pod_security="privileged",  # The detector needs the host.
-            post_render=True,
-            flows=(
-                Flow(
-                    "out",
-                    "Registries of model images",
-                    (443, *flows.port_of(site.image_mirror)),
-                    proxied=True,
-                    key="imageMirror",
-                ),
-            ),
-        )
 
-    def observe(self, situation: PreflightContext) -> Json:
-        return {"their_runtime_config": self._their_runtime_config(situation) is not None}
+def _observe(situation: PreflightContext) -> Json:
+    return {"their_runtime_config": _their_runtime_config(situation) is not None}
 
-    def preflight_checks(self) -> Iterable[PreflightCheck[PreflightContext]]:
-        return [PreflightCheck("what models need", Input.CONFIG | Input.STACK | Input.CLUSTER, self._preflight)]
 
-    def _preflight(self, situation: PreflightContext) -> Iterator[Finding]:
-        decision = situation.decisions[self.key]
-        if decision.ours:
-            yield from models.kubernetes(situation.view, decision.version)
-        if decision.ours or decision.reused:
-            theirs = self._their_runtime_config(situation) if situation.facts.their_runtime_config else None
-            yield from models.findings(situation.config, situation.view, theirs)
+def _preflight(situation: PreflightContext) -> Iterator[Finding]:
+    decision = situation.decision(PART.key)
+    if decision.ours:
+        yield from models.kubernetes(situation.view, decision.version)
+    if decision.ours or decision.reused:
+        theirs = _their_runtime_config(situation) if situation.facts.their_runtime_config else None
+        yield from models.findings(situation.config, situation.view, theirs)
 
-    def _their_runtime_config(self, situation: PreflightContext) -> Json | None:
-        decision = situation.decisions[self.key]
-        return models.their_runtime_config(
-            situation.view, f"{decision.namespace}/{self.name}" if decision.ours else None
-        )
 
-    def calls_out(self, view: View) -> Iterable[Json]:
-        """Earlier charts pass no variable on."""
-        controllers = view.controllers(self.signature)[:1]
-        return (each for each in controllers if not versions.older(evidence.version_of(self.signature, each), "0.2.5"))
+def _their_runtime_config(situation: PreflightContext) -> Json | None:
+    decision = situation.decision(PART.key)
+    return models.their_runtime_config(situation.view, f"{decision.namespace}/{PART.name}" if decision.ours else None)
+
+
+def _calling_out(view: View) -> Iterable[Json]:
+    """Earlier charts pass no variable on."""
+    controllers = view.controllers(PART.signature)[:1]
+    return (each for each in controllers if not versions.older(evidence.version_of(PART.signature, each), "0.2.5"))
 
 
 _REGISTRY = "oci://registry-1.docker.io/amdenterpriseai"
 
-PART = AimEngine(
+PART: Part = Part(
     key="aimEngine",
     name="aim-engine",
     title="AIM Engine",
@@ -105,6 +99,9 @@ PART = AimEngine(
         reconciles=in_group("aim.eai.amd.com", "aimservices aimmodels"),
         lease="3be10d2f.eai.amd.com",
     ),
-    doubles=("*-controller-manager",),
-    makes="AIM Engine's discovery Jobs and model servers",
+    pods=Pods(doubled=("*-controller-manager",), out_of_reach="AIM Engine's discovery Jobs and model servers"),
+    install=_install,
+    observe=_observe,
+    checks=Checks(preflight=[PreflightCheck("what models need", Input.CONFIG | Input.CLUSTER, _preflight)]),
+    verification=Verification(calling_out=_calling_out),
 )

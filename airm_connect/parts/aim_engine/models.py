@@ -1,7 +1,5 @@
 """What a model needs beyond the controllers: a cache, a node, and AIRM's labels."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 

@@ -112,7 +112,7 @@ def _shortened(live: Json, wanted: Json) -> Iterator[Harm]:
     old, new = _retention(live), _retention(wanted)
     if _duration(new) < _duration(old):
         change = f"from {old or 'no limit'} to {new}"
-        fix = "To keep them, set metrics.builtIn.retentionDays to the longer time, and run `pulumi up`."
+        fix = "To keep them, set metrics.builtIn.retentionDays to the longer time."
         loss = Loss(f"{label_of(live)} ({change})", live["metadata"]["uid"], change)
         yield Harm("retention", _SUBJECT, "A shorter retention would delete the older samples of", fix, (loss,))
 

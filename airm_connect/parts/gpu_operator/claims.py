@@ -15,7 +15,7 @@ from airm_connect.parts.gpu_operator import membership, pools, removal
 from airm_connect.parts.gpu_operator.device_config import pod_resources_path, selector_of
 from airm_connect.parts.gpu_operator.partitions import allocatable
 from airm_connect.parts.gpu_operator.subcharts import KMM, NFD
-from airm_connect.parts.kit.install import Install
+from airm_connect.parts.kit.install import Install, Phase
 from airm_connect.parts.kit.nodes import NODE_LABELS, gpu_nodes, taints
 
 _DRA_DRIVER = "gpu.amd.com"
@@ -105,7 +105,7 @@ def settings(gpu: Gpu, detected: str, *, applied: bool) -> Iterator[Finding]:
 def rivals(view: View, install: Install, *, installed: bool) -> Iterator[Finding]:
     """Against our DeviceConfigs. Once those are `installed`, a stop would only block other changes."""
     names = set(map(name_of, (*install.objects, *membership.leaving(view, install))))
-    selectors = list(map(selector_of, install.after))
+    selectors = list(map(selector_of, install.in_phase(Phase.AFTER)))
     others = [
         ("DeviceConfig", each)
         for each in view.device_configs
@@ -200,7 +200,7 @@ def without_kmm(view: View, install: Install, *, installed: bool) -> Iterator[Fi
     if not all(owner_of(each).is_release(install.release) for each in running):
         return
     watches = versions.older(install.version, "1.5") or dig(values, "kmm", "watch") is not False
-    if any(dig(each, "spec", "driver", "enable") for each in install.after):
+    if any(dig(each, "spec", "driver", "enable") for each in install.in_phase(Phase.AFTER)):
         cause, or_else = "only KMM can load a driver", ""
     elif watches and not view.serves(KMM.apis[0]):
         cause = f"{install.version} reconciles nothing without KMM's CRDs"

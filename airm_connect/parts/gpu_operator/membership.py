@@ -12,7 +12,7 @@ from airm_connect.parts.gpu_operator import device_config, pools, removal
 from airm_connect.parts.gpu_operator.device_config import selector_of
 from airm_connect.parts.gpu_operator.pools import NodePool
 from airm_connect.parts.kit.context import PreflightContext
-from airm_connect.parts.kit.install import Install
+from airm_connect.parts.kit.install import Install, Phase
 from airm_connect.parts.kit.nodes import NODE_LABELS, gpu_nodes
 
 _SUBJECT = "GPU pools"
@@ -54,7 +54,7 @@ def _members(pool: NodePool, nodes: list[Json]) -> set[str]:
 
 def leaving(view: View, install: Install) -> list[Json]:
     """The DeviceConfigs of earlier runs that this one deletes."""
-    mark, wanted = view.marked.get(install.mark), set(map(name_of, install.after))
+    mark, wanted = view.marked.get(install.mark), set(map(name_of, install.in_phase(Phase.AFTER)))
     earlier = removal.ours(view, install.namespace) if mark and not mark.retain else []
     return [config for config in earlier if name_of(config) not in wanted]
 

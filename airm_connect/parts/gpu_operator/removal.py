@@ -35,8 +35,15 @@ def unloads(view: View, configs: Iterable[Json]) -> Iterator[Harm]:
             what = f"{driver.get('version')} of DeviceConfig {name_of(config)}, on {few(nodes, 10)}"
             losses.append(Loss(what, config["metadata"]["uid"], f"{driver.get('version')} unloaded", nodes))
     if losses:
-        fix = "To keep the driver, set components.gpuOperator.retain to true and run `pulumi up` first."
-        yield Harm("unload", "GPU driver", "The GPU Operator will unload its driver", fix, tuple(losses))
+        retain = "To keep the driver, set components.gpuOperator.retain to true and"
+        yield Harm(
+            "unload",
+            "GPU driver",
+            "The GPU Operator will unload its driver",
+            f"{retain} run `pulumi up` first.",
+            tuple(losses),
+            fix_for_export=f"{retain} have an export applied first.",
+        )
 
 
 def obstacle_to_deleting(view: View, nodes: list[str], *, unloads_driver: bool) -> str:

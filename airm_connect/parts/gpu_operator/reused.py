@@ -10,12 +10,12 @@ from airm_connect.findings.finding import Finding
 from airm_connect.kube.manifests import Json, dig, merge, name_of
 from airm_connect.parts.gpu_operator import values
 from airm_connect.parts.kit import advice
-from airm_connect.parts.kit.part import Part
+from airm_connect.parts.kit.spec import PartSpec
 
 _APP = "amd-gpu-operator-config"
 
 
-def findings(part: Part, view: View, cluster_name: str, *, stands: bool) -> Iterator[Finding]:
+def findings(part: PartSpec, view: View, cluster_name: str, *, stands: bool) -> Iterator[Finding]:
     changes: dict[str, Finding] = {}  # DeviceConfigs may share a ConfigMap.
     for device_config in view.device_configs:
         namespace, settings = (

@@ -10,7 +10,7 @@ from airm_connect.kube.manifests import Json, manifest, name_of, present
 from airm_connect.parts.gpu_operator import images, pools
 from airm_connect.parts.gpu_operator.pools import NodePool
 from airm_connect.parts.kit import rbac
-from airm_connect.parts.kit.install import Install
+from airm_connect.parts.kit.install import Install, Phase
 from airm_connect.parts.kit.nodes import NODE_LABELS
 from airm_connect.parts.kit.pods import literal
 
@@ -37,7 +37,7 @@ def daemon_sets(gpu: Gpu, namespace: str) -> Iterator[Json]:
 
 def leaving(view: View, install: Install) -> list[Json]:
     """Return the standalone plugins of earlier runs that this one deletes."""
-    wanted = set(map(name_of, install.last))
+    wanted = set(map(name_of, install.in_phase(Phase.LAST)))
     return [
         daemon_set
         for daemon_set in view.daemon_sets

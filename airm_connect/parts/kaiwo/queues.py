@@ -46,6 +46,8 @@ def findings(view: View, *, starts_kaiwo: bool, connects_agent: bool) -> Iterato
             "If Kueue's webhook is gone, bring Kueue back first: set components.kaiwo.mode and components.agent.mode "
             "to external, run `pulumi up`, and remove both modes again.",
             code="queues-unread",
+            fix_for_export="If Kueue's webhook is gone, bring Kueue back first: set components.kaiwo.mode and "
+            "components.agent.mode to external, have an export applied, and remove both modes again.",
         )
         return
     kept = listed(config)

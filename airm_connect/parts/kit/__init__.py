@@ -1,1 +1,1 @@
-"""What parts are made with. `part.Part` says what one can do."""
+"""What parts are made with. `spec.PartSpec` says what a part is, and `part.Part` what a part can do."""

@@ -7,7 +7,7 @@ from airm_connect.cluster.owners import owner_of
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import manifests
 from airm_connect.kube.manifests import Json
-from airm_connect.parts.kit.part import Part
+from airm_connect.parts.kit.spec import PartSpec
 
 IN_CLUSTER_FORGE = "Argo CD would revert an edit. In Cluster Forge's cluster-values, add to values.yaml:"
 
@@ -43,6 +43,6 @@ def edit(kind: str, obj: Json, patch: Json, pointer: str, app: str) -> str:
     return f"{IN_CLUSTER_FORGE}\n{manifests.dump(values)}Once that has synced, run:\n{command}"
 
 
-def required_change(part: Part, message: str, change: str, *, stands: bool, code: str) -> Finding:
+def required_change(part: PartSpec, message: str, change: str, *, stands: bool, code: str) -> Finding:
     fix = f"Have its owner make this change, or set components.{part.key}.mode to external:"
     return Finding("warn" if stands else "stop", part.title, message, fix, change, code=code)

@@ -23,8 +23,6 @@ class Input(Flag):
 
     CONFIG = auto()
     """The settings that the run applies. `repair` applies none, and only puts earlier objects back."""
-    STACK = auto()
-    """The settings of every part, and the last run's record. A component that is used alone has neither."""
     CLUSTER = auto()
     CHARTS = auto()
     NETWORK = auto()

@@ -5,7 +5,7 @@ from typing import Literal
 
 from airm_connect.config.settings import PartSettings
 from airm_connect.parts.kit.install import namespace_of
-from airm_connect.parts.kit.part import Part
+from airm_connect.parts.kit.spec import PartSpec
 
 THIS_STACK = "this stack"
 EXTERNAL = "external"
@@ -33,7 +33,7 @@ class Decision:
         return self.owner not in (THIS_STACK, EXTERNAL)
 
 
-def as_configured(part: Part, settings: PartSettings) -> Decision:
+def as_configured(part: PartSpec, settings: PartSettings) -> Decision:
     """The decision on an empty cluster."""
     if settings.mode == "external":
         return Decision(EXTERNAL)

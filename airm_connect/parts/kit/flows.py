@@ -12,7 +12,7 @@ API_PORTS = (443, 6443)
 API_SERVER = "The API server"
 
 
-class Pods(NamedTuple):
+class PodGroup(NamedTuple):
     """Pods that an operator makes, and that so lack our label."""
 
     name: str
@@ -26,7 +26,7 @@ class Flow(NamedTuple):
     """For people."""
     ports: tuple[int | str, ...]
     """A port's name stands beside its usual number, for a stack that moves it."""
-    pods: Pods | None = None
+    pods: PodGroup | None = None
     """The default is the part's own."""
     selects: tuple[str, Json] | None = None
     """The peer's namespace and labels. Otherwise any address, since no selector names an API server or a host."""
@@ -37,7 +37,7 @@ class Flow(NamedTuple):
     """The key of the stack that adds or moves a port."""
 
 
-def basics(pods: Pods | None = None) -> tuple[Flow, ...]:
+def basics(pods: PodGroup | None = None) -> tuple[Flow, ...]:
     return Flow("out", "DNS", (53,), pods, udp_too=True), Flow("out", API_SERVER, API_PORTS, pods)
 
 

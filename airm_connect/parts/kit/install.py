@@ -1,33 +1,30 @@
 """What one part consists of, for one stack. The plan turns it into steps."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Literal, NamedTuple, Self
+from enum import Enum, auto
+from typing import Literal, NamedTuple, Self
 
 from pydantic import SecretStr
 
 from airm_connect.airm.login import Login
 from airm_connect.charts import stored
 from airm_connect.charts.images import Mirror
+from airm_connect.charts.overlay import Overlay
 from airm_connect.charts.sources import Source
 from airm_connect.config.settings import PartSettings
-from airm_connect.errors import ConfigError
 from airm_connect.kube.manifests import Json, dig, digest, merge, nested, without
 from airm_connect.kube.namespaces import PodSecurity
 from airm_connect.kube.patches import Patch
 from airm_connect.kube.policy import Rules
 from airm_connect.parts.kit.flows import Flow
-
-if TYPE_CHECKING:
-    from airm_connect.parts.kit.part import Part
+from airm_connect.parts.kit.spec import PartSpec
 
 # A stack's own list adds to ours, or it would silently switch the proxy off.
 _ADDED_TO = ("extraEnv", "volumes", "volumeMounts", "extraVolumes", "extraVolumeMounts", "manager.env")
 
 
-class Home(NamedTuple):
+class PartNamespace(NamedTuple):
     """A namespace that a part needs."""
 
     stem: str
@@ -45,6 +42,35 @@ class Handling(NamedTuple):
     """The API versions in which an earlier run may have made the same object."""
 
 
+class Phase(Enum):
+    """When one of our own objects is applied. The members are in that order."""
+
+    BEFORE = auto()
+    """The controller needs the object at its start."""
+    CREDENTIALS = auto()
+    """The same, but each object waits for the one before it, and the first for the parts that the part needs."""
+    AFTER = auto()
+    """The object needs the controller."""
+    LAST = auto()
+    """The object needs those of the phase `AFTER`."""
+    KEPT = auto()
+    """The object needs the controller, and is never deleted."""
+
+
+class OwnObject(NamedTuple):
+    """An object that we write, beside the publisher's."""
+
+    body: Json
+    phase: Phase
+    handling: Handling
+
+
+def own_objects(phase: Phase, bodies: Iterable[Json]) -> tuple[OwnObject, ...]:
+    """Give objects their phase. Nothing waits for a DaemonSet on GPU nodes, or for a Service's load balancer."""
+    unawaited = ("DaemonSet", "Service")
+    return tuple(OwnObject(body, phase, Handling("never" if body["kind"] in unawaited else "usual")) for body in bodies)
+
+
 class AirmRecord(NamedTuple):
     """What the cluster is registered with."""
 
@@ -54,8 +80,8 @@ class AirmRecord(NamedTuple):
     deregister: bool
 
 
-class Generated(SecretStr):
-    """A secret that follows from the part's generated password, which only Pulumi's state knows."""
+class LateSecret(SecretStr):
+    """A secret that follows from a text which only Pulumi knows: a generated password, or an output."""
 
     def __init__(self, given: Callable[[str], str]) -> None:
         super().__init__("[secret]")
@@ -64,59 +90,43 @@ class Generated(SecretStr):
 
 @dataclass(frozen=True)
 class Install:
-    part: Part
+    part: PartSpec
     settings: PartSettings
-    our_values: Json
-    before: tuple[Json, ...] = ()
-    """Our objects that the controller needs at its start."""
-    chain: tuple[Json, ...] = ()
-    """The same, but each needs the one before it, and the first the part's prerequisites."""
-    after: tuple[Json, ...] = ()
-    """Our objects that need the controller."""
-    last: tuple[Json, ...] = ()
-    """Our objects that need those."""
-    image_mirror: Mirror | None = None
-    pod_security: PodSecurity = "baseline"
-    post_render: bool = False
-    """Whether the chart's output goes through our post-renderer even with no image mirror."""
-    skipped_crd_groups: tuple[str, ...] = ()
-    """API groups whose CRDs the chart ships for a subchart that is off."""
+    our_values: Json = field(default_factory=dict)
+    own: tuple[OwnObject, ...] = ()
     objects_only: bool = False
-    """The controller is someone else's, and only our own objects are installed."""
-    optional_values: tuple[str, ...] = ()
-    """The paths among our values that only some versions of the chart have. Others may reject them."""
-    kept: tuple[Json, ...] = ()
-    """Our objects that need the controller and are never deleted."""
-    restarts: Json | None = None
-    """The part of one of the chart's Deployments that we set, so that its pods restart when that changes."""
-    handling: Mapping[str, Handling] = field(default_factory=dict)
-    """By `Kind namespace/name`, for the objects that need more than the usual."""
-    own_homes: tuple[Home, ...] | None = None
-    """In place of its one namespace."""
-    password: str = ""
-    """The name of a password to generate, for its `Generated` secrets."""
+    """True where the controller is someone else's, so that only our own objects are installed."""
+    pod_security: PodSecurity = "baseline"
+    own_homes: tuple[PartNamespace, ...] | None = None
+    """The namespaces to make, in place of the part's one."""
     flows: tuple[Flow, ...] = ()
-    """Those that depend on the stack, beside the part's own."""
+    """The connections that depend on the stack, beside those in the part's `pods`."""
+
+    optional_values: tuple[str, ...] = ()
+    """The paths among our values that only some versions of the chart have. Other versions may reject them."""
+    skipped_crd_groups: tuple[str, ...] = ()
+    """The API groups whose CRDs the chart ships for a subchart that is off."""
+    hooks: tuple[str, ...] = ("install", "upgrade")
+    """The operations in which the chart's hooks run."""
+    post_render: bool = False
+    """True if the chart's output needs our post-renderer even with no mirror, patch or policy."""
+    our_patches: tuple[Patch, ...] = ()
+    """The patches that come before the stack's own."""
+
+    password: str = ""
+    """The name of a password to generate, for the `LateSecret`s in our objects."""
+    record: AirmRecord | None = None
+    admits: Json | None = None
+    """An object that the webhook must answer for, in a dry run, before the part counts as running."""
+    restarts: Json | None = None
+    """The fields that we set on one of the chart's Deployments, so that its pods restart when those change."""
+
+    # The plan sets these three, and no part does.
+    image_mirror: Mirror | None = None
     rules: Rules | None = None
     """The stack's policy."""
-    hooks: tuple[str, ...] = ("install", "upgrade")
-    """The operations in which its chart's hooks run."""
-    admits: Json | None = None
-    """An object that its webhook must answer for, in a dry run, before the part counts as running."""
-    our_patches: tuple[Patch, ...] = ()
-    """Applied before the stack's own."""
-    record: AirmRecord | None = None
     supplied: tuple[Json, ...] = ()
     """The Secrets that an export leaves to the site."""
-
-    def __post_init__(self) -> None:
-        if problems := list(self.part.settings_problems(self.settings)):
-            raise ConfigError(problems)
-
-    @classmethod
-    def plain(cls, part: Part, settings: PartSettings) -> Self:
-        """A part that needs no values of ours."""
-        return cls(part, settings, {})
 
     @property
     def mark(self) -> str:
@@ -150,10 +160,10 @@ class Install:
         return namespace_of(self.part, self.settings)
 
     @property
-    def homes(self) -> tuple[Home, ...]:
+    def homes(self) -> tuple[PartNamespace, ...]:
         if self.own_homes is not None:
             return self.own_homes
-        return (Home(self.part.name, self.namespace, self.pod_security),) if self.namespace else ()
+        return (PartNamespace(self.part.name, self.namespace, self.pod_security),) if self.namespace else ()
 
     @property
     def release(self) -> str:
@@ -183,9 +193,11 @@ class Install:
         return (*self.our_patches, *patches_of(self.part, self.settings))
 
     @property
-    def post_processed(self) -> bool:
-        """Whether the publisher's objects go through our post-renderer."""
-        return bool(self.post_render or self.image_mirror or self.patches or self.rules)
+    def overlay(self) -> Overlay | None:
+        """Return what the post-renderer does to the publisher's objects, or None if they do not go through it."""
+        if self.post_render or self.image_mirror or self.patches or self.rules:
+            return Overlay(self.image_mirror, self.patches, self.rules)
+        return None
 
     @property
     def digest(self) -> str:
@@ -202,23 +214,32 @@ class Install:
     def labelled(self, obj: Json) -> Json:
         return self.rules.labelled(obj) if self.rules else obj
 
-    def mapped(self, change: Callable[[Json], Json]) -> Self:
-        """With each of our own objects changed."""
-        groups = (self.before, self.chain, self.after, self.last, self.kept)
-        before, chain, after, last, kept = (tuple(map(change, objects)) for objects in groups)
-        return replace(self, before=before, chain=chain, after=after, last=last, kept=kept)
-
     @property
-    def objects(self) -> tuple[Json, ...]:
-        return (*self.before, *self.chain, *self.after, *self.last, *self.kept)
+    def objects(self) -> list[Json]:
+        return [own.body for own in sorted(self.own, key=lambda own: own.phase.value)]
+
+    def in_phase(self, phase: Phase) -> list[Json]:
+        return [own.body for own in self.own if own.phase is phase]
+
+    def adding(self, phase: Phase, bodies: Iterable[Json]) -> Self:
+        return replace(self, own=(*self.own, *own_objects(phase, bodies)))
+
+    def mapped(self, change: Callable[[Json], Json], phases: Collection[Phase] = tuple(Phase)) -> Self:
+        """Change each of our own objects in these phases."""
+        changed = (own._replace(body=change(own.body)) if own.phase in phases else own for own in self.own)
+        return replace(self, own=tuple(changed))
+
+    def with_values(self, values: Json) -> Self:
+        """Return the install as it would be with these Helm values in the stack."""
+        return replace(self, settings=self.settings.model_copy(update={"values": values}))
 
 
-def namespace_of(part: Part, settings: PartSettings) -> str:
+def namespace_of(part: PartSpec, settings: PartSettings) -> str:
     """Empty for a part that is only CRDs."""
     return settings.namespace or part.namespace or ""
 
 
-def patches_of(part: Part, settings: PartSettings) -> tuple[Patch, ...]:
+def patches_of(part: PartSpec, settings: PartSettings) -> tuple[Patch, ...]:
     return tuple(
         Patch(f"components.{part.key}.patches.{number}", each.target.kind, each.target.name, each.patch)
         for number, each in enumerate(settings.patches)

@@ -16,7 +16,7 @@ from airm_connect.kube.namespaces import MANAGED_BY
 from airm_connect.kube.policy import Rules
 from airm_connect.parts.kit import pods
 from airm_connect.parts.kit.image_mirror import mirror_for, pull_secrets
-from airm_connect.parts.kit.part import Part
+from airm_connect.parts.kit.part import Part, deployments_of
 from airm_connect.parts.kit.policy import rules_for
 from airm_connect.parts.kit.subject import VerifyContext
 
@@ -72,5 +72,5 @@ def probe(
 def probe_from(subject: VerifyContext, part: Part, address: Address | None) -> Iterator[Finding]:
     """From beside the part's own pods."""
     if subject.options.probe and address:
-        namespace = next((each["metadata"]["namespace"] for each in part.deployments(subject.view)), "default")
+        namespace = next((each["metadata"]["namespace"] for each in deployments_of(part, subject.view)), "default")
         yield probe(subject.api, subject.config, namespace, address, subject.options.timeout * 0.8, part.name)

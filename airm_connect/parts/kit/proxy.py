@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 from pydantic import SecretStr
 
-from airm_connect.charts import postrender
+from airm_connect.charts import overlay
 from airm_connect.config.fields import reveal
 from airm_connect.config.settings import Site
 from airm_connect.errors import Problem
 from airm_connect.kube.differences import Difference
 from airm_connect.kube.manifests import Json, dig, leaves, manifest, present, revealed
 from airm_connect.parts.kit import pods
-from airm_connect.parts.kit.install import Install
+from airm_connect.parts.kit.install import Install, Phase
 
 _ALWAYS_DIRECT = ("localhost", "127.0.0.1", "::1", "kubernetes", "kubernetes.default", ".svc", ".cluster.local")
 _CA_FOLDER = "/etc/proxy-ca"
@@ -46,7 +46,7 @@ def env_list(site: Site, user: str) -> list[Json]:
     entries: list[Json] = []
     for name, value in environment(site).items():
         if isinstance(value, SecretStr):
-            entries.append({"name": name} | postrender.secret_source(_secret_name(user), name.upper()))
+            entries.append({"name": name} | overlay.secret_source(_secret_name(user), name.upper()))
         else:
             entries.append({"name": name, "value": value})
     if data := _secret_data(site):
@@ -59,7 +59,7 @@ def env_map(site: Site, user: str) -> Json:
     variables = {}
     for entry in env_list(site, user):
         reference = dig(entry, "valueFrom", "secretKeyRef")
-        variables[entry["name"]] = postrender.from_secret(**reference) if reference else entry["value"]
+        variables[entry["name"]] = overlay.from_secret(**reference) if reference else entry["value"]
     return variables
 
 
@@ -82,7 +82,9 @@ def overrides(install: Install, site: Site) -> Iterator[Problem]:
 def moves_to_secret(change: Difference, install: Install) -> bool:
     """Tell whether a change takes from an object no more than what the part's Secret holds, so that nothing is lost."""
     name = _secret_name(install.part.name)
-    secrets = (obj for obj in install.before if (obj["kind"], obj["metadata"]["name"]) == ("Secret", name))
+    secrets = (
+        obj for obj in install.in_phase(Phase.BEFORE) if (obj["kind"], obj["metadata"]["name"]) == ("Secret", name)
+    )
     held = [text for secret in secrets for text in revealed(secret["stringData"]).values()]
 
     def blanked(value: Any) -> Any:

@@ -1,14 +1,13 @@
 """The stack's outputs, as the record that the next run reads back. Each field has a default, for older stacks."""
 
 from collections.abc import Iterable
-from typing import NamedTuple, Self
+from typing import Self
 
 from pydantic import BaseModel, Field
 from pydantic.alias_generators import to_camel
 
 from airm_connect import airm
-from airm_connect.kube import discovery
-from airm_connect.kube.manifests import Json, dig, label_of, present
+from airm_connect.kube.manifests import Json, dig, present
 from airm_connect.parts.kit.decision import EXTERNAL, THIS_STACK
 
 
@@ -82,6 +81,10 @@ class StoredPart(_Stored, frozen=True):
     def ours(self) -> bool:
         return self.owner == THIS_STACK
 
+    @property
+    def reused(self) -> bool:
+        return self.owner not in (THIS_STACK, EXTERNAL)
+
     def stored(self) -> Json:
         return present(**self.model_dump())
 
@@ -111,29 +114,3 @@ class Record(_Stored, frozen=True):
 
     def part(self, key: str) -> StoredPart:
         return self.parts.get(key, StoredPart())
-
-
-class AppliedObject(NamedTuple):
-    """One of the objects that Pulumi has applied, as its state has it."""
-
-    body: Json
-    """It may hold secrets."""
-    component: str
-    manager: str
-    retained: bool
-
-
-class LastApplied(NamedTuple):
-    outputs: Json
-    written: tuple[AppliedObject, ...]
-    removable: tuple[tuple[str, Json], ...] = ()
-    """For an export, each object that would be deleted once it left Git, with its part's key. Only its identity."""
-
-    def by_label(self, served: list[discovery.Resource]) -> dict[str, AppliedObject]:
-        """Pulumi gives a cluster-wide object a namespace if its CRD is not there yet."""
-        bodies = (discovery.placed(each.body, "default", served) for each in self.written)
-        return {label_of(body): each._replace(body=body) for each, body in zip(self.written, bodies, strict=True)}
-
-    @property
-    def record(self) -> Record:
-        return Record.model_validate(self.outputs)

@@ -1,7 +1,5 @@
 """The cluster that `verify` looks at, and what its checks share of it."""
 
-from __future__ import annotations
-
 import base64
 import re
 import threading
@@ -20,8 +18,8 @@ from airm_connect.kube.client.api import Api
 from airm_connect.kube.manifests import Json, dig, secrets_in, selects
 from airm_connect.kube.redaction import MASK, Redactor
 from airm_connect.parts.kit.install import Install
+from airm_connect.parts.kit.last_applied import LastApplied
 from airm_connect.parts.kit.nodes import gpu_nodes
-from airm_connect.parts.kit.record import LastApplied
 
 _T = TypeVar("_T")
 
@@ -48,7 +46,7 @@ class VerifyContext:
     options: VerifyOptions
     installs: tuple[Install, ...] = ()
     """What the stack's config would install now."""
-    state: LastApplied | None = None
+    last_applied: LastApplied | None = None
     _results: dict[object, Any] = field(default_factory=dict)
     _locks: dict[object, threading.Lock] = field(default_factory=dict)
 

@@ -9,8 +9,8 @@ from airm_connect.findings.finding import Finding
 from airm_connect.kube import documents, manifests
 from airm_connect.kube.manifests import Json, dig, merge, selects
 from airm_connect.parts.kit import advice
-from airm_connect.parts.kit.part import Part
 from airm_connect.parts.kit.reading import Reading
+from airm_connect.parts.kit.spec import PartSpec
 from airm_connect.parts.kueue.values import FRAMEWORKS
 
 _FILE = "controller_manager_config.yaml"
@@ -43,7 +43,7 @@ def _corrected(config: Json) -> tuple[Json, list[str]]:
     return config, gaps
 
 
-def read(part: Part, view: View) -> Reading:
+def read(part: PartSpec, view: View) -> Reading:
     """The config may have been edited in its ConfigMap, so it is taken from there and not from the release."""
     if not (found := _config(view.controllers(part.signature)[0], view)):
         return Reading(obstacle="its config could not be read")
@@ -52,7 +52,7 @@ def read(part: Part, view: View) -> Reading:
     return Reading(needed_values={"managerConfig": {"controllerManagerConfigYaml": text}})
 
 
-def findings(part: Part, view: View, *, stands: bool) -> Iterator[Finding]:
+def findings(part: PartSpec, view: View, *, stands: bool) -> Iterator[Finding]:
     deployment = view.controllers(part.signature)[0]
     if not (found := _config(deployment, view)):
         needs = f"Check that it integrates {', '.join(FRAMEWORKS)}."

@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 
-from airm_connect.changes.forecast import Forecast
+from airm_connect.changes.change_set import ChangeSet
 from airm_connect.charts.sources import Chart
 from airm_connect.charts.staging import Staging
 from airm_connect.cluster import marks
@@ -63,7 +63,7 @@ class Adoption:
         if not found.reused:
             self.notes[part] = "not found, so `pulumi up` installs it."
             return
-        reading = part.read(self.view, found.namespace)
+        reading = part.adoption.read(self.view, found.namespace)
         self._offer(reading.always)
         settings = {"adopt": True, "version": found.version}
         if isinstance(part.controller, Chart) and found.namespace != part.namespace:
@@ -92,13 +92,13 @@ class Adoption:
         for part in list(self._candidates):
             with self._or_reused(part):
                 self._take_keys(part)
-        first = self._forecast(stack)
+        first = self._changes(stack)
         for part, candidate in self._candidates.items():
             candidate.settings["values"] = matching.values(first, part, candidate.keeper)
-        as_it_is = self._forecast(stack)
+        as_it_is = self._changes(stack)
         for candidate in self._candidates.values():
             candidate.settings["values"] = merge(candidate.settings["values"], candidate.reading.needed_values)
-        completed, config = self._forecast(stack), self._drafted(self._candidates).validated()
+        completed, config = self._changes(stack), self._drafted(self._candidates).validated()
         for part, candidate in list(self._candidates.items()):
             with self._or_reused(part):
                 patches = matching.patches_for(part, config, as_it_is, completed, candidate.keeper)
@@ -132,11 +132,11 @@ class Adoption:
                 draft.set_default(path, value)
         return draft
 
-    def _forecast(self, stack: str) -> Forecast:
+    def _changes(self, stack: str) -> ChangeSet:
         # Without the policy, whose changes no patch may undo.
         config = self._drafted(self._candidates).validated().model_copy(update={"policy": Policy()})
         staging = Staging(self.draft.project, stack, config)
-        assessment, inspection = preflight.survey(config, {}, self.view, staging, previewing=True)
-        if not inspection:
+        assessment = preflight.decide(config, {}, self.view, staging)
+        if not assessment.changes:
             raise ConnectError("\n\n".join(map(str, assessment.stops)))
-        return inspection.forecast
+        return assessment.changes

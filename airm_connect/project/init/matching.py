@@ -7,7 +7,8 @@ from typing import Any
 from pydantic import SecretStr
 
 from airm_connect.changes import listing, overwrites
-from airm_connect.changes.forecast import Forecast
+from airm_connect.changes.change_set import ChangeSet
+from airm_connect.changes.step_change import StepChange
 from airm_connect.charts import contents
 from airm_connect.charts.installed import Installed
 from airm_connect.config.models import StackConfig
@@ -16,6 +17,7 @@ from airm_connect.kube.comparison import Outcome, as_applied, comparable
 from airm_connect.kube.differences import Difference
 from airm_connect.kube.manifests import Json, dig, from_leaves, label_of, leaves, merge, revealed, without
 from airm_connect.parts.kit.part import Part
+from airm_connect.parts.registry import part_of
 from airm_connect.plan import steps
 from airm_connect.project.init.keeper import Keeper
 
@@ -66,12 +68,12 @@ def _without_proxy_logins(data: Any, keys: Json) -> Any:
     return data
 
 
-def values(forecast: Forecast, part: Part, keeper: Keeper) -> Json:
+def values(changes: ChangeSet, part: Part, keeper: Keeper) -> Json:
     """The site's own where they differ from ours, and the chart's defaults where ours would replace those."""
-    for step in _steps(forecast, part):
+    for step in changes.plan.steps_of(part):
         if isinstance(step, steps.ReleaseStep):
             ours, theirs = revealed(step.install.our_values), revealed(step.install.settings.values)
-            chart = contents.default_values(forecast.plan.project / step.file)
+            chart = contents.default_values(changes.plan.project / step.file)
             defaults = from_leaves(
                 (path, default)
                 for path, _ in leaves(ours)
@@ -86,37 +88,33 @@ def values(forecast: Forecast, part: Part, keeper: Keeper) -> Json:
 
 
 def patches_for(
-    part: Part, config: StackConfig, as_it_is: Forecast, completed: Forecast, keeper: Keeper
+    part: Part, config: StackConfig, as_it_is: ChangeSet, completed: ChangeSet, keeper: Keeper
 ) -> Iterator[Json]:
     """`completed` has the values that AIRM needs too. No patch undoes what those change."""
-    finals = {label_of(obj): as_applied(obj) for step in _steps(completed, part) for obj in completed.objects(step)}
-    for step in _steps(as_it_is, part):
-        for loss in overwrites.of_crds(as_it_is, step):
+    finals = {label_of(obj): as_applied(obj) for change in completed.steps_of(part) for obj in change.objects}
+    for change in as_it_is.steps_of(part):
+        for loss in overwrites.of_crds(change):
             raise Unadoptable(f"ours would change {loss.what}")
-        for outcome in as_it_is.outcomes(step) if overwrites.takes_over(as_it_is, step) else ():
+        for outcome in change.outcomes if overwrites.takes_over(change) else ():
             final = finals.get(label_of(outcome.wanted))
             if not (final and outcome.live) or final["kind"] == "Secret":
                 continue
             before, after = documents.opened(outcome.wanted), documents.opened(final)
             undone = [
                 each
-                for each in _departures(as_it_is, step, outcome, config)
+                for each in _departures(change, outcome, config)
                 if differences.at(before, each.path) == differences.at(after, each.path)
             ]
-            keeper.allow(listing.as_said(as_it_is, step, outcome.wanted) if undone else None)
+            keeper.allow(listing.without_secrets(change, outcome.wanted) if undone else None)
             kept = [found._replace(old=keeper.kept(found.old, found.path)) for found in undone]
             if operations := list(patches.undoing(final, kept)):
                 yield {"target": {"kind": final["kind"], "name": final["metadata"]["name"]}, "patch": operations}
 
 
-def _departures(forecast: Forecast, step: steps.Step, outcome: Outcome, config: StackConfig) -> list[Difference]:
-    if not isinstance(step, steps.ObjectStep):
-        return overwrites.fields(forecast, step, outcome)
-    site = step.install.part.completed(outcome.live or {}, config)
+def _departures(change: StepChange, outcome: Outcome, config: StackConfig) -> list[Difference]:
+    if not isinstance(change.step, steps.ObjectStep):
+        return overwrites.lost_fields(change, outcome)
+    site = part_of(change.install).adoption.complete(outcome.live or {}, config)
     # What we would add to a spec counts too: a pinned image, for one, would restart the site's pods.
     found = differences.between(comparable(site), comparable(outcome.after))
     return [each for each in found if each.loses or each.path[0] == "spec"]
-
-
-def _steps(forecast: Forecast, part: Part) -> list[steps.Step]:
-    return [step for step in forecast.plan.steps if step.install.part is part]
