@@ -19,7 +19,7 @@ from airm_connect.errors import ConnectError
 TOKEN_VARIABLE = "AIRM_TOKEN"
 ROLE = "Platform Administrator"
 TIMEOUTS = (5, 30)
-_STEPS = "docs/registration.md has the administrator's steps"
+_STEPS = "`airm-connect docs credentials` has the administrator's steps"
 LACKS_ROLE = f"The login to AIRM lacks the realm role {ROLE}. Have it granted; {_STEPS}"
 LACKS_EMAIL = f"The login's token has no email claim, which AIRM needs to register a cluster. Add a mapper; {_STEPS}"
 

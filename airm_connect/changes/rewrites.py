@@ -15,53 +15,53 @@ from airm_connect.plan.graph import object_key
 _S = TypeVar("_S", bound=PreflightContext)
 
 
-def in_cluster(situation: _S) -> _S:
+def in_cluster(context: _S) -> _S:
     @cache
     def rewrites(kind: str) -> list[Rewrite]:
         found = []
-        for wanted in _wanted(situation, kind):
-            live = situation.view.find(wanted)
-            if not live or _has_changed(wanted, situation) or _was_left_otherwise(live, wanted):
+        for wanted in _wanted(context, kind):
+            live = context.view.find(wanted)
+            if not live or _has_changed(wanted, context) or _was_left_otherwise(live, wanted):
                 found.append(Rewrite(live, wanted))
         for part in EVERY_PART:
-            found += (Rewrite(live, None) for live in part.removal.leaving(situation, kind))
+            found += (Rewrite(live, None) for live in part.removal.leaving(context, kind))
         return found
 
-    return replace(situation, rewrites=rewrites)
+    return replace(context, rewrites=rewrites)
 
 
-def edited(situation: PreflightContext) -> Iterator[Rewrite]:
+def edited(context: PreflightContext) -> Iterator[Rewrite]:
     """Find the objects that differ from the stack's although the stack has not changed them."""
     for kind in ("ConfigMap", "DaemonSet", "DeviceConfig", "StatefulSet"):
-        written = [after for _, after in situation.rewrites(kind)]
-        for wanted in _wanted(situation, kind):
-            live = None if wanted in written else situation.view.find(wanted)
+        written = [after for _, after in context.rewrites(kind)]
+        for wanted in _wanted(context, kind):
+            live = None if wanted in written else context.view.find(wanted)
             if live and differences.overlaid(live, revealed(wanted)) != live:
                 yield Rewrite(live, wanted)
 
 
-def from_record(situation: _S) -> _S:
+def from_record(context: _S) -> _S:
     """The record holds only digests, so an object's earlier form is no more than its name."""
 
     def rewrites(kind: str) -> Iterator[Rewrite]:
-        earlier = {key for key in situation.previous.steps if key.startswith(f"{kind}/")}
-        for wanted in _wanted(situation, kind):
-            if _has_changed(wanted, situation):
+        earlier = {key for key in context.previous.steps if key.startswith(f"{kind}/")}
+        for wanted in _wanted(context, kind):
+            if _has_changed(wanted, context):
                 outline = {key: wanted[key] for key in ("apiVersion", "kind", "metadata")}
                 yield Rewrite(outline if object_key(wanted) in earlier else None, wanted)
             earlier.discard(object_key(wanted))
         for key in sorted(earlier):
             yield Rewrite(manifest("", kind, key.partition("/")[2]), None)
 
-    return replace(situation, rewrites=rewrites)
+    return replace(context, rewrites=rewrites)
 
 
-def _wanted(situation: PreflightContext, kind: str) -> list[Json]:
-    return [obj for install in situation.installs for obj in install.objects if obj["kind"] == kind]
+def _wanted(context: PreflightContext, kind: str) -> list[Json]:
+    return [obj for install in context.installs for obj in install.objects if obj["kind"] == kind]
 
 
-def _has_changed(wanted: Json, situation: PreflightContext) -> bool:
-    return situation.previous.steps.get(object_key(wanted)) != digest(wanted)
+def _has_changed(wanted: Json, context: PreflightContext) -> bool:
+    return context.previous.steps.get(object_key(wanted)) != digest(wanted)
 
 
 def _was_left_otherwise(live: Json, wanted: Json) -> bool:

@@ -43,9 +43,9 @@ def running(part: PartSpec, view: View) -> str:
     return part.version(found) if versions.numbers(found) else ""
 
 
-def new_versions(situation: PreflightContext) -> Iterator[Loss]:
-    for install in situation.installs:
-        stored = situation.previous.part(install.part.key)
+def new_versions(context: PreflightContext) -> Iterator[Loss]:
+    for install in context.installs:
+        stored = context.previous.part(install.part.key)
         if install.sources and stored.ours and stored.version != install.version:
             change = f"from {stored.version} to {install.version}"
             yield Loss(f"{install.part.title} goes {change}", install.part.key, change)

@@ -16,7 +16,7 @@ from rich.table import Table
 from rich.text import Text
 
 from airm_connect.cli import options
-from airm_connect.config import fields, stackfile
+from airm_connect.config import fields
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.findings.consent import HARMS
 from airm_connect.findings.finding import Finding, few
@@ -28,6 +28,7 @@ from airm_connect.project.fleet import export as exports
 from airm_connect.project.fleet import members, operations, rollout, summary
 from airm_connect.project.fleet.rollout import StackReport
 from airm_connect.project.stacks import qualified
+from airm_connect.validation import stackfile
 
 app = typer.Typer(no_args_is_help=True, help="Work on many stacks: all of the project's, or a selection.")
 

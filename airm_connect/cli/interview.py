@@ -12,12 +12,13 @@ import typer
 from pydantic import SecretStr
 
 from airm_connect.airm.login import TOKEN_VARIABLE
-from airm_connect.config import fields, stackfile
+from airm_connect.config import fields
 from airm_connect.config.airm import Airm
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.kube.client import kubeconfigs
 from airm_connect.project.init import snippet
 from airm_connect.project.init.stack import Draft
+from airm_connect.validation import stackfile
 
 
 class Question(NamedTuple):

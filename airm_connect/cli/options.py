@@ -9,10 +9,10 @@ from typing import Annotated, get_args
 
 import typer
 
-from airm_connect.config import stackfile
 from airm_connect.config.settings import Waiver
 from airm_connect.errors import ConfigError, ConnectError, Problem
 from airm_connect.kube.client import kubeconfigs
+from airm_connect.validation import stackfile
 
 COLOURS = {"ok": "green", "skip": "dim", "warn": "yellow", "stop": "bold red"}
 

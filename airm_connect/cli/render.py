@@ -9,7 +9,6 @@ import typer
 from airm_connect.charts.helm import ASSUMED_KUBERNETES
 from airm_connect.charts.staging import Staging
 from airm_connect.cli import options
-from airm_connect.config import stackfile
 from airm_connect.config.models import StackConfig
 from airm_connect.delivery import config_diff
 from airm_connect.delivery.render import objects
@@ -18,7 +17,7 @@ from airm_connect.kube import manifests
 from airm_connect.plan import installs
 from airm_connect.plan.graph import Plan
 from airm_connect.project import git, stacks
-from airm_connect.validation import load, rules
+from airm_connect.validation import load, rules, stackfile
 
 
 def render(

@@ -45,7 +45,7 @@ def require_no_export(mark: Mark | None) -> None:
     if mark and mark.owner == EXPORT:
         raise WrongCluster(
             f"This cluster is managed from Git, by the export of stack {mark.stack}. Change it with "
-            "`airm-connect export`, or remove that export first, as docs/gitops.md describes."
+            "`airm-connect export`, or remove that export first, as `airm-connect docs gitops` describes."
         )
 
 

@@ -1,4 +1,4 @@
-"""Stack files, and the frozen models that they become. `__init__.pyi` lists the public names."""
+"""The stack's config, as frozen models. `__init__.pyi` lists the public names."""
 
 import lazy_loader
 

@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from pydantic.fields import FieldInfo
 
 from airm_connect.charts.sources import Chart
-from airm_connect.config import schema, size
+from airm_connect.config import schema
 from airm_connect.config.fields.credentials import MAX_CERTIFICATE_BYTES
 from airm_connect.config.models import StackConfig
 from airm_connect.config.settings import PartSettings
 from airm_connect.parts.kit.part import Part
 from airm_connect.parts.registry import PARTS
+from airm_connect.validation import size
 
 _INTRODUCTION = f"""\
 # Config reference

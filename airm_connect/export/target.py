@@ -40,7 +40,7 @@ def _problems(target: ExportTarget) -> Iterator[Problem]:
     if re.match(r"https?://[^/]*@|\w+://[^/@]*:[^/]*@|.*[?#]", target.repo):
         yield Problem(
             "--repo",
-            "holds a login or a query, which would end up in Git. Remove it; docs/gitops.md says where it goes",
+            "holds a login or a query, which would end up in Git. Remove it; `airm-connect docs gitops` says where it goes",
         )
     elif target.repo and not re.fullmatch(r"(https?|ssh)://\S+", target.repo):
         yield Problem("--repo", "must be a URL. Start it with https:// or ssh://")

@@ -33,9 +33,9 @@ def _install(context: InstallContext) -> Install:
     return Install(PART, settings, values | proxied, own_objects(Phase.BEFORE, trust.objects), flows=(stores,))
 
 
-def _observe(situation: PreflightContext) -> Json:
-    served = (api for api in APIS if situation.view.serves(f"{api}/externalsecrets"))
-    return {"secrets_api": "" if situation.decision(PART.key).ours else next(served, "")}
+def _observe(context: PreflightContext) -> Json:
+    served = (api for api in APIS if context.view.serves(f"{api}/externalsecrets"))
+    return {"secrets_api": "" if context.decision(PART.key).ours else next(served, "")}
 
 
 PART: Part = Part(

@@ -33,9 +33,9 @@ def _install(context: InstallContext) -> Install:
     return Install(PART, context.settings(PART), {"kserve": values}, post_render=True)
 
 
-def _preflight(situation: PreflightContext) -> Iterable[Finding]:
-    decision = situation.decision(PART.key)
-    return _reused(situation.view, decision.namespace) if decision.reused else ()
+def _preflight(context: PreflightContext) -> Iterable[Finding]:
+    decision = context.decision(PART.key)
+    return _reused(context.view, decision.namespace) if decision.reused else ()
 
 
 def _read(view: View, namespace: str) -> Reading:

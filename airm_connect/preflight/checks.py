@@ -102,9 +102,9 @@ def not_checked(rows: Collection[Row], cause: str) -> Iterator[Finding]:
         yield Finding("skip", "Checks", f"Not checked, {cause}: {names}.", code="not-checked")
 
 
-def needed(rows: Collection[Row], situation: PreflightContext) -> Harm | None:
+def needed(rows: Collection[Row], context: PreflightContext) -> Harm | None:
     """Describe the unmade checks that this change needs, as one harm."""
-    concerned = {row.name: list(row.concerns(situation)) for row in rows if row.concerns}
+    concerned = {row.name: list(row.concerns(context)) for row in rows if row.concerns}
     changes = {(loss.uid, loss.change): loss for found in concerned.values() for loss in found}
     if not changes:
         return None
@@ -126,14 +126,14 @@ def _with_releases(row: Row, inspection: Inspection) -> Results:
     return row.run(replace(inspection, rewrites=rewrites, upgrading={change.install.part.key for change in upgraded}))
 
 
-def _new(situation: PreflightContext) -> list[Install]:
-    return [install for install in situation.installs if install.mark and install.mark not in situation.view.marked]
+def _new(context: PreflightContext) -> list[Install]:
+    return [install for install in context.installs if install.mark and install.mark not in context.view.marked]
 
 
-def _health(situation: PreflightContext) -> Results:
-    view = situation.view
-    written = {"kube-system", *(home.namespace for install in situation.installs for home in install.homes)}
-    installs_more = bool(_new(situation)) or not view.marked
+def _health(context: PreflightContext) -> Results:
+    view = context.view
+    written = {"kube-system", *(home.namespace for install in context.installs for home in install.homes)}
+    installs_more = bool(_new(context)) or not view.marked
     yield from health.kubernetes(view)
     yield from health.openshift(view, installs_more=installs_more)
     yield from terminating.findings(view, written)
@@ -141,21 +141,21 @@ def _health(situation: PreflightContext) -> Results:
     yield from health.api_services(view)
 
 
-def _permissions(situation: PreflightContext) -> Results:
-    yield from permissions.read_only(situation.view, previewing=situation.previewing)
-    yield from health.unread(situation.view)
+def _permissions(context: PreflightContext) -> Results:
+    yield from permissions.read_only(context.view, previewing=context.previewing)
+    yield from health.unread(context.view)
 
 
-def _takeovers(situation: PreflightContext) -> Results:
-    for install in _new(situation):
-        yield from takeover.findings(install, situation.view)
-        yield from takeover.prerequisites(install, situation)
+def _takeovers(context: PreflightContext) -> Results:
+    for install in _new(context):
+        yield from takeover.findings(install, context.view)
+        yield from takeover.prerequisites(install, context)
 
 
-def _parts_that_come_or_go(situation: PreflightContext) -> Iterator[Loss]:
-    yield from new_parts()(situation)
-    staying = {install.part.key for install in situation.installs if install.sources}
-    for key, stored in situation.previous.parts.items():
+def _parts_that_come_or_go(context: PreflightContext) -> Iterator[Loss]:
+    yield from new_parts()(context)
+    staying = {install.part.key for install in context.installs if install.sources}
+    for key, stored in context.previous.parts.items():
         if stored.ours and key not in staying:
             yield Loss(f"{PARTS[key].title} leaves the stack", key, "removed")
 

@@ -14,28 +14,28 @@ from airm_connect.parts.registry import PARTS
 _SUBJECT = "Policy"
 
 
-def findings(situation: PreflightContext) -> Iterator[Finding]:
-    policy, view = situation.config.policy, situation.view
+def findings(context: PreflightContext) -> Iterator[Finding]:
+    policy, view = context.config.policy, context.view
     if policy.is_set:
-        yield from _out_of_reach(situation)
-    if not policy.network_policies and (closed := _closed_namespaces(view, situation.installs)):
+        yield from _out_of_reach(context)
+    if not policy.network_policies and (closed := _closed_namespaces(view, context.installs)):
         message = f"NetworkPolicies deny traffic by default in {few(closed, 10)}."
-        fix = "Set policy.networkPolicies to true, unless your own allow the flows in docs/firewall.md."
+        fix = "Set policy.networkPolicies to true, unless your own allow the flows in `airm-connect docs firewall`."
         yield Finding("warn", "Network", message, fix, code="default-deny")
 
 
-def _out_of_reach(situation: PreflightContext) -> Iterator[Finding]:
-    if theirs := [PARTS[key].title for key, decision in situation.decisions.items() if not decision.ours]:
+def _out_of_reach(context: PreflightContext) -> Iterator[Finding]:
+    if theirs := [PARTS[key].title for key, decision in context.decisions.items() if not decision.ours]:
         message = f"It does not reach the parts that this stack does not install: {', '.join(theirs)}."
         yield Finding("skip", _SUBJECT, message, "Their owners have to apply it.", code="policy-reused")
-    foreign = {each["metadata"]["name"] for each in situation.view.namespaces if not has_our_label(each)}
-    homes = {home.namespace for install in situation.installs for home in install.homes}
+    foreign = {each["metadata"]["name"] for each in context.view.namespaces if not has_our_label(each)}
+    homes = {home.namespace for install in context.installs for home in install.homes}
     unreached = [
-        *(each.part.pods.out_of_reach for each in situation.installs if each.part.pods.out_of_reach),
+        *(each.part.pods.out_of_reach for each in context.installs if each.part.pods.out_of_reach),
         *(f"the namespace {name}, which someone else made" for name in sorted(homes & foreign)),
         *(
             f"the volume claims of {label_of(obj)}"
-            for each in situation.installs
+            for each in context.installs
             for obj in each.objects
             if dig(obj, "spec", "volumeClaimTemplates")
         ),

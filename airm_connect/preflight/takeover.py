@@ -45,11 +45,11 @@ def _way_past(obj: Json, key: str, owner: Owner) -> str:
     return f"Set {key}.adopt to take it over." if adoptable else f"Set {key}.mode to external, to leave it as it is."
 
 
-def prerequisites(install: Install, situation: PreflightContext) -> Iterator[Finding]:
+def prerequisites(install: Install, context: PreflightContext) -> Iterator[Finding]:
     """Stop a first install that needs a reused part which is down. Otherwise that part only gets a warning."""
     for need in install.part.needs:
         needed = PARTS[need.part]
-        stands = situation.decision(need.part).reused and situation.reused_before(need.part)
-        if stands and need.stage == "running" and (down := decisions.unavailable(needed, situation.view)):
+        stands = context.decision(need.part).reused and context.reused_before(need.part)
+        if stands and need.stage == "running" and (down := decisions.unavailable(needed, context.view)):
             message = f"It needs {needed.title}, and {down} has no available pod."
             yield Finding("stop", install.part.title, message, "Have that part's owner repair it.", code="unusable")

@@ -9,10 +9,9 @@ from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from airm_connect.config import stackfile
 from airm_connect.config.fields.credentials import read_in
 from airm_connect.errors import ConfigError, Problem
-from airm_connect.validation import load
+from airm_connect.validation import load, stackfile
 
 _SHARED = (
     "Pulumi.yaml",

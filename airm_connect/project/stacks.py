@@ -7,14 +7,14 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
-from airm_connect.config import models, stackfile
+from airm_connect.config import models
 from airm_connect.config.fields import Encrypted, readable, reveal
 from airm_connect.config.fields.credentials import ReadFile
 from airm_connect.config.models import StackConfig
 from airm_connect.errors import ConnectError, Unreachable
 from airm_connect.kube.client import kubeconfigs
 from airm_connect.kube.manifests import Json, dig
-from airm_connect.validation import load
+from airm_connect.validation import load, stackfile
 
 
 def config(project: Path, stack: str) -> StackConfig:

@@ -23,5 +23,5 @@ class WebhookProvider(RepeatableProvider):
                 return dynamic.CreateResult("webhook", props)
         raise ConnectError(
             f"In {inputs.timeout_seconds} s the API server could not try a {body['kind']}: {silence}. "
-            "Check that it can reach the webhook's pod; docs/firewall.md has the port."
+            "Check that it can reach the webhook's pod; `airm-connect docs firewall` has the port."
         )

@@ -1,1 +1,1 @@
-"""Raw stack config to a `StackConfig`, checked against the rules of every part."""
+"""From stack files and raw config to a `StackConfig`, checked against the rules of every part."""

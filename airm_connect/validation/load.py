@@ -11,13 +11,13 @@ from typing import Any
 from pydantic import SecretStr, ValidationError
 from pydantic_core import ErrorDetails
 
-from airm_connect.config import fields, schema, secret_text, size, stackfile
+from airm_connect.config import fields, schema, secret_text
 from airm_connect.config.fields.credentials import ReadFile, read_in
 from airm_connect.config.models import StackConfig
-from airm_connect.config.profiles import Layers
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.kube.manifests import Json, secrets_in
-from airm_connect.validation import rules
+from airm_connect.validation import rules, size, stackfile
+from airm_connect.validation.profiles import Layers
 
 _PREFIX = f"{stackfile.NAMESPACE}:"
 _KEYS = schema.keys(StackConfig)
@@ -205,7 +205,7 @@ def _suggestion(key: str) -> str:
     same_name = [path for path in sorted(known) if path.lower().endswith((f".{key.lower()}", f":{key.lower()}"))]
     similar = [by_spelling[path] for path in difflib.get_close_matches(key.lower(), by_spelling, n=1)]
     nearest = same_name + similar
-    return f"Did you mean {nearest[0]}?" if nearest else "Remove it; docs/config.md lists the keys"
+    return f"Did you mean {nearest[0]}?" if nearest else "Remove it; `airm-connect docs config` lists the keys"
 
 
 def _valid_part(values: Json, failed: Collection[str], read: ReadFile | None) -> StackConfig:

@@ -3,13 +3,13 @@
 from collections.abc import Collection, Iterator
 
 from airm_connect.charts.sources import Chart
-from airm_connect.config import profiles
 from airm_connect.config.models import StackConfig
 from airm_connect.config.settings import PartSettings
 from airm_connect.errors import Problem
 from airm_connect.kube.manifests import dig, leaves
 from airm_connect.parts.kit.part import Part
 from airm_connect.parts.registry import EVERY_PART, PARTS
+from airm_connect.validation import profiles
 
 
 def problems(config: StackConfig, parts: Collection[Part] = EVERY_PART) -> Iterator[Problem]:

@@ -19,8 +19,9 @@ from airm_connect.kube import differences, discovery, manifests
 from airm_connect.kube.comparison import as_applied, comparable
 from airm_connect.kube.manifests import CRD, label_of, merge, nested
 from airm_connect.parts.registry import PARTS
-from airm_connect.plan import installs, objects, outputs, steps
+from airm_connect.plan import installs, outputs, steps
 from airm_connect.plan.graph import Plan
+from airm_connect.plan.render import render
 from airm_connect.preflight import assess as preflight
 from tests.support import CLUSTER_ID, PASSWORD, config
 from tests.unit.views import BY_PULUMI, gpu_node, helm_record, view
@@ -94,7 +95,7 @@ class Stack:
         self.staging = Staging(folder, "prod", self.config)
         self.context = installs.on_empty_cluster(self.config)
         self.plan = Plan.of(installs.of(self.context), self.staging)
-        rendered = {step: list(objects.of(step, folder)) for step in self.plan.steps}
+        rendered = {step: render(step, folder).whole_objects() for step in self.plan.steps}
         self.crds = [obj for found in rendered.values() for obj in found if obj["kind"] == CRD]
         custom = [resource for crd in self.crds for resource in discovery.defined_by(crd)]
         self.by_step = {
@@ -157,7 +158,9 @@ class Stack:
 
 
 def stops_between(before, after):
-    return preflight.with_cluster(after.config, before.outputs(), before.cluster, after.staging, previewing=True).stops
+    return preflight.check(
+        preflight.decide(after.config, before.outputs(), before.cluster, after.staging), previewing=True
+    ).stops
 
 
 def losses(before, after):

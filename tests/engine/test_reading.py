@@ -7,8 +7,7 @@ import sys
 
 import pytest
 
-from airm_connect.config import size, stackfile
-from airm_connect.validation import load
+from airm_connect.validation import load, size, stackfile
 
 PROJECT = f"""\
 name: airm-connect

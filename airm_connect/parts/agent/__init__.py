@@ -74,11 +74,11 @@ def _config_problems(config: StackConfig) -> Iterator[Problem]:
         yield Problem("components.aimEngine.version", message)
 
 
-def _observe(situation: PreflightContext) -> Json:
-    if situation.facts.exported or not situation.decision(PART.key).ours:
+def _observe(context: PreflightContext) -> Json:
+    if context.facts.exported or not context.decision(PART.key).ours:
         return {}
-    wanted = _install(replace(situation, facts=Facts())).restarts or {}
-    return {"agent_as_installed": restart.is_spared(situation.view, wanted)}
+    wanted = _install(replace(context, facts=Facts())).restarts or {}
+    return {"agent_as_installed": restart.is_spared(context.view, wanted)}
 
 
 def _install(context: InstallContext) -> Install:
@@ -119,18 +119,18 @@ def _outputs(config: StackConfig) -> Json:
     return {"forAirmAdministrator": {"clusterName": config.cluster_name, "broker": broker}}
 
 
-def _preflight(situation: PreflightContext) -> Results:
-    config, decision = situation.config, situation.decision(PART.key)
-    yield from identity.findings(config, situation.view, decision)
+def _preflight(context: PreflightContext) -> Results:
+    config, decision = context.config, context.decision(PART.key)
+    yield from identity.findings(config, context.view, decision)
     if config.airm.url and decision.ours:
-        yield from registration.findings(situation, decision.namespace)
+        yield from registration.findings(context, decision.namespace)
     elif config.airm.registers and decision.reused:
         message = "The agent is someone else's, so airm.register has no effect."
         yield Finding("warn", PART.title, message, "Remove the key.", code="no-effect")
     if config.secret_store and decision.ours:
-        ours = situation.decision(external_secrets.PART.key).ours
+        ours = context.decision(external_secrets.PART.key).ours
         yield from remote_secret.in_cluster(
-            config.secret_store, situation.view, decision.namespace, operator_is_ours=ours
+            config.secret_store, context.view, decision.namespace, operator_is_ours=ours
         )
 
 

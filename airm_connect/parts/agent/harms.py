@@ -32,7 +32,7 @@ def of_cluster_id(view: View, old: str | None, new: str | None, source: str) -> 
         return
     message = "AIRM will take the agent for another cluster, without this one's projects and quotas"
     fix = (
-        "To avoid that, keep the earlier id; docs/credentials.md shows how to change only the password. AIRM drops a "
+        "To avoid that, keep the earlier id; `airm-connect docs credentials` shows how to change only the password. AIRM drops a "
         "new id's heartbeats for as long as the old record holds the cluster's name."
     )
     # Only a digest, since a stack keeps the id as a secret.

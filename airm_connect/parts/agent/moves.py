@@ -18,31 +18,31 @@ from airm_connect.parts.kit.context import PreflightContext
 _other_backend = changes_to("SecretStore", "spec.provider", named=secret_store.NAME)
 
 
-def by_settings(situation: PreflightContext) -> Results:
+def by_settings(context: PreflightContext) -> Results:
     """Compare the settings that a run applies with the connection that stands."""
-    config, view = situation.config, situation.view
-    if not (install := standing.install_of(situation)):
+    config, view = context.config, context.view
+    if not (install := standing.install_of(context)):
         return
-    if not (before := standing.connection(situation)):
-        yield from harms.of_name(view, situation.previous.cluster_name, config.cluster_name)
+    if not (before := standing.connection(context)):
+        yield from harms.of_name(view, context.previous.cluster_name, config.cluster_name)
         return
     chart = [
         *harms.of_name(view, before.name, config.cluster_name),
         *harms.of_broker(view, before.broker, config.broker),
     ]
-    if chart and standing.is_upgraded(situation, install):
+    if chart and standing.is_upgraded(context, install):
         yield from chart
     else:
         yield from map(_as_edit, chart)
     if not (config.secret_store or config.airm.registers):
-        yield from _of_own_secret(situation, before)
+        yield from _of_own_secret(context, before)
 
 
-def _of_own_secret(situation: PreflightContext, before: Standing) -> Results:
-    given = standing.in_stack(situation)
-    after = given or standing.in_cluster(situation, airm.RABBITMQ_SECRET)
+def _of_own_secret(context: PreflightContext, before: Standing) -> Results:
+    given = standing.in_stack(context)
+    after = given or standing.in_cluster(context, airm.RABBITMQ_SECRET)
     source = "rabbitmqUsername" if given else f"Secret {airm.RABBITMQ_SECRET}"
-    found = harms.of_cluster_id(situation.view, before.cluster_id, after.cluster_id if after else None, source)
+    found = harms.of_cluster_id(context.view, before.cluster_id, after.cluster_id if after else None, source)
     # Pulumi writes the Secret only when the stack's credentials change.
     is_unchanged = given and before.has_been_given(given)
     is_edit = is_unchanged and credentials.secret_name(before.deployment) == airm.RABBITMQ_SECRET
@@ -56,54 +56,52 @@ def _as_edit(harm: Harm) -> Finding:
     return Finding("warn", harms.SUBJECT, message, fix, code="agent-edited")
 
 
-def by_secret_store(situation: PreflightContext, remote: Credentials | None) -> Results:
+def by_secret_store(context: PreflightContext, remote: Credentials | None) -> Results:
     """Compare the ids where a run points the agent at a remote secret. `remote` is that, if this machine read it."""
-    if not (before := standing.connection(situation)) or not reads_other_secret(situation, before):
+    if not (before := standing.connection(context)) or not reads_other_secret(context, before):
         return
     if remote:
-        yield from harms.of_cluster_id(situation.view, before.cluster_id, remote.cluster_id, "secretStore")
+        yield from harms.of_cluster_id(context.view, before.cluster_id, remote.cluster_id, "secretStore")
     else:
         message = "Not checked: whether the remote secret has the agent's cluster id, as it cannot be read from here."
         fix = "With another id, AIRM takes the agent for another cluster, so compare the two before you go on."
         yield Finding("warn", "secretStore", message, fix, code="cluster-id-unchecked")
 
 
-def reads_other_secret(situation: PreflightContext, before: Standing) -> bool:
+def reads_other_secret(context: PreflightContext, before: Standing) -> bool:
     is_switch = credentials.secret_name(before.deployment) != secret_store.SECRET
-    return is_switch or any(_other_remote_secrets(situation))
+    return is_switch or any(_other_remote_secrets(context))
 
 
-def _other_remote_secrets(situation: PreflightContext) -> Iterator[Loss]:
-    yield from _other_backend(situation)
-    for before, after in situation.rewrites("ExternalSecret"):
+def _other_remote_secrets(context: PreflightContext) -> Iterator[Loss]:
+    yield from _other_backend(context)
+    for before, after in context.rewrites("ExternalSecret"):
         if not (before and after and after["metadata"]["name"] == secret_store.SECRET):
             continue
         if (old := secret_store.source(before)) != (new := secret_store.source(after)):
             yield Loss("the agent's credentials come from another remote secret", "cluster id", digest([old, new]))
 
 
-def by_objects(situation: PreflightContext) -> Iterator[Harm]:
+def by_objects(context: PreflightContext) -> Iterator[Harm]:
     """Compare the objects that a run writes with the cluster's: those that `repair` puts back, and the exporter's."""
-    found = [harm for agent in situation.view.agents() for harm in _of_agent(situation, agent)]
+    found = [harm for agent in context.view.agents() for harm in _of_agent(context, agent)]
     yield from found
     if not any(harm.code == "rename" for harm in found):
-        yield from islice(_of_exporter(situation), 1)  # Each pool's exporter has the same name.
+        yield from islice(_of_exporter(context), 1)  # Each pool's exporter has the same name.
 
 
-def by_chart(situation: PreflightContext) -> Iterator[Harm]:
+def by_chart(context: PreflightContext) -> Iterator[Harm]:
     """Compare the rendered Deployment too, since a patch can name another broker than rabbitmqHost does."""
-    for live in situation.view.agents():
-        if written := _written(situation, "Deployment", name_of(live)):
-            yield from harms.of_broker(
-                situation.view, *(tunnel.address(situation.view, each) for each in (live, written))
-            )
+    for live in context.view.agents():
+        if written := _written(context, "Deployment", name_of(live)):
+            yield from harms.of_broker(context.view, *(tunnel.address(context.view, each) for each in (live, written)))
 
 
-def _of_agent(situation: PreflightContext, live: Json) -> Iterator[Harm]:
-    view, written = situation.view, _written(situation, "Deployment", name_of(live))
+def _of_agent(context: PreflightContext, live: Json) -> Iterator[Harm]:
+    view, written = context.view, _written(context, "Deployment", name_of(live))
     secret = f"{live['metadata']['namespace']}/{credentials.secret_name(written or live)}"
     # On an `up` our Secret has `stringData`, which `by_settings` has compared.
-    put_back = Credentials.in_secret(_written(situation, "Secret", secret))
+    put_back = Credentials.in_secret(_written(context, "Secret", secret))
     if not (written or put_back):
         return
     before, after = Standing.of(view, live), Standing.of(view, written or live)
@@ -112,19 +110,19 @@ def _of_agent(situation: PreflightContext, live: Json) -> Iterator[Harm]:
     yield from harms.of_cluster_id(view, before.cluster_id, (put_back or after).cluster_id, f"Secret {secret}")
 
 
-def _written(situation: PreflightContext, kind: str, name: str) -> Json | None:
-    return next((after for _, after in situation.rewrites(kind) if after and name_of(after) == name), None)
+def _written(context: PreflightContext, kind: str, name: str) -> Json | None:
+    return next((after for _, after in context.rewrites(kind) if after and name_of(after) == name), None)
 
 
-def _of_exporter(situation: PreflightContext) -> Iterator[Harm]:
+def _of_exporter(context: PreflightContext) -> Iterator[Harm]:
     """Find a rename that reaches only the exporter. One to the name that the agent reports already loses nothing."""
-    view = situation.view
-    if standing.install_of(situation):
+    view = context.view
+    if standing.install_of(context):
         return
     reported = {view.variable(agent, airm.CLUSTER_LABEL) for agent in view.agents()}
-    for before, after in situation.rewrites("ConfigMap"):
+    for before, after in context.rewrites("ConfigMap"):
         if (name := _exporter_name(after)) not in reported:
-            yield from harms.of_name(view, _exporter_name(before) or situation.previous.cluster_name, name)
+            yield from harms.of_name(view, _exporter_name(before) or context.previous.cluster_name, name)
 
 
 def _exporter_name(config_map: Json | None) -> str | None:
@@ -133,16 +131,16 @@ def _exporter_name(config_map: Json | None) -> str | None:
     return name if isinstance(name, str) else None
 
 
-def concerns(situation: PreflightContext) -> Iterator[Loss]:
+def concerns(context: PreflightContext) -> Iterator[Loss]:
     """List the changes that only the cluster can weigh, since it has the projects and the agent's Secret."""
-    old, new = situation.previous.cluster_name, situation.config.cluster_name
+    old, new = context.previous.cluster_name, context.config.cluster_name
     if old and old != new:
         yield Loss(f"clusterName changes from {old} to {new}", "name", f"{old} {new}")
-    yield from _other_remote_secrets(situation)
-    before, after = standing.deployment_rewrite(situation) or (None, None)
+    yield from _other_remote_secrets(context)
+    before, after = standing.deployment_rewrite(context) or (None, None)
     if not (before and after):
         return
-    was, will_be = (tunnel.address(situation.view, agent) for agent in (before, after))
+    was, will_be = (tunnel.address(context.view, agent) for agent in (before, after))
     if harms.is_other_broker(was, will_be):
         old, new = harms.url(was), harms.url(will_be)
         yield Loss(f"the broker changes from {old} to {new}", "broker", f"{old} {new}")

@@ -18,8 +18,8 @@ from airm_connect.parts.kit.record import Record
 _SUBJECT = "AIRM"
 
 
-def findings(situation: PreflightContext, namespace: str) -> Results:
-    config, view = situation.config, situation.view
+def findings(context: PreflightContext, namespace: str) -> Results:
+    config, view = context.config, context.view
     assert view.api is not None
     running = credentials.of_agent(view.api, namespace)
     held = credentials.read(view.api, namespace, records.SECRET) if config.airm.registers else None
@@ -28,7 +28,7 @@ def findings(situation: PreflightContext, namespace: str) -> Results:
         clusters = client.clusters()
     except AirmError as error:
         # Only a run that has to register needs AIRM.
-        needed = config.airm.registers and not held and not situation.previewing
+        needed = config.airm.registers and not held and not context.previewing
         yield Finding(
             "stop" if needed else "warn",
             _SUBJECT,
@@ -43,10 +43,10 @@ def findings(situation: PreflightContext, namespace: str) -> Results:
         yield _found("stop", records.unknown(held.cluster_id, namespace), code="airm-unknown")
         return
     if config.airm.registers:
-        candidates = (running_id, held and held.cluster_id, situation.previous.airm_cluster_id)  # As `up` chooses.
+        candidates = (running_id, held and held.cluster_id, context.previous.airm_cluster_id)  # As `up` chooses.
         ours = next((str(each) for each in candidates if each in known), None)
-        before = standing.connection(situation)
-        earlier = (before and before.cluster_id) or situation.previous.airm_cluster_id
+        before = standing.connection(context)
+        earlier = (before and before.cluster_id) or context.previous.airm_cluster_id
         yield from harms.of_cluster_id(view, earlier, ours or "", "airm.register")
     elif not (ours := readable(config.rabbitmq_username) or running_id):
         yield Finding(
@@ -74,7 +74,7 @@ def findings(situation: PreflightContext, namespace: str) -> Results:
             code="airm-unknown",
         )
     elif lacking := client.tokens.lacks_for_registering():
-        yield _found("warn" if situation.previewing else "stop", lacking, code="airm-rights")
+        yield _found("warn" if context.previewing else "stop", lacking, code="airm-rights")
     elif not (taken or orphaned):
         yield Finding("ok", _SUBJECT, f"Register {config.cluster_name}.", code="airm-register")
 

@@ -39,40 +39,40 @@ class Standing:
         return is_held or restart.credentials_digest(self.deployment) == given.digest
 
 
-def connection(situation: PreflightContext) -> Standing | None:
+def connection(context: PreflightContext) -> Standing | None:
     """Read the agent's Deployment or, where that is gone, Helm's record of it."""
-    view, release = situation.view, _release(situation)
+    view, release = context.view, _release(context)
     # Ours first, should a second one run beside it.
     agents = sorted(view.agents(), key=lambda agent: not _is_ours(agent))
     agent = agents[0] if agents else release and _as_installed(view, release)
-    if not agent or _has_never_connected(situation, agent):
+    if not agent or _has_never_connected(context, agent):
         return None
     return Standing.of(view, agent)
 
 
-def _has_never_connected(situation: PreflightContext, agent: Json) -> bool:
+def _has_never_connected(context: PreflightContext, agent: Json) -> bool:
     """The agent is ready only once it has logged in, and Helm's first install waits for that."""
-    api, release = situation.view.api, _release(situation)
+    api, release = context.view.api, _release(context)
     if api is None or not release or release.status == "deployed":
         return False
     return not (
-        workloads.is_available(agent) or situation.previous.part(KEY).ours or releases.ever_deployed(api, release)
+        workloads.is_available(agent) or context.previous.part(KEY).ours or releases.ever_deployed(api, release)
     )
 
 
-def install_of(situation: PreflightContext) -> Install | None:
-    return next((install for install in situation.installs if install.part.key == KEY), None)
+def install_of(context: PreflightContext) -> Install | None:
+    return next((install for install in context.installs if install.part.key == KEY), None)
 
 
-def deployment_rewrite(situation: PreflightContext) -> Rewrite | None:
+def deployment_rewrite(context: PreflightContext) -> Rewrite | None:
     """Return the agent's Deployment before and after, on the routes that know it: `repair` and an offline export."""
-    return next((found for found in situation.rewrites("Deployment") if found.before and _is_ours(found.before)), None)
+    return next((found for found in context.rewrites("Deployment") if found.before and _is_ours(found.before)), None)
 
 
-def is_upgraded(situation: PreflightContext, install: Install) -> bool:
+def is_upgraded(context: PreflightContext, install: Install) -> bool:
     """Tell whether the run applies the agent's chart, which also undoes any edit to its Deployment."""
-    view, release, recorded = situation.view, _release(situation), situation.previous.digests.get(KEY)
-    if situation.decision(KEY).resume or KEY in situation.restoring or recorded not in (None, install.digest):
+    view, release, recorded = context.view, _release(context), context.previous.digests.get(KEY)
+    if context.decision(KEY).resume or KEY in context.restoring or recorded not in (None, install.digest):
         return True
     if not release:  # An export has none, and its record says what it last held.
         return not recorded
@@ -81,22 +81,22 @@ def is_upgraded(situation: PreflightContext, install: Install) -> bool:
         return True
     # A component that is used alone has no record, and a broker behind the tunnel is not among the values.
     agent = None if recorded else _as_installed(view, release)
-    return bool(agent and not is_same(tunnel.address(view, agent), situation.config.broker))
+    return bool(agent and not is_same(tunnel.address(view, agent), context.config.broker))
 
 
 def is_same(one: Address, other: Address) -> bool:
     return (one.host.rstrip("."), one.port, one.tls) == (other.host.rstrip("."), other.port, other.tls)
 
 
-def in_stack(situation: PreflightContext) -> Credentials | None:
+def in_stack(context: PreflightContext) -> Credentials | None:
     """Return the credentials that the run itself writes. Beside an export, the site makes the Secret."""
-    config = situation.config
+    config = context.config
     cluster_id, password = readable(config.rabbitmq_username), readable(config.rabbitmq_password)
-    return Credentials(cluster_id, password) if cluster_id and password and not situation.facts.exported else None
+    return Credentials(cluster_id, password) if cluster_id and password and not context.facts.exported else None
 
 
-def in_cluster(situation: PreflightContext, secret: str) -> Credentials | None:
-    api, namespace = situation.view.api, situation.decision(KEY).namespace
+def in_cluster(context: PreflightContext, secret: str) -> Credentials | None:
+    api, namespace = context.view.api, context.decision(KEY).namespace
     return credentials.read(api, namespace, secret) if api is not None and namespace else None
 
 
@@ -104,8 +104,8 @@ def _is_ours(deployment: Json) -> bool:
     return bool(deployment["metadata"]["name"] == airm.AGENT_DEPLOYMENT)
 
 
-def _release(situation: PreflightContext) -> releases.Release | None:
-    return situation.view.helm.get(f"{situation.decision(KEY).namespace}/{KEY}")
+def _release(context: PreflightContext) -> releases.Release | None:
+    return context.view.helm.get(f"{context.decision(KEY).namespace}/{KEY}")
 
 
 def _as_installed(view: View, release: releases.Release) -> Json | None:

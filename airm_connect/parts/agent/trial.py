@@ -14,74 +14,74 @@ from airm_connect.parts.kit.context import PreflightContext
 from airm_connect.parts.kit.install import Install
 
 
-def scheme(situation: PreflightContext) -> Iterator[Finding]:
-    address, install = situation.config.broker, standing.install_of(situation)
+def scheme(context: PreflightContext) -> Iterator[Finding]:
+    address, install = context.config.broker, standing.install_of(context)
     if not (address.needs_scheme and install):
         return
     message = "It has neither amqps:// nor amqp://, and without TLS the agent sends its password unencrypted."
     fix = (
         f"Write amqps://{address.host} if the broker offers TLS, with its TLS port unless that is 5671. To accept the "
-        f"unencrypted password, write amqp://{situation.config.rabbitmq_host.netloc}."
+        f"unencrypted password, write amqp://{context.config.rabbitmq_host.netloc}."
     )
-    yield obstacle("rabbitmqHost", message, fix, stands=_is_connected_so(situation, install), code="broker-scheme")
+    yield obstacle("rabbitmqHost", message, fix, stands=_is_connected_so(context, install), code="broker-scheme")
 
 
-def _is_connected_so(situation: PreflightContext, install: Install) -> bool:
+def _is_connected_so(context: PreflightContext, install: Install) -> bool:
     """Tell whether the agent has this broker already, or keeps whichever it has."""
-    view, address = situation.view, situation.config.broker
-    if before := standing.connection(situation):
-        return standing.is_same(before.broker, address) or not standing.is_upgraded(situation, install)
-    if (rewrite := standing.deployment_rewrite(situation)) and rewrite.before:
+    view, address = context.view, context.config.broker
+    if before := standing.connection(context):
+        return standing.is_same(before.broker, address) or not standing.is_upgraded(context, install)
+    if (rewrite := standing.deployment_rewrite(context)) and rewrite.before:
         return standing.is_same(tunnel.address(view, rewrite.before), address)
     if view.api is None:
-        return situation.previous.part(KEY).ours
+        return context.previous.part(KEY).ours
     # Nothing is left of the agent, and the run puts back what the last one installed.
-    return install.digest == situation.previous.digests.get(KEY)
+    return install.digest == context.previous.digests.get(KEY)
 
 
-def findings(situation: PreflightContext) -> Results:
-    config, remote = situation.config, None
+def findings(context: PreflightContext) -> Results:
+    config, remote = context.config, None
     if (store := config.secret_store) and store.aws and store.aws.preflight:
         of_secret, remote = remote_secret.in_aws(store, store.aws, config)
         yield from of_secret
-    if store and situation.decision(KEY).ours:
-        yield from moves.by_secret_store(situation, remote)
+    if store and context.decision(KEY).ours:
+        yield from moves.by_secret_store(context, remote)
     if config.rabbitmq_preflight and config.components.agent.mode != "external":
-        yield _login(situation, remote)
+        yield _login(context, remote)
 
 
-def _login(situation: PreflightContext, remote: Credentials | None) -> Finding:
-    config, before = situation.config, standing.connection(situation)
+def _login(context: PreflightContext, remote: Credentials | None) -> Finding:
+    config, before = context.config, standing.connection(context)
     outcome, given = broker.greet(config.broker, config.rabbitmq_tls), None
-    if outcome.level == "ok" and (given := remote or _credentials(situation, before)):
+    if outcome.level == "ok" and (given := remote or _credentials(context, before)):
         outcome = broker.login(config.broker, given.cluster_id, given.secret, config.rabbitmq_tls)
-    if outcome.level == "stop" and _stands(situation, before, given):
+    if outcome.level == "stop" and _stands(context, before, given):
         outcome = replace(outcome, level="warn", fix=f"This run does not change that login. {outcome.fix}")
     message = {"ok": "This machine {}.", "skip": "Not checked: {}."}.get(outcome.level, "{}.").format(outcome.message)
     return replace(outcome, subject="RabbitMQ", message=message)
 
 
-def _credentials(situation: PreflightContext, before: Standing | None) -> Credentials | None:
+def _credentials(context: PreflightContext, before: Standing | None) -> Credentials | None:
     """Return those that the agent will have after the run, if they exist already and can be read."""
-    config = situation.config
+    config = context.config
     if config.secret_store:
-        is_moving = before and moves.reads_other_secret(situation, before)
-        return None if is_moving else standing.in_cluster(situation, secret_store.SECRET)
+        is_moving = before and moves.reads_other_secret(context, before)
+        return None if is_moving else standing.in_cluster(context, secret_store.SECRET)
     if config.airm.registers:
         in_use = before and before.cluster_id and before.password and Credentials(before.cluster_id, before.password)
-        return in_use or standing.in_cluster(situation, records.SECRET)
-    return standing.in_stack(situation) or standing.in_cluster(situation, airm.RABBITMQ_SECRET)
+        return in_use or standing.in_cluster(context, records.SECRET)
+    return standing.in_stack(context) or standing.in_cluster(context, airm.RABBITMQ_SECRET)
 
 
-def _stands(situation: PreflightContext, before: Standing | None, given: Credentials | None) -> bool:
+def _stands(context: PreflightContext, before: Standing | None, given: Credentials | None) -> bool:
     """Tell whether the agent fails in just this way without the run. `given` is None if no login was tried."""
-    config, view = situation.config, situation.view
+    config, view = context.config, context.view
     if view.api is None:  # A preview without the cluster cannot tell, and its `up` will.
-        return situation.previous.part(KEY).ours
+        return context.previous.part(KEY).ours
     if not (before and standing.is_same(before.broker, config.broker)):
         return False
     if not tunnel.trusts_alike(config.broker, tunnel.destination(view, before.deployment)[1], config.rabbitmq_tls):
         return False
     # ESO copies a remote secret with or without a run, and a registration replaces an id that AIRM has deleted.
-    is_not_ours = config.airm.registers or (config.secret_store and not moves.reads_other_secret(situation, before))
+    is_not_ours = config.airm.registers or (config.secret_store and not moves.reads_other_secret(context, before))
     return bool(not given or is_not_ours or before.has_been_given(given))

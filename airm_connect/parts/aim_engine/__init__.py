@@ -51,22 +51,22 @@ def _install(context: InstallContext) -> Install:
     )
 
 
-def _observe(situation: PreflightContext) -> Json:
-    return {"their_runtime_config": _their_runtime_config(situation) is not None}
+def _observe(context: PreflightContext) -> Json:
+    return {"their_runtime_config": _their_runtime_config(context) is not None}
 
 
-def _preflight(situation: PreflightContext) -> Iterator[Finding]:
-    decision = situation.decision(PART.key)
+def _preflight(context: PreflightContext) -> Iterator[Finding]:
+    decision = context.decision(PART.key)
     if decision.ours:
-        yield from models.kubernetes(situation.view, decision.version)
+        yield from models.kubernetes(context.view, decision.version)
     if decision.ours or decision.reused:
-        theirs = _their_runtime_config(situation) if situation.facts.their_runtime_config else None
-        yield from models.findings(situation.config, situation.view, theirs)
+        theirs = _their_runtime_config(context) if context.facts.their_runtime_config else None
+        yield from models.findings(context.config, context.view, theirs)
 
 
-def _their_runtime_config(situation: PreflightContext) -> Json | None:
-    decision = situation.decision(PART.key)
-    return models.their_runtime_config(situation.view, f"{decision.namespace}/{PART.name}" if decision.ours else None)
+def _their_runtime_config(context: PreflightContext) -> Json | None:
+    decision = context.decision(PART.key)
+    return models.their_runtime_config(context.view, f"{decision.namespace}/{PART.name}" if decision.ours else None)
 
 
 def _calling_out(view: View) -> Iterable[Json]:

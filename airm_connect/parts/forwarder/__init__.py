@@ -117,13 +117,13 @@ def _outputs(config: StackConfig) -> Json:
     return {"forAirmAdministrator": {"metricsSelector": selector, "prometheusUrl": query_url, "notes": notes}}
 
 
-def _overwrites(situation: PreflightContext) -> Results:
-    install = situation.install_of(PART)
-    return ownership.overwrites(situation, install) if install else ()
+def _overwrites(context: PreflightContext) -> Results:
+    install = context.install_of(PART)
+    return ownership.overwrites(context, install) if install else ()
 
 
-def _leaving(situation: PreflightContext, kind: str) -> Iterable[Json]:
-    return losses.leaving(situation) if kind == "StatefulSet" else ()
+def _leaving(context: PreflightContext, kind: str) -> Iterable[Json]:
+    return losses.leaving(context) if kind == "StatefulSet" else ()
 
 
 def _store_losses(context: RemovalContext) -> Results:
@@ -131,9 +131,9 @@ def _store_losses(context: RemovalContext) -> Results:
     return losses.store_goes(live for live in stores if ownership.is_ours(live, context.lone_stack, context.view))
 
 
-def _other_scrapers(situation: PreflightContext) -> Iterable[Finding]:
-    exporters = Exporters(*gpu_operator.exporters(situation))
-    return scrapers.findings(situation.config.metrics, exporters, situation.view)
+def _other_scrapers(context: PreflightContext) -> Iterable[Finding]:
+    exporters = Exporters(*gpu_operator.exporters(context))
+    return scrapers.findings(context.config.metrics, exporters, context.view)
 
 
 def _destinations(config: StackConfig) -> Iterable[Address]:

@@ -9,14 +9,14 @@ from airm_connect.kube.manifests import Json, dig, digest
 from airm_connect.parts.kit.context import PreflightContext
 
 
-def findings(situation: PreflightContext) -> Iterator[Finding]:
-    yield from _node_port(situation)
-    yield from _url_query(situation)
+def findings(context: PreflightContext) -> Iterator[Finding]:
+    yield from _node_port(context)
+    yield from _url_query(context)
 
 
-def _node_port(situation: PreflightContext) -> Iterator[Finding]:
+def _node_port(context: PreflightContext) -> Iterator[Finding]:
     """With no type set, the Service is planned as a NodePort. So one from before this check stays as it is."""
-    metrics = situation.config.metrics
+    metrics = context.config.metrics
     if metrics.store != "built-in" or metrics.built_in.service_type:
         return
 
@@ -29,14 +29,14 @@ def _node_port(situation: PreflightContext) -> Iterator[Finding]:
         "its password unencrypted on every node's address.",
         "Run `pulumi config set --path metrics.builtIn.serviceType ClusterIP` if AIRM runs in this cluster, or if "
         "your ingress will serve the store. On a private network, set NodePort or LoadBalancer instead.",
-        stands=_stands(situation, "Service", is_open),
+        stands=_stands(context, "Service", is_open),
         code="store-service",
     )
 
 
-def _url_query(situation: PreflightContext) -> Iterator[Finding]:
+def _url_query(context: PreflightContext) -> Iterator[Finding]:
     """Any parameter may be a credential, whatever its name."""
-    metrics = situation.config.metrics
+    metrics = context.config.metrics
     query = urlsplit(metrics.remote_write_url or "").query
     if not (query and metrics.runs_forwarder):
         return
@@ -49,7 +49,7 @@ def _url_query(situation: PreflightContext) -> Iterator[Finding]:
         "The URL has a query, which may hold a credential, and the forwarder's ConfigMap shows it in plain text.",
         "Give the whole URL to `pulumi config set --secret metricsRemoteWriteUrl`, and remove the ? and what follows "
         "from metrics.remoteWriteUrl. If the stack file was shared, change the credential.",
-        stands=_stands(situation, "ConfigMap", shows_query),
+        stands=_stands(context, "ConfigMap", shows_query),
         code="url-query",
     )
 
@@ -59,10 +59,10 @@ def _unescaped(text: str) -> str:
     return text.translate(str.maketrans("", "", "$'\\"))
 
 
-def _stands(situation: PreflightContext, kind: str, exposes: Callable[[Json], bool]) -> bool:
+def _stands(context: PreflightContext, kind: str, exposes: Callable[[Json], bool]) -> bool:
     """Tell whether each object that exposes something did so before this run."""
-    for live, wanted in situation.rewrites(kind):
-        is_new = wanted and exposes(wanted) and digest(wanted) not in situation.previous.steps.values()
+    for live, wanted in context.rewrites(kind):
+        is_new = wanted and exposes(wanted) and digest(wanted) not in context.previous.steps.values()
         if is_new and not (live and exposes(live)):
             return False
     return True

@@ -47,11 +47,11 @@ def _service_of(endpoint_slice: Json) -> object:
     return dig(endpoint_slice, "metadata", "labels", "kubernetes.io/service-name")
 
 
-def leaving(situation: PreflightContext) -> list[Json]:
+def leaving(context: PreflightContext) -> list[Json]:
     """Return the stores of earlier runs that this run deletes."""
-    wanted = {label_of(obj) for install in situation.installs for obj in install.objects}
-    dropped = [live for live in running_stores(situation.view) if label_of(live) not in wanted]
-    return [live for live in dropped if ownership.is_ours(live, situation.facts.lone_stack, situation.view)]
+    wanted = {label_of(obj) for install in context.installs for obj in install.objects}
+    dropped = [live for live in running_stores(context.view) if label_of(live) not in wanted]
+    return [live for live in dropped if ownership.is_ours(live, context.facts.lone_stack, context.view)]
 
 
 def store_goes(stateful_sets: Iterable[Json]) -> Iterator[Harm]:
@@ -67,9 +67,9 @@ def store_goes(stateful_sets: Iterable[Json]) -> Iterator[Harm]:
         yield Harm("store", _SUBJECT, message, "Point AIRM and those clusters at another store first.", tuple(losses))
 
 
-def findings(situation: PreflightContext) -> Iterator[Harm]:
+def findings(context: PreflightContext) -> Iterator[Harm]:
     deleted = []
-    for live, wanted in situation.rewrites("StatefulSet"):
+    for live, wanted in context.rewrites("StatefulSet"):
         if dig(live or wanted, "metadata", "name") != BUILT_IN:
             continue
         if live and wanted:
@@ -77,8 +77,8 @@ def findings(situation: PreflightContext) -> Iterator[Harm]:
             yield from _shortened(live, wanted)
         elif live:
             deleted.append(live)
-        elif wanted and digest(wanted) not in situation.previous.steps.values():  # Else it is only put back.
-            yield from _on_older_volume(situation.view, wanted)
+        elif wanted and digest(wanted) not in context.previous.steps.values():  # Else it is only put back.
+            yield from _on_older_volume(context.view, wanted)
     yield from store_goes(deleted)
 
 

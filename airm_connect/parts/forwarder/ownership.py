@@ -29,12 +29,12 @@ def is_ours(live: Json, lone_stack: str, view: View) -> bool:
     return owners.applied_by_a_stack(live) and claimed != bool(lone_stack)
 
 
-def overwrites(situation: PreflightContext, install: Install) -> Iterator[Harm]:
+def overwrites(context: PreflightContext, install: Install) -> Iterator[Harm]:
     labels = set(map(label_of, install.objects))
     theirs = []
     for kind in sorted({obj["kind"] for obj in install.objects}):
-        for live, wanted in situation.rewrites(kind):
-            if live and wanted and label_of(wanted) in labels and _is_taken(live, wanted, situation.view):
+        for live, wanted in context.rewrites(kind):
+            if live and wanted and label_of(wanted) in labels and _is_taken(live, wanted, context.view):
                 theirs.append(live)
     if not theirs:
         return

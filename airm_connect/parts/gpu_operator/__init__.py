@@ -102,9 +102,9 @@ def _mirrored(install: Install, mirror: Mirror, site: Site) -> Install:
     return replace(install, our_values=merge(install.our_values, values.for_mirror(mirror, install.version)))
 
 
-def _upgrade(situation: PreflightContext) -> Iterable[Finding]:
-    install = situation.install_of(PART)
-    return driver.under_way(situation.view, install) if install and PART.key in situation.upgrading else ()
+def _upgrade(context: PreflightContext) -> Iterable[Finding]:
+    install = context.install_of(PART)
+    return driver.under_way(context.view, install) if install and PART.key in context.upgrading else ()
 
 
 def exporters(context: InstallContext) -> tuple[str, tuple[ExporterSet, ...]]:
@@ -122,34 +122,34 @@ def _outputs(config: StackConfig) -> Json:
     return {"gpuDriver": device_config.driver(every[0].gpu.driver), "gpuSelectors": selectors}
 
 
-def _observe(situation: PreflightContext) -> Json:
-    view, decision = situation.view, situation.decision(PART.key)
+def _observe(context: PreflightContext) -> Json:
+    view, decision = context.view, context.decision(PART.key)
     if decision.ours:
         return {"device_config_only": False, "their_exporters": ()}
     mark = view.marked.get(PART.objects_mark)
     handed_over = mark and mark.retain and not decision.reused
-    had_ours = not handed_over if mark else situation.facts.device_config_only
+    had_ours = not handed_over if mark else context.facts.device_config_only
     only = had_ours or (decision.reused and not view.device_configs)
     return {"device_config_only": only, "their_exporters": () if only else ExporterSet.of(view.device_configs)}
 
 
-def _leaving(situation: PreflightContext, kind: str) -> Iterable[Json]:
-    if not (install := situation.install_of(PART)):
+def _leaving(context: PreflightContext, kind: str) -> Iterable[Json]:
+    if not (install := context.install_of(PART)):
         return []
     if kind == "DeviceConfig":
-        return membership.leaving(situation.view, install)
-    return standalone.leaving(situation.view, install) if kind == "DaemonSet" else []
+        return membership.leaving(context.view, install)
+    return standalone.leaving(context.view, install) if kind == "DaemonSet" else []
 
 
-def _preflight(situation: PreflightContext) -> Iterator[Finding | Harm]:
-    view, gpu, install = situation.view, situation.config.gpu, situation.install_of(PART)
+def _preflight(context: PreflightContext) -> Iterator[Finding | Harm]:
+    view, gpu, install = context.view, context.config.gpu, context.install_of(PART)
     yield from claims.nodes(view, gpu if install else None)
-    yield from claims.settings(gpu, situation.facts.distribution, applied=bool(install))
+    yield from claims.settings(gpu, context.facts.distribution, applied=bool(install))
     if not install:
-        if situation.decision(PART.key).reused:
-            same_name = situation.previous.cluster_name == situation.config.cluster_name
-            stands = same_name and situation.reused_before(PART.key)
-            yield from reused.findings(PART, view, situation.config.cluster_name, stands=stands)
+        if context.decision(PART.key).reused:
+            same_name = context.previous.cluster_name == context.config.cluster_name
+            stands = same_name and context.reused_before(PART.key)
+            yield from reused.findings(PART, view, context.config.cluster_name, stands=stands)
         return
     existing = {name_of(each): each for each in view.device_configs}
     live, installed = existing.get(name_of(install.in_phase(Phase.AFTER)[0])), install.mark in view.marked

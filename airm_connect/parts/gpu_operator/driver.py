@@ -38,12 +38,12 @@ def loaded_version(node: Json, config: Json) -> str | None:
     return version
 
 
-def changes(situation: PreflightContext) -> Results:
+def changes(context: PreflightContext) -> Results:
     """Report the changes of driver that end no work at once. `losses` has the others."""
-    for live, wanted in situation.rewrites("DeviceConfig"):
+    for live, wanted in context.rewrites("DeviceConfig"):
         if not wanted:
             continue
-        pool = pools.owning(situation.config.gpu, wanted["metadata"]["name"])
+        pool = pools.owning(context.config.gpu, wanted["metadata"]["name"])
         before, after = dig(live, "spec", "driver") or {}, dig(wanted, "spec", "driver") or {}
         if live and before.get("enable") and not after.get("enable"):
             yield _unmanaged(pool, live)

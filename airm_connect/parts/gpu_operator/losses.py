@@ -33,20 +33,20 @@ _GUARDED = (
 )
 
 
-def concerns(situation: PreflightContext) -> Iterator[Loss]:
+def concerns(context: PreflightContext) -> Iterator[Loss]:
     for changes in _GUARDED:
-        yield from changes(situation)
-    for before, after in situation.rewrites("DeviceConfig"):
+        yield from changes(context)
+    for before, after in context.rewrites("DeviceConfig"):
         if after and not before and (dig(after, "spec", "driver", "enable") or dig(after, "spec", "configManager")):
             yield Loss(f"DeviceConfig {name_of(after)} is created", name_of(after), digest(after["spec"]))
 
 
-def findings(situation: PreflightContext) -> Results:
-    before, after = Setup.around(situation)
-    yield from driver.changes(situation)
-    yield from membership.losses(situation)
+def findings(context: PreflightContext) -> Results:
+    before, after = Setup.around(context)
+    yield from driver.changes(context)
+    yield from membership.losses(context)
     # A node that leaves every pool is in the pool's finding.
-    nodes = [node for node in situation.view.nodes if after.device_config(node)]
+    nodes = [node for node in context.view.nodes if after.device_config(node)]
     yield from _harm(
         "drain",
         "GPU driver",

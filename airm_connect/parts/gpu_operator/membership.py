@@ -59,9 +59,9 @@ def leaving(view: View, install: Install) -> list[Json]:
     return [config for config in earlier if name_of(config) not in wanted]
 
 
-def losses(situation: PreflightContext) -> Iterator[Harm]:
-    view, found = situation.view, []
-    for live, wanted in situation.rewrites("DeviceConfig"):
+def losses(context: PreflightContext) -> Iterator[Harm]:
+    view, found = context.view, []
+    for live, wanted in context.rewrites("DeviceConfig"):
         if not live:
             continue
         selector = selector_of(wanted) if wanted else None
@@ -72,5 +72,5 @@ def losses(situation: PreflightContext) -> Iterator[Harm]:
             )
             found.append(Loss(what, live["metadata"]["uid"], digest([selector_of(live), selector]), lost))
     if found:
-        fix = "Drain those nodes first. docs/gpu-nodes.md says how a node moves to another pool."
+        fix = "Drain those nodes first. `airm-connect docs gpu-nodes` says how a node moves to another pool."
         yield Harm("pool", _SUBJECT, _EFFECT, fix, tuple(found))

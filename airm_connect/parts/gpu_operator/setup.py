@@ -25,12 +25,12 @@ class Setup:
     """By namespace/name, the ConfigMaps that are known without a read."""
 
     @classmethod
-    def around(cls, situation: PreflightContext) -> tuple[Self, Self]:
+    def around(cls, context: PreflightContext) -> tuple[Self, Self]:
         """Return the setup that the cluster has, and the one that the run leaves."""
-        view = situation.view
+        view = context.view
 
         def written(kind: str) -> dict[str, Json | None]:
-            return {name_of(after or before or {}): after for before, after in situation.rewrites(kind)}
+            return {name_of(after or before or {}): after for before, after in context.rewrites(kind)}
 
         def overlaid(kind: str, live: list[Json]) -> list[Json]:
             return list(filter(None, ({name_of(obj): obj for obj in live} | written(kind)).values()))

@@ -60,19 +60,19 @@ def _mirrored(install: Install, mirror: Mirror, site: Site) -> Install:
     return install.adding(Phase.BEFORE, secrets)
 
 
-def _preflight(situation: PreflightContext) -> Iterator[Finding | Harm]:
-    view = situation.view
+def _preflight(context: PreflightContext) -> Iterator[Finding | Harm]:
+    view = context.view
     controllers = view.controllers(PART.signature)
-    if not (controllers or situation.decision(PART.key).ours):
+    if not (controllers or context.decision(PART.key).ours):
         return
-    if situation.config.metrics.idle_preemption and not situation.decision(PART.key).ours:
-        yield from preemption.of_someone_elses(controllers[0], idle.url(situation.config.metrics))
+    if context.config.metrics.idle_preemption and not context.decision(PART.key).ours:
+        yield from preemption.of_someone_elses(controllers[0], idle.url(context.config.metrics))
     # An agent that is installed again has replaced the list with AIRM's before.
     connected = "agent" in view.marked and view.marked["agent"].settled
     yield from queues.findings(
         view,
-        starts_kaiwo=situation.starts(PART.key, controllers),
-        connects_agent=situation.starts("agent", view.agents()) and not connected,
+        starts_kaiwo=context.starts(PART.key, controllers),
+        connects_agent=context.starts("agent", view.agents()) and not connected,
     )
 
 

@@ -42,8 +42,8 @@ class PreflightCheck(Generic[_Context]):
 def changes_to(kind: str, *fields: str, named: str = "*") -> Concerns:
     """Concern a check with the deletion of an object, and with a change at or below a field such as `spec.driver`."""
 
-    def concerns(situation: PreflightContext) -> Iterator[Loss]:
-        for before, after in situation.rewrites(kind):
+    def concerns(context: PreflightContext) -> Iterator[Loss]:
+        for before, after in context.rewrites(kind):
             if not before or not fnmatchcase(before["metadata"]["name"], named):
                 continue
             label = label_of(before)
@@ -66,10 +66,10 @@ def _is_at(field: str, guarded: Iterable[str]) -> bool:
 def new_parts(*keys: str) -> Concerns:
     """Concern a check with the first install of these parts or, with no keys, of any part."""
 
-    def concerns(situation: PreflightContext) -> Iterator[Loss]:
-        for install in situation.installs:
+    def concerns(context: PreflightContext) -> Iterator[Loss]:
+        for install in context.installs:
             key = install.part.key
-            if install.sources and key in (keys or [key]) and not situation.previous.part(key).ours:
+            if install.sources and key in (keys or [key]) and not context.previous.part(key).ours:
                 yield Loss(f"{install.part.title} is installed", key, "installed")
 
     return concerns

@@ -40,10 +40,10 @@ def _install(context: InstallContext) -> Install:
     return Install(PART, settings, chart_values, own_objects(Phase.BEFORE, owner_reader), post_render=True)
 
 
-def _preflight(situation: PreflightContext) -> Iterator[Finding]:
-    decision = situation.decision(PART.key)
+def _preflight(context: PreflightContext) -> Iterator[Finding]:
+    decision = context.decision(PART.key)
     if decision.reused:
-        yield from reused.findings(PART, situation.view, stands=situation.reused_before(PART.key))
+        yield from reused.findings(PART, context.view, stands=context.reused_before(PART.key))
     elif decision.ours:
         yield from _needs_its_webhook(decision.version)
 

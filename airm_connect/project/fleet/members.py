@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from airm_connect.config import stackfile
 from airm_connect.config.fields import is_placeholder, reveal
 from airm_connect.errors import ConfigError, ConnectError, Problem
 from airm_connect.kube.client.api import Api, cluster_uid
 from airm_connect.project import stacks
+from airm_connect.validation import stackfile
 
 
 def every(project: Path) -> list[str]:

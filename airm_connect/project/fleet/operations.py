@@ -10,7 +10,6 @@ from tempfile import TemporaryDirectory
 from pulumi import automation
 
 from airm_connect.charts import staging
-from airm_connect.config import stackfile
 from airm_connect.errors import ConnectError
 from airm_connect.findings import journal
 from airm_connect.findings.catalogue import KINDS
@@ -22,6 +21,7 @@ from airm_connect.parts.registry import PARTS
 from airm_connect.preflight.assess import UNREADABLE
 from airm_connect.project import live, stacks
 from airm_connect.project.fleet.rollout import StackReport
+from airm_connect.validation import stackfile
 from airm_connect.verify import checklist, reports
 
 

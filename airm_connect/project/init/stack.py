@@ -10,11 +10,10 @@ from pathlib import Path
 
 from pydantic import SecretStr
 
-from airm_connect.config import fields, stackfile
+from airm_connect.config import fields
 from airm_connect.config.fields import Encrypted
 from airm_connect.config.fields.credentials import read_in
 from airm_connect.config.models import StackConfig, qualified
-from airm_connect.config.profiles import Layers
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.kube import manifests
 from airm_connect.kube.client import kubeconfigs
@@ -23,7 +22,8 @@ from airm_connect.parts.registry import PARTS
 from airm_connect.project import stacks
 from airm_connect.project.fleet import members
 from airm_connect.project.init import snippet
-from airm_connect.validation import load
+from airm_connect.validation import load, stackfile
+from airm_connect.validation.profiles import Layers
 
 _SECRET_URLS = {"metrics.remoteWriteUrl": "metricsRemoteWriteUrl", "metrics.queryUrl": "metricsQueryUrl"}
 """Where a URL with a query is kept, since the query may hold a credential."""

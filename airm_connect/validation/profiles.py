@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Annotated, Any, NamedTuple, Self
 
-from airm_connect.config import fields, stackfile
+from airm_connect.config import fields
 from airm_connect.config.models import StackConfig
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.kube.manifests import Json, dig, leaves
+from airm_connect.validation import stackfile
 
 _PROJECT_FILE = "Pulumi.yaml"
 

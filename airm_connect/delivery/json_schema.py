@@ -1,4 +1,4 @@
-"""Prints docs/stack.schema.json, for editors: python -m airm_connect.config.json_schema
+"""Prints docs/stack.schema.json, for editors: python -m airm_connect.delivery.json_schema
 
 It knows the keys and their meanings, and is lenient about values, as the models tidy much of what people type.
 """
@@ -11,9 +11,9 @@ from pydantic.fields import FieldInfo
 from airm_connect.config import schema, secret_text
 from airm_connect.config.base import Model
 from airm_connect.config.models import StackConfig
-from airm_connect.config.stackfile import NAMESPACE
 from airm_connect.config.tolerations import AnyToleration
 from airm_connect.kube.manifests import Json, present
+from airm_connect.validation.stackfile import NAMESPACE
 
 
 def _model(model: type[Model]) -> Json:
