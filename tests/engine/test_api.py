@@ -83,6 +83,6 @@ def test_a_break_is_noticed():
 
 
 def test_the_api_page_lists_every_public_name_and_no_other():
-    listed = set(interface.listed((ROOT / "docs" / "api.md").read_text()))
+    listed = set(interface.listed((ROOT / "docs" / "reference" / "python-api.md").read_text()))
     assert {name for name in listed if name.partition(":")[0] not in UNMOVED} == set(public_names().values())
     assert api_of(ROOT, *listed).keys() == listed

@@ -1,4 +1,4 @@
-"""The example of docs/contributing.md: one module and three lines."""
+"""The example of docs/contributing/architecture.md: one module and three lines."""
 
 import json
 import re
@@ -13,7 +13,7 @@ from tests.support import ROOT, found, one
 
 def test_a_twelfth_part_appears_everywhere(project, mirror, tmp_path):
     parts = project.folder / "airm_connect" / "parts"
-    module = re.search(r"```python\n(.*?)```", (ROOT / "docs" / "contributing.md").read_text(), re.S)[1]
+    module = re.search(r"```python\n(.*?)```", (ROOT / "docs/contributing/architecture.md").read_text(), re.S)[1]
     (parts / "beacon.py").write_text(module)
     settings = "    agent: PartSettings = DEFAULTS\n"
     for file, last_line, added in (
@@ -34,7 +34,8 @@ def test_a_twelfth_part_appears_everywhere(project, mirror, tmp_path):
     project.only("certManager")
     project.configure(chartMirror=str(charts), components={"beacon": {"timeoutSeconds": 120}})
 
-    reference = project.run(sys.executable, "-m", "airm_connect.delivery.config_reference").stdout
+    print_page = "from airm_connect.delivery.pages import config; print(config.markdown())"
+    reference = project.run(sys.executable, "-c", print_page).stdout
     assert "| `beacon` | Beacon | 1.0.0 | `beacon-system` |" in reference
     rendered = one(manifests.parse(project.cli("render").stdout), "Deployment", "beacon")
     assert rendered["metadata"]["annotations"] == {"cluster": "gpu-prod"}

@@ -4,7 +4,7 @@ import pytest
 from typer.testing import CliRunner
 
 from airm_connect.cli import app
-from airm_connect.delivery import graph
+from airm_connect.delivery.pages import graph
 from airm_connect.errors import ConfigError
 from tests.support import ROOT
 

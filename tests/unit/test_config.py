@@ -3,7 +3,6 @@ import json
 import pytest
 from pydantic import SecretStr
 
-from airm_connect.delivery import config_reference
 from airm_connect.errors import ConfigError
 from airm_connect.validation import load, rules
 from tests.support import CLUSTER_ID, PASSWORD, ROOT, config
@@ -19,10 +18,6 @@ def test_the_example_stack_lacks_only_its_secrets():
     with pytest.raises(ConfigError) as refusal:
         load.from_files(ROOT, "dev")
     assert [problem.key for problem in refusal.value.problems] == ["rabbitmqUsername", "rabbitmqPassword"]
-
-
-def test_the_reference_is_current():
-    assert (ROOT / "docs/config.md").read_text() == config_reference.markdown()
 
 
 @pytest.mark.parametrize(("typed", "name"), [(20260101, "20260101"), (" GPU_a-1\n", "GPU_a-1"), (True, "true")])

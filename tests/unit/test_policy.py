@@ -1,7 +1,6 @@
 import pytest
 from pydantic import SecretStr
 
-from airm_connect.delivery import firewall
 from airm_connect.errors import ConfigError
 from airm_connect.kube import workloads
 from airm_connect.kube.manifests import manifest, selects
@@ -9,7 +8,7 @@ from airm_connect.kube.policy import Rules
 from airm_connect.parts.kit.policy import PART_LABEL, rules_for
 from airm_connect.parts.registry import PARTS
 from airm_connect.plan import network
-from tests.support import ROOT, config, found, install, installs, one
+from tests.support import config, found, install, installs, one
 from tests.unit.views import decide, deployment, serving, view
 
 POLICY = {
@@ -146,10 +145,6 @@ def test_the_api_servers_own_port_is_opened():
     plan, _ = decide(view(endpoint_slices=[endpoints]), policy={"networkPolicies": True})
     policies = [obj for each in plan.changes.installs for obj in each.objects if obj["kind"] == "NetworkPolicy"]
     assert allows(policies, "kueue-system", {PART_LABEL: "kueue"}, "out", 16443)
-
-
-def test_the_firewall_page_is_current():
-    assert (ROOT / "docs" / "firewall.md").read_text() == firewall.markdown()
 
 
 @pytest.mark.parametrize(

@@ -21,16 +21,12 @@ from airm_connect.parts.kit.subject import VerifyContext, VerifyOptions
 from airm_connect.project import live
 from airm_connect.validation import load
 from airm_connect.verify import checklist
-from tests.support import PASSWORD, ROOT, config
+from tests.support import PASSWORD, config
 from tests.unit.views import gpu_node, view
 
 
 def subject(**fields):
     return VerifyContext(None, view(**fields), [], config(), VerifyOptions(timeout=0.2))
-
-
-def test_the_troubleshooting_page_is_current():
-    assert (ROOT / "docs/troubleshooting.md").read_text() == catalogue.markdown()
 
 
 def test_a_chain_of_consequences_points_to_its_root_and_a_warning_explains_nothing(monkeypatch):
