@@ -1,7 +1,7 @@
 """A stack against its cluster: what is pending, what has drifted, and what harm the next run would do."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from airm_connect.changes import drift, due, helm_edits, listing, overwrites, upgrades
@@ -14,7 +14,8 @@ from airm_connect.cluster.view import View
 from airm_connect.findings.consent import Harm
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import discovery
-from airm_connect.kube.manifests import secrets_in
+from airm_connect.kube.client.api import CRDS
+from airm_connect.kube.manifests import Json, secrets_in
 from airm_connect.kube.redaction import Redactor
 from airm_connect.parallel import parallel_map
 from airm_connect.parts.kit.context import InstallContext
@@ -41,6 +42,8 @@ class ChangeSet:
     context: InstallContext | None = None
     staging: Staging | None = None
     parts: Sequence[Part] = EVERY_PART
+    _live_crds: dict[str, Json | None] = field(default_factory=dict, repr=False)
+    """The whole CRDs that have been read, by name. A copy of the change set shares them, as each can be megabytes."""
 
     def drift(self, part: PartSpec) -> PartDrift:
         # The state tells only an object's component, so the part that leads a component answers for all its objects.
@@ -72,7 +75,9 @@ class ChangeSet:
     def with_state(self, last_applied: LastApplied) -> "ChangeSet":
         """Compare the same steps with the objects in Pulumi's state, which preflight has to do without."""
         informed = replace(self, last_applied=last_applied)
-        informed.plan, informed._due = self.plan, self._due
+        informed.plan = self.plan
+        informed._due = self._due
+        informed.new_apis = self.new_apis
         return informed
 
     @cached_property
@@ -107,6 +112,7 @@ class ChangeSet:
                 self._by_pulumi,
                 self.context.decision(step.install.part.key).leftover_crds,
                 lambda: self.new_apis,
+                self._read_crd,
             )
             for step in self.plan.steps
         ]
@@ -135,10 +141,16 @@ class ChangeSet:
         of_parts = [(install.values, install.objects) for install in self.plan.installs]
         return Redactor(secret.get_secret_value() for secret in secrets_in([dict(self.context.config), of_parts]))
 
+    def _read_crd(self, name: str) -> Json | None:
+        if name not in self._live_crds:
+            self._live_crds[name] = self.view.get(f"{CRDS}/{name}")
+        return self._live_crds[name]
+
     @cached_property
     def _due(self) -> dict[Step, Due]:
         assert self.context
         context, plan, record, releases = self.context, self.plan, self.last_applied.record, self.release_lapses
+        _ = plan.digests  # From Python 3.12 on, each thread would otherwise hash the bundles for itself.
 
         def of_step(step: Step) -> Due:
             return due.of_step(step, plan, context.decision(step.install.part.key), record, self.view, releases)

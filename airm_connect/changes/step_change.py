@@ -10,7 +10,6 @@ from airm_connect.charts.installed import Installed
 from airm_connect.cluster import owners
 from airm_connect.cluster.view import View
 from airm_connect.kube import differences, discovery, namespaces, workloads
-from airm_connect.kube.client.api import CRDS
 from airm_connect.kube.comparison import Outcome, as_applied, comparable
 from airm_connect.kube.differences import Difference
 from airm_connect.kube.manifests import Json, label_of
@@ -50,6 +49,7 @@ class StepChange:
     """The objects in Pulumi's state, by label."""
     leftover_crds: Collection[str]
     new_apis: Callable[[], NewApis]
+    read_crd: Callable[[str], Json | None]
 
     @property
     def install(self) -> Install:
@@ -156,6 +156,8 @@ class StepChange:
         applied = self.applied.get(label_of(outcome.wanted))
         if not (applied and outcome.differences):
             return []
+        if as_applied(applied) == outcome.wanted:  # The dry run of the last run's object has been made already.
+            return outcome.drift
         edits = drift.applied_again(self.view, applied, outcome.live).drift
         return [difference for difference in outcome.differences if difference in edits]
 
@@ -181,7 +183,7 @@ class StepChange:
             if owners.applied_by_us(crd) or owners.owner_of(crd).is_release(self.install.release):
                 ours.add(crd["metadata"]["name"])
         wanted = [crd for crd in self.rendering.crd_outlines if crd["metadata"]["name"] in ours]
-        found = parallel_map(lambda crd: self.view.get(f"{CRDS}/{crd['metadata']['name']}"), wanted)
+        found = parallel_map(lambda crd: self.read_crd(crd["metadata"]["name"]), wanted)
         return [CrdPair(live, crd) for live, crd in zip(found, wanted, strict=True) if live]
 
     def schema_changes(self) -> dict[str, list[Difference]]:

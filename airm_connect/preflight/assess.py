@@ -27,7 +27,7 @@ from airm_connect.preflight.assessment import Assessment
 from airm_connect.preflight.inspection import Inspection
 
 UNREADABLE = "cluster-unreadable"
-_REREADS = 11
+_REREADS = len(PARTS)
 """The number of releases that can each vanish under a read of its own, while their namespaces terminate."""
 
 
