@@ -21,11 +21,12 @@ def parse_config(text: str | None) -> Json | None:
 
 
 def edit(kind: str, obj: Json, patch: Json, pointer: str, app: str) -> str:
-    """How the object's owner makes a merge patch last. `pointer` is the field that it changes.
+    """Tell the object's owner how to make a merge patch last. `pointer` is the field that the patch changes.
 
     `app` is Cluster Forge's application, for an object that does not name its own.
     """
-    name, namespace, owner = obj["metadata"]["name"], obj["metadata"].get("namespace"), owner_of(obj)
+    name, namespace = obj["metadata"]["name"], obj["metadata"].get("namespace")
+    owner = owner_of(obj)
     where = ["-n", namespace] if namespace else []
     command = shlex.join(["kubectl", "patch", kind.lower(), name, *where, "--type=merge", "-p", json.dumps(patch)])
     if owner.tool == "plain manifests":

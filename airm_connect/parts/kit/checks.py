@@ -19,7 +19,7 @@ Concerns = Callable[[PreflightContext], Iterable[Loss]]
 
 
 class Input(Flag):
-    """What a check reads. Each route runs every check for which it has the inputs."""
+    """The sources that a check reads. Each route runs every check for which it has the inputs."""
 
     CONFIG = auto()
     """The settings that the run applies. `repair` applies none, and only puts earlier objects back."""
@@ -36,7 +36,7 @@ class PreflightCheck(Generic[_Context]):
     needs: Input
     run: Callable[[_Context], Results]
     concerns: Concerns | None = None
-    """For a check that guards against harm, the changes that need the check. This function has no cluster to read."""
+    """The changes that need the check, if it guards against harm. This function has no cluster to read."""
 
 
 def changes_to(kind: str, *fields: str, named: str = "*") -> Concerns:
@@ -59,7 +59,7 @@ def changes_to(kind: str, *fields: str, named: str = "*") -> Concerns:
 
 
 def _is_at(field: str, guarded: Iterable[str]) -> bool:
-    """A block that comes or goes whole is one difference, above the guarded field."""
+    # A block that comes or goes whole is one difference, above the guarded field.
     return any(field.startswith(other) or other.startswith(field) for other in guarded)
 
 
@@ -69,7 +69,8 @@ def new_parts(*keys: str) -> Concerns:
     def concerns(context: PreflightContext) -> Iterator[Loss]:
         for install in context.installs:
             key = install.part.key
-            if install.sources and key in (keys or [key]) and not context.previous.part(key).ours:
+            is_named = not keys or key in keys
+            if install.sources and is_named and not context.previous.part(key).ours:
                 yield Loss(f"{install.part.title} is installed", key, "installed")
 
     return concerns

@@ -18,7 +18,7 @@ class Decision:
     version: str = ""
     namespace: str = ""
     resume: Literal["", "retry", "reinstall"] = ""
-    """What a release of ours needs although its inputs have not changed."""
+    """The operation that a release of ours needs although its inputs have not changed."""
     leftover_crds: tuple[str, ...] = ()
     """CRDs that nobody manages any more, which the install takes over."""
     crd_releases: tuple[str, ...] = ()
@@ -34,7 +34,7 @@ class Decision:
 
 
 def as_configured(part: PartSpec, settings: PartSettings) -> Decision:
-    """The decision on an empty cluster."""
+    """Return the decision that an empty cluster would get."""
     if settings.mode == "external":
         return Decision(EXTERNAL)
     return Decision(THIS_STACK, part.version(settings.version), namespace_of(part, settings))

@@ -23,16 +23,16 @@ class PodGroup(NamedTuple):
 class Flow(NamedTuple):
     direction: Literal["in", "out"]
     peer: str
-    """For people."""
+    """The other end, in words for people."""
     ports: tuple[int | str, ...]
-    """A port's name stands beside its usual number, for a stack that moves it."""
+    """The ports. A port's name stands beside its usual number, for a stack that changes the number."""
     pods: PodGroup | None = None
-    """The default is the part's own."""
+    """The pods at our end. The default is the part's own pods."""
     selects: tuple[str, Json] | None = None
     """The peer's namespace and labels. Otherwise any address, since no selector names an API server or a host."""
     udp_too: bool = False
     proxied: bool = False
-    """It goes through the stack's proxy, if there is one."""
+    """True if the connection goes through the stack's proxy, where there is one."""
     key: str = ""
     """The key of the stack that adds or moves a port."""
 
@@ -46,8 +46,9 @@ def webhook(*ports: int | str) -> Flow:
 
 
 def port_of(url: str | SecretStr | None) -> tuple[int, ...]:
-    """Of a URL, or of a registry. None where it is not set, or is a secret that cannot be read here."""
+    """Return the port of a URL or a registry, or no port if `url` is unset or a secret that cannot be read here."""
     if not url or isinstance(url, Encrypted):
         return ()
-    split = urlsplit(text if "://" in (text := reveal(url)) else f"https://{text}")
+    text = reveal(url)
+    split = urlsplit(text if "://" in text else f"https://{text}")
     return (split.port or (443 if split.scheme == "https" else 80),)

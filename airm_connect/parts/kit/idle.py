@@ -1,4 +1,4 @@
-"""Where Kaiwo finds the cluster's GPU use. The forwarder's part runs it."""
+"""The address of the Prometheus from which Kaiwo reads GPU use. The forwarder's part runs that Prometheus."""
 
 from airm_connect.config.metrics import Metrics
 from airm_connect.config.stores import PROMETHEUS_PORT

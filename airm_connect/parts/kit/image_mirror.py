@@ -10,12 +10,10 @@ from airm_connect.kube.manifests import Json, manifest
 
 
 def mirror_for(site: Site, user: str) -> Mirror | None:
-    """Each user has a pull secret of its own, since parts may share a namespace."""
-    return (
-        Mirror(site.image_mirror, f"{user}-image-mirror" if site.image_mirror_password else "")
-        if site.image_mirror
-        else None
-    )
+    if not site.image_mirror:
+        return None
+    # Each user has a pull secret of its own, since parts may share a namespace.
+    return Mirror(site.image_mirror, f"{user}-image-mirror" if site.image_mirror_password else "")
 
 
 def pull_secrets(site: Site, mirror: Mirror, namespace: str) -> list[Json]:
@@ -29,7 +27,7 @@ def pull_secrets(site: Site, mirror: Mirror, namespace: str) -> list[Json]:
 
 
 def image_value(mirror: Mirror, repository: str) -> Json:
-    """As most charts spell it."""
+    """Return the Helm value for a mirrored image, as most charts spell it."""
     return {"image": {"repository": mirror.image(repository)}}
 
 

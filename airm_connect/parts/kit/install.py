@@ -48,7 +48,7 @@ class Phase(Enum):
     BEFORE = auto()
     """The controller needs the object at its start."""
     CREDENTIALS = auto()
-    """The same, but each object waits for the one before it, and the first for the parts that the part needs."""
+    """Like `BEFORE`, but each object waits for the one before it, and the first for the parts that the part needs."""
     AFTER = auto()
     """The object needs the controller."""
     LAST = auto()
@@ -72,7 +72,7 @@ def own_objects(phase: Phase, bodies: Iterable[Json]) -> tuple[OwnObject, ...]:
 
 
 class AirmRecord(NamedTuple):
-    """What the cluster is registered with."""
+    """The settings with which the cluster is registered in AIRM."""
 
     login: Login
     cluster_name: str
@@ -130,7 +130,7 @@ class Install:
 
     @property
     def mark(self) -> str:
-        """Its key among the cluster's ownership marks, if it has one."""
+        """Return the part's key among the cluster's ownership marks, or nothing if the part has no mark."""
         if self.objects_only:
             return self.part.objects_mark
         return self.part.key if self.part.from_upstream else ""
@@ -167,21 +167,23 @@ class Install:
 
     @property
     def release(self) -> str:
-        """Its Helm release, as namespace/name."""
+        """Return the part's Helm release, as namespace/name."""
         return f"{self.namespace}/{self.part.name}"
 
     @property
     def values(self) -> Json:
         merged = merge(self.our_values, self.settings.values)
         for path in _ADDED_TO:
-            ours, theirs = (dig(values, *path.split(".")) for values in (self.our_values, merged))
+            ours = dig(self.our_values, *path.split("."))
+            theirs = dig(merged, *path.split("."))
             if ours and isinstance(theirs, list):
                 names = [dig(entry, "name") for entry in theirs]
-                merged = merge(merged, nested(path, [entry for entry in ours if entry["name"] not in names] + theirs))
+                missing = [entry for entry in ours if entry["name"] not in names]
+                merged = merge(merged, nested(path, missing + theirs))
         return merged
 
     def fitted_to(self, chart_defaults: Json) -> Self:
-        """Without the optional values that this chart does not have, or has as its defaults."""
+        """Drop the optional values that this chart does not have, or has as its defaults."""
         values = self.our_values
         for path in self.optional_values:
             if dig(chart_defaults, *path.split(".")) in (None, dig(values, *path.split("."))):
@@ -201,14 +203,15 @@ class Install:
 
     @property
     def digest(self) -> str:
-        """Changes with whatever in the stack changes the part's objects, secrets aside."""
-        rows, mirror = list(map(stored.patch_row, self.patches)), stored.mirror_text(self.image_mirror)
+        """Return a digest of whatever in the stack changes the part's objects, secrets aside."""
+        rows = list(map(stored.patch_row, self.patches))
+        mirror = stored.mirror_text(self.image_mirror)
         content = [self.version, self.namespace, self.values, self.objects, rows, mirror]
         return digest([*content, stored.rules_object(self.rules)] if self.rules else content)
 
     @property
     def metadata(self) -> Json:
-        """The policy's labels and annotations, for its namespaces and its bundle of CRDs."""
+        """Return the policy's labels and annotations, for the part's namespaces and its bundle of CRDs."""
         return self.rules.metadata if self.rules else {}
 
     def labelled(self, obj: Json) -> Json:
@@ -235,12 +238,12 @@ class Install:
 
 
 def namespace_of(part: PartSpec, settings: PartSettings) -> str:
-    """Empty for a part that is only CRDs."""
+    """Return the part's namespace, which is empty for a part that is only CRDs."""
     return settings.namespace or part.namespace or ""
 
 
 def patches_of(part: PartSpec, settings: PartSettings) -> tuple[Patch, ...]:
     return tuple(
-        Patch(f"components.{part.key}.patches.{number}", each.target.kind, each.target.name, each.patch)
-        for number, each in enumerate(settings.patches)
+        Patch(f"components.{part.key}.patches.{number}", given.target.kind, given.target.name, given.patch)
+        for number, given in enumerate(settings.patches)
     )

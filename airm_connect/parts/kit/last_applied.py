@@ -23,7 +23,7 @@ class AppliedObject(NamedTuple):
 class LastApplied:
     outputs: Json
     objects: tuple[AppliedObject, ...] | None = None
-    """None in preflight, since a Pulumi program is given its last outputs but not its state."""
+    """The objects in state. None in preflight, since a Pulumi program is given its last outputs but not its state."""
     removable: tuple[tuple[str, Json], ...] = ()
     """The identity of each object of an export that is deleted once it leaves Git, with its part's key."""
 

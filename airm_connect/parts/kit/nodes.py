@@ -14,12 +14,13 @@ _PASSING_TAINTS = ("node.kubernetes.io/", "amd-dcm", "amd-gpu-driver-upgrade")
 
 
 def gpu_nodes(view: View) -> list[Json]:
-    return [
-        node
-        for node in view.nodes
-        if any(dig(node, "metadata", "labels", label) == "true" for label in NODE_LABELS.values())
-        or any(workloads.is_gpu(name) for name in dig(node, "status", "capacity") or ())
-    ]
+    return [node for node in view.nodes if _has_gpu(node)]
+
+
+def _has_gpu(node: Json) -> bool:
+    if any(dig(node, "metadata", "labels", label) == "true" for label in NODE_LABELS.values()):
+        return True
+    return any(workloads.is_gpu(name) for name in dig(node, "status", "capacity") or ())
 
 
 def lasting_taints(node: Json) -> list[Json]:
@@ -31,7 +32,7 @@ def lasting_taints(node: Json) -> list[Json]:
 
 
 def taints(nodes: list[Json], tolerations: Collection[Toleration] = ()) -> dict[str, list[str]]:
-    """The site's own taints that keep a pod with these tolerations off, each with its nodes."""
+    """Return the site's own taints that keep a pod with these tolerations off, each with its nodes."""
     tainted: dict[str, list[str]] = {}
     for node in nodes:
         for taint in lasting_taints(node):

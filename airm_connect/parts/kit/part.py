@@ -32,7 +32,7 @@ def _nothing(*_: object) -> tuple[()]:
 
 @dataclass(frozen=True, kw_only=True)
 class Checks:
-    """What is checked before a run."""
+    """The checks that come before a run."""
 
     config: Callable[[StackConfig], Iterable[Problem]] = _nothing
     config_warnings: Callable[[StackConfig], Iterable[Problem]] = _nothing
@@ -49,7 +49,7 @@ class Checks:
 
 @dataclass(frozen=True, kw_only=True)
 class Verification:
-    """What `verify` checks, beyond every part's APIs, Deployments, certificates and webhooks."""
+    """The checks of `verify`, beyond every part's APIs, Deployments, certificates and webhooks."""
 
     rows: Mapping[str, Sequence[VerifyCheck]] = field(default_factory=dict)
     """The checks by their row. A row that is not the part's own is added to the report."""
@@ -66,7 +66,7 @@ class Verification:
 
 @dataclass(frozen=True, kw_only=True)
 class Adoption:
-    """What `init --adopt` does, beyond reading the Helm release."""
+    """The work of `init --adopt`, beyond reading the Helm release."""
 
     read: Callable[[View, str], Reading] = lambda _view, _namespace: Reading()
     complete: Callable[[Json, StackConfig], Json] = lambda live, _config: live
@@ -75,7 +75,7 @@ class Adoption:
 
 @dataclass(frozen=True, kw_only=True)
 class Removal:
-    """What it costs to remove the part, or some of its objects."""
+    """The cost of removing the part, or some of its objects."""
 
     consequence: str = "would no longer be reconciled"
     """The end of a sentence about users' objects."""

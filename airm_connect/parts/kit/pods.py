@@ -16,7 +16,7 @@ CONFINED: Json = {"allowPrivilegeEscalation": False, "readOnlyRootFilesystem": T
 
 
 def literal(text: str) -> str:
-    """Kubernetes expands $(NAME) and $$ in a container's arguments and variables."""
+    """Escape a container's argument or variable, in which Kubernetes would expand $(NAME) and $$."""
     return text.replace("$", "$$")
 
 
@@ -25,7 +25,7 @@ def env(variables: Mapping[str, object]) -> list[Json]:
 
 
 def restricted(container: Json, user: int) -> Json:
-    """A pod that Pod Security's `restricted` admits."""
+    """Return the spec of a pod that Pod Security's `restricted` admits."""
     identity = {"runAsNonRoot": True, "runAsUser": user, "runAsGroup": user, "fsGroup": user}
     return {
         "nodeSelector": {"kubernetes.io/os": "linux"},
@@ -35,7 +35,10 @@ def restricted(container: Json, user: int) -> Json:
 
 
 def secret_digest(data: Mapping[str, str | SecretStr], salt: str) -> SecretStr:
-    """Restarts a pod when its Secret changes. Slow to guess from, since more people may read pods than Secrets."""
+    """Return a digest that restarts a pod when its Secret changes.
+
+    The digest is slow to guess from, since more people may read pods than Secrets.
+    """
     content = json.dumps({name: reveal(value) for name, value in data.items()}, sort_keys=True)
     return SecretStr(_slow_hash(content, salt))
 

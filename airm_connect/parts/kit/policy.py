@@ -7,7 +7,7 @@ from airm_connect.kube.manifests import Json, present
 from airm_connect.kube.policy import Rules
 
 PART_LABEL = "airm-connect/part"
-"""Our NetworkPolicies select pods by this, so that they isolate nobody else's."""
+"""The label by which our NetworkPolicies select pods, so that they isolate nobody else's."""
 
 
 def metadata(policy: Policy) -> Json:
@@ -20,7 +20,7 @@ def rules_for(policy: Policy, part_name: str, doubles: Sequence[str] = ()) -> Ru
         {PART_LABEL: part_name} if policy.network_policies else {},
         present(
             nodeSelector=policy.node_selector,
-            tolerations=[each.in_a_pod() for each in policy.tolerations],
+            tolerations=[toleration.in_a_pod() for toleration in policy.tolerations],
             priorityClassName=policy.priority_class_name,
         ),
         policy.default_requests.model_dump(exclude_none=True),

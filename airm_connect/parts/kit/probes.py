@@ -25,8 +25,11 @@ from airm_connect.parts.kit.subject import VerifyContext
 def short_lived_pod(
     api: Api, site: Site | None, user: str, namespace: str, spec: Json, labels: Json
 ) -> Iterator[Callable[[], Json]]:
-    """`user` is the part whose pull secret and NetworkPolicy may be there. Yields a function that reads the pod."""
-    # The deadline ends it even if we are killed.
+    """Run a pod, and yield a function that reads it.
+
+    `user` is the part whose pull secret and NetworkPolicy may be in the namespace.
+    """
+    # The deadline ends the pod even if we are killed.
     spec = spec | {
         "activeDeadlineSeconds": 900,
         "terminationGracePeriodSeconds": 1,
@@ -44,12 +47,12 @@ def short_lived_pod(
 
         if site and (mirror := mirror_for(site, user)):
             for secret in pull_secrets(site, mirror, namespace):
-                # Before an `up`, and beside a reused part, there is none of ours to borrow.
+                # Before an `up`, and beside a reused part, there is no pull secret of ours to borrow.
                 if not api.metadata(f"/api/v1/namespaces/{namespace}/secrets/{mirror.pull_secret}"):
                     made = create("secrets", revealed(secret) | {"metadata": {}})
                     mirror = replace(mirror, pull_secret=made["metadata"]["name"])
             spec = mirror.apply({"kind": "", "spec": {"template": {"spec": spec}}})["spec"]["template"]["spec"]
-        # A pod that asks for a GPU has to go where those are.
+        # A pod that asks for a GPU has to go where the GPUs are.
         pod = rules.to_pod({"spec": spec}, place=not workloads.asks_for_gpu({"spec": spec}))
         path = workloads.pod_path(create("pods", pod))
         yield lambda: api.request("GET", path)
@@ -58,19 +61,23 @@ def short_lived_pod(
 def probe(
     api: Api, site: Site | None, namespace: str, address: Address, seconds: float, user: str = "agent"
 ) -> Finding:
-    """Whether a pod can open a TCP connection to the address."""
+    """Check that a pod can open a TCP connection to the address."""
     command = ["nc", "-z", "-w", "5", pods.literal(address.host.strip("[]")), str(address.port)]
     spec = pods.restricted({"name": "probe", "image": pods.BUSYBOX, "command": command}, pods.NOBODY)
     where = f"{address.host}:{address.port} from a pod in {namespace}"
     with short_lived_pod(api, site, user, namespace, spec | {"restartPolicy": "Never"}, {}) as read:
         for _ in waiting.polls(seconds):
-            if (phase := read()["status"]["phase"]) in ("Succeeded", "Failed"):
-                return passed(f"reached {where}") if phase == "Succeeded" else fault("probe", f"cannot reach {where}")
+            phase = read()["status"]["phase"]
+            if phase == "Succeeded":
+                return passed(f"reached {where}")
+            if phase == "Failed":
+                return fault("probe", f"cannot reach {where}")
         return fault("check-incomplete", f"the probe's pod did not run: {workloads.pod_obstacle(read()['status'])}")
 
 
-def probe_from(subject: VerifyContext, part: Part, address: Address | None) -> Iterator[Finding]:
-    """From beside the part's own pods."""
-    if subject.options.probe and address:
-        namespace = next((each["metadata"]["namespace"] for each in deployments_of(part, subject.view)), "default")
-        yield probe(subject.api, subject.config, namespace, address, subject.options.timeout * 0.8, part.name)
+def probe_from(context: VerifyContext, part: Part, address: Address | None) -> Iterator[Finding]:
+    """Probe the address from the namespace of the part's own pods, if probes are asked for."""
+    if context.options.probe and address:
+        deployments = deployments_of(part, context.view)
+        namespace = deployments[0]["metadata"]["namespace"] if deployments else "default"
+        yield probe(context.api, context.config, namespace, address, context.options.timeout * 0.8, part.name)

@@ -18,19 +18,19 @@ from airm_connect.parts.kit.install import Install, Phase
 _ALWAYS_DIRECT = ("localhost", "127.0.0.1", "::1", "kubernetes", "kubernetes.default", ".svc", ".cluster.local")
 _CA_FOLDER = "/etc/proxy-ca"
 _DIGEST = "PROXY_SECRET_DIGEST"
-"""A pod reads a Secret's variables only at its start. This one changes with them, and so restarts it."""
+"""A variable that changes with the Secret and so restarts the pod, which reads a Secret only at its start."""
 KEYS = {"HTTP_PROXY": "httpProxy", "HTTPS_PROXY": "httpsProxy", "NO_PROXY": "noProxy"}
 """The stack's key for each variable."""
 
 
 def direct(no_proxy: str | SecretStr | None, more: Iterable[str]) -> str | SecretStr:
-    """Sorted, so that the same hosts in another order restart nothing."""
+    """Return a value for NO_PROXY. It is sorted, so that the same hosts in another order restart nothing."""
     hosts = ",".join(sorted({*reveal(no_proxy or "").split(","), *more} - {""}))
     return SecretStr(hosts) if isinstance(no_proxy, SecretStr) else hosts
 
 
 def environment(site: Site) -> dict[str, str | SecretStr]:
-    """In both letter cases: Go prefers the upper, and apt and wget read only the lower."""
+    """Return the proxy's variables in both cases: Go prefers the upper, and apt and wget read only the lower."""
     if not site.has_proxy:
         return {}
     variables = {
@@ -38,7 +38,8 @@ def environment(site: Site) -> dict[str, str | SecretStr]:
         "HTTPS_PROXY": site.https_proxy,
         "NO_PROXY": direct(site.no_proxy, _ALWAYS_DIRECT),
     }
-    return {spell(name): value for spell in (str.upper, str.lower) for name, value in variables.items() if value}
+    upper = {name: value for name, value in variables.items() if value}
+    return upper | {name.lower(): value for name, value in upper.items()}
 
 
 def env_list(site: Site, user: str) -> list[Json]:
@@ -55,7 +56,7 @@ def env_list(site: Site, user: str) -> list[Json]:
 
 
 def env_map(site: Site, user: str) -> Json:
-    """Return the same for a chart that may take only names and texts. Its release needs our post-renderer."""
+    """Return `env_list` for a chart that may take only names and texts. Its release needs our post-renderer."""
     variables = {}
     for entry in env_list(site, user):
         reference = dig(entry, "valueFrom", "secretKeyRef")
@@ -72,7 +73,8 @@ def secrets_for(install: Install, site: Site) -> list[Json]:
 
 def overrides(install: Install, site: Site) -> Iterator[Problem]:
     """Name each variable that comes from the part's Secret, and that the stack's values set as well."""
-    ours, guarded = set(_variables_in(install.our_values)), {*_secret_data(site), _DIGEST}
+    ours = set(_variables_in(install.our_values))
+    guarded = {*_secret_data(site), _DIGEST}
     for path, name in _variables_in(install.settings.values):
         if (path, name) in ours and name.upper() in guarded:
             message = f"sets {name}, which the stack's proxy sets from a Secret. Remove {name} from these values"
@@ -82,10 +84,10 @@ def overrides(install: Install, site: Site) -> Iterator[Problem]:
 def moves_to_secret(change: Difference, install: Install) -> bool:
     """Tell whether a change takes from an object no more than what the part's Secret holds, so that nothing is lost."""
     name = _secret_name(install.part.name)
-    secrets = (
-        obj for obj in install.in_phase(Phase.BEFORE) if (obj["kind"], obj["metadata"]["name"]) == ("Secret", name)
-    )
-    held = [text for secret in secrets for text in revealed(secret["stringData"]).values()]
+    held: list[str] = []
+    for obj in install.in_phase(Phase.BEFORE):
+        if obj["kind"] == "Secret" and obj["metadata"]["name"] == name:
+            held += revealed(obj["stringData"]).values()
 
     def blanked(value: Any) -> Any:
         if isinstance(value, dict):
@@ -98,7 +100,7 @@ def moves_to_secret(change: Difference, install: Install) -> bool:
 
 
 def _secret_name(user: str) -> str:
-    """Give each user its own, since parts may share a namespace."""
+    """Give each user its own Secret, since parts may share a namespace."""
     return f"{user}-proxy"
 
 
@@ -116,7 +118,7 @@ def _variables_in(values: Json) -> Iterator[tuple[str, str]]:
 
 
 class Trust(NamedTuple):
-    """What makes a Go program trust the proxy's CA beside the system's."""
+    """The pieces that make a Go program trust the proxy's CA beside the system's."""
 
     objects: tuple[Json, ...] = ()
     variables: dict[str, str] | None = None
@@ -139,7 +141,10 @@ def trust(site: Site, user: str, namespace: str) -> Trust:
 
 
 def controller_values(site: Site, user: str, namespace: str, volume_keys: tuple[str, str]) -> tuple[Json, Trust]:
-    """For a chart with `extraEnv`. Only its controller calls out: webhooks talk to the API server alone."""
+    """Return the values for a chart with `extraEnv`.
+
+    Only the controller calls out: webhooks talk to the API server alone.
+    """
     trusted = trust(site, user, namespace)
     volumes = dict(zip(volume_keys, (list(trusted.volumes), list(trusted.mounts)), strict=True))
     return present(extraEnv=env_list(site, user) + pods.env(trusted.variables or {}), **volumes), trusted

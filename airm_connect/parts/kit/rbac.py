@@ -14,7 +14,7 @@ def reader(
     account: tuple[str, str],
     namespace: str | None = None,
 ) -> tuple[Json, Json]:
-    """A role over `resources` by API group, and its binding to the account (namespace, name)."""
+    """Return a role over `resources` by API group, and its binding to the account (namespace, name)."""
     kind = "Role" if namespace else "ClusterRole"
     rules = [
         {"apiGroups": [group], "resources": list(names), "verbs": ["get", "list", "watch"]}

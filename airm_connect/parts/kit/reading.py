@@ -8,10 +8,10 @@ from airm_connect.kube.manifests import Json
 @dataclass(frozen=True)
 class Reading:
     keys: Json = field(default_factory=dict)
-    """Stack keys by their dotted paths, for when the part is adopted. One that is not valid is left to a patch."""
+    """Stack keys by their dotted paths, for when the part is adopted. An invalid key is left to a patch."""
     always: Json = field(default_factory=dict)
-    """The same, for when it is only reused too."""
+    """Stack keys that apply whether the part is adopted or only reused."""
     needed_values: Json = field(default_factory=dict)
     """The Helm values that AIRM needs in place of the site's."""
     obstacle: str = ""
-    """Why it cannot be adopted."""
+    """The reason why the part cannot be adopted."""

@@ -25,22 +25,22 @@ class ExporterSet(BaseModel, frozen=True):
 
     @classmethod
     def of(cls, device_configs: Iterable[Json]) -> tuple[Self, ...]:
-        return tuple(
-            cls(
-                name=each["metadata"]["name"],
-                **present(
-                    port=exporter.get("port"),
-                    selector=exporter.get("selector") or each["spec"].get("selector"),
-                    tolerations=exporter.get("tolerations"),
-                ),
+        sets = []
+        for device_config in device_configs:
+            exporter = dig(device_config, "spec", "metricsExporter")
+            if not exporter:
+                continue
+            given = present(
+                port=exporter.get("port"),
+                selector=exporter.get("selector") or device_config["spec"].get("selector"),
+                tolerations=exporter.get("tolerations"),
             )
-            for each in device_configs
-            if (exporter := dig(each, "spec", "metricsExporter"))
-        )
+            sets.append(cls(name=device_config["metadata"]["name"], **given))
+        return tuple(sets)
 
 
 class Facts(_Stored, frozen=True):
-    """What else the resources depend on, stored so that a preview without the cluster agrees."""
+    """The facts of the cluster that the resources depend on, stored so that a preview without the cluster agrees."""
 
     site_subcharts: tuple[str, ...] = ()
     """The subcharts that the site runs itself."""
@@ -55,7 +55,7 @@ class Facts(_Stored, frozen=True):
     their_runtime_config: bool = False
     """AIM Engine's runtime config is someone else's."""
     api_ports: tuple[int, ...] = ()
-    """On which the API server listens behind its Service, for NetworkPolicies."""
+    """The ports on which the API server listens behind its Service, for NetworkPolicies."""
     exported: bool = False
     """Flux or Argo CD applies the stack, and not Pulumi."""
     chart_folder: str = ""
@@ -97,20 +97,20 @@ class Record(_Stored, frozen=True):
     parts: dict[str, StoredPart] = {}
     facts: Facts = Facts()
     digests: dict[str, str] = {}
-    """Of each part that the stack installs. They tell without any chart whether its config has changed."""
+    """A digest of each part that the stack installs, which tells without any chart whether its config has changed."""
     steps: dict[str, str] = {}
     """A digest of each step, so that the next run looks into only those that change."""
     revisions: dict[str, int] = {}
-    """By part, the revision in which the run left its Helm release."""
+    """The revision in which the run left each part's Helm release."""
     crds: dict[str, str] = {}
-    """By part, the names of its bundle's CRDs, with spaces between them."""
+    """The names of the CRDs in each part's bundle, with spaces between them."""
     airm_cluster_id: str = ""
-    """Of the record that the stack has registered."""
+    """The id of the record that the stack has registered in AIRM."""
     airm_deregister: bool = False
     gpu_driver: Json = {}
     """The `driver` block of the default pool's DeviceConfigs."""
     gpu_selectors: dict[str, dict[str, str]] = {}
-    """Of each of our DeviceConfigs, by its name."""
+    """The node selector of each of our DeviceConfigs, by the DeviceConfig's name."""
 
     def part(self, key: str) -> StoredPart:
         return self.parts.get(key, StoredPart())

@@ -34,7 +34,7 @@ class Unsupported(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Pods:
-    """What the stack's `policy` must know of a part's pods."""
+    """The facts about a part's pods that the stack's `policy` needs."""
 
     flows: tuple[Flow, ...] = ()
     """The connections that the pods need, beyond DNS and the API server."""

@@ -42,10 +42,10 @@ class VerifyContext:
     view: View
     pods: list[Json]
     config: StackConfig | None
-    """With preflight's decisions written in. None for a cluster that was connected by hand."""
+    """The stack's config, with preflight's decisions written in. None for a cluster that was connected by hand."""
     options: VerifyOptions
     installs: tuple[Install, ...] = ()
-    """What the stack's config would install now."""
+    """The parts as the stack's config would install them now."""
     last_applied: LastApplied | None = None
     _results: dict[object, Any] = field(default_factory=dict)
     _locks: dict[object, threading.Lock] = field(default_factory=dict)
@@ -56,7 +56,7 @@ class VerifyContext:
 
     @property
     def waivers(self) -> set[str]:
-        """The checks that may stay unmade. A URL on the command line asks for its check, whatever the stack waives."""
+        """Name the checks that may stay unmade. A URL on the command line overrides the stack's waiver."""
         asked = {"store": self.options.query_url, "airm": self.options.airm_url}
         of_stack = self.config.waive if self.config else ()
         return {*self.options.waive, *(name for name in of_stack if not asked[name])}
@@ -70,7 +70,7 @@ class VerifyContext:
 
     @cached_property
     def cluster_name(self) -> str | None:
-        """The agent's, which is the one that AIRM goes by."""
+        """Return the name that the agent reports, which AIRM goes by, or else the stack's."""
         return self.agent_variable(airm.CLUSTER_LABEL) or (self.config.cluster_name if self.config else None)
 
     @cached_property
@@ -94,14 +94,15 @@ class VerifyContext:
     def _redactor(self) -> Redactor:
         given = [secret.get_secret_value() for secret in secrets_in(dict(self.config or {}))]
         # A forwarder logs its URL. For an export, or with no stack, only the forwarder's Secret has a secret one.
-        for found in (found["metadata"] for found in self.view.deployments):
-            if found["name"] == "airm-metrics-forwarder":
-                secret = self.view.may_find(f"/api/v1/namespaces/{found['namespace']}/secrets/{found['name']}")
+        for deployment in self.view.deployments:
+            metadata = deployment["metadata"]
+            if metadata["name"] == "airm-metrics-forwarder":
+                secret = self.view.may_find(f"/api/v1/namespaces/{metadata['namespace']}/secrets/{metadata['name']}")
                 given.append(base64.b64decode(dig(secret, "data", "url") or "").decode(errors="replace"))
         return Redactor((*given, self.agent_variable("RABBITMQ_PASSWORD") or "", self.options.airm_token))
 
     def redacted(self, text: str) -> str:
-        """The agent logs its broker's URL, password and all, when that does not parse."""
+        # The agent logs its broker's URL, password and all, when that URL does not parse.
         text = self._redactor.text(re.sub(r"(amqps?://)[^\n]*@|(\w+://)[^/\s]*@", rf"\1\2{MASK}@", text))
         # An earlier cluster-secret, which nothing here knows any more.
         return re.sub(r"(?<!sha256:)\b[0-9a-f]{64}\b", MASK, text)
@@ -111,14 +112,14 @@ VerifyCheck = Callable[[VerifyContext], Iterable[Finding]]
 
 
 def once(read: Callable[[VerifyContext], _T]) -> Callable[[VerifyContext], _T]:
-    """For a costly read that checks share, although they run side by side."""
+    """Cache a costly read that several checks share, although they run side by side."""
 
     @wraps(read)
-    def shared(subject: VerifyContext) -> _T:
-        with subject._locks.setdefault(read, threading.Lock()):
-            if read not in subject._results:
-                subject._results[read] = read(subject)
-        result: _T = subject._results[read]
+    def shared(context: VerifyContext) -> _T:
+        with context._locks.setdefault(read, threading.Lock()):
+            if read not in context._results:
+                context._results[read] = read(context)
+        result: _T = context._results[read]
         return result
 
     return shared
