@@ -72,7 +72,7 @@ def settings(**keys):
 
 
 def rendered(install):
-    """The agent's Deployment, with the variables that its chart gives it."""
+    """Return the agent's Deployment, with the variables that its chart gives it."""
     values = install.values["airm"]["agent"]
     rabbitmq = values["rabbitmq"]
     plain = {
@@ -106,7 +106,8 @@ class Connected:
         self.keys, context = keys, plan_installs.on_empty_cluster(settings(**keys))
         self.installs = plan_installs.of(context)
         self.install = next((install for install in self.installs if install.part is agent.PART), None)
-        steps = {object_key(obj): manifests.digest(obj) for install in self.installs for obj in install.objects}
+        planned = [obj for install in self.installs for obj in install.objects]
+        steps = {object_key(obj): manifests.digest(obj) for obj in planned}
         described = outputs.describe(context, self.installs)
         ours = {key: part for key, part in described["parts"].items() if key == "agent"}
         self.record = described | {"claim": "token", "steps": steps, "parts": ours}
@@ -144,12 +145,12 @@ class Connected:
         namespaces = [*view().namespaces, *({"metadata": {"name": name, "labels": label}} for name in self.projects)]
         return view(objects, deployments=self.deployments, namespaces=namespaces, served=[DEPLOYMENTS], **fields)
 
-    def situation(self, **keys):
+    def context(self, **keys):
         given = settings(**self.keys | keys)
         return inspection(given, self.record, self.view)
 
     def up(self, **keys):
-        return checked(self.situation(**keys))
+        return checked(self.context(**keys))
 
     def repair(self, *edits):
         def of_kind(kind):
@@ -158,13 +159,15 @@ class Connected:
         return checked(PreflightContext(settings(**self.keys), {}, Facts(), self.view, rewrites=of_kind), Input.CLUSTER)
 
     def offline(self, **keys):
-        """What an export without the cluster is given."""
+        """Return the context that an export without the cluster is given."""
         context = plan_installs.on_empty_cluster(settings(**self.keys | keys))
         installs = plan_installs.of(context)
-        before, after = (
-            {obj["kind"]: obj for obj in (rendered(install), *install.in_phase(Phase.CREDENTIALS))}
-            for install in (self.install, next(install for install in installs if install.part is agent.PART))
-        )
+
+        def by_kind(install):
+            return {obj["kind"]: obj for obj in (rendered(install), *install.in_phase(Phase.CREDENTIALS))}
+
+        before = by_kind(self.install)
+        after = by_kind(next(install for install in installs if install.part is agent.PART))
         return PreflightContext(
             context.config,
             context.decisions,
@@ -181,9 +184,10 @@ def inspection(given, record, cluster):
     return rewrites.in_cluster(Inspection.of(changes, previewing=False))
 
 
-def checked(situation, inputs=checks.EVERY_INPUT):
-    results = [result for row in agent.PART.checks.preflight if row.needs in inputs for result in row.run(situation)]
-    return consent.settle(results, situation.config.accept, "uid", consent.in_stack("prod"))
+def checked(context, inputs=checks.EVERY_INPUT):
+    rows = [row for row in agent.PART.checks.preflight if row.needs in inputs]
+    results = [result for row in rows for result in row.run(context)]
+    return consent.settle(results, context.config.accept, "uid", consent.in_stack("prod"))
 
 
 def first_up(**keys):
@@ -219,8 +223,8 @@ def test_a_new_name_id_or_broker_takes_one_token_each(before, change, codes, alo
     cluster = Connected(**before)
 
     def run(**keys):
-        situation = cluster.situation(**change | keys)
-        return checked(replace(situation, previous=Record()) if alone else situation)
+        context = cluster.context(**change | keys)
+        return checked(replace(context, previous=Record()) if alone else context)
 
     findings = run()
     assert stops(findings) == codes

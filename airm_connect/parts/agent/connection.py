@@ -21,63 +21,64 @@ _HEALTHY_FOR = timedelta(minutes=5)
 _ERRORS = re.compile(r"publisher connect failed|queue declare failed|consumer error|(failed to|could not) publish")
 
 
-def address(subject: VerifyContext) -> Address | None:
-    """The running agent's or, before there is one, the stack's."""
-    if subject.agent:
-        return tunnel.address(subject.view, subject.agent)
-    return subject.config.broker if subject.config else None
+def address(context: VerifyContext) -> Address | None:
+    """Return the running agent's broker or, before there is an agent, the stack's."""
+    if context.agent:
+        return tunnel.address(context.view, context.agent)
+    return context.config.broker if context.config else None
 
 
-def login(subject: VerifyContext) -> Iterator[Finding]:
-    """With what the cluster holds, which is what the agent will use at its next start."""
-    user, password = subject.agent_variable("RABBITMQ_USER"), subject.agent_variable("RABBITMQ_PASSWORD")
-    if subject.config and subject.agent and subject.cluster_name != subject.config.cluster_name:
+def login(context: VerifyContext) -> Iterator[Finding]:
+    """Log in with the credentials that the cluster holds, which the agent will use at its next start."""
+    user, password = context.agent_variable("RABBITMQ_USER"), context.agent_variable("RABBITMQ_PASSWORD")
+    if context.config and context.agent and context.cluster_name != context.config.cluster_name:
         yield fault(
-            "name-mismatch", f"the agent says {subject.cluster_name}, and the stack {subject.config.cluster_name}"
+            "name-mismatch", f"the agent says {context.cluster_name}, and the stack {context.config.cluster_name}"
         )
-    if subject.agent and user and password:
-        yield _login(subject, subject.agent, user, password)
-    elif subject.agent:
+    if context.agent and user and password:
+        yield _login(context, context.agent, user, password)
+    elif context.agent:
         yield fault("broker-password", "the agent's Secret is missing, or lacks a key")
 
 
-def _login(subject: VerifyContext, agent: Json, user: str, password: str) -> Finding:
-    where, tls = tunnel.destination(subject.view, agent)
-    if subject.config and standing.is_same(where, subject.config.broker):
-        where = subject.config.broker  # Only the stack can say amqp://.
+def _login(context: VerifyContext, agent: Json, user: str, password: str) -> Finding:
+    where, tls = tunnel.destination(context.view, agent)
+    if context.config and standing.is_same(where, context.config.broker):
+        where = context.config.broker  # Only the stack can say amqp://.
     outcome = broker.login(where, user, password, tls)
     if outcome.level != "skip" and outcome.code != "broker-unreachable":
         return outcome
-    if {found.code for found in log(subject)} - {"agent-command"} == {"pass"}:
+    logged = {finding.code for finding in log(context)}
+    if logged - {"agent-command"} == {"pass"}:
         return passed(f"the agent's heartbeat confirms the broker; from this machine, {outcome.message}")
     return outcome
 
 
 @once
-def log(subject: VerifyContext) -> list[Finding]:
-    return list(_of_logs(subject))
+def log(context: VerifyContext) -> list[Finding]:
+    return list(_of_logs(context))
 
 
-def _of_logs(subject: VerifyContext) -> Iterator[Finding]:
-    pods = list(subject.pods_of(subject.agent)) if subject.agent else []
+def _of_logs(context: VerifyContext) -> Iterator[Finding]:
+    pods = list(context.pods_of(context.agent)) if context.agent else []
     for pod in pods:
         if "CrashLoop" in (workloads.pod_obstacle(pod["status"]) or ""):
-            yield from _last_words(subject, pod)
+            yield from _of_crash(context, pod)
     if running := [pod for pod in pods if not workloads.pod_obstacle(pod["status"])]:
         # By time, since a busy agent logs thousands of lines between two heartbeats.
-        recent = subject.log(running[0], timestamps="true", sinceSeconds=str(_HEALTHY_FOR.seconds + 60))
+        recent = context.log(running[0], timestamps="true", sinceSeconds=str(_HEALTHY_FOR.seconds + 60))
         stamped = (line.partition(" ") for line in recent.splitlines())
         yield from _of_lines([(symptoms.age(moment), text) for moment, _, text in stamped])
 
 
-def _last_words(subject: VerifyContext, pod: Json) -> Iterator[Finding]:
+def _of_crash(context: VerifyContext, pod: Json) -> Iterator[Finding]:
     with suppress(ApiError):  # The kubelet may have dropped that log, and the pod fails the row anyway.
-        if errors := list(filter(_ERRORS.search, subject.log(pod, previous="true").splitlines())):
+        if errors := list(filter(_ERRORS.search, context.log(pod, previous="true").splitlines())):
             yield fault("agent-log", f"before it crashed: {errors[-1][:300]}", BROKER_FAULTS)
 
 
 def _of_lines(lines: list[tuple[timedelta, str]]) -> Iterator[Finding]:
-    """Each with its age, the oldest first."""
+    """Judge the agent's log, given each line with its age, the oldest first."""
     # A consumer that fails does so every five seconds, so an error of a minute ago is over.
     if errors := [text for age, text in lines if age < timedelta(seconds=30) and _ERRORS.search(text)]:
         yield fault("agent-log", errors[-1][:300], BROKER_FAULTS)

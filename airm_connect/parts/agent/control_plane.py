@@ -11,16 +11,17 @@ from airm_connect.kube.manifests import Json, dig
 from airm_connect.parts.kit.subject import VerifyContext
 
 
-def check(subject: VerifyContext) -> Iterator[Finding]:
-    config = subject.config
-    if not (url := subject.options.airm_url or (config.airm.url if config else None)):
+def check(context: VerifyContext) -> Iterator[Finding]:
+    config = context.config
+    url = context.options.airm_url or (config.airm.url if config else None)
+    if not url:
         yield fault("airm-unset", "AIRM's URL is not known")
         return
     login = Login.of(config.airm.model_copy(update={"url": url}), config) if config else Login(url=url)
     try:
-        client = Client(login, subject.options.airm_token)
-        if cluster_id := subject.agent_variable("RABBITMQ_USER"):
-            yield from _record(subject, client, cluster_id.strip())
+        client = Client(login, context.options.airm_token)
+        if cluster_id := context.agent_variable("RABBITMQ_USER"):
+            yield from _record(context, client, cluster_id.strip())
             return
         client.clusters()  # Before it installs an agent, `fleet up` has to know whether AIRM answers.
         yield fault("check-incomplete", "there is no agent to take the cluster id from", ("agent",))
@@ -28,30 +29,36 @@ def check(subject: VerifyContext) -> Iterator[Finding]:
         yield fault("airm-unreachable", str(error))
 
 
-def _record(subject: VerifyContext, client: Client, cluster_id: str) -> Iterator[Finding]:
-    record, name = client.cluster(cluster_id), subject.cluster_name or ""
+def _record(context: VerifyContext, client: Client, cluster_id: str) -> Iterator[Finding]:
+    record = client.cluster(cluster_id)
+    name = context.cluster_name or ""
     if not record:
         yield fault("airm-unknown", f"it has no cluster {cluster_id}")
-    elif not record.is_called(name) and (holders := [each.id for each in client.clusters() if each.is_called(name)]):
+        return
+    holders = [] if record.is_called(name) else [other.id for other in client.clusters() if other.is_called(name)]
+    if holders:
         yield fault("airm-name-taken", f"cluster {holders[0]} is called {name}")
     elif record.status != "healthy":
-        yield fault(
-            "airm-status", f"it is {record.status}; last heartbeat: {record.last_heartbeat_at or 'none'}", ("agent",)
-        )
+        evidence = f"it is {record.status}; last heartbeat: {record.last_heartbeat_at or 'none'}"
+        yield fault("airm-status", evidence, ("agent",))
     elif record.name != name:
         yield fault("name-mismatch", f"AIRM says {record.name}, and the agent {name}", ("agent/name-mismatch",))
     else:
-        nodes = [node for node in client.listed(f"/clusters/{cluster_id}/nodes") if node["gpu_count"]]
-        # AIRM remembers a node for a while after it has gone.
-        if present := [node for node in nodes if node["name"] in subject.gpu_nodes]:
-            yield from _metrics(client, cluster_id, present[0])
-        elif any(map(_is_countable, subject.gpu_nodes.values())):
-            yield fault("airm-metrics", "it counts no GPU", ("gpu-operator",))
-        yield passed(f"{name} is healthy, with {sum(node['gpu_count'] for node in nodes)} GPUs")
+        yield from _gpus(context, client, cluster_id, name)
+
+
+def _gpus(context: VerifyContext, client: Client, cluster_id: str, name: str) -> Iterator[Finding]:
+    nodes = [node for node in client.listed(f"/clusters/{cluster_id}/nodes") if node["gpu_count"]]
+    # AIRM remembers a node for a while after it has gone.
+    if present := [node for node in nodes if node["name"] in context.gpu_nodes]:
+        yield from _metrics(client, cluster_id, present[0])
+    elif any(map(_is_countable, context.gpu_nodes.values())):
+        yield fault("airm-metrics", "it counts no GPU", ("gpu-operator",))
+    yield passed(f"{name} is healthy, with {sum(node['gpu_count'] for node in nodes)} GPUs")
 
 
 def _is_countable(node: Json) -> bool:
-    """Tell whether the agent reports GPUs for the node. The row `gpu-operator` judges those that have other names."""
+    """Tell whether the agent reports GPUs for the node. The row `gpu-operator` judges GPUs under other names."""
     return bool(int(dig(node, "status", "capacity", "amd.com/gpu") or 0))
 
 

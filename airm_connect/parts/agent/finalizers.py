@@ -28,7 +28,7 @@ RIGHTS = {right for group, names in _RESOURCES.items() for right in to("get list
 
 
 def clear(api: Api, agent_namespace: str, seconds: float) -> None:
-    # A pod that is still shutting down would put them back.
+    # A pod that is still shutting down would put the finalizers back.
     pods = f"/api/v1/namespaces/{agent_namespace}/pods"
     if not waiting.until(lambda: not api.items(pods, labelSelector=f"app={airm.AGENT_DEPLOYMENT}"), seconds):
         raise ConnectError(f"The agent's pod in {agent_namespace} has not ended. Delete it, and run this again.")

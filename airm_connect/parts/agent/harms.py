@@ -24,7 +24,7 @@ def of_name(view: View, old: str | None, new: str | None) -> Iterator[Harm]:
 
 
 def of_cluster_id(view: View, old: str | None, new: str | None, source: str) -> Iterator[Harm]:
-    """`new` is empty for an id that AIRM has yet to issue, and None for one that is not known."""
+    """Weigh a change of id. `new` is empty for an id that AIRM has yet to issue, and None for an unknown one."""
     if not old or new is None:
         return
     old, new = old.strip().lower(), new.strip().lower()
@@ -32,8 +32,8 @@ def of_cluster_id(view: View, old: str | None, new: str | None, source: str) -> 
         return
     message = "AIRM will take the agent for another cluster, without this one's projects and quotas"
     fix = (
-        "To avoid that, keep the earlier id; `airm-connect docs credentials` shows how to change only the password. AIRM drops a "
-        "new id's heartbeats for as long as the old record holds the cluster's name."
+        "To avoid that, keep the earlier id; `airm-connect docs credentials` shows how to change only the "
+        "password. AIRM drops a new id's heartbeats for as long as the old record holds the cluster's name."
     )
     # Only a digest, since a stack keeps the id as a secret.
     loss = _loss(view, f"the cluster id changes through {source}", "cluster id", digest_of(old, new))

@@ -21,12 +21,10 @@ _SUBJECT = "AIRM agent"
 
 
 def findings(config: StackConfig, view: View, decision: Decision) -> Iterator[Finding]:
-    for agent in () if decision.ours else view.agents():
-        name = view.variable(agent, airm.CLUSTER_LABEL)
-        differences = list(_differences(config, view, agent))
-        if name != config.cluster_name:
-            differences.insert(0, f"the name {name}")
-        if differences:
+    if decision.ours:
+        return
+    for agent in view.agents():
+        if differences := list(_differences(config, view, agent)):
             yield Finding(
                 "warn" if decision.owner == EXTERNAL else "stop",
                 _SUBJECT,
@@ -39,6 +37,9 @@ def findings(config: StackConfig, view: View, decision: Decision) -> Iterator[Fi
 
 
 def _differences(config: StackConfig, view: View, agent: Json) -> Iterator[str]:
+    name = view.variable(agent, airm.CLUSTER_LABEL)
+    if name != config.cluster_name:
+        yield f"the name {name}"
     address = spelt(tunnel.address(view, agent))
     if address != spelt(config.broker):
         yield f"the broker {address}"
@@ -58,9 +59,11 @@ def read(view: View) -> Reading:
     host, port, user, password = (
         view.variable(agent, f"RABBITMQ_{name}") for name in ("HOST", "PORT", "USER", "PASSWORD")
     )
+    if host and port not in (None, "", str(AMQP_PORT)):
+        host = f"{host}:{port}"
     keys = present(
         clusterName=view.variable(agent, airm.CLUSTER_LABEL),
-        rabbitmqHost=host and (host if port in (None, "", str(AMQP_PORT)) else f"{host}:{port}"),
+        rabbitmqHost=host,
         rabbitmqUsername=user and SecretStr(user),
         rabbitmqPassword=password and SecretStr(password),
     )

@@ -26,14 +26,14 @@ def by_settings(context: PreflightContext) -> Results:
     if not (before := standing.connection(context)):
         yield from harms.of_name(view, context.previous.cluster_name, config.cluster_name)
         return
-    chart = [
+    through_chart = [
         *harms.of_name(view, before.name, config.cluster_name),
         *harms.of_broker(view, before.broker, config.broker),
     ]
-    if chart and standing.is_upgraded(context, install):
-        yield from chart
+    if through_chart and standing.is_upgraded(context, install):
+        yield from through_chart
     else:
-        yield from map(_as_edit, chart)
+        yield from map(_as_edit, through_chart)
     if not (config.secret_store or config.airm.registers):
         yield from _of_own_secret(context, before)
 
@@ -57,8 +57,9 @@ def _as_edit(harm: Harm) -> Finding:
 
 
 def by_secret_store(context: PreflightContext, remote: Credentials | None) -> Results:
-    """Compare the ids where a run points the agent at a remote secret. `remote` is that, if this machine read it."""
-    if not (before := standing.connection(context)) or not reads_other_secret(context, before):
+    """Compare the ids where a run points the agent at a remote secret. `remote` is None if that is unread."""
+    before = standing.connection(context)
+    if not before or not reads_other_secret(context, before):
         return
     if remote:
         yield from harms.of_cluster_id(context.view, before.cluster_id, remote.cluster_id, "secretStore")
@@ -78,7 +79,8 @@ def _other_remote_secrets(context: PreflightContext) -> Iterator[Loss]:
     for before, after in context.rewrites("ExternalSecret"):
         if not (before and after and after["metadata"]["name"] == secret_store.SECRET):
             continue
-        if (old := secret_store.source(before)) != (new := secret_store.source(after)):
+        old, new = secret_store.source(before), secret_store.source(after)
+        if old != new:
             yield Loss("the agent's credentials come from another remote secret", "cluster id", digest([old, new]))
 
 
@@ -94,11 +96,13 @@ def by_chart(context: PreflightContext) -> Iterator[Harm]:
     """Compare the rendered Deployment too, since a patch can name another broker than rabbitmqHost does."""
     for live in context.view.agents():
         if written := _written(context, "Deployment", name_of(live)):
-            yield from harms.of_broker(context.view, *(tunnel.address(context.view, each) for each in (live, written)))
+            old, new = tunnel.address(context.view, live), tunnel.address(context.view, written)
+            yield from harms.of_broker(context.view, old, new)
 
 
 def _of_agent(context: PreflightContext, live: Json) -> Iterator[Harm]:
-    view, written = context.view, _written(context, "Deployment", name_of(live))
+    view = context.view
+    written = _written(context, "Deployment", name_of(live))
     secret = f"{live['metadata']['namespace']}/{credentials.secret_name(written or live)}"
     # On an `up` our Secret has `stringData`, which `by_settings` has compared.
     put_back = Credentials.in_secret(_written(context, "Secret", secret))
@@ -121,7 +125,8 @@ def _of_exporter(context: PreflightContext) -> Iterator[Harm]:
         return
     reported = {view.variable(agent, airm.CLUSTER_LABEL) for agent in view.agents()}
     for before, after in context.rewrites("ConfigMap"):
-        if (name := _exporter_name(after)) not in reported:
+        name = _exporter_name(after)
+        if name not in reported:
             yield from harms.of_name(view, _exporter_name(before) or context.previous.cluster_name, name)
 
 
@@ -140,7 +145,7 @@ def concerns(context: PreflightContext) -> Iterator[Loss]:
     before, after = standing.deployment_rewrite(context) or (None, None)
     if not (before and after):
         return
-    was, will_be = (tunnel.address(context.view, agent) for agent in (before, after))
+    was, will_be = tunnel.address(context.view, before), tunnel.address(context.view, after)
     if harms.is_other_broker(was, will_be):
         old, new = harms.url(was), harms.url(will_be)
         yield Loss(f"the broker changes from {old} to {new}", "broker", f"{old} {new}")

@@ -37,35 +37,33 @@ def findings(context: PreflightContext, namespace: str) -> Results:
             code="airm-unreachable",
         )
         return
-    known = {each.id for each in clusters}
+    known = {cluster.id for cluster in clusters}
     running_id = running.cluster_id if running else None
     if held and held.cluster_id not in known:
         yield _found("stop", records.unknown(held.cluster_id, namespace), code="airm-unknown")
         return
     if config.airm.registers:
         candidates = (running_id, held and held.cluster_id, context.previous.airm_cluster_id)  # As `up` chooses.
-        ours = next((str(each) for each in candidates if each in known), None)
+        our_id = next((str(candidate) for candidate in candidates if candidate in known), None)
         before = standing.connection(context)
         earlier = (before and before.cluster_id) or context.previous.airm_cluster_id
-        yield from harms.of_cluster_id(view, earlier, ours or "", "airm.register")
-    elif not (ours := readable(config.rabbitmq_username) or running_id):
-        yield Finding(
-            "skip",
-            _SUBJECT,
-            "Not checked: whether the name is free, as the cluster's id is not known here.",
-            code="airm-name-unchecked",
-        )
-        return
-    stands = ours == running_id and any(
-        view.variable(each, airm.CLUSTER_LABEL) == config.cluster_name for each in view.agents()
+        yield from harms.of_cluster_id(view, earlier, our_id or "", "airm.register")
+    else:
+        our_id = readable(config.rabbitmq_username) or running_id
+        if not our_id:
+            message = "Not checked: whether the name is free, as the cluster's id is not known here."
+            yield Finding("skip", _SUBJECT, message, code="airm-name-unchecked")
+            return
+    stands = our_id == running_id and any(
+        view.variable(agent, airm.CLUSTER_LABEL) == config.cluster_name for agent in view.agents()
     )
-    if taken := records.name_taken(clusters, config.cluster_name, ours):
-        yield _found("warn" if ours and stands else "stop", taken, code="airm-name-taken")
-    if orphaned := records.orphaned(clusters, view.uid, ours):
-        yield _found("warn" if ours else "stop", orphaned, code="airm-orphan")
-    if ours in known:
+    if taken := records.name_taken(clusters, config.cluster_name, our_id):
+        yield _found("warn" if our_id and stands else "stop", taken, code="airm-name-taken")
+    if orphaned := records.orphaned(clusters, view.uid, our_id):
+        yield _found("warn" if our_id else "stop", orphaned, code="airm-orphan")
+    if our_id in known:
         yield Finding("ok", _SUBJECT, "It knows the agent's cluster id.", code="airm-known")
-    elif ours:
+    elif our_id:
         yield Finding(
             "warn",
             _SUBJECT,
@@ -93,8 +91,7 @@ def before_destroy(config: StackConfig, previous: Record) -> Iterator[Finding]:
         obstacle = records.has_projects(Client(Login.of(config.airm, config)), cluster_id)
     except AirmError as error:
         obstacle = str(error)
-    yield (
-        _found("stop", obstacle, code="airm-projects")
-        if obstacle
-        else Finding("ok", _SUBJECT, f"Record {cluster_id} is deleted.", code="airm-deregister")
-    )
+    if obstacle:
+        yield _found("stop", obstacle, code="airm-projects")
+    else:
+        yield Finding("ok", _SUBJECT, f"Record {cluster_id} is deleted.", code="airm-deregister")

@@ -20,7 +20,9 @@ _SUBJECT = "secretStore"
 
 
 def in_cluster(store: SecretStore, view: View, namespace: str, *, operator_is_ours: bool) -> Iterator[Finding]:
-    served = {each.kind: each for each in preferred(view.served) if each.group == external_secrets.GROUP}
+    served = {
+        resource.kind: resource for resource in preferred(view.served) if resource.group == external_secrets.GROUP
+    }
     if not (served or operator_is_ours):
         yield Finding(
             "stop",
@@ -49,9 +51,8 @@ def in_aws(store: SecretStore, aws: Aws, keys: AwsKeys) -> tuple[list[Finding], 
     where = f"{store.key} in {aws.region}"
     if faults := list(_faults(store, text)):
         fix = "Correct the secret."
-        return [
-            Finding("stop", _SUBJECT, f"{where} {fault}.", fix, code="remote-secret-invalid") for fault in faults
-        ], None
+        stops = [Finding("stop", _SUBJECT, f"{where} {fault}.", fix, code="remote-secret-invalid") for fault in faults]
+        return stops, None
     content = dict(json.loads(text))
     found = Finding("ok", _SUBJECT, f"{where} has both fields.", code="remote-secret")
     return [found], Credentials(content[store.username_field], content[store.password_field])
@@ -93,7 +94,8 @@ def _faults(store: SecretStore, text: str) -> Iterator[str]:
         yield "is not a JSON object"
         return
     for name, kind in ((store.username_field, fields.ClusterId), (store.password_field, fields.ClusterSecret)):
-        if not isinstance(value := content.get(name), str):
+        value = content.get(name)
+        if not isinstance(value, str):
             yield f"has no text field {name}"
             continue
         try:

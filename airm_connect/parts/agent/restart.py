@@ -22,15 +22,19 @@ def fields(namespace: str, credentials_digest: str | SecretStr, secrets_operator
     return _deployment(namespace) | annotating_pods(annotations)
 
 
-def noted(on_pods: Json) -> Json:
+def on_deployment(on_pods: Json) -> Json:
+    """Move the annotations from the pod template to the Deployment itself, where they restart nothing."""
     return merge(_deployment(on_pods["metadata"]["namespace"]), {"metadata": {"annotations": pod_annotations(on_pods)}})
 
 
 def is_spared(view: View, on_pods: Json) -> bool:
-    """Whether the agent will start in this run anyway, or has run with just these since it did."""
-    live = next((each for each in view.deployments if name_of(each) == name_of(on_pods)), None)
-    noted_so = revealed(pod_annotations(on_pods)).items() <= (dig(live, "metadata", "annotations") or {}).items()
-    return not live or (noted_so and _CREDENTIALS not in pod_annotations(live))
+    """Tell whether the agent needs no restart: it is not installed yet, or its annotations have never changed."""
+    live = next((deployment for deployment in view.deployments if name_of(deployment) == name_of(on_pods)), None)
+    if not live:
+        return True
+    wanted = revealed(pod_annotations(on_pods))
+    annotations = dig(live, "metadata", "annotations") or {}
+    return wanted.items() <= annotations.items() and _CREDENTIALS not in pod_annotations(live)
 
 
 def credentials_digest(agent: Json) -> str | None:

@@ -1,19 +1,24 @@
-"""Rules and advice across the keys that say how the agent reaches AIRM."""
+"""Rules and advice across the keys that say how the agent reaches AIRM, and the rule for the agent's chart."""
 
 import re
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
+from airm_connect.airm import CLUSTER_LABEL
 from airm_connect.config import fields, secret_store
 from airm_connect.config.airm import NO_TLS_SETTINGS, BrokerTls
 from airm_connect.config.models import StackConfig
 from airm_connect.errors import Problem
+from airm_connect.kube import versions, workloads
+from airm_connect.kube.manifests import Json, dig
+from airm_connect.parts.kit.install import Install
+from airm_connect.parts.kit.spec import PartSpec
 
 
 def problems(config: StackConfig) -> Iterator[Problem]:
     if config.rabbitmq_port and config.broker.port != config.rabbitmq_port:
         yield Problem("rabbitmqPort", "differs from the port in rabbitmqHost. Keep one of the two")
-    source = "secretStore" if config.secret_store else "airm.register" if config.airm.registers else ""
+    source = _key_that_supplies_credentials(config)
     for key, value in (("rabbitmqUsername", config.rabbitmq_username), ("rabbitmqPassword", config.rabbitmq_password)):
         if source and value:
             yield Problem(key, f"comes from {source}. Run `pulumi config rm {key}`, or remove {source}")
@@ -25,6 +30,12 @@ def problems(config: StackConfig) -> Iterator[Problem]:
     yield from _of_airm(config)
 
 
+def _key_that_supplies_credentials(config: StackConfig) -> str:
+    if config.secret_store:
+        return "secretStore"
+    return "airm.register" if config.airm.registers else ""
+
+
 def _of_tls(broker: fields.Address, tls: BrokerTls) -> Iterator[Problem]:
     if not broker.tls and tls != NO_TLS_SETTINGS:
         yield Problem("rabbitmqTls", "has no effect. Start rabbitmqHost with amqps://, or remove it")
@@ -33,7 +44,8 @@ def _of_tls(broker: fields.Address, tls: BrokerTls) -> Iterator[Problem]:
 
 
 def _of_airm(config: StackConfig) -> Iterator[Problem]:
-    airm, has_login = config.airm, config.airm_client_secret or config.airm_password
+    airm = config.airm
+    has_login = config.airm_client_secret or config.airm_password
     if not airm.url and (airm.model_dump(exclude_defaults=True) or has_login):
         yield Problem("airm.url", "is required with the other keys for AIRM's API. Set it")
     elif has_login and not airm.token_endpoint:
@@ -54,13 +66,31 @@ def _of_airm(config: StackConfig) -> Iterator[Problem]:
         )
 
 
+def aim_engine_problems(config: StackConfig, agent: PartSpec) -> Iterator[Problem]:
+    aim = config.components.aim_engine
+    watches_v1alpha1 = not versions.older(agent.versions[0], agent.version(config.components.of(agent).version))
+    if aim.mode != "external" and watches_v1alpha1 and versions.older("0.2.7", aim.version):
+        message = "no longer serves AIMService v1alpha1, which the agent watches. Use 0.2.7 or earlier"
+        yield Problem("components.aimEngine.version", message)
+
+
+def chart_problems(install: Install, objects: list[Json]) -> Iterator[Problem]:
+    """Refuse a chart that ignores the name, whatever its version says: it would rename the cluster in AIRM."""
+    deployments = (obj for obj in objects if obj["kind"] == "Deployment")
+    names = {dig(workloads.variables(deployment), CLUSTER_LABEL, "value") for deployment in deployments} - {None}
+    if names != {dig(install.values, "airm", "agent", "clusterName")}:
+        message = "this chart does not pass clusterName on to the agent. Use the published 2.0.0 or later"
+        yield Problem("components.agent.version", message)
+
+
 def warnings(config: StackConfig) -> Iterator[Problem]:
     if config.cluster_name.lower() == "demo-cluster":
         yield Problem("clusterName", "is what AIRM's own cluster is called by default, and a name must be unique")
     for key, url in (("airm.url", config.airm.url), ("airm.tokenUrl", config.airm.token_url)):
         if url and url.startswith("http:") and not fields.is_loopback(urlsplit(url).hostname or ""):
             yield Problem(key, "is plain HTTP, so the login to AIRM crosses the network in clear")
-    if (vault := config.secret_store and config.secret_store.vault) and fields.leaves_in_clear(vault.server):
+    vault = config.secret_store and config.secret_store.vault
+    if vault and fields.leaves_in_clear(vault.server):
         message = "is plain HTTP, so the login to Vault and the agent's password cross the network in clear"
         yield Problem("secretStore.vault.server", message)
     # The sandbox's pods share this machine's loopback.

@@ -27,15 +27,15 @@ class FromStore(NamedTuple):
 
 
 def handling(obj: Json) -> Handling:
-    """A foreground deletion hangs once an upgrade of ESO has dropped the version that an object was made in."""
+    """Delete in the background: a foreground deletion hangs once ESO has dropped the object's API version."""
     api = obj["apiVersion"]
-    others = tuple(each for each in external_secrets.APIS if each != api and api in external_secrets.APIS)
+    others = tuple(other for other in external_secrets.APIS if other != api) if api in external_secrets.APIS else ()
     wait: Literal["ready", "usual"] = "ready" if obj["kind"] == "ExternalSecret" else "usual"
     return Handling(wait, delete_in_background=True, other_apis=others)
 
 
 def objects(store: SecretStore, keys: AwsKeys, namespace: str, api: str) -> list[Json]:
-    """Each needs those before it."""
+    """List the objects in order, so that each needs only those before it."""
     needed: list[Json] = []
     if store.existing:
         reference = {"name": store.existing.name, "kind": str(store.existing.kind)}
@@ -58,7 +58,7 @@ def objects(store: SecretStore, keys: AwsKeys, namespace: str, api: str) -> list
 def source(external_secret: Json) -> list[object]:
     """Return what an ExternalSecret reads, without the defaults that the API server adds."""
     spec = external_secret.get("spec", {})
-    remote = [[dig(entry, "remoteRef", key) for key in ("key", "property")] for entry in spec.get("data", ())]
+    remote = [[dig(entry, "remoteRef", "key"), dig(entry, "remoteRef", "property")] for entry in spec.get("data", ())]
     return [dig(spec, "secretStoreRef", "kind"), dig(spec, "secretStoreRef", "name"), *remote]
 
 

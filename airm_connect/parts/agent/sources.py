@@ -1,4 +1,4 @@
-"""Where the agent's credentials come from: a registration in AIRM, a secret manager, or the stack."""
+"""The source of the agent's credentials: a registration in AIRM, a secret manager, or the stack."""
 
 from typing import NamedTuple
 
@@ -27,7 +27,8 @@ class CredentialSource(NamedTuple):
 
 def of(config: StackConfig, namespace: str, secrets_api: str) -> CredentialSource:
     if config.airm.registers:
-        login, kube_api_url = Login.of(config.airm, config), config.airm.kube_api_url or ""
+        login = Login.of(config.airm, config)
+        kube_api_url = config.airm.kube_api_url or ""
         record = AirmRecord(login, config.cluster_name, kube_api_url, config.airm.deregister)
         return CredentialSource(records.SECRET, record=record)
     if remote := FromStore.of(config, secrets_api):

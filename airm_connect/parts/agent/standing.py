@@ -24,7 +24,7 @@ class Standing:
     name: str | None
     broker: Address
     cluster_id: str | None = field(repr=False)
-    """None where the agent's Secret is gone."""
+    """The id in the agent's Secret, or None if that Secret is gone."""
     password: str | None = field(repr=False)
 
     @classmethod
@@ -51,7 +51,7 @@ def connection(context: PreflightContext) -> Standing | None:
 
 
 def _has_never_connected(context: PreflightContext, agent: Json) -> bool:
-    """The agent is ready only once it has logged in, and Helm's first install waits for that."""
+    # The agent is ready only once it has logged in, and Helm's first install waits for that.
     api, release = context.view.api, _release(context)
     if api is None or not release or release.status == "deployed":
         return False
@@ -71,16 +71,19 @@ def deployment_rewrite(context: PreflightContext) -> Rewrite | None:
 
 def is_upgraded(context: PreflightContext, install: Install) -> bool:
     """Tell whether the run applies the agent's chart, which also undoes any edit to its Deployment."""
-    view, release, recorded = context.view, _release(context), context.previous.digests.get(KEY)
+    view, release = context.view, _release(context)
+    recorded = context.previous.digests.get(KEY)
     if context.decision(KEY).resume or KEY in context.restoring or recorded not in (None, install.digest):
         return True
-    if not release:  # An export has none, and its record says what it last held.
+    if not release:  # An export has no release, and its record says what it last held.
         return not recorded
     installed = view.installed(release)
     if installed.version != install.version or differences.between(installed.values, revealed(install.values)):
         return True
+    if recorded:
+        return False
     # A component that is used alone has no record, and a broker behind the tunnel is not among the values.
-    agent = None if recorded else _as_installed(view, release)
+    agent = _as_installed(view, release)
     return bool(agent and not is_same(tunnel.address(view, agent), context.config.broker))
 
 

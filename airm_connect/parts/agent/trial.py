@@ -1,4 +1,4 @@
-"""Before a run: whether the broker's address says how the password travels, and whether the broker takes the login."""
+"""The checks before a run that the broker's address has a scheme, and that the broker takes the login."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -23,15 +23,16 @@ def scheme(context: PreflightContext) -> Iterator[Finding]:
         f"Write amqps://{address.host} if the broker offers TLS, with its TLS port unless that is 5671. To accept the "
         f"unencrypted password, write amqp://{context.config.rabbitmq_host.netloc}."
     )
-    yield obstacle("rabbitmqHost", message, fix, stands=_is_connected_so(context, install), code="broker-scheme")
+    yield obstacle("rabbitmqHost", message, fix, stands=_keeps_its_broker(context, install), code="broker-scheme")
 
 
-def _is_connected_so(context: PreflightContext, install: Install) -> bool:
+def _keeps_its_broker(context: PreflightContext, install: Install) -> bool:
     """Tell whether the agent has this broker already, or keeps whichever it has."""
     view, address = context.view, context.config.broker
     if before := standing.connection(context):
         return standing.is_same(before.broker, address) or not standing.is_upgraded(context, install)
-    if (rewrite := standing.deployment_rewrite(context)) and rewrite.before:
+    rewrite = standing.deployment_rewrite(context)
+    if rewrite and rewrite.before:
         return standing.is_same(tunnel.address(view, rewrite.before), address)
     if view.api is None:
         return context.previous.part(KEY).ours
@@ -40,8 +41,10 @@ def _is_connected_so(context: PreflightContext, install: Install) -> bool:
 
 
 def findings(context: PreflightContext) -> Results:
-    config, remote = context.config, None
-    if (store := config.secret_store) and store.aws and store.aws.preflight:
+    config = context.config
+    store = config.secret_store
+    remote = None
+    if store and store.aws and store.aws.preflight:
         of_secret, remote = remote_secret.in_aws(store, store.aws, config)
         yield from of_secret
     if store and context.decision(KEY).ours:
@@ -52,8 +55,11 @@ def findings(context: PreflightContext) -> Results:
 
 def _login(context: PreflightContext, remote: Credentials | None) -> Finding:
     config, before = context.config, standing.connection(context)
-    outcome, given = broker.greet(config.broker, config.rabbitmq_tls), None
-    if outcome.level == "ok" and (given := remote or _credentials(context, before)):
+    outcome = broker.greet(config.broker, config.rabbitmq_tls)
+    given = None
+    if outcome.level == "ok":
+        given = remote or _credentials(context, before)
+    if given:
         outcome = broker.login(config.broker, given.cluster_id, given.secret, config.rabbitmq_tls)
     if outcome.level == "stop" and _stands(context, before, given):
         outcome = replace(outcome, level="warn", fix=f"This run does not change that login. {outcome.fix}")
@@ -62,14 +68,15 @@ def _login(context: PreflightContext, remote: Credentials | None) -> Finding:
 
 
 def _credentials(context: PreflightContext, before: Standing | None) -> Credentials | None:
-    """Return those that the agent will have after the run, if they exist already and can be read."""
+    """Return the credentials that the agent will have after the run, if they exist already and can be read."""
     config = context.config
     if config.secret_store:
         is_moving = before and moves.reads_other_secret(context, before)
         return None if is_moving else standing.in_cluster(context, secret_store.SECRET)
     if config.airm.registers:
-        in_use = before and before.cluster_id and before.password and Credentials(before.cluster_id, before.password)
-        return in_use or standing.in_cluster(context, records.SECRET)
+        if before and before.cluster_id and before.password:
+            return Credentials(before.cluster_id, before.password)
+        return standing.in_cluster(context, records.SECRET)
     return standing.in_stack(context) or standing.in_cluster(context, airm.RABBITMQ_SECRET)
 
 
@@ -80,7 +87,8 @@ def _stands(context: PreflightContext, before: Standing | None, given: Credentia
         return context.previous.part(KEY).ours
     if not (before and standing.is_same(before.broker, config.broker)):
         return False
-    if not tunnel.trusts_alike(config.broker, tunnel.destination(view, before.deployment)[1], config.rabbitmq_tls):
+    _, trusted = tunnel.destination(view, before.deployment)
+    if not tunnel.trusts_alike(config.broker, trusted, config.rabbitmq_tls):
         return False
     # ESO copies a remote secret with or without a run, and a registration replaces an id that AIRM has deleted.
     is_not_ours = config.airm.registers or (config.secret_store and not moves.reads_other_secret(context, before))

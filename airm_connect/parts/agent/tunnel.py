@@ -21,8 +21,9 @@ def _server_name(broker: Address, settings: BrokerTls) -> str:
 
 
 def config_map(broker: Address, settings: BrokerTls, namespace: str) -> Json:
-    """The config's types allow only a host name's characters in what goes into it."""
-    name, authority = _server_name(broker, settings), f"{_FOLDER}/ca.pem" if settings.ca else "@system-ca"
+    # Nothing needs escaping: the stack's types allow only a host name's characters in these values.
+    name = _server_name(broker, settings)
+    authority = f"{_FOLDER}/ca.pem" if settings.ca else "@system-ca"
     config = f"""\
 global
   log stdout format raw local0 notice
@@ -52,7 +53,7 @@ frontend health
 
 
 def sidecar(broker: Address, settings: BrokerTls, files: Json) -> Patch:
-    """An init container that keeps running. The agent exits if its first connection fails, and so starts after it."""
+    """Add HAProxy as an init container that keeps running, since the agent exits if its first connection fails."""
     variables = {
         "BROKER_HOST": broker.host,
         "BROKER_PORT": str(broker.port),
@@ -75,7 +76,7 @@ def sidecar(broker: Address, settings: BrokerTls, files: Json) -> Patch:
         | {"runAsNonRoot": True, "runAsUser": _HAPROXY_USER, "seccompProfile": {"type": "RuntimeDefault"}},
     }
     added = {"initContainers": container, "volumes": {"name": NAME, "configMap": {"name": NAME}}}
-    operations = [{"op": "prepend", "path": f"/spec/template/spec/{key}", "value": each} for key, each in added.items()]
+    operations = [{"op": "prepend", "path": f"/spec/template/spec/{key}", "value": item} for key, item in added.items()]
     return Patch("rabbitmqHost", "Deployment", airm.AGENT_DEPLOYMENT, operations)
 
 
@@ -88,7 +89,7 @@ def address(view: View, agent: Json) -> Address:
 
 
 def destination(view: View, agent: Json) -> tuple[Address, BrokerTls]:
-    """Return that address, and what the tunnel trusts there."""
+    """Return the agent's `address`, and what the tunnel trusts there."""
     broker = address(view, agent)
     if not broker.tls:
         return broker, NO_TLS_SETTINGS
