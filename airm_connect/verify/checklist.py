@@ -2,7 +2,6 @@
 
 import threading
 import time
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -29,15 +28,15 @@ _UNSET = ("store-unset", "airm-unset")
 
 
 def _rows() -> dict[str, list[VerifyCheck]]:
-    """First those of the installed projects, each led by the part that it is named after."""
-    rows: dict[str, list[VerifyCheck]] = defaultdict(list, {part.row: [] for part in PARTS.values()})
+    """Return the checks by row. The rows of upstream parts come first, each led by the part that names it."""
+    rows: dict[str, list[VerifyCheck]] = {part.row: [] for part in PARTS.values()}
     for part in sorted(PARTS.values(), key=lambda part: bool(part.serves)):
         rows[part.row].append(partial(parts.check, part=part))
     for part in EVERY_PART:
         for row, checks in part.verification.rows.items():
-            rows[row] += checks
-        rows[part.row].append(partial(drift.check, part=part))
-    return dict(rows)
+            rows.setdefault(row, []).extend(checks)
+        rows.setdefault(part.row, []).append(partial(drift.check, part=part))
+    return rows
 
 
 ROWS = _rows()
@@ -67,16 +66,16 @@ def _waiver_for(finding: Finding) -> str:
 
 
 class Attempt(NamedTuple):
-    subject: VerifyContext | None
+    context: VerifyContext | None
     rows: list[Row]
     seconds_left: float
 
     @property
     def settled(self) -> bool:
-        """Whether nothing fails that a wait could cure."""
-        if not self.subject:
+        """Tell whether nothing fails that a wait could cure."""
+        if not self.context:
             return False
-        return all(finding.code in _UNSET for finding in failures(self.rows, self.subject.options))
+        return all(finding.code in _UNSET for finding in failures(self.rows, self.context.options))
 
 
 def read(
@@ -98,12 +97,15 @@ def verdict(rows: list[Row]) -> Verdict:
 
 
 def failures(rows: list[Row], options: VerifyOptions) -> list[Finding]:
-    """List what makes `verify` exit with 1: each fault, and each check that was neither made nor waived."""
-    return [
-        finding
-        for finding in _findings(rows)
-        if finding.level == "stop" or (finding.level == "warn" and (options.strict or _is_unmade(finding)))
-    ]
+    """List the findings that make `verify` exit with 1."""
+    return [finding for finding in _findings(rows) if _is_failure(finding, options)]
+
+
+def _is_failure(finding: Finding, options: VerifyOptions) -> bool:
+    if finding.level == "warn":
+        # A check that was not made is a warning too, unless a waiver has turned it into a skip.
+        return options.strict or _is_unmade(finding)
+    return finding.level == "stop"
 
 
 def failing(rows: list[Row], options: VerifyOptions) -> list[Row]:
@@ -123,15 +125,22 @@ def lacks_only_waivers(rows: list[Row], options: VerifyOptions) -> bool:
     return bool(found) and all(map(_waiver_for, found))
 
 
-def waivers_needed_after_up(subject: VerifyContext) -> list[str]:
-    """Foresee the missing waivers, for a cluster that is about to be updated and may have nothing installed yet."""
-    rows = run(subject, get_args(Waiver))
-    # A built-in store that is still to come cannot be asked. Without a queryUrl, only pods will reach it.
-    metrics = subject.config.metrics if subject.config else Metrics()
-    only_inside = metrics.store == "built-in" and not metrics.query_url and "store" not in subject.waivers
-    if only_inside and any(finding.code == "store-unreachable" for finding in _findings(rows)):
-        return list(dict.fromkeys(["store", *missing_waivers(rows)]))
-    return missing_waivers(rows)
+def waivers_needed_after_up(context: VerifyContext) -> list[str]:
+    """List the waivers that `verify` will lack after an `up`, on a cluster that may have nothing installed yet."""
+    rows = run(context, get_args(Waiver))  # Each waiver is named after its row.
+    missing = missing_waivers(rows)
+    if "store" not in missing and "store" not in context.waivers and _store_stays_unreachable(context, rows):
+        return ["store", *missing]
+    return missing
+
+
+def _store_stays_unreachable(context: VerifyContext, rows: list[Row]) -> bool:
+    """Tell whether a built-in store that does not answer now will be out of this machine's reach once it runs."""
+    metrics = context.config.metrics if context.config else Metrics()
+    if metrics.store != "built-in" or metrics.query_url:
+        return False
+    # Without a queryUrl the store has only its Service's address, which only pods reach.
+    return any(finding.code == "store-unreachable" for finding in _findings(rows))
 
 
 def _waivers(rows: list[Row], level: Level) -> list[str]:
@@ -147,8 +156,8 @@ def attempts(read: Callable[[], VerifyContext], seconds: float) -> Iterator[Atte
     """Check until the result is settled, or the time is up."""
     for left in waiting.polls(seconds, pause=3):
         try:
-            subject = read()
-            attempt = Attempt(subject, run(subject), left)
+            context = read()
+            attempt = Attempt(context, run(context), left)
         except ConnectError as error:
             attempt = Attempt(None, _unreadable(error), left)
         yield attempt
@@ -163,65 +172,71 @@ def _unreadable(error: ConnectError) -> list[Row]:
     return [Row(first, [cause]), *(Row(name, [consequence]) for name in others)]
 
 
-def run(subject: VerifyContext, names: Collection[str] = ()) -> list[Row]:
+def run(context: VerifyContext, names: Collection[str] = ()) -> list[Row]:
     """Make the checks of the rows that are named, or of all."""
-    observed = _observe(subject, names or ROWS)
-    failing = [(row, each) for row, found in observed.items() for each in found if each.level == "stop"]
+    observed = _observe(context, names or ROWS)
+    faults: list[tuple[str, Finding]] = []
+    for row, findings in observed.items():
+        faults += [(row, finding) for finding in findings if finding.level == "stop"]
+    rows = []
+    for row, findings in observed.items():
+        reported = [_as_reported(context, row, finding, _root_cause(finding, faults)) for finding in findings]
+        rows.append(Row(row, _without_vacuous_passes(reported)))
+    return rows
 
-    def root(finding: Finding, seen: tuple[Finding, ...]) -> str:
-        for row, other in failing:
-            visited = any(other is each for each in seen)  # Two rows can find the very same thing.
-            if not visited and {row, other.code, f"{row}/{other.code}"} & set(finding.follows):
-                return root(other, (*seen, other)) or f"{row}/{other.code}"
-        return ""
 
-    def placed(row: str, finding: Finding) -> Finding:
-        cause, evidence = root(finding, (finding,)), subject.redacted(finding.message)
-        fix = finding.for_export().fix if subject.exported else finding.fix
-        if cause:
-            return Finding("skip", row, evidence, code=finding.code, caused_by=cause)
-        if _waiver_for(finding) in subject.waivers:
-            return Finding("skip", row, f"waived: {evidence}", code=finding.code)
-        return Finding(finding.level, row, evidence, fix, code=finding.code)
+def _root_cause(finding: Finding, faults: list[tuple[str, Finding]], seen: tuple[Finding, ...] = ()) -> str:
+    """Return the fault, as row/code, from which the finding follows in the end. Empty if no fault explains it."""
+    seen = (*seen, finding)
+    for row, cause in faults:
+        if any(cause is visited for visited in seen):  # By identity, since two rows can find the very same thing.
+            continue
+        if {row, cause.code, f"{row}/{cause.code}"} & set(finding.follows):
+            return _root_cause(cause, faults, seen) or f"{row}/{cause.code}"
+    return ""
 
-    return [Row(row, _without_vacuous_passes([placed(row, each) for each in found])) for row, found in observed.items()]
+
+def _as_reported(context: VerifyContext, row: str, finding: Finding, cause: str) -> Finding:
+    """Give a finding its row and mask its secrets. A consequence or a waived check becomes a skip."""
+    evidence = context.redacted(finding.message)
+    if cause:
+        return Finding("skip", row, evidence, code=finding.code, caused_by=cause)
+    if _waiver_for(finding) in context.waivers:
+        return Finding("skip", row, f"waived: {evidence}", code=finding.code)
+    fix = finding.for_export().fix if context.exported else finding.fix
+    return Finding(finding.level, row, evidence, fix, code=finding.code)
 
 
 def _without_vacuous_passes(findings: list[Finding]) -> list[Finding]:
-    """A check ends with its summary whatever it found, and that would read as a denial beside a failure."""
+    """Drop the passes beside a failure. A check ends with its summary whatever it found, which would mislead."""
     troubled = any(finding.level == "stop" or finding.caused_by for finding in findings)
     return [finding for finding in findings if not (troubled and finding.level == "ok")]
 
 
-def _observe(subject: VerifyContext, names: Collection[str]) -> dict[str, list[Finding]]:
-    deadline = time.monotonic() + subject.options.timeout
-    started = [(row, *_start(check, subject)) for row in names for check in ROWS[row]]
+def _observe(context: VerifyContext, names: Collection[str]) -> dict[str, list[Finding]]:
+    deadline = time.monotonic() + context.options.timeout
+    started = []
+    for row in names:
+        started += [(row, *_start(check, context)) for check in ROWS[row]]
     observed: dict[str, list[Finding]] = {row: [] for row in names}
     for row, thread, found in started:
         thread.join(max(deadline - time.monotonic(), 0))
-        observed[row] += [_with_code(row, finding) for finding in found]
+        observed[row] += found
         if thread.is_alive():
-            observed[row].append(fault("check-incomplete", f"no answer in {subject.options.timeout:.0f} s"))
+            observed[row].append(fault("check-incomplete", f"no answer in {context.options.timeout:.0f} s"))
     return observed
 
 
-def _with_code(row: str, finding: Finding) -> Finding:
-    """Count a check that is skipped for want of a store as unmade. Any other skip means there is nothing to check."""
-    if finding.code == "skip" and "store" in (row, *finding.follows):
-        return fault("store-unset", finding.message, finding.follows)
-    return finding
-
-
-def _start(check: VerifyCheck, subject: VerifyContext) -> tuple[threading.Thread, list[Finding]]:
+def _start(check: VerifyCheck, context: VerifyContext) -> tuple[threading.Thread, list[Finding]]:
     found: list[Finding] = []
 
     def findings() -> Iterator[Finding]:
         try:
-            yield from check(subject)
+            yield from check(context)
         except Exception as error:  # A check that breaks must not pass, or take the others with it.
             yield fault("check-incomplete", str(error) if isinstance(error, ConnectError) else repr(error))
 
-    # A daemon, so that one that hangs does not keep the command from ending.
+    # A daemon, so that a check that hangs does not keep the command from ending.
     thread = threading.Thread(target=lambda: found.extend(findings()), daemon=True)
     thread.start()
     return thread, found

@@ -14,10 +14,10 @@ from airm_connect.parts.kit.record import Record
 from airm_connect.parts.kit.subject import VerifyContext
 
 
-def check(subject: VerifyContext, part: Part) -> Iterator[Finding]:
-    view, last_applied = subject.view, subject.last_applied
+def check(context: VerifyContext, part: Part) -> Iterator[Finding]:
+    view, last_applied = context.view, context.last_applied
     if last_applied:
-        yield from _pending(subject, last_applied.record, part)
+        yield from _pending(context, last_applied.record, part)
         found = ChangeSet(view, last_applied).drift(part)
         if found.other_revision:
             yield _drift([found.other_revision], "pulumi up")
@@ -26,16 +26,17 @@ def check(subject: VerifyContext, part: Part) -> Iterator[Finding]:
         if found.edited:
             yield _drift(found.edited, "airm-connect repair")
     if not (last_applied and drift.our_release(view, part)):
-        yield from _of_someone_elses(view, part)
+        yield from _from_helm_release(view, part)
 
 
 def _drift(drifted: Iterable[object], command: str) -> Finding:
     return fault("drift", f"{few(set(map(str, drifted)))}. To put it back: {command}")
 
 
-def _of_someone_elses(view: View, part: Part) -> Iterator[Finding]:
+def _from_helm_release(view: View, part: Part) -> Iterator[Finding]:
     names = (owner.name for owner in map(owner_of, view.controllers(part.signature)) if owner.tool == "Helm")
-    if not (release := drift.our_release(view, part) or view.helm.get(next(names, ""))):
+    release = drift.our_release(view, part) or view.helm.get(next(names, ""))
+    if not release:
         return
     found = drift.among(view, release)
     drifted = found.edited + found.deleted
@@ -46,8 +47,8 @@ def _of_someone_elses(view: View, part: Part) -> Iterator[Finding]:
         yield _drift(drifted, f"helm rollback {release.name} {release.revision} -n {release.namespace} --no-hooks")
 
 
-def _pending(subject: VerifyContext, record: Record, part: Part) -> Iterator[Finding]:
-    install = next((install for install in subject.installs if install.part is part), None)
+def _pending(context: VerifyContext, record: Record, part: Part) -> Iterator[Finding]:
+    install = next((install for install in context.installs if install.part is part), None)
     stored = record.part(part.key)
     if install and install.sources and stored.ours and stored.version != install.version:
         yield fault("pending", f"{part.title} is at {stored.version}, and the stack says {install.version}")

@@ -25,9 +25,9 @@ def line(finding: Finding) -> str:
 
 
 def as_json(rows: list[Row]) -> str:
-    def result(each: Finding) -> Json:
-        texts = {"evidence": each.message, "fix": each.fix, "caused_by": each.caused_by}
-        return {"code": each.code, "status": STATUS[each.level], **texts}
+    def result(finding: Finding) -> Json:
+        texts = {"evidence": finding.message, "fix": finding.fix, "caused_by": finding.caused_by}
+        return {"code": finding.code, "status": STATUS[finding.level], **texts}
 
     listed = [
         {"name": row.name, "status": STATUS[row.level], "results": list(map(result, row.findings))} for row in rows
@@ -44,8 +44,7 @@ def as_json(rows: list[Row]) -> str:
 
 def as_junit(rows: list[Row], failing: Collection[Row]) -> bytes:
     """Report as failures exactly the rows that make the command exit with 1."""
-    # JUnit has no warning, and a check that was waived must not show as passed.
-    statuses = ["fail" if row in failing else "skip" if row.unconfirmed else STATUS[row.level] for row in rows]
+    statuses = [_junit_status(row, failing) for row in rows]
     totals = {"tests": len(rows), "failures": statuses.count("fail"), "skipped": statuses.count("skip")}
     suite = ElementTree.Element(
         "testsuite", {name: str(count) for name, count in totals.items()}, name="airm-connect verify"
@@ -54,43 +53,55 @@ def as_junit(rows: list[Row], failing: Collection[Row]) -> bytes:
     for row, status in zip(rows, statuses, strict=True):
         case = ElementTree.SubElement(suite, "testcase", classname="airm-connect", name=row.name)
         # A log line may hold control characters, which XML cannot.
-        lines = ["".join(filter(str.isprintable, f"{line(each)} {each.fix}".strip())) for each in row.findings]
+        lines = ["".join(filter(str.isprintable, f"{line(finding)} {finding.fix}".strip())) for finding in row.findings]
         tag = {"fail": "failure", "skip": "skipped"}.get(status, "system-out")
         ElementTree.SubElement(case, tag).text = "\n".join(lines)
     return bytes(ElementTree.tostring(suite, encoding="utf-8", xml_declaration=True))
 
 
-def write_bundle(path: Path, rows: list[Row], subject: VerifyContext | None) -> None:
-    """It holds no object's spec, since that is where variables and their passwords are."""
+def _junit_status(row: Row, failing: Collection[Row]) -> str:
+    if row in failing:
+        return "fail"
+    # JUnit has no warning, and a check that was waived must not show as passed.
+    return "skip" if row.unconfirmed else STATUS[row.level]
+
+
+def write_bundle(path: Path, rows: list[Row], context: VerifyContext | None) -> None:
+    """Write a support bundle. It holds no object's spec, since that is where variables and their passwords are."""
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as bundle:
         bundle.writestr("findings.json", as_json(rows))
-        for name, text in _evidence(subject) if subject else ():
-            bundle.writestr(name, subject.redacted(text) if subject else "")
+        if context:
+            for name, text in _evidence(context):
+                bundle.writestr(name, context.redacted(text))
 
 
-def _evidence(subject: VerifyContext) -> Iterator[tuple[str, str]]:
-    deployments = [each for part in EVERY_PART for each in deployments_of(part, subject.view)]
-    images = {name_of(each): [container["image"] for container in workloads.containers(each)] for each in deployments}
-    releases = {name: release.status for name, release in subject.view.helm.items()}
-    yield (
-        "versions.json",
-        json.dumps({"kubernetes": subject.view.version, "images": images, "helm": releases}, indent=2),
-    )
-    for namespace in sorted({each["metadata"]["namespace"] for each in deployments}):
-        yield f"events/{namespace}.txt", _or_why_not(partial(_events, subject, namespace))
-    for pod in [
-        *(pod for each in deployments for pod in subject.pods_of(each)),
-        *(pod for part in EVERY_PART for pod in part.verification.sample_pods(subject)),
-    ]:
-        yield f"logs/{name_of(pod)}.log", _or_why_not(partial(subject.log, pod))
-        if any(each["restartCount"] for each in pod["status"].get("containerStatuses", ())):
-            yield f"logs/{name_of(pod)}.previous.log", _or_why_not(partial(subject.log, pod, previous="true"))
+def _evidence(context: VerifyContext) -> Iterator[tuple[str, str]]:
+    """Yield the name and the text of each file in a support bundle."""
+    deployments = [deployment for part in EVERY_PART for deployment in deployments_of(part, context.view)]
+    yield "versions.json", _versions(context, deployments)
+    for namespace in sorted({deployment["metadata"]["namespace"] for deployment in deployments}):
+        yield f"events/{namespace}.txt", _or_why_not(partial(_events, context, namespace))
+    pods = [pod for deployment in deployments for pod in context.pods_of(deployment)]
+    pods += [pod for part in EVERY_PART for pod in part.verification.sample_pods(context)]
+    for pod in pods:
+        yield f"logs/{name_of(pod)}.log", _or_why_not(partial(context.log, pod))
+        if any(status["restartCount"] for status in pod["status"].get("containerStatuses", ())):
+            yield f"logs/{name_of(pod)}.previous.log", _or_why_not(partial(context.log, pod, previous="true"))
 
 
-def _events(subject: VerifyContext, namespace: str) -> str:
-    events = subject.api.items(f"/api/v1/namespaces/{namespace}/events")
+def _versions(context: VerifyContext, deployments: list[Json]) -> str:
+    images = {}
+    for deployment in deployments:
+        images[name_of(deployment)] = [container["image"] for container in workloads.containers(deployment)]
+    releases = {name: release.status for name, release in context.view.helm.items()}
+    return json.dumps({"kubernetes": context.view.version, "images": images, "helm": releases}, indent=2)
+
+
+def _events(context: VerifyContext, namespace: str) -> str:
+    events = context.api.items(f"/api/v1/namespaces/{namespace}/events")
     return "".join(
-        f"{each.get('lastTimestamp')} {each['involvedObject'].get('name')}: {each.get('message')}\n" for each in events
+        f"{event.get('lastTimestamp')} {event['involvedObject'].get('name')}: {event.get('message')}\n"
+        for event in events
     )
 
 

@@ -241,7 +241,11 @@ def test_the_sandbox_changes_only_paths_the_api_address_and_the_proxy(forwarder)
     adapted = programs.adapt(
         text, {"/etc/forwarder": Path("/a"), "/etc/forwarder-secret": Path("/b")}, Path("/k"), "http://p"
     )
-    before, after = ({line.strip(" -").replace("'", '"') for line in each.splitlines()} for each in (text, adapted))
+
+    def lines(config_file):
+        return {line.strip(" -").replace("'", '"') for line in config_file.splitlines()}
+
+    before, after = lines(text), lines(adapted)
     assert before - after == {"ca_file: /etc/forwarder-secret/ca", "password_file: /etc/forwarder-secret/password"}
     assert after - before == {
         "ca_file: /b/ca",

@@ -35,9 +35,9 @@ KINDS = {
     "apps": "Deployment StatefulSet",
     "rbac.authorization.k8s.io": "Role RoleBinding",
 }
-SERVED = [
-    Resource(group, "v1", f"{kind.lower()}s", kind, namespaced=True) for group in KINDS for kind in KINDS[group].split()
-]
+SERVED = []
+for group, kinds in KINDS.items():
+    SERVED += [Resource(group, "v1", f"{kind.lower()}s", kind, namespaced=True) for kind in kinds.split()]
 ELSEWHERE = {"metrics": {"remoteWriteUrl": "https://store/api/v1/write"}}
 
 
@@ -65,7 +65,7 @@ def steps(keys):
 
 
 def stored(obj):
-    """With what the API server adds."""
+    """Return the object with the fields that the API server adds."""
     metadata = {"uid": label_of(obj), "managedFields": [{"manager": "pulumi-kubernetes-1a2b3c4d"}]}
     live = merge(deepcopy(revealed(obj)), {"metadata": metadata})
     for claim in live.get("spec", {}).get("volumeClaimTemplates", ()):

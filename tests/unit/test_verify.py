@@ -25,7 +25,7 @@ from tests.support import PASSWORD, config
 from tests.unit.views import gpu_node, view
 
 
-def subject(**fields):
+def context(**fields):
     return VerifyContext(None, view(**fields), [], config(), VerifyOptions(timeout=0.2))
 
 
@@ -38,10 +38,9 @@ def test_a_chain_of_consequences_points_to_its_root_and_a_warning_explains_nothi
         "e": [fault("pod-down", "root", ("a",))],
     }
     monkeypatch.setattr(checklist, "ROWS", {name: (lambda _, found=found: found,) for name, found in rows.items()})
-    results = {
-        row.name: (catalogue.STATUS[row.level], [each.caused_by for each in row.findings])
-        for row in checklist.run(subject())
-    }
+    results = {}
+    for row in checklist.run(context()):
+        results[row.name] = (catalogue.STATUS[row.level], [finding.caused_by for finding in row.findings])
     assert results == {
         "a": ("fail", [""]),
         "b": ("skip", ["a/pod-down"]),
@@ -59,13 +58,12 @@ def test_a_check_that_hangs_or_breaks_fails_alone(monkeypatch):
         "fine": lambda _: [passed("")],
     }
     monkeypatch.setattr(checklist, "ROWS", {name: (check,) for name, check in checks.items()})
-    rows = checklist.run(subject())
+    rows = checklist.run(context())
     release.set()
-    assert [[each.code for each in row.findings] for row in rows] == [
-        ["check-incomplete"],
-        ["check-incomplete"],
-        ["pass"],
-    ]
+    hangs, breaks, fine = rows
+    assert [finding.code for finding in hangs.findings] == ["check-incomplete"]
+    assert [finding.code for finding in breaks.findings] == ["check-incomplete"]
+    assert [finding.code for finding in fine.findings] == ["pass"]
     assert PASSWORD not in str(rows)
 
 
@@ -85,12 +83,12 @@ def test_what_a_nodes_labels_predict(product, partition, strategy, expected):
         "amd.com/gpu.compute-memory-partition": partition or "",
     }
     device_config = {"spec": {"devicePlugin": {"devicePluginArguments": {"resource_naming_strategy": strategy}}}}
-    assert capacity.predicted(subject(device_configs=[device_config]), labels) == expected
+    assert capacity.predicted(context(device_configs=[device_config]), labels) == expected
 
 
 @pytest.fixture
 def verify(monkeypatch, tmp_path):
-    """Runs a command line against a cluster whose rows are the given checks, or always find the given codes."""
+    """Run a command line against a cluster whose rows are the given checks, or always find the given codes."""
     monkeypatch.chdir(tmp_path)
 
     def verify(command, rows, **keys):
@@ -194,14 +192,14 @@ NOT_INSTALLED = [fault("pod-down", ""), fault("store-unreachable", "", ("store/p
 )
 def test_the_waivers_that_an_update_will_need(monkeypatch, found, keys, needed):
     monkeypatch.setattr(checklist, "ROWS", {"store": [lambda _: found], "airm": []})
-    assert checklist.waivers_needed_after_up(replace(subject(), config=config(**keys))) == needed
+    assert checklist.waivers_needed_after_up(replace(context(), config=config(**keys))) == needed
 
 
 def test_a_generated_password_opens_the_built_in_store(monkeypatch):
     stack = config(metrics={"store": "built-in"}), LastApplied({"metricsStorePassword": "generated"}, ())
     monkeypatch.setattr(live, "_stack", lambda *_: stack)
     monkeypatch.setattr(live.Api, "of", lambda *_: None)
-    monkeypatch.setattr(checklist, "read", lambda _, given, *__: replace(subject(), config=given))
+    monkeypatch.setattr(checklist, "read", lambda _, given, *__: replace(context(), config=given))
     assert store._session(live.reader(None, "", VerifyOptions())()).auth == (b"airm", b"generated")
 
 
@@ -221,4 +219,4 @@ def test_a_key_that_the_reused_operator_cannot_take_is_not_blamed_on_the_cluster
 
 @pytest.mark.parametrize("scheme", ["https", "amqps", "socks5", "oci"])
 def test_evidence_masks_a_login_that_is_only_a_token(scheme):
-    assert subject().redacted(f"dial {scheme}://token@host") == f"dial {scheme}://[secret]@host"
+    assert context().redacted(f"dial {scheme}://token@host") == f"dial {scheme}://[secret]@host"

@@ -46,7 +46,7 @@ def rules(cluster_name: str, metrics: Metrics) -> Iterator[Json]:
     yield rule(
         "AirmGpusVanished", "warning", f"{gpus('6h')} - {gpus('5m')} > 0", f"{node} has lost {{{{ $value }}}} GPUs."
     )
-    if metrics.forwarder not in ("vector", "none"):  # Those have no `up` of ours.
+    if metrics.forwarder not in ("vector", "none"):  # These two send no `up` series of ours.
         up = f'up{{job="{JOB}",{ours}}}'
         yield rule(
             "AirmExporterFailing", "warning", f"{up} == 0", "the exporter on {{ $labels.instance }} does not answer."

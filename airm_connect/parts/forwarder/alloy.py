@@ -12,11 +12,11 @@ _PORT = 12345
 
 
 class Expression(str):
-    """Written as it is, where any other string is quoted."""
+    """A value that is written as it is, where any other string is quoted."""
 
 
 def components(pipeline: Pipeline) -> dict[str, Json]:
-    """A map is a block, except `headers`, and a list of maps is a repeated block."""
+    """Return Alloy's components. A map is a block, except `headers`, and a list of maps is a repeated block."""
     seconds = pipeline.metrics.scrape_interval_seconds
     return {
         "discovery.kubernetes": {
@@ -48,24 +48,27 @@ def _block(header: str, body: Json) -> Iterator[str]:
     yield f"{header} {{"
     for name, value in body.items():
         blocks = value if isinstance(value, list) else [value]
-        if name != "headers" and isinstance(blocks[0], dict):
-            yield from (f"  {line}" for block in blocks for line in _block(name, block))
-        elif name == "headers":
-            yield f"  {name} = {{ {''.join(f'{_literal(key)} = {_literal(text)}, ' for key, text in value.items())}}}"
+        if name == "headers":
+            pairs = "".join(f"{_literal(key)} = {_literal(text)}, " for key, text in value.items())
+            yield f"  {name} = {{ {pairs}}}"
+        elif isinstance(blocks[0], dict):
+            for block in blocks:
+                yield from (f"  {line}" for line in _block(name, block))
         else:
             yield f"  {name} = {value if isinstance(value, Expression) else _literal(value)}"
     yield "}"
 
 
 def _literal(value: object) -> str:
-    """JSON's escapes are Go's, apart from surrogate pairs."""
+    # JSON's escapes are Go's, apart from surrogate pairs.
     return json.dumps(value, ensure_ascii=False)
 
 
 def programs(pipeline: Pipeline) -> list[Program]:
-    config = "".join(
-        f"{line}\n" for name, body in components(pipeline).items() for line in _block(f'{name} "gpus"', body)
-    )
+    lines: list[str] = []
+    for name, body in components(pipeline).items():
+        lines += _block(f'{name} "gpus"', body)
+    config = "".join(f"{line}\n" for line in lines)
     args = [
         "run",
         f"{CONFIG_FOLDER}/config.alloy",

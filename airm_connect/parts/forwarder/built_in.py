@@ -49,7 +49,7 @@ def objects(metrics: Metrics, secrets: MetricsSecrets) -> list[Json]:
 
 
 def _hashed(password: SecretStr, seed: str) -> str:
-    """A random salt would be a change at every run."""
+    # A random salt would be a change at every run.
     salt = base64.b64encode(hashlib.sha256(seed.encode()).digest(), b"./")[:21] + b"."
     return bcrypt.hashpw(password.get_secret_value().encode(), b"$2b$10$" + salt).decode()
 

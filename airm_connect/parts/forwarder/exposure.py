@@ -15,7 +15,7 @@ def findings(context: PreflightContext) -> Iterator[Finding]:
 
 
 def _node_port(context: PreflightContext) -> Iterator[Finding]:
-    """With no type set, the Service is planned as a NodePort. So one from before this check stays as it is."""
+    # With no type set, the Service is planned as a NodePort, so that a NodePort which exists stays as it is.
     metrics = context.config.metrics
     if metrics.store != "built-in" or metrics.built_in.service_type:
         return
@@ -35,7 +35,7 @@ def _node_port(context: PreflightContext) -> Iterator[Finding]:
 
 
 def _url_query(context: PreflightContext) -> Iterator[Finding]:
-    """Any parameter may be a credential, whatever its name."""
+    # Any parameter may be a credential, whatever its name.
     metrics = context.config.metrics
     query = urlsplit(metrics.remote_write_url or "").query
     if not (query and metrics.runs_forwarder):

@@ -12,7 +12,7 @@ from airm_connect.kube import differences, workloads
 from airm_connect.kube.manifests import Json, dig, digest, label_of, manifest, name_of
 from airm_connect.parts.forwarder import ownership, workload
 from airm_connect.parts.kit.checks import changes_to
-from airm_connect.parts.kit.context import PreflightContext
+from airm_connect.parts.kit.context import PreflightContext, RemovalContext
 
 _SUBJECT = "Metrics"
 _RETENTION = "--storage.tsdb.retention."
@@ -47,11 +47,20 @@ def _service_of(endpoint_slice: Json) -> object:
     return dig(endpoint_slice, "metadata", "labels", "kubernetes.io/service-name")
 
 
-def leaving(context: PreflightContext) -> list[Json]:
-    """Return the stores of earlier runs that this run deletes."""
-    wanted = {label_of(obj) for install in context.installs for obj in install.objects}
+def leaving(context: PreflightContext, kind: str) -> list[Json]:
+    """Return the stores of earlier runs that this run deletes, if `kind` is theirs."""
+    if kind != "StatefulSet":
+        return []
+    wanted: set[str] = set()
+    for install in context.installs:
+        wanted.update(map(label_of, install.objects))
     dropped = [live for live in running_stores(context.view) if label_of(live) not in wanted]
     return [live for live in dropped if ownership.is_ours(live, context.facts.lone_stack, context.view)]
+
+
+def on_removal(context: RemovalContext) -> Iterator[Harm]:
+    stores = running_stores(context.view)
+    return store_goes(live for live in stores if ownership.is_ours(live, context.lone_stack, context.view))
 
 
 def store_goes(stateful_sets: Iterable[Json]) -> Iterator[Harm]:
@@ -118,7 +127,7 @@ def _shortened(live: Json, wanted: Json) -> Iterator[Harm]:
 
 
 def _on_older_volume(view: View, wanted: Json) -> Iterator[Harm]:
-    """A new store takes over the volume that an earlier one left, whose retention nothing records."""
+    """Weigh a new store that takes over an earlier store's volume, whose retention nothing records."""
     claim, retention = view.find(_claim(wanted)), _retention(wanted)
     if not claim:
         return

@@ -15,7 +15,7 @@ CONFIG_FOLDER = "/etc/forwarder"
 SECRET_FOLDER = "/etc/forwarder-secret"
 DATA_FOLDER = "/data"
 URL_PLACEHOLDER = "@metricsRemoteWriteUrl@"
-"""What a config holds in place of a secret URL. YAML has to quote text that starts with @."""
+"""The text that a config holds in place of a secret URL. YAML has to quote text that starts with @."""
 
 
 class Exporters(NamedTuple):
@@ -40,7 +40,7 @@ class Pipeline:
 
     @property
     def listen_host(self) -> str:
-        """The address of a forwarder's own pages, which need no login and may show the URL."""
+        """Return the address of a forwarder's own pages, which need no login and may show the URL."""
         return "127.0.0.1" if self.hides_url else "0.0.0.0"
 
     @property
@@ -49,7 +49,7 @@ class Pipeline:
 
     @property
     def target_rules(self) -> list[Json]:
-        """Each exporter pod once. Its Service would reach only the scraper's own node."""
+        """Select each exporter pod once. The exporter's Service would reach only the scraper's own node."""
         rules = [
             # Discovery yields a target for every port, and one for each container without a port.
             _keep("__meta_kubernetes_pod_container_port_name", airm.EXPORTER_PORT_NAME),
@@ -57,7 +57,7 @@ class Pipeline:
             # By node, not by pod IP: a replaced exporter continues its series and is not counted twice.
             {"source_labels": ["__meta_kubernetes_pod_node_name"], "target_label": "instance"},
         ]
-        if self.cluster_name:  # For `up`, which is the scraper's own series. The exporter names it in the others.
+        if self.cluster_name:  # For `up`, which is the scraper's own series. The exporter labels the others.
             rules.append({"target_label": airm.CLUSTER_LABEL.lower(), "replacement": self.cluster_name})
         return rules
 
@@ -68,7 +68,7 @@ class Pipeline:
 
     @property
     def files(self) -> dict[str, str | SecretStr]:
-        """What the forwarder's Secret holds."""
+        """Return the content of the forwarder's Secret."""
         return present(
             password=self.secrets.metrics_password,
             token=self.secrets.metrics_token,
@@ -103,8 +103,8 @@ class Program:
     alive_path: str
     user: int
     on_nodes_of: ExporterSet | None = None
-    """For one that cannot discover pods, and so runs beside each exporter."""
+    """The exporters beside which the forwarder runs, if it cannot discover pods."""
     files: dict[str, SecretStr] = field(default_factory=dict)
-    """Its own form of some of the pipeline's files."""
+    """The forwarder's own form of some of the pipeline's files."""
     probed: bool = True
-    """False where it listens on loopback, which the kubelet cannot reach."""
+    """False if the forwarder listens on loopback, which the kubelet cannot reach."""

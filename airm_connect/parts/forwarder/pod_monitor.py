@@ -10,10 +10,11 @@ API = "monitoring.coreos.com/v1"
 NAME = "airm-gpu-exporter"
 
 
-def pod_monitor(pipeline: Pipeline) -> Json:
-    def worded(rules: list[Json]) -> list[Json]:
-        return [{to_camel(key): value for key, value in rule.items()} for rule in rules]
+def _in_camel_case(rule: Json) -> Json:
+    return {to_camel(key): value for key, value in rule.items()}
 
+
+def pod_monitor(pipeline: Pipeline) -> Json:
     # The operator adds these, and an idle GPU would then be attributed to the exporter's own pod.
     own_labels = [
         {"action": "labeldrop", "regex": "pod|namespace|container|endpoint"},
@@ -23,8 +24,8 @@ def pod_monitor(pipeline: Pipeline) -> Json:
         "port": airm.EXPORTER_PORT_NAME,
         "interval": pipeline.interval,
         "honorLabels": True,
-        "relabelings": worded(pipeline.target_rules + own_labels),
-        "metricRelabelings": worded(pipeline.sample_rules),
+        "relabelings": [_in_camel_case(rule) for rule in pipeline.target_rules + own_labels],
+        "metricRelabelings": [_in_camel_case(rule) for rule in pipeline.sample_rules],
     }
     spec = {"selector": {"matchLabels": airm.EXPORTER_POD_LABELS}, "podMetricsEndpoints": [endpoint]}
     monitor = manifest(API, "PodMonitor", NAME, pipeline.exporters.namespace, spec=spec)

@@ -24,15 +24,16 @@ def problems(metrics: Metrics, secrets: MetricsSecrets) -> Iterator[Problem]:
             "metricsRemoteWriteUrl": secrets.metrics_remote_write_url,
             "metricsToken": secrets.metrics_token,
         }
-        for key in (key for key, value in others.items() if value):
-            yield Problem(key, "does not go with the built-in store. Remove it")
+        for key, value in others.items():
+            if value:
+                yield Problem(key, "does not go with the built-in store. Remove it")
         if secrets.metrics_password and len(secrets.metrics_password.get_secret_value().encode()) > _BCRYPT_LIMIT:
             yield Problem("metricsPassword", f"is over the {_BCRYPT_LIMIT} bytes that Prometheus can check. Shorten it")
     elif metrics.built_in != BuiltInStore():
         yield Problem("metrics.builtIn", "has no effect. Set metrics.store to built-in, or remove it")
     if metrics.forwarder == "vector":
-        for key, value in (("remoteWriteUrl", metrics.remote_write_url), ("username", metrics.username)):
-            if "SECRET[" in (value or ""):
+        for key, text in (("remoteWriteUrl", metrics.remote_write_url), ("username", metrics.username)):
+            if "SECRET[" in (text or ""):
                 yield Problem(f"metrics.{key}", "holds SECRET[, which Vector would expand. Choose another forwarder")
 
 
@@ -53,7 +54,7 @@ def _credentials(metrics: Metrics, secrets: MetricsSecrets) -> Iterator[Problem]
 
 
 def _secret_urls(metrics: Metrics, secrets: MetricsSecrets) -> Iterator[Problem]:
-    """NetworkPolicies, probes and exports need the host, and cannot read a secret."""
+    """Require a plain URL beside a secret one: NetworkPolicies, probes and exports need the host."""
     for key, plain, secret_key, secret in (
         ("metrics.remoteWriteUrl", metrics.write_url, "metricsRemoteWriteUrl", secrets.metrics_remote_write_url),
         ("metrics.queryUrl", metrics.query_url, "metricsQueryUrl", secrets.metrics_query_url),
@@ -86,7 +87,8 @@ def warnings(metrics: Metrics, secrets: MetricsSecrets) -> Iterator[Problem]:
     elif not metrics.write_url:
         yield Problem(key, "is not set, so no GPU metrics are sent for AIRM to show")
     elif secret := secrets.metrics_remote_write_url:
-        if (whole := fields.readable(secret)) and (hint := _wrong_endpoint(urlsplit(whole).path, metrics)):
+        whole = fields.readable(secret)
+        if whole and (hint := _wrong_endpoint(urlsplit(whole).path, metrics)):
             yield Problem("metricsRemoteWriteUrl", hint)
     elif hint := _wrong_endpoint(url.path, metrics):
         yield Problem(key, hint)
@@ -121,7 +123,7 @@ def _in_clear(metrics: Metrics, secrets: MetricsSecrets) -> Iterator[Problem]:
 
 
 def query_needs(metrics: Metrics, secrets: MetricsSecrets) -> str:
-    """What the writes carry, and so the queries probably must. Not a password, which AIRM takes from its URL."""
+    """Name what the writes carry, and so the queries probably must. AIRM takes a password from its URL."""
     needs = [f"the header {header}" for header in metrics.headers]
     if secrets.metrics_token:
         needs.append("a bearer token")
@@ -133,11 +135,9 @@ def query_needs(metrics: Metrics, secrets: MetricsSecrets) -> str:
 def _wrong_endpoint(path: str, metrics: Metrics) -> str | None:
     if metrics.store:
         expected = STORES[metrics.store].write_path.format(tenant=metrics.tenant or "0")
-        return (
-            None
-            if path.endswith(expected)
-            else f"should end in {expected} for {metrics.store}, unless a gateway rewrites it"
-        )
+        if path.endswith(expected):
+            return None
+        return f"should end in {expected} for {metrics.store}, unless a gateway rewrites it"
     if not path.strip("/"):
         return "has no path: set metrics.store, or add the store's write path"
     if re.search(r"/(query(_range)?|graph|metrics|read|prometheus)/?$", path):

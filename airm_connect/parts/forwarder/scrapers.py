@@ -62,13 +62,15 @@ def _twice(scraper: str) -> Finding:
 def _scrapes(kind: str, obj: Json, exporters: Exporters) -> bool:
     spec = obj["spec"]
     if kind == "OpenTelemetryCollector":  # Cluster Forge's finds the pods by name.
-        return any(f"{each.name}-metrics-exporter" in str(spec.get("config")) for each in exporters.sets)
+        return any(f"{pods.name}-metrics-exporter" in str(spec.get("config")) for pods in exporters.sets)
     namespaces = dig(spec, "namespaceSelector", "matchNames") or [obj["metadata"]["namespace"]]
-    labels = (
-        airm.EXPORTER_POD_LABELS | {"daemonset-name": each.name}
-        if kind == "PodMonitor"
-        else {"app.kubernetes.io/service": f"{each.name}-metrics-exporter"}
-        for each in exporters.sets
-    )
-    in_reach = dig(spec, "namespaceSelector", "any") or exporters.namespace in namespaces
-    return bool(in_reach) and any(selects(spec.get("selector"), each) for each in labels)
+    if not (dig(spec, "namespaceSelector", "any") or exporters.namespace in namespaces):
+        return False
+    return any(selects(spec.get("selector"), _labels_for(kind, pods.name)) for pods in exporters.sets)
+
+
+def _labels_for(kind: str, device_config: str) -> dict[str, str]:
+    """Return the labels that a monitor selects by: those of the exporter's pods, or those of its Service."""
+    if kind == "PodMonitor":
+        return airm.EXPORTER_POD_LABELS | {"daemonset-name": device_config}
+    return {"app.kubernetes.io/service": f"{device_config}-metrics-exporter"}

@@ -28,7 +28,7 @@ from airm_connect.parts.kit.subject import VerifyContext
 
 _FORWARDER_DOWN = ("forwarding/pod-down", "forwarding/image-pull", "forwarding/part-missing")
 _NODES_A_QUERY = 20
-"""Few enough that their names fit into a URL."""
+"""The number of nodes whose names surely fit into one URL."""
 
 
 class StoreFault(ConnectError):
@@ -37,15 +37,15 @@ class StoreFault(ConnectError):
         self.finding = finding
 
 
-def _settings(subject: VerifyContext) -> tuple[Metrics, MetricsSecrets]:
-    return (subject.config.metrics, subject.config) if subject.config else (Metrics(), MetricsSecrets())
+def _settings(context: VerifyContext) -> tuple[Metrics, MetricsSecrets]:
+    return (context.config.metrics, context.config) if context.config else (Metrics(), MetricsSecrets())
 
 
-def _session(subject: VerifyContext) -> requests.Session:
-    """Queries carry what the writes do."""
-    metrics, secrets = _settings(subject)
-    if subject.exported:  # Then only the forwarder's Secret has them.
-        held = dig(subject.view.fetch("secrets", metrics.namespace, NAME), "data") or {}
+def _session(context: VerifyContext) -> requests.Session:
+    """Return a session whose queries carry the credentials and headers that the writes do."""
+    metrics, secrets = _settings(context)
+    if context.exported:  # Then only the forwarder's Secret has the credentials.
+        held = dig(context.view.fetch("secrets", metrics.namespace, NAME), "data") or {}
         keys = {"metrics_password": "password", "metrics_token": "token", "metrics_client_key": "key"}
         found = {name: SecretStr(base64.b64decode(held[key]).decode()) for name, key in keys.items() if key in held}
         secrets = MetricsSecrets().model_copy(update=found)
@@ -59,26 +59,30 @@ def _session(subject: VerifyContext) -> requests.Session:
     return session
 
 
-def _query_url(subject: VerifyContext) -> tuple[str, str]:
+def _query_url(context: VerifyContext) -> tuple[str, str]:
     """Return the URL to query, and the form of it that a message may show."""
-    metrics, secrets = _settings(subject)
-    url = subject.options.query_url or metrics.prometheus_url
+    metrics, secrets = _settings(context)
+    url = context.options.query_url or metrics.prometheus_url
     if not url or is_placeholder(url):
-        raise StoreFault(skipped("the store's query URL is not known: set metrics.queryUrl, or pass --query-url"))
-    if subject.options.query_url or not secrets.metrics_query_url:
+        raise StoreFault(
+            fault("store-unset", "the store's query URL is not known: set metrics.queryUrl, or pass --query-url")
+        )
+    if context.options.query_url or not secrets.metrics_query_url:
         return url, without_query(url)
     if not (whole := readable(secrets.metrics_query_url)):
-        raise StoreFault(skipped("the secret metricsQueryUrl cannot be read without Pulumi: pass --query-url"))
+        raise StoreFault(
+            fault("store-unset", "the secret metricsQueryUrl cannot be read without Pulumi: pass --query-url")
+        )
     return whole, url
 
 
-def _query(subject: VerifyContext, promql: str) -> list[Json]:
-    url, shown = _query_url(subject)
+def _query(context: VerifyContext, promql: str) -> list[Json]:
+    url, shown = _query_url(context)
     base = urlsplit(url)
     endpoint = base._replace(path=f"{base.path.rstrip('/')}/api/v1/query").geturl()
     down = ("store/pod-down", "store/image-pull")
     try:
-        with _session(subject) as session:
+        with _session(context) as session:
             response = session.get(endpoint, params={"query": promql}, timeout=(5, 30))
     except requests.RequestException as error:
         raise StoreFault(fault("store-unreachable", f"{shown}: {type(error).__name__}", down)) from None
@@ -89,21 +93,24 @@ def _query(subject: VerifyContext, promql: str) -> list[Json]:
         raise StoreFault(fault("store-refuses", evidence, down)) from None
 
 
-def counts(subject: VerifyContext, label: str, selection: str) -> dict[str, int]:
+def counts(context: VerifyContext, label: str, selection: str) -> dict[str, int]:
     """Count the series of a selection that have each value of a label."""
-    result = _query(subject, f"count by ({label}) ({selection})")
+    result = _query(context, f"count by ({label}) ({selection})")
     return {series["metric"].get(label, ""): int(series["value"][1]) for series in result}
 
 
-def answers(subject: VerifyContext) -> Iterator[Finding]:
-    metrics, _ = _settings(subject)
+def answers(context: VerifyContext) -> Iterator[Finding]:
+    metrics, _ = _settings(context)
     if metrics.store == "built-in":
-        built_in = subject.api.get(f"/apis/apps/v1/namespaces/{metrics.namespace}/statefulsets/{BUILT_IN}")
-        yield from symptoms.of(subject, built_in) if built_in else [fault("pod-down", f"{BUILT_IN} is gone")]
+        built_in = context.api.get(f"/apis/apps/v1/namespaces/{metrics.namespace}/statefulsets/{BUILT_IN}")
+        if built_in:
+            yield from symptoms.of(context, built_in)
+        else:
+            yield fault("pod-down", f"{BUILT_IN} is gone")
     try:
-        clusters = counts(subject, "kube_cluster_name", "gpu_gfx_activity")
+        clusters = counts(context, "kube_cluster_name", "gpu_gfx_activity")
         # AIRM serves these for each project, so they are due only where the cluster has one.
-        if _has_project(subject.view) and not counts(subject, "cluster_name", "allocated_gpus"):
+        if _has_project(context.view) and not counts(context, "cluster_name", "allocated_gpus"):
             yield fault("quota-metrics", "it has no allocated_gpus")
     except StoreFault as error:
         yield error.finding
@@ -112,50 +119,51 @@ def answers(subject: VerifyContext) -> Iterator[Finding]:
 
 
 def _has_project(view: View) -> bool:
-    return any(dig(each, "metadata", "labels", airm.POD_LABELS["PROJECT_ID"]) for each in view.namespaces)
+    return any(dig(namespace, "metadata", "labels", airm.POD_LABELS["PROJECT_ID"]) for namespace in view.namespaces)
 
 
 def deployments(view: View) -> list[Json]:
-    return [each for each in view.deployments if each["metadata"]["name"] in (NAME, idle.SOURCE)]
+    return [deployment for deployment in view.deployments if deployment["metadata"]["name"] in (NAME, idle.SOURCE)]
 
 
-def forwarder(subject: VerifyContext) -> Iterator[Finding]:
-    running = [each for each in deployments(subject.view) if each["metadata"]["name"] == NAME]
-    for deployment in deployments(subject.view):
-        yield from symptoms.of(subject, deployment)
+def forwarder(context: VerifyContext) -> Iterator[Finding]:
+    running = [deployment for deployment in deployments(context.view) if deployment["metadata"]["name"] == NAME]
+    for deployment in deployments(context.view):
+        yield from symptoms.of(context, deployment)
     for deployment in running:
-        yield from symptoms.without_proxy(subject, deployment)
-    per_node = any(each["metadata"]["name"].startswith(NAME) for each in subject.view.daemon_sets)
-    if _settings(subject)[0].runs_forwarder and not (running or per_node):
+        yield from symptoms.without_proxy(context, deployment)
+    per_node = any(daemon_set["metadata"]["name"].startswith(NAME) for daemon_set in context.view.daemon_sets)
+    metrics, _ = _settings(context)
+    if metrics.runs_forwarder and not (running or per_node):
         yield fault("part-missing", f"{NAME} is not installed")
 
 
-def samples(subject: VerifyContext) -> Iterator[Finding]:
-    if not (subject.gpu_nodes and subject.cluster_name):
+def samples(context: VerifyContext) -> Iterator[Finding]:
+    if not (context.gpu_nodes and context.cluster_name):
         yield skipped("there is no GPU node, or no cluster name, to look for")
         return
     try:
-        yield from _samples(subject, subject.cluster_name)
+        yield from _samples(context, context.cluster_name)
     except StoreFault as error:
         yield replace(error.finding, follows=("store",))
 
 
-def _samples(subject: VerifyContext, name: str) -> Iterator[Finding]:
-    metrics, _ = _settings(subject)
+def _samples(context: VerifyContext, name: str) -> Iterator[Finding]:
+    metrics, _ = _settings(context)
     # VictoriaMetrics hides its newest 30 seconds.
     window = 4 * metrics.scrape_interval_seconds + (5 if metrics.store in ("built-in", "prometheus") else 60)
     ours = f"kube_cluster_name={json.dumps(name)}"
-    fresh = counts(subject, "hostname", f"count_over_time(gpu_gfx_activity{{{ours}}}[{window}s])")
-    series = counts(subject, "hostname", f"gpu_gfx_activity{{{ours}}}")
-    gpus = counts(subject, "hostname", f"count by ({', '.join(doubling.GPU_LABELS)}) (gpu_gfx_activity{{{ours}}})")
+    fresh = counts(context, "hostname", f"count_over_time(gpu_gfx_activity{{{ours}}}[{window}s])")
+    series = counts(context, "hostname", f"gpu_gfx_activity{{{ours}}}")
+    gpus = counts(context, "hostname", f"count by ({', '.join(doubling.GPU_LABELS)}) (gpu_gfx_activity{{{ours}}})")
     # A node whose exporter is at fault has been reported there.
     sound = {
         node
-        for node, scrape in scrapes.every(subject).items()
+        for node, scrape in scrapes.every(context).items()
         if isinstance(scrape, Scrape) and not exporter.fault_of(scrape, name)
     }
-    stale = subject.gpu_nodes.keys() - fresh.keys()
-    if renamed := next(_renamings(subject, ours, name, set(fresh)), None):
+    stale = context.gpu_nodes.keys() - fresh.keys()
+    if renamed := next(_renamings(context, ours, name, set(fresh)), None):
         yield fault("samples-renamed", renamed, ("exporter-config", "name-mismatch", "exporter-metrics"))
     elif stale:
         at_source = ("exporter", "name-mismatch", "gpu-operator") if stale.isdisjoint(sound) else ()
@@ -164,33 +172,30 @@ def _samples(subject: VerifyContext, name: str) -> Iterator[Finding]:
         )
     suspects = sorted(node for node, count in series.items() if count > gpus.get(node, count))
     tally = f"{sum(series.values())} series for {sum(gpus.values())} GPUs"
-    if doubled := doubling.scraped_twice(_history(subject, ours, suspects)):
+    if doubled := doubling.scraped_twice(_history(context, ours, suspects)):
         yield fault("samples-doubled", f"{tally}, on {few(doubled)}")
     leftover = f" ({tally}, with no sign of a second scraper)" if suspects else ""
     yield passed(f"fresh samples of {sum(gpus.values())} GPUs from {len(fresh)} nodes{leftover}")
 
 
-def _history(subject: VerifyContext, ours: str, nodes: list[str]) -> Iterator[Json]:
+def _history(context: VerifyContext, ours: str, nodes: list[str]) -> Iterator[Json]:
     for start in range(0, len(nodes), _NODES_A_QUERY):
         pattern = json.dumps("|".join(map(re.escape, nodes[start : start + _NODES_A_QUERY])))
-        yield from _query(subject, f"gpu_gfx_activity{{{ours},hostname=~{pattern}}}[{doubling.HISTORY}]")
+        yield from _query(context, f"gpu_gfx_activity{{{ours},hostname=~{pattern}}}[{doubling.HISTORY}]")
 
 
-def _renamings(subject: VerifyContext, ours: str, name: str, hostnames: set[str]) -> Iterator[str]:
+def _renamings(context: VerifyContext, ours: str, name: str, hostnames: set[str]) -> Iterator[str]:
     if not hostnames:
-        others = counts(subject, "__name__", f'{{__name__=~".*gpu_gfx_activity.*",{ours}}}').keys() - {
-            "gpu_gfx_activity"
-        }
-        yield from (f"the store has {other}" for other in others)
-        spellings = counts(
-            subject, "kube_cluster_name", f"gpu_gfx_activity{{kube_cluster_name=~{json.dumps('(?i)' + name)}}}"
-        )
+        metric_names = counts(context, "__name__", f'{{__name__=~".*gpu_gfx_activity.*",{ours}}}')
+        yield from (f"the store has {other}" for other in metric_names.keys() - {"gpu_gfx_activity"})
+        any_case = json.dumps(f"(?i){name}")
+        spellings = counts(context, "kube_cluster_name", f"gpu_gfx_activity{{kube_cluster_name=~{any_case}}}")
         yield from (f"the store names the cluster {other}" for other in spellings.keys() - {name})
-    elif hostnames.isdisjoint(subject.gpu_nodes):
+    elif hostnames.isdisjoint(context.gpu_nodes):
         yield f"hostname is {few(hostnames)}, not the node's name"
     for label, matcher in (
         ("gpu_uuid is missing", 'gpu_uuid=""'),
         ("workload_id became exported_workload_id", 'exported_workload_id!=""'),
     ):
-        if nodes := counts(subject, "hostname", f"gpu_gfx_activity{{{ours},{matcher}}}"):
+        if nodes := counts(context, "hostname", f"gpu_gfx_activity{{{ours},{matcher}}}"):
             yield f"{label} on {few(nodes)}"

@@ -40,7 +40,8 @@ def config(pipeline: Pipeline, exporters: ExporterSet) -> Json:
         "scrape_timeout_secs": min(seconds / 2, 10),
         "proxy": {"enabled": False},
     }
-    label, source = f".tags.{airm.CLUSTER_LABEL.lower()}", _RELABEL
+    label = f".tags.{airm.CLUSTER_LABEL.lower()}"
+    source = _RELABEL
     if pipeline.cluster_name:
         source += f"if !exists({label}) {{ {label} = {json.dumps(pipeline.cluster_name)} }}\n"
     transforms: Json = {"relabelled": {"type": "remap", "inputs": ["exporter"], "source": source}}
@@ -50,9 +51,7 @@ def config(pipeline: Pipeline, exporters: ExporterSet) -> Json:
             "inputs": ["relabelled"],
             "condition": f"includes({json.dumps(airm.METRICS)}, .name)",
         }
-    basic = {"strategy": "basic", "user": pipeline.metrics.user, "password": "SECRET[store.password]"}
-    bearer = {"strategy": "bearer", "token": "SECRET[store.token]"}
-    auth = basic if pipeline.file("password") else pipeline.file("token") and bearer
+    auth = _auth(pipeline)
     sink = {
         "type": "prometheus_remote_write",
         "inputs": [list(transforms)[-1]],
@@ -79,6 +78,14 @@ def config(pipeline: Pipeline, exporters: ExporterSet) -> Json:
     } | present(secret=auth and {"store": {"type": "directory", "path": SECRET_FOLDER}})
 
 
+def _auth(pipeline: Pipeline) -> Json | None:
+    if pipeline.file("password"):
+        return {"strategy": "basic", "user": pipeline.metrics.user, "password": "SECRET[store.password]"}
+    if pipeline.file("token"):
+        return {"strategy": "bearer", "token": "SECRET[store.token]"}
+    return None
+
+
 def programs(pipeline: Pipeline) -> list[Program]:
     # Vector pastes a secret into the config's text before it parses that.
     escaped = {
@@ -91,15 +98,15 @@ def programs(pipeline: Pipeline) -> list[Program]:
         Program(
             images.VECTOR,
             "vector.json",
-            json.dumps(config(pipeline, each), indent=2),
+            json.dumps(config(pipeline, exporters), indent=2),
             args,
             _PORT,
             "/metrics",
             "/metrics",
             NOBODY,
-            each,
+            exporters,
             escaped,
             probed=not pipeline.hides_url,
         )
-        for each in pipeline.exporters.sets
+        for exporters in pipeline.exporters.sets
     ]

@@ -14,15 +14,19 @@ NAME = "airm-metrics-forwarder"
 
 
 def objects(pipeline: Pipeline, programs: Sequence[Program], site: Site) -> list[Json]:
-    namespace, variables = pipeline.metrics.namespace, proxy.environment(site)
+    namespace = pipeline.metrics.namespace
+    variables = proxy.environment(site)
     trust = proxy.trust(site, NAME, namespace)
     found = [manifest("v1", "ServiceAccount", NAME, namespace), *trust.objects]
     if not any(program.on_nodes_of for program in programs):
         found += rbac.reader(NAME, {"": ["pods"]}, account=(namespace, NAME), namespace=pipeline.exporters.namespace)
-    files = pipeline.files | {name: file for program in programs for name, file in program.files.items()}
+    files = dict(pipeline.files)
+    for program in programs:
+        files.update(program.files)
     if "ca" in files and site.proxy_ca:  # A CA that is named replaces the system's.
         files["ca"] = f"{files['ca']}{site.proxy_ca}"
-    if secret := files | variables:
+    secret = files | variables
+    if secret:
         found.append(manifest("v1", "Secret", NAME, namespace, stringData=secret))
     for program in programs:
         name = f"{NAME}-{program.on_nodes_of.name}" if program.on_nodes_of else NAME
@@ -41,7 +45,7 @@ def objects(pipeline: Pipeline, programs: Sequence[Program], site: Site) -> list
 
 
 def _controller(name: str, namespace: str, template: Json, *, per_node: bool) -> Json:
-    """Neither surges in a rollout: two at once would scrape a GPU twice."""
+    """Return a DaemonSet or a Deployment. Neither surges in a rollout: two pods would scrape a GPU twice."""
     spec = {"selector": {"matchLabels": {"app.kubernetes.io/name": name}}, "template": template}
     if per_node:
         spec["updateStrategy"] = {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": "10%"}}
@@ -85,7 +89,6 @@ def _pod(name: str, program: Program, trust: proxy.Trust, variables: list[str], 
         "volumes": [*volumes.values(), *trust.volumes],
     }
     if nodes := program.on_nodes_of:
-        pod |= {"nodeSelector": nodes.selector, "automountServiceAccountToken": False} | present(
-            tolerations=nodes.tolerations
-        )
+        pod |= {"nodeSelector": nodes.selector, "automountServiceAccountToken": False}
+        pod |= present(tolerations=nodes.tolerations)
     return pod
