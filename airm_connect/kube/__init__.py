@@ -1,1 +1,1 @@
-"""Kubernetes: its objects as data, the client, and the read-only view of a cluster."""
+"""Kubernetes: its objects as data, and a client for its API."""

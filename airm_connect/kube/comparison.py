@@ -30,12 +30,12 @@ _NO_VERDICT = re.compile(
 
 
 class Answer(NamedTuple):
-    """To a dry run."""
+    """The API server's answer to a dry run."""
 
     stored: Json | None = None
     refusal: str = ""
     unchecked: str = ""
-    """Why the server gave neither."""
+    """The reason why the server gave neither an object nor a refusal."""
 
 
 @dataclass(frozen=True)
@@ -47,16 +47,16 @@ class Outcome:
 
     @cached_property
     def differences(self) -> list[Difference]:
-        """None for an object that would be created."""
+        """List what would change, which is nothing for an object that would be created."""
         return differences.between(comparable(self.live), comparable(self.after)) if self.live else []
 
     @property
     def drift(self) -> list[Difference]:
-        """Without what admission adds to every write."""
+        """List the differences, except what admission adds to every write."""
         return [
-            each
-            for each in self.differences
-            if each.new is None or each.path[0] == "data" or differences.at(self.wanted, each.path) is not None
+            change
+            for change in self.differences
+            if change.new is None or change.path[0] == "data" or differences.at(self.wanted, change.path) is not None
         ]
 
     @property
@@ -72,30 +72,37 @@ class Server:
     dry_runs: bool = True
 
     def afresh(self) -> Self:
-        names = {each["metadata"]["name"] for each in self.api.items("/api/v1/namespaces", metadata_only=True)}
+        listed = self.api.items("/api/v1/namespaces", metadata_only=True)
+        names = {namespace["metadata"]["name"] for namespace in listed}
         return type(self)(self.api, self.api.served(), names, self.dry_runs)
 
     def find(self, obj: Json) -> Json | None:
-        """In whichever version its kind is served."""
+        """Fetch the live object, in whichever version its kind is served."""
         resource = discovery.any_version_of(obj, self.served)
         return self.api.get(resource.path_of(obj)) if resource and not self._lacks_namespace(obj) else None
 
     def compare(self, obj: Json, live: Json | None, earlier: Iterable[Json] = (), unaskable: str = "") -> Outcome:
-        """What any of `earlier` sets and `obj` does not is removed. `unaskable` is a reason for no dry run."""
+        """Work out what applying `obj` would leave.
+
+        A field that any of `earlier` sets and `obj` does not is removed. `unaskable` is a reason to make no dry run.
+        """
         wanted = as_applied(obj)
         if not live:
-            return Outcome(wanted, None, wanted, Answer(unchecked=unaskable) if unaskable else self.create(wanted))
+            answer = Answer(unchecked=unaskable) if unaskable else self.create(wanted)
+            return Outcome(wanted, None, wanted, answer)
         answer = Answer(unchecked=unaskable) if unaskable else self._ask(wanted, lambda: self._apply(wanted, live))
-        after = left = answer.stored or differences.overlaid(live, wanted)
-        for each in earlier:
-            left = differences.pruned(left, comparable(as_applied(each)), wanted)
-        if left != after:
-            # The server puts its defaults in the place of some.
-            after = (answer.stored and self._ask(wanted, lambda: self._replace(left)).stored) or left
-        return Outcome(wanted, live, after, answer)
+        applied = answer.stored or differences.overlaid(live, wanted)
+        pruned = applied
+        for manifest in earlier:
+            pruned = differences.pruned(pruned, comparable(as_applied(manifest)), wanted)
+        if pruned == applied:
+            return Outcome(wanted, live, applied, answer)
+        # The server puts its defaults in the place of some removed fields.
+        defaulted = self._ask(wanted, lambda: self._replace(pruned)).stored if answer.stored else None
+        return Outcome(wanted, live, defaulted or pruned, answer)
 
     def create(self, obj: Json) -> Answer:
-        """A dry run."""
+        """Create the object in a dry run."""
 
         def send() -> Json:
             resource = self._resource(obj)
@@ -110,7 +117,7 @@ class Server:
         return self._ask(obj, send)
 
     def put_back(self, obj: Json, manager: str = "") -> None:
-        """The one write that is no dry run. Pulumi's objects take its `manager`, or it could never remove a field."""
+        """Apply the object, with no dry run. Pulumi's objects take its `manager`, or it could never remove a field."""
         if live := self.find(obj):
             self._apply(as_applied(obj), live, manager or _REPAIR)
 
@@ -158,7 +165,7 @@ class Server:
 
 
 def as_applied(manifest: Json) -> Json:
-    """A manifest as the server stores it, without what a controller fills in later."""
+    """Return a manifest as the server stores it, without what a controller fills in later."""
     obj: Json = _without_nulls({key: value for key, value in manifest.items() if key != "status"})
     if "aggregationRule" in obj:
         obj.pop("rules", None)
@@ -174,12 +181,11 @@ def as_applied(manifest: Json) -> Json:
 
 
 def comparable(obj: Json) -> Json:
-    """Without what changes at every write, or says only which tool wrote."""
-    metadata = {
-        section: {key: value for key, value in entries.items() if not _BOOKKEEPING.fullmatch(key)}
-        for section in ("labels", "annotations")
-        for entries in [dig(obj, "metadata", section) or {}]
-    }
+    """Return the object without what changes at every write, or says only which tool wrote."""
+    metadata = {}
+    for section in ("labels", "annotations"):
+        entries = dig(obj, "metadata", section) or {}
+        metadata[section] = {key: value for key, value in entries.items() if not _BOOKKEEPING.fullmatch(key)}
     return {key: value for key, value in obj.items() if key not in ("apiVersion", "status")} | {"metadata": metadata}
 
 

@@ -46,7 +46,7 @@ class Difference(NamedTuple):
 
     @property
     def field(self) -> str:
-        """Such as `spec.containers[manager].image`."""
+        """Spell the path, such as `spec.containers[manager].image`."""
 
         def spelt(segment: str | int | Item) -> str:
             if isinstance(segment, str):
@@ -57,24 +57,26 @@ class Difference(NamedTuple):
 
     @property
     def loses(self) -> bool:
-        """Whether it does more than add."""
+        """Tell whether the change does more than add."""
         return not _holds(self.new, self.old)
 
 
 def between(old: Json, new: Json) -> list[Difference]:
-    """A JSON or YAML file in a ConfigMap is compared by its own fields."""
+    """List the differences. A JSON or YAML file in a ConfigMap is compared by its own fields."""
     found = []
-    for each in _walk(old, new, ()):
-        before, after = (documents.parse(old, each.path, text) for text in (each.old, each.new))
+    for change in _walk(old, new, ()):
+        before = documents.parse(old, change.path, change.old)
+        after = documents.parse(old, change.path, change.new)
         if before is None or after is None:
-            found.append(each)
+            found.append(change)
         else:
-            found += list(_walk(before, after, each.path)) or [Difference((*each.path, "layout"), None, "rewritten")]
+            in_file = list(_walk(before, after, change.path))
+            found += in_file or [Difference((*change.path, "layout"), None, "rewritten")]
     return found
 
 
 def _walk(old: Any, new: Any, path: Path) -> Iterator[Difference]:
-    if old == new or all(each in (None, {}, []) for each in (old, new)):
+    if old == new or (old in (None, {}, []) and new in (None, {}, [])):
         return
     before, after = _children(old, path), _children(new, path)
     if before is None or after is None or not _line_up(old, before, after):
@@ -85,7 +87,7 @@ def _walk(old: Any, new: Any, path: Path) -> Iterator[Difference]:
 
 
 def _children(value: Any, path: Path) -> dict[Any, Any] | None:
-    """None for what is compared whole."""
+    """Return a map's or a list's values by path segment, or None for a value that is compared whole."""
     if isinstance(value, dict):
         return value
     if not (isinstance(value, list) and all(isinstance(item, dict) for item in value)):
@@ -98,20 +100,27 @@ def _children(value: Any, path: Path) -> dict[Any, Any] | None:
 
 
 def _line_up(value: Any, before: dict[Any, Any], after: dict[Any, Any]) -> bool:
-    """Lists by position must be equally long. In the others the order matters too, since a new one restarts pods."""
+    """Tell whether two values can be compared child by child.
+
+    Lists by position must be equally long. Lists by key must keep their order, since a new order restarts pods.
+    """
     if isinstance(value, dict):
         return True
     if 0 in before or 0 in after:
         return before.keys() == after.keys()
-    return [each for each in before if each in after] == [each for each in after if each in before]
+    return [key for key in before if key in after] == [key for key in after if key in before]
 
 
 def _holds(whole: Any, part: Any) -> bool:
     if isinstance(part, dict) and isinstance(whole, dict):
         return all(_holds(whole.get(key), value) for key, value in part.items())
     if isinstance(part, list) and isinstance(whole, list):
-        return all(any(_holds(each, item) for each in whole) for item in part)
+        return all(_has_item(whole, item) for item in part)
     return part in (None, "", {}, [], whole)
+
+
+def _has_item(items: list[Any], part: Any) -> bool:
+    return any(_holds(item, part) for item in items)
 
 
 def at(value: Any, path: Path) -> Any:
@@ -121,7 +130,7 @@ def at(value: Any, path: Path) -> Any:
 
 
 def overlaid(live: Any, wanted: Any, path: Path = ()) -> Any:
-    """What applying `wanted` would leave, worked out without the API server."""
+    """Work out, without the API server, what applying `wanted` would leave."""
     if wanted is None or _stored_alike(live, wanted, path):
         return live
     theirs, ours = _children(live, path), _children(wanted, path)
@@ -148,20 +157,19 @@ def _amount(quantity: object) -> Decimal:
 
 
 def pruned(value: Any, earlier: Any, wanted: Any, path: Path = ()) -> Any:
-    """Without the fields that `earlier` set and `wanted` does not."""
-    present, dropped, kept = (_children(each, path) for each in (value, earlier, wanted))
+    """Return the value without the fields that `earlier` set and `wanted` does not."""
+    present = _children(value, path)
+    dropped = _children(earlier, path)
+    kept = _children(wanted, path)
     if present is None or dropped is None or (kept is None and wanted is not None):
         return value
     kept = kept or {}
-    if (
-        isinstance(value, list)
-        and (0 in present or 0 in dropped)
-        and not present.keys() == dropped.keys() == kept.keys()
-    ):
+    by_position = isinstance(value, list) and (0 in present or 0 in dropped)
+    if by_position and not present.keys() == dropped.keys() == kept.keys():
         return value
     left = {
-        key: pruned(each, dropped.get(key), kept.get(key), (*path, key))
-        for key, each in present.items()
-        if key in kept or key not in dropped or key in ("metadata", "labels", "annotations")  # Others add to those.
+        key: pruned(child, dropped.get(key), kept.get(key), (*path, key))
+        for key, child in present.items()
+        if key in kept or key not in dropped or key in ("metadata", "labels", "annotations")  # Others write there too.
     }
     return left if isinstance(value, dict) else list(left.values())

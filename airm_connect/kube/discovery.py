@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from airm_connect.kube.manifests import Json
+from airm_connect.kube.manifests import Json, served_versions
 
 # Kubernetes 1.29 has only the beta.
 AGGREGATED = ",".join(
@@ -11,7 +11,7 @@ AGGREGATED = ",".join(
 )
 
 
-# For when there is no cluster to ask.
+# The kinds that have no namespace, for when there is no cluster to ask.
 _CLUSTER_WIDE = re.compile(
     r"Cluster\w+|\w+Class|\w+WebhookConfiguration|\w+AdmissionPolicy(Binding)?|APIService|CSIDriver|FlowSchema"
     r"|CustomResourceDefinition|Namespace|PersistentVolume|PriorityLevelConfiguration"
@@ -36,25 +36,31 @@ class Resource(NamedTuple):
 
 
 def resource_of(obj: Json, resources: list[Resource]) -> Resource | None:
-    """None if no resource serves the object's kind in its version."""
+    """Return the resource that serves the object's kind in its version, if there is one."""
     group, _, version = obj["apiVersion"].rpartition("/")
     kind = obj["kind"]
-    if not group:  # Every cluster serves these, so `served` leaves them out.
+    if not group:  # Every cluster serves the core group, so `Api.served` leaves it out.
         return Resource("", version, f"{kind.lower()}s", kind, not _CLUSTER_WIDE.fullmatch(kind))
-    return next((each for each in resources if (each.group, each.version, each.kind) == (group, version, kind)), None)
+    for resource in resources:
+        if (resource.group, resource.version, resource.kind) == (group, version, kind):
+            return resource
+    return None
 
 
 def any_version_of(obj: Json, resources: list[Resource]) -> Resource | None:
-    """The object's own version if that is served, and otherwise the preferred one."""
+    """Return the object's resource in its own version if that is served, and otherwise in the preferred one."""
+    if exact := resource_of(obj, resources):
+        return exact
     kind = (obj["apiVersion"].rpartition("/")[0], obj["kind"])
-    return resource_of(obj, resources) or next((each for each in resources if (each.group, each.kind) == kind), None)
+    return next((resource for resource in resources if (resource.group, resource.kind) == kind), None)
 
 
 def placed(obj: Json, namespace: str, resources: list[Resource]) -> Json:
-    """In the namespace where Helm puts it. Charts leave that out, and give one to cluster-wide objects."""
+    """Put the object in the namespace where Helm would. Charts omit it, or give one to cluster-wide objects."""
     metadata = {key: value for key, value in obj["metadata"].items() if key != "namespace"}
     resource = any_version_of(obj, resources)
-    if resource.namespaced if resource else not _CLUSTER_WIDE.fullmatch(obj["kind"]):
+    namespaced = resource.namespaced if resource else not _CLUSTER_WIDE.fullmatch(obj["kind"])
+    if namespaced:
         metadata["namespace"] = obj["metadata"].get("namespace") or namespace
     return obj | {"metadata": metadata}
 
@@ -62,11 +68,8 @@ def placed(obj: Json, namespace: str, resources: list[Resource]) -> Json:
 def defined_by(crd: Json) -> list[Resource]:
     spec = crd["spec"]
     return [
-        Resource(
-            spec["group"], each["name"], spec["names"]["plural"], spec["names"]["kind"], spec["scope"] != "Cluster"
-        )
-        for each in spec["versions"]
-        if each["served"]
+        Resource(spec["group"], version, spec["names"]["plural"], spec["names"]["kind"], spec["scope"] != "Cluster")
+        for version in served_versions(crd)
     ]
 
 
@@ -76,14 +79,15 @@ def listed_in(document: Json) -> list[Resource]:
     for group in document.get("items", ()):
         for version in group["versions"]:
             for entry in version.get("resources") or ():
-                if entry.get("responseKind"):
-                    kind, namespaced = entry["responseKind"]["kind"], entry["scope"] == "Namespaced"
-                    found.append(
-                        Resource(group["metadata"]["name"], version["version"], entry["resource"], kind, namespaced)
-                    )
+                if not entry.get("responseKind"):
+                    continue
+                kind = entry["responseKind"]["kind"]
+                namespaced = entry["scope"] == "Namespaced"
+                name = group["metadata"]["name"]
+                found.append(Resource(name, version["version"], entry["resource"], kind, namespaced))
     return found
 
 
 def preferred(resources: list[Resource]) -> list[Resource]:
-    """Each resource once."""
+    """List each resource once, in its preferred version."""
     return list({(resource.group, resource.plural): resource for resource in reversed(resources)}.values())

@@ -31,7 +31,7 @@ def in_text(text: str) -> Json | None:
 
 
 def parse(obj: Json, path: Sequence[object], text: object) -> Json | None:
-    """None unless the text, at this path of the object, is one such file."""
+    """Parse the text at this path of the object. Return None unless it is a ConfigMap's JSON or YAML map."""
     if isinstance(text, _SecretFile):
         return text.data
     if obj.get("kind") == "ConfigMap" and len(path) == 2 and path[0] == "data" and isinstance(text, str):
@@ -42,21 +42,24 @@ def parse(obj: Json, path: Sequence[object], text: object) -> Json | None:
 
 
 def opened(obj: Json) -> Json:
-    files = {key: parse(obj, ("data", key), text) for key, text in (obj.get("data") or {}).items()}
-    return (
-        manifests.merge(obj, {"data": found}) if (found := {key: each for key, each in files.items() if each}) else obj
-    )
+    """Return the object with data in place of each file's text."""
+    files = {}
+    for key, text in (obj.get("data") or {}).items():
+        if data := parse(obj, ("data", key), text):
+            files[key] = data
+    return manifests.merge(obj, {"data": files}) if files else obj
 
 
 def closed(obj: Json, original: Json) -> Json:
-    """The reverse. A file that is as it was in `original` keeps its layout."""
+    """Turn each file back into text. A file that is as it was in `original` keeps its layout."""
     if obj["kind"] != "ConfigMap" or not isinstance(obj.get("data"), dict):
         return obj
 
     def text(key: str, value: object) -> object:
         if not isinstance(value, dict):
             return value
-        if value == parse(original, ("data", key), before := manifests.dig(original, "data", key)):
+        before = manifests.dig(original, "data", key)
+        if value == parse(original, ("data", key), before):
             return before
         return _SecretFile(key, value) if manifests.secrets_in(value) else _dumped(key, value)
 

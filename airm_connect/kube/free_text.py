@@ -33,7 +33,7 @@ _FIELDS = (
     _Field(r"rules (apiGroups|apiVersions|resources|resourceNames|verbs|operations|nonResourceURLs)", _NAME),
     _Field(r"type|\w+(Type|Policy)|protocol|scheme|scope|sideEffects|capabilities (add|drop)", r"[A-Z][A-Za-z_]+"),
 )
-# Their keys are the writer's own, so one that is called `image` or `name` says nothing.
+# The maps whose keys are the writer's own, so that a key that is called `image` or `name` says nothing.
 _OPEN = r"(\S+ )*\w*([aA]nnotations|[aA]rgs|[aA]rguments) \S+|(data|binaryData|stringData) \S+"
 _TRIVIAL = r"\s*|true|false|\d{1,3}(\.\d{1,3}){0,2}%?|(\d{1,4}([mun]?s|[mhd]|[KMGT]i))+"
 _FLAG = r"--[a-z][a-z0-9.-]*"

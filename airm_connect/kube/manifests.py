@@ -4,7 +4,6 @@ import hashlib
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import reduce
 from typing import Any, TypeAlias
 
 import yaml
@@ -36,7 +35,11 @@ _NOT_TEXT_IN_GO = re.compile(r"[-+]?(\.?\d[\d_.]*([eE][-+]?[\d_]+)?|0[xXoObB]\w+
 
 
 def _represent_text(dumper: _Dumper, text: str) -> yaml.Node:
-    style = "|" if "\n" in text else '"' if _NOT_TEXT_IN_GO.fullmatch(text) else None
+    style = None
+    if "\n" in text:
+        style = "|"
+    elif _NOT_TEXT_IN_GO.fullmatch(text):
+        style = '"'
     return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 
@@ -48,29 +51,31 @@ def parse(text: str | bytes) -> list[Json]:
 
 
 def parse_those(text: str, wanted: Callable[[str], bool]) -> list[Json]:
-    """The documents whose text is wanted, since a chart's CRDs take seconds to parse."""
+    """Parse only the documents whose text is wanted, since a chart's CRDs take seconds to parse."""
     return parse("---".join(filter(wanted, re.split(r"(?m)^---$", text))))
 
 
 def parse_all_but_crds(text: str) -> list[Json]:
-    return [obj for obj in parse_those(text, lambda each: f"\nkind: {CRD}\n" not in each) if obj["kind"] != CRD]
+    objects = parse_those(text, lambda document: f"\nkind: {CRD}\n" not in document)
+    return [obj for obj in objects if obj["kind"] != CRD]
 
 
 def crd_outlines(text: str) -> list[Json]:
-    """The CRDs with their names and versions alone. Their schemas are cut from the text, so this is quick."""
+    """Parse the CRDs with their names and versions alone. Their schemas are cut from the text, so this is quick."""
     cut = re.sub(r"(?m)^( +)openAPIV3Schema:\n(?:\1 .*\n| *\n)*", "", text)
-    found = {obj["metadata"]["name"]: obj for obj in parse_those(cut, lambda each: CRD in each) if obj["kind"] == CRD}
+    objects = parse_those(cut, lambda document: CRD in document)
+    found = {obj["metadata"]["name"]: obj for obj in objects if obj["kind"] == CRD}
     schema = {"schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}}
     for crd in found.values():
-        versions = [
-            {key: each[key] for key in ("name", "served", "storage")} | schema for each in crd["spec"]["versions"]
-        ]
+        versions = []
+        for version in crd["spec"]["versions"]:
+            versions.append({key: version[key] for key in ("name", "served", "storage")} | schema)
         crd["spec"] = {key: crd["spec"][key] for key in ("group", "names", "scope")} | {"versions": versions}
     return list(found.values())
 
 
 def served_versions(crd: Json) -> list[str]:
-    return [each["name"] for each in crd["spec"]["versions"] if each["served"]]
+    return [version["name"] for version in crd["spec"]["versions"] if version["served"]]
 
 
 def label_of(obj: Json) -> str:
@@ -91,7 +96,7 @@ def manifest(api_version: str, kind: str, name: str, namespace: str | None = Non
 
 
 def present(**fields: object) -> Json:
-    """Only the fields that have a value."""
+    """Return only the fields that have a value."""
     return {name: value for name, value in fields.items() if value}
 
 
@@ -100,7 +105,7 @@ def name_of(obj: Json) -> str:
 
 
 def dig(data: Any, *path: str) -> Any:
-    """The value at a path of keys, or None where the path ends early."""
+    """Return the value at a path of keys, or None where the path ends early."""
     for key in path:
         data = data.get(key) if isinstance(data, dict) else None
     return data
@@ -116,33 +121,39 @@ def merge(base: Json, override: Json) -> Json:
 
 
 def nested(path: str, value: object) -> Json:
-    """The value at a dotted path."""
+    """Build the maps that hold the value at a dotted path."""
     key, dot, rest = path.partition(".")
     return {key: nested(rest, value) if dot else value}
 
 
 def leaves(data: Json, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
-    """Each value that holds no further keys, with the keys that lead to it. As in Helm, a list is one value."""
+    """Yield each value that holds no further keys, with its path. As in Helm, a list is one value."""
     for key, value in data.items():
-        yield from leaves(value, (*path, key)) if isinstance(value, dict) and value else [((*path, key), value)]
+        if isinstance(value, dict) and value:
+            yield from leaves(value, (*path, key))
+        else:
+            yield (*path, key), value
 
 
 def from_leaves(pairs: Iterable[tuple[tuple[str, ...], Any]]) -> Json:
     data: Json = {}
     for path, value in pairs:
-        reduce(lambda inner, key: inner.setdefault(key, {}), path[:-1], data)[path[-1]] = value
+        inner = data
+        for key in path[:-1]:
+            inner = inner.setdefault(key, {})
+        inner[path[-1]] = value
     return data
 
 
 def without(data: Json, path: str) -> Json:
-    """A copy that lacks the value at a dotted path, and each map that held only that."""
+    """Return a copy that lacks the value at a dotted path, and each map that held only that."""
     key, dot, rest = path.partition(".")
     inner = without(data[key], rest) if dot and key in data else {}
     return {name: value for name, value in data.items() if name != key} | ({key: inner} if inner else {})
 
 
 def selects(selector: Json | None, labels: Json) -> bool:
-    """Whether a label selector matches. An empty one matches everything."""
+    """Tell whether a label selector matches. An empty one matches everything."""
 
     def holds(expression: Json) -> bool:
         key, operator = expression["key"], expression["operator"]
@@ -154,7 +165,7 @@ def selects(selector: Json | None, labels: Json) -> bool:
 
 
 def map_secrets(data: Any, convert: Callable[[SecretStr], object]) -> Any:
-    """A copy of `data` with each secret converted."""
+    """Return a copy of `data` with each secret converted."""
     match data:
         case SecretStr():
             return convert(data)
@@ -180,6 +191,6 @@ def masked(data: Any) -> Any:
 
 
 def digest(data: Any) -> str:
-    """Secrets aside."""
+    """Hash the data, with its secrets masked."""
     content = json.dumps(masked(data), sort_keys=True)
     return f"sha256-{hashlib.sha256(content.encode()).hexdigest()[:16]}"

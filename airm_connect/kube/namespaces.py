@@ -20,11 +20,13 @@ def has_our_label(obj: Json) -> bool:
 
 
 def update(live: Json, wanted: Json) -> Json | None:
-    """None for someone else's namespace, which stays as it is. Ours keeps the highest level that a part needs."""
+    """Return what to apply to our namespace, or None for someone else's, which stays as it is."""
     if not has_our_label(live):
         return None
-    labels, levels = live["metadata"]["labels"], get_args(PodSecurity)
+    labels = live["metadata"]["labels"]
+    levels = get_args(PodSecurity)
     entries = dict(wanted["metadata"]["labels"])
-    if labels.get(POD_SECURITY_LABEL) not in levels[: levels.index(entries[POD_SECURITY_LABEL])]:
+    stricter = levels[: levels.index(entries[POD_SECURITY_LABEL])]
+    if labels.get(POD_SECURITY_LABEL) not in stricter:  # A namespace keeps the highest level that a part needs.
         del entries[POD_SECURITY_LABEL]
     return wanted | {"metadata": wanted["metadata"] | {"labels": entries}}

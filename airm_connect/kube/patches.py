@@ -16,7 +16,7 @@ from airm_connect.kube.manifests import Json, dig, label_of, map_secrets, secret
 @dataclass(frozen=True)
 class Patch:
     key: str
-    """Where it is in the stack's config."""
+    """The patch's place in the stack's config."""
     kind: str
     name: str | None
     body: Json | list[Json]
@@ -25,10 +25,20 @@ class Patch:
         return obj["kind"].lower() == self.kind.lower() and self.name in (None, obj["metadata"]["name"])
 
     def applied_to(self, obj: Json) -> Json:
-        patched = _copy(opened := documents.opened(obj))
+        opened = documents.opened(obj)
         if isinstance(self.body, dict):
-            patched = _merged(patched, self.body)
-        for number, operation in enumerate(self.body if isinstance(self.body, list) else ()):
+            patched = _merged(_copy(opened), self.body)
+        else:
+            patched = self._after_operations(_copy(opened), self.body, obj)
+        if _identity(patched) != _identity(obj):
+            raise _refusal(f"{self.key}.patch", f"would change the kind, name or namespace of {label_of(obj)}")
+        if switch := next(words.in_place_of_booleans(opened, patched), None):
+            message = f"sets {switch} in {label_of(obj)} to text, but that is a switch. {words.FIX}"
+            raise ConfigError([Problem(f"{self.key}.patch", message)])
+        return documents.closed(patched, obj)
+
+    def _after_operations(self, patched: Any, operations: list[Json], original: Json) -> Any:
+        for number, operation in enumerate(operations):
             try:
                 if operation["op"] == "prepend":  # Ours alone. RFC 6902 cannot add to a list that may be missing.
                     rest = jsonpointer.resolve_pointer(patched, operation["path"], None) or []
@@ -36,14 +46,9 @@ class Patch:
                 patched = jsonpatch.apply_patch(patched, [_copy(operation)], in_place=True)
             except (jsonpatch.JsonPatchException, jsonpointer.JsonPointerException, TypeError):
                 # Not the library's message, which quotes the object and so perhaps a secret.
-                message = f"cannot {operation['op']} {operation['path']} in {label_of(obj)}"
+                message = f"cannot {operation['op']} {operation['path']} in {label_of(original)}"
                 raise _refusal(f"{self.key}.patch.{number}", message) from None
-        if _identity(patched) != _identity(obj):
-            raise _refusal(f"{self.key}.patch", f"would change the kind, name or namespace of {label_of(obj)}")
-        if switch := next(words.in_place_of_booleans(opened, patched), None):
-            message = f"sets {switch} in {label_of(obj)} to text, but that is a switch. {words.FIX}"
-            raise ConfigError([Problem(f"{self.key}.patch", message)])
-        return documents.closed(patched, obj)
+        return patched
 
 
 def _refusal(key: str, message: str) -> ConfigError:
@@ -55,7 +60,7 @@ def _identity(obj: Any) -> list[object]:
 
 
 def _copy(data: Json) -> Json:
-    """Not `deepcopy`: an object may hold Pulumi outputs."""
+    """Copy the maps and lists. `deepcopy` would not do, since an object may hold Pulumi outputs."""
     copied: Json = map_secrets(data, lambda secret: secret)
     return copied
 
@@ -70,18 +75,22 @@ def _merged(target: Any, patch: Any) -> Any:
 
 def apply(obj: Json, patches: Iterable[Patch]) -> Json:
     for patch in patches:
-        obj = patch.applied_to(obj) if patch.targets(obj) else obj
+        if patch.targets(obj):
+            obj = patch.applied_to(obj)
     return obj
 
 
 def secret_texts(patches: Iterable[Patch]) -> set[str]:
     """Collect each value that is or holds a secret, in clear."""
-    return {secret.get_secret_value() for patch in patches for secret in secrets_in(patch.body)}
+    bodies = [patch.body for patch in patches]
+    return {secret.get_secret_value() for secret in secrets_in(bodies)}
 
 
 def undoing(obj: Json, changes: Iterable[Difference]) -> Iterator[Json]:
-    """The operations that give `obj` the old side of each difference. Each checks the list items that it goes through,
-    so that it fails rather than patch another item when a newer chart has moved them."""
+    """Yield the operations that give `obj` the old side of each difference.
+
+    They test each list item that they go through, and so fail rather than patch another when a newer chart moves it.
+    """
     obj = _copy(documents.opened(obj))
     for change in changes:
         for operation in _operations(obj, change):
@@ -90,11 +99,12 @@ def undoing(obj: Json, changes: Iterable[Difference]) -> Iterator[Json]:
 
 
 def _operations(obj: Json, change: Difference) -> Iterator[Json]:
-    pointer, present = "", differences.at(obj, change.path) is not None
-    if change.old is None and not present:
+    if differences.at(obj, change.path) is None and change.old is None:
         return
+    pointer = ""
     for depth, segment in enumerate(change.path, 1):
-        parent, inner = differences.at(obj, change.path[: depth - 1]), differences.at(obj, change.path[:depth])
+        parent = differences.at(obj, change.path[: depth - 1])
+        inner = differences.at(obj, change.path[:depth])
         if not isinstance(segment, Item):
             pointer += f"/{jsonpointer.escape(str(segment))}"
         elif inner is None:
@@ -105,15 +115,14 @@ def _operations(obj: Json, change: Difference) -> Iterator[Json]:
         if inner is None:
             yield {"op": "add", "path": pointer, "value": _built(change.path[depth - 1 :], change.old)}
             return
-    yield (
-        {"op": "remove", "path": pointer}
-        if change.old is None
-        else {"op": "replace", "path": pointer, "value": change.old}
-    )
+    if change.old is None:
+        yield {"op": "remove", "path": pointer}
+    else:
+        yield {"op": "replace", "path": pointer, "value": change.old}
 
 
 def _built(path: differences.Path, value: Any) -> Any:
-    """What the first segment must hold for the whole path to lead to the value."""
+    """Return what the first segment must hold for the whole path to lead to the value."""
     if len(path) > 1:
         inner = _built(path[1:], value)
         value = {path[1]: inner} if isinstance(path[1], str) else [inner]

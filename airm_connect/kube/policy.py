@@ -41,28 +41,32 @@ class Rules:
         return _with_metadata(obj, self.metadata)
 
     def to_pod(self, pod: Json, *, place: bool) -> Json:
-        """A pod, or a template of one."""
+        """Apply the policy to a pod, or to a pod's template."""
         spec = dict(pod["spec"])
         for key in ("containers", "initContainers"):
             if spec.get(key):
                 spec[key] = list(map(self._requesting, spec[key]))
         if place:
             own = spec.get("tolerations") or []
+            added = [toleration for toleration in self.placement.get("tolerations", ()) if toleration not in own]
             spec |= present(
                 nodeSelector=self.placement.get("nodeSelector", {}) | (spec.get("nodeSelector") or {}),
-                tolerations=own + [each for each in self.placement.get("tolerations", ()) if each not in own],
+                tolerations=own + added,
                 priorityClassName=spec.get("priorityClassName") or self.placement.get("priorityClassName"),
             )
         return _with_metadata(self.labelled(pod), present(labels=self.pod_labels)) | {"spec": spec}
 
     def _requesting(self, container: Json) -> Json:
-        """A limit stands for a missing request already, and a default above it would be refused."""
-        limits, own = (dig(container, "resources", key) or {} for key in ("limits", "requests"))
+        """Fill in missing requests. A limit already stands for one, and a default above the limit would be refused."""
+        limits = dig(container, "resources", "limits") or {}
+        own = dig(container, "resources", "requests") or {}
         missing = {name: limits.get(name) or amount for name, amount in self.requests.items() if not own.get(name)}
         return merge(container, {"resources": {"requests": missing}}) if missing else container
 
     def _doubles(self, obj: Json) -> bool:
-        return obj["kind"] == "Deployment" and any(fnmatchcase(obj["metadata"]["name"], each) for each in self.doubled)
+        if obj["kind"] != "Deployment":
+            return False
+        return any(fnmatchcase(obj["metadata"]["name"], pattern) for pattern in self.doubled)
 
 
 def _with_metadata(obj: Json, metadata: Json) -> Json:
@@ -100,4 +104,4 @@ def _budget(deployment: Json) -> Json:
 def _has_budget(deployment: Json, objects: list[Json]) -> bool:
     labels = dig(deployment, "spec", "template", "metadata", "labels") or {}
     budgets = (obj for obj in objects if obj["kind"] == "PodDisruptionBudget")
-    return any(selects(dig(each, "spec", "selector"), labels) for each in budgets)
+    return any(selects(dig(budget, "spec", "selector"), labels) for budget in budgets)

@@ -15,7 +15,7 @@ _LOGIN = re.compile(
 )
 _QUERY = re.compile(r"""(://[^\s?"']+\?)[^\s"'\\]*[^\s"'\\.,:)]""")
 _SHORT = 6
-"""A secret below this length is masked only as a whole word, or it would take letters out of every message."""
+"""The length below which a secret is masked only as a whole word, or it would take letters out of every message."""
 
 
 class Redactor:
@@ -32,9 +32,13 @@ class Redactor:
         return self._without_secrets(text) != text
 
     def _without_secrets(self, text: str) -> str:
-        for secret in (secret for secret in self._known if secret in text):
-            short = len(secret) < _SHORT
-            text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", MASK, text) if short else text.replace(secret, MASK)
+        for secret in self._known:
+            if secret not in text:
+                continue
+            if len(secret) < _SHORT:
+                text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", MASK, text)
+            else:
+                text = text.replace(secret, MASK)
         return _LOGIN.sub(MASK, text)
 
     def difference(self, said: Json, found: Difference, earlier: Collection[str] = ()) -> Difference:

@@ -6,7 +6,7 @@ _CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 
 
 def obstacle(pod: Json, node: Json) -> str:
-    """Empty if there is none. `pod` is a pod's spec."""
+    """Describe what keeps a pod, given as its spec, off the node. Return an empty text if nothing does."""
     labels = node["metadata"].get("labels") or {}
     if not selects({"matchLabels": pod.get("nodeSelector")}, labels):
         return "labels that its node selector does not match"
@@ -24,15 +24,16 @@ def obstacle(pod: Json, node: Json) -> str:
 
 
 def _meets(term: Json, labels: Json) -> bool:
-    """Comparisons of numbers get the benefit of the doubt."""
-    expressions = [each for each in term.get("matchExpressions") or () if each["operator"] not in ("Gt", "Lt")]
-    return selects({"matchExpressions": expressions}, labels)
+    """Tell whether labels meet a node selector's term. Comparisons of numbers get the benefit of the doubt."""
+    expressions = term.get("matchExpressions") or ()
+    decidable = [expression for expression in expressions if expression["operator"] not in ("Gt", "Lt")]
+    return selects({"matchExpressions": decidable}, labels)
 
 
 def _tolerated(taint: Json, tolerations: list[Json]) -> bool:
     return any(
-        each.get("key") in (None, "", taint["key"])
-        and each.get("effect") in (None, "", taint["effect"])
-        and (each.get("operator") == "Exists" or each.get("value", "") == taint.get("value", ""))
-        for each in tolerations
+        toleration.get("key") in (None, "", taint["key"])
+        and toleration.get("effect") in (None, "", taint["effect"])
+        and (toleration.get("operator") == "Exists" or toleration.get("value", "") == taint.get("value", ""))
+        for toleration in tolerations
     )

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 
 def polls(seconds: float, pause: float = 0.5) -> Iterator[float]:
-    """Yields the time that is left: once at once, and again after each pause until it has run out."""
+    """Yield the time that is left: immediately, and again after each pause until it has run out."""
     deadline = time.monotonic() + seconds
     yield seconds
     while time.monotonic() < deadline:
@@ -14,5 +14,5 @@ def polls(seconds: float, pause: float = 0.5) -> Iterator[float]:
 
 
 def until(condition: Callable[[], object], seconds: float, pause: float = 0.5) -> bool:
-    """Whether the condition came true in time."""
+    """Wait for a condition, and tell whether it came true in time."""
     return any(condition() for _ in polls(seconds, pause))

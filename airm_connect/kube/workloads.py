@@ -10,7 +10,7 @@ def pod_path(pod: Json) -> str:
 
 
 def template(obj: Json) -> Json | None:
-    """The pod template of a built-in workload."""
+    """Return the pod template of a built-in workload."""
     if obj["kind"] not in ("Deployment", "DaemonSet", "StatefulSet", "Job", "CronJob"):
         return None
     found: Json | None = dig(obj, "spec", "template") or dig(obj, "spec", "jobTemplate", "spec", "template")
@@ -22,12 +22,12 @@ def pod_annotations(workload: Json | None) -> Json:
 
 
 def annotating_pods(annotations: Json) -> Json:
-    """A patch for a workload, which restarts its pods if it changes one."""
+    """Return a patch that annotates a workload's pods. A changed annotation restarts them."""
     return {"spec": {"template": {"metadata": {"annotations": annotations}}}}
 
 
 def is_transient(obj: Json) -> bool:
-    """It may well be gone once it has run."""
+    """Tell whether the object may be gone once it has run."""
     return obj["kind"] in ("Job", "Pod")
 
 
@@ -41,24 +41,33 @@ def account(workload: Json) -> tuple[str, str]:
 
 
 def tag_of(workload: Json, image: str) -> str | None:
-    """The tag of the image whose name matches, from any registry. Empty if it has only a digest."""
+    """Return the tag of the image whose name matches, from any registry. The tag is empty for a bare digest."""
     pattern = rf"(?:.*/)?(?:{image})(?::(?P<tag>[^@/]+))?(?:@.*)?"
-    matches = (re.fullmatch(pattern, container["image"]) for container in containers(workload))
-    return next((match["tag"] or "" for match in matches if match), None)
+    for container in containers(workload):
+        if match := re.fullmatch(pattern, container["image"]):
+            return match["tag"] or ""
+    return None
 
 
 def variables(workload: Json) -> dict[str, Json]:
-    return {entry["name"]: entry for container in containers(workload) for entry in container.get("env") or ()}
+    by_name = {}
+    for container in containers(workload):
+        for entry in container.get("env") or ():
+            by_name[entry["name"]] = entry
+    return by_name
 
 
 def is_gpu(resource: str) -> bool:
-    """Whole, or a partition. AMD's Network Operator offers amd.com/nic."""
+    """Tell whether a resource is a GPU, whole or a partition. AMD's Network Operator offers amd.com/nic."""
     return bool(re.fullmatch(r"amd\.com/(gpu\w*|[a-z]px_nps\d+)", resource))
 
 
 def asks_for_gpu(pod: Json) -> bool:
-    limits = (item for each in pod["spec"]["containers"] for item in (dig(each, "resources", "limits") or {}).items())
-    return any(is_gpu(name) and count != "0" for name, count in limits)
+    for container in pod["spec"]["containers"]:
+        limits = dig(container, "resources", "limits") or {}
+        if any(is_gpu(name) and count != "0" for name, count in limits.items()):
+            return True
+    return False
 
 
 def is_available(deployment: Json) -> bool:
@@ -69,8 +78,9 @@ def pod_obstacle(status: Json) -> str | None:
     unmet = [condition for condition in status.get("conditions") or () if condition["status"] != "True"]
     if status.get("phase") == "Succeeded" or not unmet:
         return "Pending" if status.get("phase") == "Pending" else None
-    states = [
-        each["state"] for each in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))
-    ]
-    causes = [state["waiting"] for state in states if "waiting" in state] + unmet
-    return ": ".join(filter(None, (causes[0].get("reason") or f"not {unmet[0]['type']}", causes[0].get("message"))))
+    statuses = (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))
+    states = [container["state"] for container in statuses]
+    waiting = [state["waiting"] for state in states if "waiting" in state]
+    cause = (waiting or unmet)[0]
+    reason = cause.get("reason") or f"not {unmet[0]['type']}"
+    return f"{reason}: {cause['message']}" if cause.get("message") else reason

@@ -70,3 +70,16 @@ def test_the_server_is_verified_unless_the_kubeconfig_says_not_to(kubeconfig, wr
         Api("it", kubeconfig(**wrong)).get("/version")
     insecure = {"insecure-skip-tls-verify": True, "certificate-authority-data": ""}
     assert Api("it", kubeconfig(**wrong | insecure)).get("/version") == {}
+
+
+@pytest.mark.parametrize("through_proxy", [False, True])
+def test_an_untrusted_certificate_is_not_tried_again(kubeconfig, monkeypatch, through_proxy):
+    cluster = {"certificate-authority-data": embedded(CERTIFICATE.encode())}
+    if through_proxy:  # The same server stands for a proxy, whose certificate is checked first.
+        cluster["proxy-url"] = Api("it", kubeconfig()).server
+    pauses = []
+    monkeypatch.setattr("time.sleep", pauses.append)
+    with pytest.raises(Unreachable, match="CERTIFICATE_VERIFY_FAILED") as refusal:
+        Api("it", kubeconfig(**cluster)).get("/version")
+    assert ("connect to proxy" in str(refusal.value)) == through_proxy
+    assert pauses == []

@@ -4,6 +4,7 @@ import itertools
 import json
 import random
 import re
+import ssl
 import time
 from collections.abc import Callable, Iterator
 from http import HTTPStatus
@@ -28,10 +29,11 @@ _METADATA = f"{_JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 _METADATA_LIST = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _ATTEMPTS = 10
 _ATTEMPTS_AT_FIRST = 4
-"""While the server has never answered, a wrong address is the likelier cause."""
+"""The limit until the server first answers, since a wrong address is the likelier cause until then."""
 _LASTING = re.compile("webhook|error trying to reach service|dial tcp")
-"""A 5xx that tells of a pod, and not of the API server."""
-_MISCONFIGURED = re.compile("CERTIFICATE_VERIFY_FAILED|Tunnel connection failed: 4|authentication (failed|methods)")
+"""The text of a 5xx that is about a pod, and not about the API server."""
+_PROXY_REFUSAL = re.compile("Tunnel connection failed: 4|authentication (failed|methods)")
+"""The text of an HTTP or SOCKS proxy's refusal, which urllib3 raises with the same types as a failed connection."""
 
 
 class ApiError(ConnectError):
@@ -42,13 +44,17 @@ class ApiError(ConnectError):
         """The server's own words."""
         self.forbidden = status == HTTPStatus.FORBIDDEN
         self.passing = passing
-        """It says nothing of the object, only that the server was in trouble."""
+        """Whether the error says nothing of the object, only that the server was in trouble."""
         self.repeated = False
+        """Whether an earlier attempt was made, which may have taken effect."""
 
 
 class _Passing(Exception):
+    """A fault that may pass, and the error to raise if it does not."""
+
     def __init__(self, error: ConnectError, retry_after: str = "") -> None:
-        self.error, self.pause = error, float(retry_after) if retry_after.isdigit() else 0
+        self.error = error
+        self.pause = float(retry_after) if retry_after.isdigit() else 0
 
 
 class HasContext(Protocol):
@@ -63,8 +69,10 @@ class HasContext(Protocol):
 
 class Api:
     def __init__(self, context: str, kubeconfig: str | None = None, seconds: float = REQUEST_SECONDS) -> None:
-        """`seconds` is the most that one request may take, with all its repeats."""
-        self.context, self._seconds, self._answered = context, seconds, False
+        """Load the context. `seconds` is the most that one request may take, with all its repeats."""
+        self.context = context
+        self._seconds = seconds
+        self._answered = False
         self._transport = Transport(context, kubeconfig)
         self.server = self._transport.server
 
@@ -73,7 +81,7 @@ class Api:
         return cls(site.context, reveal(site.kubeconfig or ""), seconds)
 
     def get(self, path: str, accept: str = _JSON, **query: str) -> Json | None:
-        """None if there is no such object, or no such kind."""
+        """Return the object, or None if there is no such object, or no such kind."""
         try:
             return self.request("GET", path, accept=accept, query=query)
         except ApiError as error:
@@ -88,7 +96,7 @@ class Api:
     def items(
         self, path: str, *, metadata_only: bool = False, slim: Callable[[Json], Json] | None = None, **query: str
     ) -> list[Json]:
-        """Every object of a collection; none if the kind is not served."""
+        """List every object of a collection, or nothing if the kind is not served."""
         items: list[Json] = []
         query["limit"] = "250" if slim else "500"
         accept = _METADATA_LIST if metadata_only else _JSON
@@ -97,7 +105,9 @@ class Api:
             items += map(slim or dict, page["items"] or ())
             token = page["metadata"].get("continue")
             del page  # Before the next is read, since one can take a hundred megabytes.
-            page = token and self.request("GET", path, accept=accept, query=query | {"continue": token})
+            if not token:
+                break
+            page = self.request("GET", path, accept=accept, query=query | {"continue": token})
         return items
 
     def served(self) -> list[discovery.Resource]:
@@ -117,7 +127,7 @@ class Api:
         return self.request("PATCH", path, changes, "application/merge-patch+json", query=query)
 
     def apply(self, path: str, obj: Json, manager: str = FIELD_MANAGER) -> Json:
-        """Server-side and forced. Answers with metadata alone, since a CRD can be megabytes."""
+        """Apply server-side, by force. Return metadata alone, since a CRD can be megabytes."""
         query = {"fieldManager": manager, "force": "true"}
         return self.request("PATCH", path, obj, "application/apply-patch+yaml", accept=_METADATA, query=query)
 
@@ -151,7 +161,7 @@ class Api:
         return answer
 
     def text(self, path: str, **query: str) -> str:
-        """A log, or a page that a pod serves."""
+        """Read a log, or a page that a pod serves."""
         page = self._persisting("GET", path, query, None, {"Accept": "*/*"}, bytes, min(self._seconds, 30))
         return str(page.decode(errors="replace"))
 
@@ -169,20 +179,20 @@ class Api:
         read: Callable[[bytes], Any],
         seconds: float,
     ) -> Any:
-        deadline, target = time.monotonic() + seconds, f"{path}?{urlencode(query)}".rstrip("?")
+        deadline = time.monotonic() + seconds
+        target = f"{path}?{urlencode(query)}".rstrip("?")
         for attempt in itertools.count(1):
-            patience = max(min(seconds / 3, deadline - time.monotonic()), 0.1)  # So that a stalled try is not the last.
+            # A third of the time at most, so that a stalled attempt is not the last.
+            timeout = max(min(seconds / 3, deadline - time.monotonic()), 0.1)
             try:
-                return self._once(method, target, body, headers, read, patience)
+                return self._once(method, target, body, headers, read, timeout)
             except ApiError as error:
                 error.repeated = attempt > 1
                 raise
             except _Passing as fault:
                 pause = fault.pause or min(0.05 * 2**attempt, 2) * random.uniform(0.8, 1.2)
-                if (
-                    attempt >= (_ATTEMPTS if self._answered else _ATTEMPTS_AT_FIRST)
-                    or time.monotonic() + pause > deadline
-                ):
+                limit = _ATTEMPTS if self._answered else _ATTEMPTS_AT_FIRST
+                if attempt >= limit or time.monotonic() + pause > deadline:
                     raise fault.error from None
             time.sleep(pause)
         return None
@@ -192,40 +202,50 @@ class Api:
     ) -> Any:
         try:
             response = self._transport.send(method, target, body, headers, seconds)
-            self._answered, content = True, response.data
+            content = response.data
+            self._answered = True
             if response.status < HTTPStatus.MULTIPLE_CHOICES:
                 return read(content)
             status = json.loads(content) if response.headers.get("Content-Type", "").startswith(_JSON) else None
         except (urllib3.exceptions.HTTPError, OSError, ValueError) as error:
             cause = "the reply is not the API server's" if isinstance(error, json.JSONDecodeError) else error
-            silence = Unreachable(f"Context {self.context} does not answer at {self.server}: {cause}")
-            raise (silence if _MISCONFIGURED.search(str(error)) else _Passing(silence)) from None
-        raise self._fault(
-            method,
-            target.partition("?")[0],
-            response,
-            dig(status, "message") if dig(status, "kind") == "Status" else None,
-        )
+            unreachable = Unreachable(f"Context {self.context} does not answer at {self.server}: {cause}")
+            if _is_untrusted(error) or _PROXY_REFUSAL.search(str(error)):
+                raise unreachable from None
+            raise _Passing(unreachable) from None
+        message = dig(status, "message") if dig(status, "kind") == "Status" else None
+        raise self._fault(method, target.partition("?")[0], response, message)
 
     def _fault(self, method: str, path: str, response: urllib3.BaseHTTPResponse, message: str | None) -> Exception:
-        """`message` is from a Status, which only the API server sends. It marks its other answers with an audit id."""
-        code, reason = response.status, message or response.reason or ""
-        own = message or "Audit-Id" in response.headers or (code == HTTPStatus.NOT_FOUND and self._lacks_kind(path))
-        troubled = code >= HTTPStatus.INTERNAL_SERVER_ERROR and (
-            not own or bool(message and not _LASTING.search(message))
-        )
-        if not own and code == HTTPStatus.NOT_FOUND:
+        """Return the exception for a failed request. `message` is from the reply's Status, if it has one."""
+        code = response.status
+        reason = message or response.reason or ""
+        # Only the API server sends a Status, and it marks its other answers with an audit id.
+        from_api_server = bool(message) or "Audit-Id" in response.headers
+        if code == HTTPStatus.NOT_FOUND and not from_api_server and not self._lacks_kind(path):
             return _Passing(Unreachable(f"{method} {path}: a gateway before {self.server} answers 404"))
-        passing = troubled or code in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+        if code < HTTPStatus.INTERNAL_SERVER_ERROR:
+            passing = code in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+        elif message:
+            passing = not _LASTING.search(message)
+        else:
+            passing = not from_api_server
         error = ApiError(code, f"{method} {path}: {reason}", reason, passing=passing)
         return _Passing(error, response.headers.get("Retry-After", "")) if passing else error
 
     def _lacks_kind(self, path: str) -> bool:
-        """For a gateway that drops the API server's headers."""
+        """Tell whether the path's kind is not served, which explains a 404 whose headers a gateway has dropped."""
         named = re.match(r"/apis/([^/]+)/([^/]+)(?:/namespaces/[^/]+)?/([^/]+)", path)
-        return bool(named and named.groups() not in {each[:3] for each in self.served()})
+        return bool(named and named.groups() not in {resource[:3] for resource in self.served()})
+
+
+def _is_untrusted(error: BaseException) -> bool:
+    """Tell whether a certificate was refused. urllib3 wraps the error as an argument, and twice for a proxy's."""
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return True
+    return any(_is_untrusted(inner) for inner in error.args if isinstance(inner, BaseException))
 
 
 def cluster_uid(api: Api) -> str:
-    """The cluster's identity, which outlasts any change of its address, CA or credentials."""
+    """Return the cluster's identity, which outlasts any change of its address, CA or credentials."""
     return str(api.request("GET", "/api/v1/namespaces/kube-system")["metadata"]["uid"])

@@ -14,14 +14,14 @@ from airm_connect.errors import Unreachable
 from airm_connect.kube.manifests import Json, dig
 
 IN_CLUSTER = "in-cluster"
-"""In a pod that has no kubeconfig, the context of the pod's own cluster."""
+"""The context of a pod's own cluster, in a pod that has no kubeconfig."""
 _SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _WHERE = "$KUBECONFIG or kubernetes:kubeconfig"
 _PATHS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 
 
 class KubeContext(NamedTuple):
-    """Its paths are absolute."""
+    """A kubeconfig's context, with every path made absolute."""
 
     name: str
     cluster: Json
@@ -46,14 +46,16 @@ def load(context: str, kubeconfig: str | None) -> KubeContext:
 def contexts(kubeconfig: str | None = None) -> list[str]:
     with _explained(kubeconfig, f"lists no context that can be read. Check {_WHERE}"):
         entries = _merged(of_pod(IN_CLUSTER, kubeconfig) or kubeconfig)
-        if not (names := sorted(name for kind, name in entries if kind == "context")):
+        names = sorted(name for kind, name in entries if kind == "context")
+        if not names:
             raise ValueError
         return names
 
 
 def of_pod(context: str, kubeconfig: str | None) -> str:
-    """The content that stands for the pod's own login, where that applies. Pulumi's provider is given it too."""
-    host, port = (os.environ.get(f"KUBERNETES_SERVICE_{name}") for name in ("HOST", "PORT"))
+    """Return a kubeconfig for the pod's own login, where that applies. Pulumi's provider is given it too."""
+    host = os.environ.get("KUBERNETES_SERVICE_HOST")
+    port = os.environ.get("KUBERNETES_SERVICE_PORT")
     if context != IN_CLUSTER or kubeconfig or not host or _files(None) or not (_SERVICE_ACCOUNT / "token").exists():
         return ""
     server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
@@ -67,26 +69,28 @@ def of_pod(context: str, kubeconfig: str | None) -> str:
 
 
 def seen_from(project: Path, kubeconfig: str) -> str:
-    """Pulumi runs in the project's folder, and our commands may not."""
+    """Resolve a kubeconfig's path from the project's folder, where Pulumi runs and our commands may not."""
     return kubeconfig if is_kubeconfig_content(kubeconfig) else str(project / Path(kubeconfig).expanduser())
 
 
 def _merged(kubeconfig: str | None) -> dict[tuple[str, str], Json]:
-    """By kind and name. The first file to give a name wins."""
+    """Return the entries by kind and name. The first file to give a name wins."""
     inline = kubeconfig and is_kubeconfig_content(kubeconfig)
     texts = [(Path(), kubeconfig)] if inline else [(file.parent, file.read_bytes()) for file in _files(kubeconfig)]
-    return {
-        (kind, str(each["name"])): _anchored(each.get(kind) or {}, folder.absolute())
-        for folder, text in reversed(texts)
-        for document in [yaml.load(text or "", yaml.CSafeLoader)]
-        for kind in ("cluster", "user", "context")
-        for each in dig(document, f"{kind}s") or ()
-    }
+    entries = {}
+    for folder, text in reversed(texts):
+        document = yaml.load(text or "", yaml.CSafeLoader)
+        for kind in ("cluster", "user", "context"):
+            for named in dig(document, f"{kind}s") or ():
+                entries[kind, str(named["name"])] = _anchored(named.get(kind) or {}, folder.absolute())
+    return entries
 
 
 def _anchored(entry: Json, folder: Path) -> Json:
+    """Return the entry with its paths resolved from the folder, and its references as text."""
     entry = entry | {key: str(entry[key]) for key in ("cluster", "user") if key in entry}
-    if "/" in (command := dig(entry, "exec", "command") or ""):
+    command = dig(entry, "exec", "command") or ""
+    if "/" in command:
         entry["exec"] = entry["exec"] | {"command": str(folder / command)}
     return entry | {key: str(folder / entry[key]) for key in _PATHS if entry.get(key)}
 

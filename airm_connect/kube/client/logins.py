@@ -40,10 +40,12 @@ def current(context: KubeContext, kubeconfig: str | None, refused: KubeLogin | N
 
 
 def pem(entry: Json, key: str) -> str:
-    """Embedded, or from the file that the entry names."""
+    """Return an entry's embedded value, or else the content of the file that the entry names."""
     try:
-        embedded = base64.b64decode(entry.get(f"{key}-data") or "")
-        return (embedded or (Path(entry[key]).read_bytes() if entry.get(key) else b"")).decode(errors="ignore")
+        content = base64.b64decode(entry.get(f"{key}-data") or "")
+        if not content and entry.get(key):
+            content = Path(entry[key]).read_bytes()
+        return content.decode(errors="ignore")
     except (OSError, ValueError) as error:
         raise Unreachable(f"The kubeconfig's {key} cannot be read: {error}") from None
 
@@ -56,32 +58,44 @@ def _obtained(context: KubeContext, kubeconfig: str | None) -> KubeLogin:
     if user.get("token"):
         return KubeLogin(f"Bearer {user['token']}", identity)
     if user.get("username"):
-        return KubeLogin(
-            f"Basic {base64.b64encode(':'.join((user['username'], user.get('password', ''))).encode()).decode()}",
-            identity,
-        )
+        pair = ":".join((user["username"], user.get("password", "")))
+        return KubeLogin(f"Basic {base64.b64encode(pair.encode()).decode()}", identity)
     if user.get("auth-provider"):
         return _from_oidc(context, kubeconfig, identity)
-    return _from_plugin(context) if user.get("exec") and not identity else KubeLogin(identity=identity)
+    if user.get("exec") and not identity:
+        return _from_plugin(context)
+    return KubeLogin(identity=identity)
+
+
+def _cluster_info(cluster: Json) -> Json:
+    """Describe the cluster as an ExecCredential does."""
+    extensions = {entry["name"]: entry["extension"] for entry in cluster.get("extensions") or ()}
+    info: Json = {key: cluster[key] for key in ("server", "tls-server-name", "proxy-url") if key in cluster}
+    info |= present(config=extensions.get("client.authentication.k8s.io/exec"))
+    authority = pem(cluster, "certificate-authority")
+    info["certificate-authority-data"] = base64.b64encode(authority.encode()).decode()
+    return info
+
+
+def _in_exec_credential(status: Json) -> KubeLogin:
+    identity = "\n".join(filter(None, map(status.get, ("clientCertificateData", "clientKeyData"))))
+    authorization = f"Bearer {status['token']}" if status.get("token") or not identity else ""
+    expiry = status.get("expirationTimestamp")
+    return KubeLogin(authorization, identity, datetime.fromisoformat(expiry).timestamp() if expiry else math.inf)
 
 
 def _from_plugin(context: KubeContext) -> KubeLogin:
-    plugin, cluster = context.user["exec"], context.cluster
+    plugin = context.user["exec"]
     subject = f"The login plugin {plugin.get('command')} of context {context.name}"
     with ExitStack() as opened:
         terminal = None
         with suppress(OSError):  # Pulumi holds back what a program prints, and with it a prompt.
             terminal = opened.enter_context(Path("/dev/tty").open("wb", buffering=0))
         interactive = os.isatty(0) and plugin.get("interactiveMode") != "Never"
-        extensions = {each["name"]: each["extension"] for each in cluster.get("extensions") or ()}
-        described: Json = {key: cluster[key] for key in ("server", "tls-server-name", "proxy-url") if key in cluster}
-        described |= present(config=extensions.get("client.authentication.k8s.io/exec"))
-        described["certificate-authority-data"] = base64.b64encode(
-            pem(cluster, "certificate-authority").encode()
-        ).decode()
-        spec = {"interactive": interactive} | present(cluster=plugin.get("provideClusterInfo") and described)
+        info = _cluster_info(context.cluster)
+        spec = {"interactive": interactive} | present(cluster=plugin.get("provideClusterInfo") and info)
         request = {"apiVersion": plugin.get("apiVersion"), "kind": "ExecCredential", "spec": spec}
-        variables = {each["name"]: str(each["value"]) for each in plugin.get("env") or ()}
+        variables = {entry["name"]: str(entry["value"]) for entry in plugin.get("env") or ()}
         try:
             done = subprocess.run(
                 [plugin["command"], *map(str, plugin.get("args") or ())],
@@ -91,13 +105,7 @@ def _from_plugin(context: KubeContext) -> KubeLogin:
                 stderr=terminal,
                 check=True,
             )
-            status = json.loads(done.stdout)["status"]
-            identity = "\n".join(filter(None, map(status.get, ("clientCertificateData", "clientKeyData"))))
-            expires = status.get("expirationTimestamp")
-            authorization = f"Bearer {status['token']}" if status.get("token") or not identity else ""
-            return KubeLogin(
-                authorization, identity, datetime.fromisoformat(expires).timestamp() if expires else math.inf
-            )
+            return _in_exec_credential(json.loads(done.stdout)["status"])
         except FileNotFoundError:
             raise Unreachable(f"{subject} is not found. {plugin.get('installHint') or 'Install it'}".strip()) from None
         except subprocess.CalledProcessError as error:
@@ -107,8 +115,9 @@ def _from_plugin(context: KubeContext) -> KubeLogin:
 
 
 def _from_oidc(context: KubeContext, kubeconfig: str | None, identity: str) -> KubeLogin:
-    """Helm renews the token. Its library, which is kubectl's, locks the kubeconfig and saves the next refresh token."""
-    if (name := context.user["auth-provider"].get("name")) != "oidc":
+    """Have Helm renew an expired token. It uses kubectl's lock on the kubeconfig, and saves the next refresh token."""
+    name = context.user["auth-provider"].get("name")
+    if name != "oidc":
         raise Unreachable(
             f"Context {context.name} uses the auth-provider {name}, which kubectl has dropped. Use its plugin"
         )
@@ -117,9 +126,8 @@ def _from_oidc(context: KubeContext, kubeconfig: str | None, identity: str) -> K
         user = kubeconfigs.load(context.name, kubeconfig).user
         token = dig(user, "auth-provider", "config", "id-token") or ""
         with suppress(IndexError, KeyError, TypeError, ValueError):
-            return KubeLogin(
-                f"Bearer {token}", identity, json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))["exp"]
-            )
+            claims = json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
+            return KubeLogin(f"Bearer {token}", identity, claims["exp"])
         return KubeLogin(expires=0)
 
     expired = f"The OIDC token of context {context.name} has expired"
@@ -131,6 +139,7 @@ def _from_oidc(context: KubeContext, kubeconfig: str | None, identity: str) -> K
             subprocess.run(
                 ["helm", "list", "--max=1", f"--kube-context={context.name}"], env=environment, capture_output=True
             )
-    if (login := stored()).expires <= time.time():
+    login = stored()
+    if login.expires <= time.time():
         raise Unreachable(f"{expired}, and Helm could not refresh it. Run any kubectl command, or log in again")
     return login

@@ -14,13 +14,14 @@ from airm_connect.errors import Unreachable
 from airm_connect.kube.client import kubeconfigs, logins
 from airm_connect.kube.manifests import Json, present
 
-# Whoever wrote the kubeconfig has chosen that, and kubectl says nothing either.
+# Whoever wrote the kubeconfig chose insecure-skip-tls-verify, and kubectl gives no warning either.
 warnings.filterwarnings("ignore", category=urllib3.exceptions.InsecureRequestWarning)
 
 
 class Transport:
     def __init__(self, context: str, kubeconfig: str | None) -> None:
-        self._kubeconfig, self._context = kubeconfig, kubeconfigs.load(context, kubeconfig)
+        self._kubeconfig = kubeconfig
+        self._context = kubeconfigs.load(context, kubeconfig)
         cluster = self._context.cluster
         self._authority = logins.pem(cluster, "certificate-authority")
         if self._authority and cluster.get("insecure-skip-tls-verify"):
@@ -31,18 +32,18 @@ class Transport:
     def send(
         self, method: str, path: str, body: object, headers: Json, seconds: float | None
     ) -> urllib3.BaseHTTPResponse:
-        """`seconds` is how long the server may be silent. The answer's body is left to be read."""
-        cluster, login = self._context.cluster, None
+        """Send a request, and leave the answer's body unread. `seconds` is how long the server may be silent."""
+        cluster = self._context.cluster
+        login = None
         proxy = proxies.normalised(cluster.get("proxy-url") or "") or proxies.for_url(self.server)
         for _ in range(2):  # A plugin's token may have been revoked before its time.
-            # As in kubectl, no credential is sent in clear.
-            login = (
-                logins.current(self._context, self._kubeconfig, login)
-                if self.server.startswith("https")
-                else logins.KubeLogin()
-            )
+            if self.server.startswith("https"):
+                login = logins.current(self._context, self._kubeconfig, refused=login)
+            else:  # As in kubectl, no credential is sent in clear.
+                login = logins.KubeLogin()
             insecure = bool(cluster.get("insecure-skip-tls-verify"))
-            response = _pool(proxy, self._authority, login.identity, cluster.get("tls-server-name"), insecure).urlopen(
+            pool = _pool(proxy, self._authority, login.identity, cluster.get("tls-server-name"), insecure)
+            response = pool.urlopen(
                 method,
                 self.server + path,
                 body=None if body is None else json.dumps(body, ensure_ascii=False).encode(),
@@ -58,10 +59,13 @@ class Transport:
         raise Unreachable(f"The cluster of context {self._context.name} refused its credentials. Log in again")
 
     def _impersonation(self) -> urllib3.HTTPHeaderDict:
-        user, headers = self._context.user, urllib3.HTTPHeaderDict({"User-Agent": "airm-connect"})
+        user = self._context.user
+        headers = urllib3.HTTPHeaderDict({"User-Agent": "airm-connect"})
         extras = {f"Extra-{quote(key, safe='')}": values for key, values in (user.get("as-user-extra") or {}).items()}
         named = {"User": [user.get("as")], "Uid": [user.get("as-uid")], "Group": user.get("as-groups") or (), **extras}
-        headers.extend([(f"Impersonate-{name}", value) for name, values in named.items() for value in values if value])
+        for name, values in named.items():
+            for value in filter(None, values):
+                headers.add(f"Impersonate-{name}", value)
         return headers
 
 
@@ -72,20 +76,22 @@ def _pool(proxy: str, authority: str, identity: str, server_name: str | None, in
     except (ssl.SSLError, TypeError):
         raise Unreachable("The kubeconfig's CA, or its client certificate and key, is not valid PEM") from None
     if insecure:
-        trusting.check_hostname, trusting.verify_mode = False, ssl.CERT_NONE
+        trusting.check_hostname = False
+        trusting.verify_mode = ssl.CERT_NONE
     options: Json = {"maxsize": 64, "ssl_context": trusting, "cert_reqs": trusting.verify_mode}
     options |= present(server_hostname=server_name)
     if not proxy:
         return urllib3.PoolManager(**options)
     try:
         url = urllib3.util.parse_url(proxy)
-        bare, login = url._replace(auth=None).url, unquote(url.auth or "")
+        bare = url._replace(auth=None).url
+        login = unquote(url.auth or "")
         if url.scheme == "socks5h":
             from urllib3.contrib.socks import SOCKSProxyManager
 
             return SOCKSProxyManager(bare, *(login.split(":", 1) if login else ()), **options)
         return urllib3.ProxyManager(bare, proxy_headers=urllib3.make_headers(proxy_basic_auth=login or None), **options)
-    except ValueError:  # Not its text, which holds the login.
+    except ValueError:  # The error's text holds the proxy's login.
         raise Unreachable(
             "The cluster's proxy is not an http, https or socks5 URL. Check HTTPS_PROXY and proxy-url"
         ) from None
