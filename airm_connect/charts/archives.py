@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 
 def pack(name: str, version: str, description: str, files: Mapping[str, bytes]) -> bytes:
-    """The same input gives the same bytes."""
+    """Pack files as a chart. The same input gives the same bytes."""
     chart = {"apiVersion": "v2", "name": name, "version": version, "description": description}
     archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w") as tar:
@@ -20,7 +20,7 @@ def pack(name: str, version: str, description: str, files: Mapping[str, bytes]) 
 
 
 def read(archive: bytes, path: str) -> bytes:
-    """One file of the top-level chart. Empty if it has none of that name."""
+    """Read one file of the top-level chart. Return no bytes if the chart has no such file."""
     with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
         file = next((tar.extractfile(member) for member in tar if member.name.partition("/")[2] == path), None)
         return file.read() if file else b""

@@ -20,7 +20,7 @@ def crds(path: Path, namespace: str, skipped_groups: Collection[str] = ()) -> li
 
 
 def bundle_text(path: Path, namespace: str) -> str:
-    """A manifest, or a chart's `crds/` folders or, failing those, its templates."""
+    """Return the text of a manifest, or of a chart's `crds/` folders or, failing those, its templates."""
     if path.suffix == ".yaml":
         return path.read_text(encoding="utf-8-sig")
     with tarfile.open(path) as archive:
@@ -30,8 +30,12 @@ def bundle_text(path: Path, namespace: str) -> str:
 
 
 def crds_in(text: str, skipped_groups: Collection[str] = (), mentioning: Collection[str] = ("",)) -> list[Json]:
-    """`mentioning` spares the parsing of documents that hold none of these words."""
-    objects = manifests.parse_those(text, lambda each: CRD in each and any(word in each for word in mentioning))
+    """Parse the CRDs in a text, skipping each document that holds none of the words in `mentioning`."""
+
+    def is_wanted(document: str) -> bool:
+        return CRD in document and any(word in document for word in mentioning)
+
+    objects = manifests.parse_those(text, is_wanted)
     by_name = {obj["metadata"]["name"]: obj for obj in objects if obj["kind"] == CRD}
     return [crd for crd in by_name.values() if crd["spec"]["group"] not in skipped_groups]
 
@@ -45,18 +49,18 @@ def default_values(chart: Path) -> Json:
 
 
 def phases(obj: Json) -> str:
-    """Empty for what is no hook."""
+    """Return the phases in which a Helm hook runs, or an empty text for any other object."""
     return dig(obj, "metadata", "annotations", "helm.sh/hook") or ""
 
 
 def asked_apis(chart: Path) -> set[str]:
-    """Those that its templates look for. `helm template` says yes to every built-in one that Helm knows."""
+    """Return the APIs that a chart's templates look for. `helm template` says yes to every built-in one."""
     found = re.findall(rb'APIVersions\.Has +"([\w.-]+/v\w+)"', gzip.decompress(chart.read_bytes()))
     return {api.decode() for api in found}
 
 
 def presumes(obj: Json, lacking: Collection[str]) -> bool:
-    """Whether the object is there only because Helm took one of those APIs for served."""
+    """Tell whether the object is there only because Helm took one of the `lacking` APIs for served."""
     return obj["apiVersion"] in lacking and obj["apiVersion"].partition("/")[0].endswith(".k8s.io")
 
 

@@ -51,14 +51,14 @@ def run(*arguments: str | Path, stdin: str = "", timeout: int = 300, env: Mappin
 
 
 def render(chart: Path, release: str, namespace: str, values: Json, *flags: str, kubernetes: str = "") -> str:
-    """A chart's objects and hooks. Secret values are masked first."""
+    """Render a chart's objects and hooks. Secret values are masked first."""
     arguments = ("--namespace", namespace, "--kube-version", kubernetes or ASSUMED_KUBERNETES, "--skip-tests", *flags)
     return _rendered(chart.read_bytes(), json.dumps(manifests.masked(values)), release, chart, *arguments)
 
 
 @functools.lru_cache(maxsize=24)
 def _rendered(_content: bytes, values: str, *arguments: str | Path) -> str:
-    """Preflight and the components ask for the same. The chart's content is only part of the key."""
+    """Run `helm template` once for both preflight and the components. `_content` is only part of the cache's key."""
     return run("template", *arguments, "--values", "-", stdin=values)
 
 

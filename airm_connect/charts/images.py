@@ -21,7 +21,7 @@ _OPERANDS = (
 
 
 def qualified(image: str) -> str:
-    """With the registry that a container runtime assumes."""
+    """Return the image's name with the registry that a container runtime assumes."""
     first, slash, _ = image.partition("/")
     if not (slash and (re.search(r"[.:]", first) or first == "localhost")):
         image = f"docker.io/{image}"
@@ -45,13 +45,16 @@ class Mirror:
 
     def apply(self, obj: Json) -> Json:
         mirrored: Json = _rewritten(obj, self.image)
-        if self.pull_secret:
-            secret = {"name": self.pull_secret}
-            pod = dig(workloads.template(mirrored), "spec")
-            if pod and secret not in (listed := pod.get("imagePullSecrets") or []):
+        if not self.pull_secret:
+            return mirrored
+        secret = {"name": self.pull_secret}
+        if pod := dig(workloads.template(mirrored), "spec"):
+            listed = pod.get("imagePullSecrets") or []
+            if secret not in listed:
                 pod["imagePullSecrets"] = [*listed, secret]
-            if obj["kind"] == "DeviceConfig":
-                for operand in filter(None, (dig(mirrored["spec"], *path) for path in _OPERANDS)):
+        if obj["kind"] == "DeviceConfig":
+            for path in _OPERANDS:
+                if operand := dig(mirrored["spec"], *path):
                     operand["imageRegistrySecret"] = secret
         return mirrored
 
@@ -69,14 +72,14 @@ def named_in(objects: Iterable[Json]) -> set[str]:
 
 
 def without_latest(objects: list[Json]) -> list[Json]:
-    """A `latest` takes the tag that the same objects give that image elsewhere. KServe hard-codes one."""
+    """Replace `latest` with the tag that the same objects give that image elsewhere. KServe hard-codes a `latest`."""
     tagged = (image.rpartition(":") for image in sorted(named_in(objects)))
     pinned = {f"{name}:latest": f"{name}:{tag}" for name, _, tag in tagged if tag != "latest"}
     return [_rewritten(obj, lambda image: pinned.get(qualified(image), image)) for obj in objects]
 
 
 def _rewritten(data: Any, convert: Callable[[str], str], key: str = "") -> Any:
-    """A copy of an object, with each image converted."""
+    """Return a copy of an object, with each image converted."""
     match data:
         case {"kind": str(kind)} if kind in (CRD, "Secret") and not key:
             return data

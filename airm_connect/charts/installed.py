@@ -18,16 +18,16 @@ class Installed:
 
     @property
     def values(self) -> Json:
-        """They may be secret."""
+        """Return the release's values, which may be secret."""
         return self.record.get("config") or {}
 
     @cached_property
     def objects(self) -> list[Json]:
-        """All but its CRDs and hooks."""
+        """List the release's objects, except its CRDs and hooks."""
         parsed = manifests.parse_all_but_crds(self.record.get("manifest", ""))
         return [discovery.placed(obj, self.record["namespace"], self.served) for obj in parsed]
 
     @cached_property
     def crds(self) -> list[Json]:
-        """In outline."""
+        """List the release's CRDs, without their schemas."""
         return manifests.crd_outlines(self.record.get("manifest", ""))

@@ -30,9 +30,8 @@ class ChartLock(BaseModel):
 
     def require(self, filename: str, content: bytes) -> None:
         if filename not in self.files:
-            raise ConfigError(
-                [Problem("chartMirror", f"{filename} is not in the lock file. Run `airm-connect mirror` again")]
-            )
+            message = f"{filename} is not in the lock file. Run `airm-connect mirror` again"
+            raise ConfigError([Problem("chartMirror", message)])
         if self.files[filename] != digest(content):
             message = f"{filename} does not match the lock file. Copy it again, as binary, from `airm-connect mirror`"
             raise ConfigError([Problem("chartMirror", message)])

@@ -15,7 +15,7 @@ from airm_connect.config.settings import Site
 from airm_connect.errors import ConfigError, ConnectError, Problem
 
 WRAPPED_MANIFEST = "manifest.yaml"
-"""A registry takes only charts, so there a manifest is this file in a chart of its name."""
+"""The file that holds a manifest inside a chart of the same name, since a registry takes only charts."""
 
 
 def is_folder(mirror: str | None) -> bool:
@@ -23,7 +23,9 @@ def is_folder(mirror: str | None) -> bool:
 
 
 def location(site: Site, source: Source) -> str:
-    return site.chart_mirror or (source.repository if isinstance(source, Chart) else source.url)
+    if site.chart_mirror:
+        return site.chart_mirror
+    return source.repository if isinstance(source, Chart) else source.url
 
 
 def fetch(site: Site, project: Path, source: Source, version: str) -> bytes:
@@ -59,25 +61,31 @@ def _download(site: Site, where: str, source: Source, version: str, scratch: Pat
     if site.chart_mirror_ca:
         (scratch / "ca.pem").write_text(site.chart_mirror_ca)
         arguments += ["--ca-file", scratch / "ca.pem"]
+    _pull(arguments, _helm_environments(site, where, scratch))
+    archive = next(scratch.glob("*.tgz")).read_bytes()
+    return archive if isinstance(source, Chart) else archives.read(archive, WRAPPED_MANIFEST)
+
+
+def _helm_environments(site: Site, where: str, scratch: Path) -> list[dict[str, str]]:
+    """Write a Helm config of our own, and list the environments to try. The empty one is the user's own Helm."""
     password = readable(site.chart_mirror_password)
     login = {"auth": base64.b64encode(f"{site.chart_mirror_username}:{password}".encode()).decode()}
     # An entry, even for no host, keeps Helm from looking for the system's credential helper.
-    (scratch / "config.json").write_text(
-        json.dumps({"auths": {where.split("/")[2]: login} if password else {"none": {}}})
-    )
+    logins = {where.split("/")[2]: login} if password else {"none": {}}
+    (scratch / "config.json").write_text(json.dumps({"auths": logins}))
     afresh = {
         "HELM_REGISTRY_CONFIG": str(scratch / "config.json"),
         "HELM_REPOSITORY_CONFIG": str(scratch / "repositories.yaml"),
         "DOCKER_CONFIG": str(scratch),
     }
+    if password:
+        return [afresh]
     # Helm's own logins apply too, but a stale one, or a stale repository, must not break a download that needs none.
-    _pull(arguments, [afresh] if password else [{}, afresh] if site.chart_mirror else [afresh, {}])
-    archive = next(scratch.glob("*.tgz")).read_bytes()
-    return archive if isinstance(source, Chart) else archives.read(archive, WRAPPED_MANIFEST)
+    return [{}, afresh] if site.chart_mirror else [afresh, {}]
 
 
 def _pull(arguments: list[str | Path], environments: list[dict[str, str]]) -> None:
-    """If none of the environments works, the first says why."""
+    """Run `helm pull` in each environment until one works. If none does, raise the first error."""
     errors = []
     for environment in environments:
         try:

@@ -20,7 +20,8 @@ def _given(variable: str) -> Any:
 
 
 def main(arguments: list[str]) -> None:
-    rows, policy = secret_patches.received() or _given("AIRM_PATCHES") or (), _given("AIRM_POLICY")
+    rows = secret_patches.received() or _given("AIRM_PATCHES") or ()
+    policy = _given("AIRM_POLICY")
     overlay = Overlay(
         stored.read_mirror(arguments) if arguments else None,
         [stored.read_patch(row) for row in rows],

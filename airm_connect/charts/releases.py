@@ -37,37 +37,41 @@ class Deleted(ApiError):
 
 
 def latest(api: Api, namespace: str | None = None) -> dict[str, Release]:
-    """Each release's last revision, by namespace/name, from the records' labels alone."""
+    """Return each release's last revision, by namespace/name, from the records' labels alone."""
     path = f"/api/v1/namespaces/{namespace}/secrets" if namespace else "/api/v1/secrets"
     listed = api.items(path, metadata_only=True, labelSelector="owner=helm,name,version,status")
-    found = sorted(
-        Release(metadata["namespace"], labels["name"], int(labels["version"]), labels["status"])
-        for metadata in (record["metadata"] for record in listed)
-        for labels in [metadata["labels"]]
-    )
+    found = sorted(_described_by(secret["metadata"]) for secret in listed)
     return {release.id: release for release in found}
 
 
+def _described_by(metadata: Json) -> Release:
+    labels = metadata["labels"]
+    return Release(metadata["namespace"], labels["name"], int(labels["version"]), labels["status"])
+
+
 def records(api: Api, namespace: str, name: str) -> list[Json]:
-    """The metadata of each revision that Helm still keeps."""
+    """List the metadata of each revision that Helm still keeps."""
     path = f"/api/v1/namespaces/{namespace}/secrets"
     return api.items(path, metadata_only=True, labelSelector=f"owner=helm,name={name}")
 
 
 def ever_deployed(api: Api, release: Release) -> bool:
-    """False for a release whose first install has never finished."""
-    revisions = records(api, release.namespace, release.name)
-    statuses = {each["metadata"]["labels"].get(key) for each in revisions for key in ("status", _WAS)}
+    """Tell whether any install of the release has ever finished."""
+    statuses = set()
+    for secret in records(api, release.namespace, release.name):
+        labels = secret["metadata"]["labels"]
+        statuses |= {labels.get("status"), labels.get(_WAS)}
     return not statuses.isdisjoint({"deployed", "superseded"})
 
 
 def last_by_pulumi(api: Api, release: Release) -> Release | None:
     """Return the newest revision that Pulumi made. Helm marks earlier ones as superseded, so go by who created each."""
-    revisions = [
-        Release(release.namespace, release.name, int(metadata["labels"]["version"]), metadata["labels"]["status"])
-        for metadata in (found["metadata"] for found in records(api, release.namespace, release.name))
-        if _creator(metadata).startswith("pulumi")
-    ]
+    revisions = []
+    for secret in records(api, release.namespace, release.name):
+        metadata = secret["metadata"]
+        if _creator(metadata).startswith("pulumi"):
+            labels = metadata["labels"]
+            revisions.append(Release(release.namespace, release.name, int(labels["version"]), labels["status"]))
     return max(revisions, default=None)
 
 
@@ -77,7 +81,7 @@ def _creator(metadata: Json) -> str:
 
 
 def record(api: Api, release: Release) -> Json:
-    """Its `config` holds the release's values, which may be secret."""
+    """Read and decode a revision's record. Its `config` holds the release's values, which may be secret."""
     if not (secret := api.get(release.path)):
         raise Deleted(release)
     decoded: Json = json.loads(gzip.decompress(base64.b64decode(base64.b64decode(secret["data"]["release"]))))
@@ -85,15 +89,15 @@ def record(api: Api, release: Release) -> Json:
 
 
 def forget(api: Api, release: str) -> None:
-    """Helm no longer knows the release, given as namespace/name, and its objects stay."""
+    """Delete Helm's records of a release, given as namespace/name, and leave its objects."""
     namespace, _, name = release.partition("/")
-    # The newest last, so that a run that is cut off here still finds the right manifest.
-    for each in sorted(records(api, namespace, name), key=lambda each: int(each["metadata"]["labels"]["version"])):
-        api.delete(f"/api/v1/namespaces/{namespace}/secrets/{each['metadata']['name']}")
+    secrets = sorted(records(api, namespace, name), key=lambda secret: int(secret["metadata"]["labels"]["version"]))
+    for secret in secrets:  # The newest last, so that a run that is cut off here still finds the right manifest.
+        api.delete(f"/api/v1/namespaces/{namespace}/secrets/{secret['metadata']['name']}")
 
 
 def mark_failed(api: Api, release: Release) -> None:
-    """`failed` is the one status from which Helm will both upgrade and install over what is there."""
+    """Mark a revision as `failed`, the one status from which Helm will both upgrade and install over what is there."""
     content = record(api, release)
     content["info"] |= {"status": "failed", "description": f"Was {release.status}; resumed by airm-connect"}
     encoded = base64.b64encode(gzip.compress(json.dumps(content).encode())).decode()

@@ -24,7 +24,7 @@ VARIABLE = "AIRM_SECRET_PATCHES"
 
 
 def serve(patches: Iterable[Patch]) -> str:
-    """Return the socket's path."""
+    """Start serving the patches, and return the socket's path."""
     content = json.dumps(revealed(list(map(stored.patch_row, patches))), sort_keys=True).encode()
     folder = tempfile.mkdtemp(prefix="airm-")  # Only this user may enter it.
     atexit.register(shutil.rmtree, folder, ignore_errors=True)

@@ -1,4 +1,4 @@
-"""Where a publisher keeps a chart or a manifest, and its name in a mirror."""
+"""The address at which a publisher keeps a chart or a manifest, and the file's name in a mirror."""
 
 from dataclasses import dataclass
 

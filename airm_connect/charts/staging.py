@@ -28,10 +28,10 @@ class Staging:
     stack: str
     site: Site
     folder: str = ""
-    """In place of the stack's name."""
+    """The name of the folder for the stack's files, if not the stack's own name."""
 
     def stage(self, source: Source, version: str) -> Path:
-        """The file's path from the project. Each stack has its own copy, since mirrors may differ."""
+        """Stage a file, and return its path from the project. Each stack has its own copy, since mirrors may differ."""
         name = source.filename(version)
         staged = FOLDER / "stacks" / (self.folder or self.stack.rpartition("/")[2]) / name
         origin = hashlib.sha256(origins.location(self.site, source).encode()).hexdigest()[:12]
@@ -76,20 +76,23 @@ class Staging:
         rows = masked(list(map(stored.patch_row, overlay.patches)))
         patches = json.dumps(rows, sort_keys=True) if overlay.patches else ""
         policy = json.dumps(stored.rules_object(overlay.rules), sort_keys=True) if overlay.rules else ""
-        suffix = f"-{hashlib.sha256(use.encode()).hexdigest()[:12]}" if (use := arguments + patches + policy) else ""
+        settings = arguments + patches + policy
+        suffix = f"-{hashlib.sha256(settings.encode()).hexdigest()[:12]}" if settings else ""
         launcher = FOLDER / f"post-render{suffix}"
         variables = f"PYTHONPATH={shlex.quote(str(Path(airm_connect.__file__).parent.parent))}"
         for name, content in (("PATCHES", patches), ("POLICY", policy)):
             if content:
                 write(self.project / f"{launcher}.{name}.json", content.encode())
-            variables += f' AIRM_{name}="$0.{name}.json"' if content else f" AIRM_{name}="
+                variables += f' AIRM_{name}="$0.{name}.json"'
+            else:
+                variables += f" AIRM_{name}="
         command = f"{variables} exec {shlex.quote(sys.executable)} -m airm_connect.charts.postrender {arguments}"
         write(self.project / launcher, f"#!/bin/sh\n{command}\n".encode(), mode=0o755)
         return str(launcher)
 
 
 def write(path: Path, content: bytes, mode: int = 0o644) -> None:
-    """Whole or not at all: another run may be reading the file."""
+    """Write a file whole or not at all: another run may be reading the file."""
     if path.is_file() and path.read_bytes() == content:
         return
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -9,20 +9,22 @@ from airm_connect.kube.manifests import Json, dig, label_of
 
 
 def release(api: Api, namespace: str, name: str, seconds: float) -> None:
-    """Its CRDs stay, and so does whatever its manifest tells Helm to keep."""
-    if not (latest := releases.latest(api, namespace).get(f"{namespace}/{name}")):
+    """Uninstall a release. Its CRDs stay, and so does whatever its manifest tells Helm to keep."""
+    latest = releases.latest(api, namespace).get(f"{namespace}/{name}")
+    if not latest:
         return
     served = api.served()
-    going = {
-        resource.path_of(obj): obj
-        for obj in sorted(Installed(releases.record(api, latest), served).objects, key=_turn)
-        if dig(obj, "metadata", "annotations", "helm.sh/resource-policy") != "keep"
-        if (resource := discovery.any_version_of(obj, served))
-    }
+    going = {}
+    for obj in sorted(Installed(releases.record(api, latest), served).objects, key=_turn):
+        if dig(obj, "metadata", "annotations", "helm.sh/resource-policy") == "keep":
+            continue
+        if resource := discovery.any_version_of(obj, served):
+            going[resource.path_of(obj)] = obj
     for path in going:
         api.delete(path, {"propagationPolicy": "Background"})
     for _ in waiting.polls(seconds):
-        if not (going := {path: obj for path, obj in going.items() if api.metadata(path)}):
+        going = {path: obj for path, obj in going.items() if api.metadata(path)}
+        if not going:
             releases.forget(api, latest.id)
             return
     raise ConnectError(
@@ -31,7 +33,7 @@ def release(api: Api, namespace: str, name: str, seconds: float) -> None:
 
 
 def _turn(obj: Json) -> int:
-    """Webhooks before the pods that answer them, and those pods before the rights that they shut down with."""
+    """Order deletions: webhooks, then the pods that answer them, then the rights that those pods shut down with."""
     if obj["kind"].endswith(("WebhookConfiguration", "APIService")):
         return 0
     return 1 if workloads.template(obj) else 2

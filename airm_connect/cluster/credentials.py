@@ -54,7 +54,7 @@ def secret_name(agent: Json) -> str:
 
 
 def of_agent(api: Api, namespace: str) -> Credentials | None:
-    """Those that the installed agent has, wherever they came from."""
+    """Read the credentials that the installed agent has, wherever they came from."""
     agent = api.get(agent_path(namespace))
     name = agent and secret_name(agent)
     return read(api, namespace, name) if name else None

@@ -1,6 +1,6 @@
 """The guard against the wrong cluster and a second stack, and the two explicit ways past it.
 
-Those are environment variables, not config: `refresh` and `destroy` run no program, and a variable does not
+Both ways are environment variables, not config: `refresh` and `destroy` run no program, and a variable does not
 linger to wave the next mistake through.
 """
 
@@ -41,7 +41,7 @@ def require_same_cluster(context: str, remembered_uid: str, uid: str, *, refresh
 
 
 def require_no_export(mark: Mark | None) -> None:
-    """No variable gets past this, since Flux or Argo CD would undo whatever a run did."""
+    """Refuse a cluster that an export manages. No variable overrides that: Flux or Argo CD would undo the run."""
     if mark and mark.owner == EXPORT:
         raise WrongCluster(
             f"This cluster is managed from Git, by the export of stack {mark.stack}. Change it with "
@@ -59,15 +59,15 @@ def require_exportable(claim: Mark | None, stack: str) -> None:
 
 
 def require_claim(claim: Mark | None, token: str | None, uid: str) -> None:
-    """`token` is the stack's, if it has made a claim."""
+    """Refuse a claim that is not this stack's. `token` is the stack's, if it has made a claim."""
     require_no_export(claim)
     if (claim.owner if claim else None) == token:
         return
     reclaim = f"`{RECLAIM}={uid} pulumi up`"
     if claim is None:
         raise WrongCluster(f"This stack's claim in ConfigMap kube-system/airm-connect is gone. Run {reclaim}.")
+    and_drop = ", and drop this one with `pulumi stack rm --force`" if token else ""
     raise WrongCluster(
-        f"Stack {claim.stack} has connected this cluster, with a state other than this one. Use that stack"
-        f"{', and drop this one with `pulumi stack rm --force`' if token else ''}. "
+        f"Stack {claim.stack} has connected this cluster, with a state other than this one. Use that stack{and_drop}. "
         f"If its state is lost, take over with {reclaim}."
     )

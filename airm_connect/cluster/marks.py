@@ -20,18 +20,18 @@ PATH = f"/api/v1/namespaces/{NAMESPACE}/configmaps/{NAME}"
 @dataclass(frozen=True)
 class Mark:
     stack: str
-    """For people: organization/project/stack, which two backends may share and a rename changes."""
+    """The stack's name, for people: organization/project/stack, which two backends may share and a rename changes."""
     owner: str
-    """What identifies the owner: the token of its claim or, with none, the stack's name."""
+    """The owner's identity: the token of its claim or, with none, the stack's name."""
     namespace: str = ""
     settled: bool = True
-    """False while the part's release may exist without being in the state. For the claim, false until a run has
-    completed, and again during a destroy."""
+    """Whether the state is known to hold the part's release. For the claim: whether a run has completed, and no
+    destroy has begun since."""
     retain: bool = False
 
     @property
     def claimed(self) -> bool:
-        """False for a component in someone's own program, which makes no claim."""
+        """Tell whether the owner has a claim. A component in someone's own program makes none."""
         return self.owner != self.stack
 
     def stored(self) -> Json:
@@ -45,12 +45,13 @@ class Mark:
 
     @classmethod
     def from_stored(cls, stored: Json) -> "Mark":
-        namespace, settled, retain = (
-            stored.get("namespace", ""),
-            stored.get("settled", True),
-            stored.get("retain", False),
+        return cls(
+            stack=stored["stack"],
+            owner=stored["owner"],
+            namespace=stored.get("namespace", ""),
+            settled=stored.get("settled", True),
+            retain=stored.get("retain", False),
         )
-        return cls(stored["stack"], stored["owner"], namespace, settled, retain)
 
 
 def read(api: Api) -> dict[str, Mark]:
@@ -59,22 +60,22 @@ def read(api: Api) -> dict[str, Mark]:
 
 
 def standing_claim(marked: Mapping[str, Mark], stack: str) -> Mark | None:
-    """None too for one that this stack made and then lost, with the reply or the run, before it marked any part."""
+    """Return the cluster's claim. Ignore one that this stack wrote in a run that died before marking any part."""
     claim = marked.get(CLAIM)
-    lost = (
-        claim and not claim.settled and len(marked) == 1 and claim.stack.rpartition("/")[2] == stack.rpartition("/")[2]
-    )
-    return None if lost else claim
+    if not claim or claim.settled or len(marked) > 1:
+        return claim
+    same_stack = claim.stack.rpartition("/")[2] == stack.rpartition("/")[2]
+    return None if same_stack else claim
 
 
 def written_at(api: Api, key: str) -> str:
-    """By the API server's clock, as it writes timestamps."""
+    """Return when a mark was last written, as a timestamp of the API server's."""
     entries = dig(api.metadata(PATH), "managedFields") or ()
     return next((entry["time"] for entry in entries if entry["manager"] == f"airm-connect/{key}"), "")
 
 
 def write(api: Api, key: str, mark: Mark | None, metadata: Json | None = None) -> None:
-    """Each key has a field manager of its own, so parts that run side by side cannot undo each other."""
+    """Write or remove a mark. Each key has its own field manager, so parts side by side cannot undo each other."""
     obj = merge(config_map({key: mark} if mark else {}), {"metadata": metadata or {}})
     api.apply(PATH, obj, manager=f"airm-connect/{key}")
 

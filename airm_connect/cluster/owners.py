@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable
-from functools import reduce
 from typing import Any, Literal, NamedTuple
 
 from airm_connect.kube.client.api import FIELD_MANAGER
@@ -15,7 +14,7 @@ EXPORTED = "airm-connect/export"
 class Owner(NamedTuple):
     tool: Literal["Argo CD", "Flux", "OLM", "Helm", "an export", "plain manifests"]
     name: str = ""
-    """Its application, or its release as namespace/name."""
+    """The tool's application, or its release as namespace/name."""
 
     def __str__(self) -> str:
         return f"{self.tool} ({self.name})" if self.name else self.tool
@@ -25,9 +24,10 @@ class Owner(NamedTuple):
 
 
 def owner_of(obj: Json) -> Owner:
-    """The label managed-by=Helm means nothing: Argo CD renders it too."""
+    """Work out who manages an object. The label managed-by=Helm means nothing: Argo CD renders it too."""
     metadata = obj["metadata"]
-    annotations, labels = metadata.get("annotations") or {}, metadata.get("labels") or {}
+    annotations = metadata.get("annotations") or {}
+    labels = metadata.get("labels") or {}
     release = annotations.get("meta.helm.sh/release-name")
     helm = release and Owner("Helm", f"{annotations.get('meta.helm.sh/release-namespace')}/{release}")
     if EXPORTED in annotations:  # A CRD outlives its export, and Helm may have taken it over since.
@@ -46,7 +46,7 @@ def owner_of(obj: Json) -> Owner:
 
 
 def applied_by_us(obj: Json) -> bool:
-    """By our own providers, for a stack of any name."""
+    """Tell whether our own providers have applied the object, for a stack of any name."""
     return FIELD_MANAGER in _managers(obj)
 
 
@@ -63,8 +63,11 @@ def applied_by_a_stack(obj: Json) -> bool:
 
 
 def set_with_kubectl(live: Json) -> Json:
-    """The part of an object that people have set. Pulumi's provider makes those fields its own when it next updates
-    the object, and so removes the ones that its inputs lack."""
+    """Return the part of an object that people have set.
+
+    Pulumi's provider makes those fields its own when it next updates the object, and so removes any that its inputs
+    lack.
+    """
     applied = (live["metadata"].get("annotations") or {}).get("kubectl.kubernetes.io/last-applied-configuration")
     # The annotation is more exact, since the entry of a client-side apply holds the server's defaults too.
     passed_over = "kubectl-client-side-apply" if applied else ""
@@ -77,21 +80,24 @@ def set_by_pulumi(live: Json) -> Json:
 
 
 def _owned(live: Json, by: Callable[[str], bool]) -> Json:
-    entries = (
-        each.get("fieldsV1") or {} for each in live["metadata"].get("managedFields") or () if by(each["manager"])
-    )
-    fields: Json = reduce(merge, entries, {})
+    fields: Json = {}
+    for entry in live["metadata"].get("managedFields") or ():
+        if by(entry["manager"]):
+            fields = merge(fields, entry.get("fieldsV1") or {})
     return {"kind": live["kind"], **(_selected(live, fields) if fields else {})}
 
 
 def _selected(value: Any, fields: Json) -> Any:
-    """`fields` is in the format of managedFields."""
+    """Return the part of a value that `fields` names, in the format of managedFields."""
     if isinstance(value, dict) and fields:
-        return {name: _selected(each, fields[f"f:{name}"]) for name, each in value.items() if f"f:{name}" in fields}
+        return {name: _selected(child, fields[f"f:{name}"]) for name, child in value.items() if f"f:{name}" in fields}
     keyed = [(json.loads(key[2:]), inner) for key, inner in fields.items() if key.startswith("k:")]
-    if isinstance(value, list) and keyed:
-        return [key | _selected(item, inner) for item in value for key, inner in keyed if key.items() <= item.items()]
-    return value
+    if not (isinstance(value, list) and keyed):
+        return value
+    items = []
+    for item in value:
+        items += [key | _selected(item, inner) for key, inner in keyed if key.items() <= item.items()]
+    return items
 
 
 def _managers(obj: Json) -> set[str]:

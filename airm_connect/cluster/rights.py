@@ -1,5 +1,6 @@
 """What a login may do."""
 
+from itertools import product
 from typing import NamedTuple
 
 from airm_connect.kube.client.api import Api
@@ -8,7 +9,7 @@ READ = "get list"
 
 
 class Right(NamedTuple):
-    """In every namespace."""
+    """The right to one verb on one resource, in every namespace."""
 
     verb: str
     group: str
@@ -26,4 +27,4 @@ class Right(NamedTuple):
 
 
 def to(verbs: str, group: str, resources: str) -> set[Right]:
-    return {Right(verb, group, resource) for verb in verbs.split() for resource in resources.split()}
+    return {Right(verb, group, resource) for verb, resource in product(verbs.split(), resources.split())}

@@ -9,7 +9,7 @@ class Signature:
     image: str | None
     """A pattern for its controller's usual image name."""
     apis: tuple[str, ...]
-    """What must be served, as group/version/resource; any version where that is `*`."""
+    """The APIs that must be served, as group/version/resource; any version where that is `*`."""
     other_groups: tuple[str, ...] = ()
     oldest: str = "0.0.0"
     """The oldest version that can be reused."""
@@ -18,13 +18,13 @@ class Signature:
     crd_switch: str | None = None
     """The chart value that leaves its CRDs out."""
     crds: tuple[str, ...] = ()
-    """By name, since other projects use the same groups. A CRD alone proves nothing: many outlive an uninstall."""
+    """The part's CRDs by name, since other projects share its groups. A CRD proves nothing: many outlive a part."""
     label: str | None = None
-    """Its controller's `app.kubernetes.io/name`."""
+    """The controller's `app.kubernetes.io/name`."""
     reconciles: tuple[str, ...] = ()
     """CRDs whose status only its controller may write, all of them together."""
     never_reconciles: tuple[str, ...] = ()
-    """What tells another controller with those rights from this one."""
+    """CRDs whose status the controller may not write, which tell it from another with the same rights."""
     variables: tuple[str, ...] = ()
     """Environment variables that only its controller has, all of them together."""
     lease: str | None = None

@@ -1,4 +1,4 @@
-"""Only the fields that are read of the objects that a large cluster has thousands of. Whole, they take gigabytes."""
+"""Slim copies of the objects that a large cluster has thousands of. Whole, those objects take gigabytes."""
 
 import sys
 from typing import Any
@@ -33,9 +33,9 @@ def pod(whole: Json) -> Json:
         key: list(map(state, status[key])) for key in ("initContainerStatuses", "containerStatuses") if key in status
     }
     unmet = [
-        _only(each, "type", "status", "reason", "message")
-        for each in status.get("conditions", ())
-        if each["status"] != "True"
+        _only(condition, "type", "status", "reason", "message")
+        for condition in status.get("conditions", ())
+        if condition["status"] != "True"
     ]
     return _shared(
         {
@@ -47,7 +47,7 @@ def pod(whole: Json) -> Json:
 
 
 def endpoint_slice(whole: Json) -> Json:
-    endpoints = [_only(each, "addresses", "conditions") for each in whole.get("endpoints") or ()]
+    endpoints = [_only(endpoint, "addresses", "conditions") for endpoint in whole.get("endpoints") or ()]
     metadata = _only(whole["metadata"], "name", "namespace", "labels")
     return _shared(_only(whole, "ports") | {"metadata": metadata, "endpoints": endpoints})
 
@@ -57,13 +57,13 @@ def _only(data: Json, *keys: str) -> Json:
 
 
 def _shared(obj: Json) -> Json:
-    """Most of the text is the same in every object."""
+    """Intern the object's text, most of which is the same in every object."""
 
     def interned(data: Any) -> Any:
         if isinstance(data, dict):
             return {sys.intern(key): interned(value) for key, value in data.items()}
-        return (
-            list(map(interned, data)) if isinstance(data, list) else sys.intern(data) if isinstance(data, str) else data
-        )
+        if isinstance(data, list):
+            return list(map(interned, data))
+        return sys.intern(data) if isinstance(data, str) else data
 
     return dict(interned(obj))

@@ -30,8 +30,8 @@ _COLLECTIONS = {
     "endpoint_slices": "/apis/discovery.k8s.io/v1/endpointslices",
     "device_configs": "/apis/amd.com/v1alpha1/deviceconfigs",
 }
-# A login that may not read these still gets a preview, which says what it could not see.
 _RBAC = "/apis/rbac.authorization.k8s.io/v1"
+# A login that may not read these collections still gets a preview, which says what it could not see.
 _WHERE_ALLOWED = {
     "cluster_roles": f"{_RBAC}/clusterroles",
     "cluster_role_bindings": f"{_RBAC}/clusterrolebindings",
@@ -47,16 +47,23 @@ LISTED = (*_COLLECTIONS.values(), *_WHERE_ALLOWED.values(), CRDS, "/api/v1/secre
 """The path of every collection that a view lists."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class View:
+    api: Api | None = None
+    """The client, for the few single objects that the lists lead to."""
     version: str = ""
     served: list[discovery.Resource] = field(default_factory=list)
     denied: list[str] = field(default_factory=list)
-    """What every `up` needs and the caller may not do. With any, the caller counts as read-only."""
+    """The rights that every `up` needs and the caller lacks. With any, the caller counts as read-only."""
+    unread: tuple[str, ...] = ()
+    """The resources that the caller may not list. They are empty here, which proves nothing."""
+
     crds: list[Json] = field(default_factory=list)
-    """Their metadata only."""
+    """The metadata of every CRD."""
     helm: dict[str, releases.Release] = field(default_factory=dict)
     marked: dict[str, marks.Mark] = field(default_factory=dict)
+
+    # One field for each of _COLLECTIONS.
     namespaces: list[Json] = field(default_factory=list)
     nodes: list[Json] = field(default_factory=list)
     deployments: list[Json] = field(default_factory=list)
@@ -66,23 +73,20 @@ class View:
     api_services: list[Json] = field(default_factory=list)
     endpoint_slices: list[Json] = field(default_factory=list)
     device_configs: list[Json] = field(default_factory=list)
-    api: Api | None = None
-    """For the few single objects that these lead to."""
+
+    # One field for each of _WHERE_ALLOWED.
     cluster_roles: list[Json] = field(default_factory=list)
     cluster_role_bindings: list[Json] = field(default_factory=list)
     roles: list[Json] = field(default_factory=list)
     role_bindings: list[Json] = field(default_factory=list)
     leases: list[Json] = field(default_factory=list)
     storage_classes: list[Json] = field(default_factory=list)
-    unread: tuple[str, ...] = ()
-    """The resources that the caller may not list. They are empty here, which proves nothing."""
     network_policies: list[Json] = field(default_factory=list)
 
     @property
     def uid(self) -> str:
-        return str(
-            next(each["metadata"]["uid"] for each in self.namespaces if each["metadata"]["name"] == "kube-system")
-        )
+        system = next(namespace for namespace in self.namespaces if namespace["metadata"]["name"] == "kube-system")
+        return str(system["metadata"]["uid"])
 
     @cached_property
     def server(self) -> Server:
@@ -93,18 +97,19 @@ class View:
     def serves(self, api: str) -> bool:
         group, version, plural = api.split("/")
         return any(
-            (each.group, each.plural) == (group, plural) and version in ("*", each.version) for each in self.served
+            (resource.group, resource.plural) == (group, plural) and version in ("*", resource.version)
+            for resource in self.served
         )
 
     def serves_any(self, api_version: str) -> bool:
-        return any(f"{each.group}/{each.version}" == api_version for each in self.served)
+        return any(f"{resource.group}/{resource.version}" == api_version for resource in self.served)
 
     def controllers(self, signature: Signature) -> list[Json]:
         return evidence.controllers(signature, self.deployments, self._status_writers, self.leases)
 
     @cached_property
     def _status_writers(self) -> dict[evidence.Account, set[str]]:
-        """A role over a kind that does not exist shows nothing."""
+        """Return the installed CRDs whose status each account may write. A role over a missing kind shows nothing."""
         crds = {crd["metadata"]["name"] for crd in self.crds}
         writers = evidence.status_writers(
             self.cluster_roles + self.roles, self.cluster_role_bindings + self.role_bindings
@@ -123,11 +128,12 @@ class View:
 
     @cached_property
     def pods(self) -> list[Json]:
-        """Every pod, read only when a check asks: a large cluster has tens of thousands."""
+        """List every pod, only when a check asks: a large cluster has tens of thousands."""
         return self.items("/api/v1/pods", slim=slim.pod)
 
     def agents(self) -> list[Json]:
-        return [each for each in self.deployments if workloads.variables(each).keys() >= {*airm.AGENT_VARIABLES}]
+        needed = set(airm.AGENT_VARIABLES)
+        return [deployment for deployment in self.deployments if workloads.variables(deployment).keys() >= needed]
 
     def crds_in(self, groups: Iterable[str]) -> list[Json]:
         return [crd for crd in self.crds if crd["metadata"]["name"].partition(".")[2] in set(groups)]
@@ -136,7 +142,10 @@ class View:
         return bool(self.crds_in([obj["apiVersion"].rpartition("/")[0]]))
 
     def crds_of(self, *signatures: Signature) -> list[Json]:
-        return [crd for crd in self.crds if any(each.has_crd(crd["metadata"]["name"]) for each in signatures)]
+        def is_theirs(crd: Json) -> bool:
+            return any(signature.has_crd(crd["metadata"]["name"]) for signature in signatures)
+
+        return list(filter(is_theirs, self.crds))
 
     def objects_of(self, crd: str) -> list[Json]:
         """Return the kind and metadata of each object of a CRD."""
@@ -150,7 +159,7 @@ class View:
         return self.api.get(path)
 
     def may_find(self, path: str) -> Json | None:
-        """For advice, which is not worth a permission."""
+        """Fetch an object, or return None if that is forbidden: advice is not worth a permission."""
         try:
             return self.get(path)
         except ApiError as error:
@@ -159,7 +168,7 @@ class View:
             return None
 
     def find(self, obj: Json) -> Json | None:
-        """The cluster's copy of an object."""
+        """Return the cluster's copy of an object."""
         listed = {"DeviceConfig": self.device_configs, "DaemonSet": self.daemon_sets}.get(obj["kind"])
         if listed is not None:
             live = next((found for found in listed if name_of(found) == name_of(obj)), None)
@@ -168,13 +177,13 @@ class View:
         return self.get(resource.path_of(obj)) if resource else None
 
     def listed(self, resource: discovery.Resource) -> list[Json] | None:
-        """Every object of a kind, if the view has them."""
+        """Return every object of a kind, if the view has them."""
         paths = {path: name for name, path in (_COLLECTIONS | _WHERE_ALLOWED).items() if name != "leases"}
         name = paths.get(resource.path())
         return getattr(self, name) if name and name.replace("_", "") not in self.unread else None
 
     def fetch(self, plural: str, namespace: str, name: str) -> Json | None:
-        """One object of the core group."""
+        """Fetch one object of the core group."""
         return self.get(f"/api/v1/namespaces/{namespace}/{plural}/{name}")
 
     def items(self, path: str, **query: Any) -> list[Json]:
@@ -182,7 +191,7 @@ class View:
         return self.api.items(path, **query)
 
     def variable(self, workload: Json, name: str) -> str | None:
-        """An environment variable's value, which may come from a Secret."""
+        """Return an environment variable's value, which may come from a Secret."""
         entry = workloads.variables(workload).get(name, {})
         if reference := dig(entry, "valueFrom", "secretKeyRef"):
             secret = self.fetch("secrets", workload["metadata"]["namespace"], reference["name"])
@@ -198,7 +207,8 @@ def read(api: Api) -> View:
         collections = {name: pool.submit(api.items, path, slim=_SLIM.get(name)) for name, path in _COLLECTIONS.items()}
         optional = {name: pool.submit(_where_allowed, api, path) for name, path in _WHERE_ALLOWED.items()}
         crds = pool.submit(api.items, CRDS, metadata_only=True)
-        served, marked = pool.submit(api.served), pool.submit(marks.read, api)
+        served = pool.submit(api.served)
+        marked = pool.submit(marks.read, api)
         helm = pool.submit(releases.latest, api)
         denied = [] if Right("patch", "", "configmaps").granted(api) else ["patch configmaps"]
     lists = {name: future.result() for name, future in collections.items()}
@@ -206,7 +216,15 @@ def read(api: Api) -> View:
     unread = tuple(name.replace("_", "") for name, future in optional.items() if future.result() is None)
     claimed = {key: mark for key, mark in marked.result().items() if mark.claimed}
     return View(
-        version, served.result(), denied, crds.result(), helm.result(), claimed, api=api, unread=unread, **lists
+        api=api,
+        version=version,
+        served=served.result(),
+        denied=denied,
+        unread=unread,
+        crds=crds.result(),
+        helm=helm.result(),
+        marked=claimed,
+        **lists,
     )
 
 

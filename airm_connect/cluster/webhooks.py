@@ -9,21 +9,17 @@ from airm_connect.kube.manifests import Json, dig
 
 class AdmissionWebhook(NamedTuple):
     resource: str
-    """What `kubectl` calls its configuration's kind."""
+    """The name that `kubectl` has for the configuration's kind."""
     configuration: Json
     spec: Json
     service: tuple[str, str] | None
-    """Its namespace and name. None for a webhook at a URL."""
+    """The Service's namespace and name. None for a webhook at a URL."""
     dead: bool
-    """Its Service has no ready pod."""
+    """Whether the Service has no ready pod."""
 
 
 def of(view: View) -> Iterator[AdmissionWebhook]:
-    alive = {
-        (each["metadata"]["namespace"], dig(each, "metadata", "labels", "kubernetes.io/service-name"))
-        for each in view.endpoint_slices
-        if any(dig(endpoint, "conditions", "ready") is not False for endpoint in each.get("endpoints") or ())
-    }
+    alive = {_service_of(endpoint_slice) for endpoint_slice in view.endpoint_slices if _is_ready(endpoint_slice)}
     for kind, configurations in (("mutating", view.mutating_webhooks), ("validating", view.validating_webhooks)):
         for configuration in configurations:
             for spec in configuration.get("webhooks") or ():
@@ -31,3 +27,13 @@ def of(view: View) -> Iterator[AdmissionWebhook]:
                 service = (named["namespace"], named["name"]) if named else None
                 dead = service is not None and service not in alive
                 yield AdmissionWebhook(f"{kind}webhookconfiguration", configuration, spec, service, dead)
+
+
+def _service_of(endpoint_slice: Json) -> tuple[str, str | None]:
+    metadata = endpoint_slice["metadata"]
+    return metadata["namespace"], dig(metadata, "labels", "kubernetes.io/service-name")
+
+
+def _is_ready(endpoint_slice: Json) -> bool:
+    endpoints = endpoint_slice.get("endpoints") or ()
+    return any(dig(endpoint, "conditions", "ready") is not False for endpoint in endpoints)
