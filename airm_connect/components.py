@@ -1,4 +1,4 @@
-"""In a clone, `components` lies beside this package. A wheel has `components` inside, in place of this file."""
+"""An alias for `components`, which a clone has beside this package. A wheel has it inside, in place of this file."""
 
 import sys
 from importlib import import_module

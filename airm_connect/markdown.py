@@ -10,5 +10,5 @@ def fenced(text: str, language: str = "") -> str:
 
 
 def folded(summary: str, diff: str) -> str:
-    """`summary` is HTML."""
+    """Fold a diff away under a summary, which is HTML."""
     return f"<details><summary>{summary}</summary>\n\n{fenced(diff, 'diff')}</details>\n\n"

@@ -1,4 +1,4 @@
-"""This machine's proxy for a URL, by Go's rules, so that we go the way that kubectl, Helm and Pulumi go."""
+"""The local machine's proxy for a URL, by Go's rules, so that we go the way that kubectl, Helm and Pulumi go."""
 
 import ipaddress
 import os
@@ -8,9 +8,10 @@ from urllib.parse import urlsplit
 
 
 def for_url(url: str) -> str:
-    """Empty for a direct connection."""
+    """Return the proxy for a URL, or an empty text for a direct connection."""
     split = urlsplit(url)
-    host, port = split.hostname or "", split.port or (443 if split.scheme == "https" else 80)
+    host = split.hostname or ""
+    port = split.port or (443 if split.scheme == "https" else 80)
     direct = ("localhost", "127.0.0.0/8", "::1", *_variable("NO_PROXY").lower().split(","))
     if any(_covers(entry.strip(), host, port) for entry in direct):
         return ""
@@ -18,8 +19,11 @@ def for_url(url: str) -> str:
 
 
 def normalised(proxy: str) -> str:
-    """Go has a SOCKS proxy look the name up, which Python's libraries call socks5h."""
-    return re.sub("^socks5:", "socks5h:", proxy) if "://" in proxy or not proxy else f"http://{proxy}"
+    """Spell a proxy's URL for Python's libraries."""
+    if proxy and "://" not in proxy:
+        return f"http://{proxy}"
+    # Go has a SOCKS proxy look the name up, which Python's libraries call socks5h.
+    return re.sub("^socks5:", "socks5h:", proxy)
 
 
 def _variable(name: str) -> str:

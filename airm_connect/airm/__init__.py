@@ -3,7 +3,7 @@
 RABBITMQ_SECRET = "airm-rabbitmq-common-vhost-user"
 AGENT_DEPLOYMENT = "agent-agent"
 AGENT_VARIABLES = ("RABBITMQ_HOST", "KUBE_CLUSTER_NAME")
-"""Only the agent has both. Its webhook, which runs the same image, has neither."""
+"""The variables that only the agent has. Its webhook, which runs the same image, has neither."""
 
 # The agent puts this label on project namespaces.
 KUEUE_MANAGED = {"kueue-managed": "true"}
@@ -15,7 +15,7 @@ EXPORTER_PORT = 5000
 EXPORTER_PORT_NAME = "exporter-port"
 EXPORTER_POD_LABELS = {"app.kubernetes.io/name": "metrics-exporter"}
 EXPORTER_POD_LABEL = ",".join(map("=".join, EXPORTER_POD_LABELS.items()))
-"""The same, as a selector."""
+"""The exporter's pod labels, as a selector."""
 GPU_NODE_LABEL = "feature.node.kubernetes.io/amd-gpu"
 VIRTUAL_GPU_NODE_LABEL = "feature.node.kubernetes.io/amd-vgpu"
 

@@ -23,13 +23,13 @@ _CONNECTION_START = b"\x01"
 
 def greet(address: Address, settings: BrokerTls = NO_TLS_SETTINGS) -> Finding:
     """Find out whether a broker listens at the address, without sending any credentials."""
-    where, name = f"{address.host}:{address.port}", _server_name(address, settings)
     if is_placeholder(address.host):
-        return fault("broker-unreachable", f"{where} is an example's address")
+        return _only_an_example(address)
+    where = _host_and_port(address)
     try:
         answer = _first_byte(address, settings)
     except ssl.SSLCertVerificationError as error:
-        return fault("broker-certificate", f"{where} is not trusted as {name}: {error.verify_message}")
+        return _untrusted(address, settings, error)
     except ConnectionRefusedError:
         return _wrong_port(f"{where} refuses the connection")
     except OSError as error:
@@ -57,6 +57,19 @@ def _server_name(address: Address, settings: BrokerTls) -> str:
     return settings.server_name or address.host.strip("[]")
 
 
+def _host_and_port(address: Address) -> str:
+    return f"{address.host}:{address.port}"
+
+
+def _only_an_example(address: Address) -> Finding:
+    return fault("broker-unreachable", f"{_host_and_port(address)} is an example's address")
+
+
+def _untrusted(address: Address, settings: BrokerTls, error: ssl.SSLCertVerificationError) -> Finding:
+    name = _server_name(address, settings)
+    return fault("broker-certificate", f"{_host_and_port(address)} is not trusted as {name}: {error.verify_message}")
+
+
 def _unanswered(where: str, cause: str) -> Finding:
     return fault("broker-unreachable", f"{where} gives no AMQP answer ({cause})")
 
@@ -71,12 +84,12 @@ def _wrong_port(evidence: str) -> Finding:
 
 def login(address: Address, user: str, password: str, settings: BrokerTls = NO_TLS_SETTINGS) -> Finding:
     """Log in, unless that would send the password in clear to an address that does not say `amqp://`."""
-    where, name = f"{address.host}:{address.port}", _server_name(address, settings)
+    where = _host_and_port(address)
     if address.needs_scheme:
         return skipped(f"the password was not tried, as it would go to {where} unencrypted")
     if is_placeholder(address.host):
-        return fault("broker-unreachable", f"{where} is an example's address")
-    encryption = pika.SSLOptions(tls.context(settings.ca), name) if address.tls else None
+        return _only_an_example(address)
+    encryption = pika.SSLOptions(tls.context(settings.ca), _server_name(address, settings)) if address.tls else None
     for vhost in (COMMON_VHOST, f"vh_{user}"):
         parameters = pika.ConnectionParameters(
             address.host.strip("[]"),
@@ -91,14 +104,18 @@ def login(address: Address, user: str, password: str, settings: BrokerTls = NO_T
             pika.BlockingConnection(parameters).close()
         except (exceptions.AMQPError, OSError, pika.adapters.utils.connection_workflow.AMQPConnectorException) as error:
             if isinstance(error, ssl.SSLCertVerificationError):
-                return fault("broker-certificate", f"{where} is not trusted as {name}: {error.verify_message}")
-            # pika guesses from the stage at which a connection dropped, so go by the broker's own reply.
-            if "(403)" in str(error):
-                return fault("broker-password", f"{where} refuses the login")
-            if "(530)" in str(error):
-                reason = "has no" if "not found" in str(error) else "denies access to"
-                return fault(
-                    "broker-vhost", f"{where} {reason} vhost {vhost if vhost == COMMON_VHOST else 'vh_<cluster id>'}"
-                )
-            return _unanswered(where, type(error).__name__)
+                return _untrusted(address, settings, error)
+            return _login_failure(where, vhost, error)
     return passed(f"logged in to both vhosts at {where}{' over TLS' if address.tls else ''}")
+
+
+def _login_failure(where: str, vhost: str, error: Exception) -> Finding:
+    # pika guesses from the stage at which a connection dropped, so go by the broker's own reply.
+    reply = str(error)
+    if "(403)" in reply:
+        return fault("broker-password", f"{where} refuses the login")
+    if "(530)" in reply:
+        reason = "has no" if "not found" in reply else "denies access to"
+        shown = vhost if vhost == COMMON_VHOST else "vh_<cluster id>"
+        return fault("broker-vhost", f"{where} {reason} vhost {shown}")
+    return _unanswered(where, type(error).__name__)

@@ -29,14 +29,18 @@ class ClusterRecord(BaseModel, frozen=True, hide_input_in_errors=True):
     id: str
     status: str
     name: str | None = None
-    """None until a heartbeat has given it one."""
+    """The cluster's name, or None until a heartbeat has given it one."""
     kube_api_url: str | None = None
     last_heartbeat_at: datetime | None = None
     user_secret: SecretStr | None = None
-    """Only in the answer that creates it."""
+    """The broker password, which only the answer that creates the record holds."""
 
     def is_called(self, name: str) -> bool:
         return (self.name or "").lower() == name.lower()
+
+
+def _snake_cased(fields: _Json) -> _Json:
+    return {to_snake(key): value for key, value in fields.items()}
 
 
 class Client:
@@ -45,17 +49,17 @@ class Client:
         self.root = f"{login.url.rstrip('/').removesuffix('/v1')}/v1"
 
     def clusters(self) -> list[ClusterRecord]:
-        return [self._cluster(each) for each in self.listed("/clusters")]
+        return [self._cluster(answer) for answer in self.listed("/clusters")]
 
     def cluster(self, cluster_id: str) -> ClusterRecord | None:
         found = self._unless_unknown("GET", cluster_id)
         return None if found is None else self._cluster(found)
 
     def projects(self, cluster_id: str) -> list[str]:
-        return [each["name"] for each in self.listed(f"/clusters/{cluster_id}/projects")]
+        return [project["name"] for project in self.listed(f"/clusters/{cluster_id}/projects")]
 
     def create(self, kube_api_url: str) -> ClusterRecord:
-        """Never repeated, since each call makes a record."""
+        """Create a record. The request is never repeated, since each one makes a record."""
         return self._cluster(self._write("POST", "/clusters", kube_api_url))
 
     def set_kube_api_url(self, cluster_id: str, url: str | None) -> None:
@@ -65,12 +69,13 @@ class Client:
         self._unless_unknown("DELETE", cluster_id)
 
     def listed(self, path: str, key: str = "data") -> list[_Json]:
-        if not isinstance(found := self._request("GET", path).get(key), list):
+        found = self._request("GET", path).get(key)
+        if not isinstance(found, list):
             raise self._not_airm()
         return found
 
     def _unless_unknown(self, method: str, cluster_id: str) -> _Json | None:
-        """AIRM's own 404 names the id. Any other comes from a wrong path."""
+        """Return None for an unknown cluster. AIRM's own 404 names the id, and any other comes from a wrong path."""
         try:
             return self._request(method, f"/clusters/{quote(cluster_id)}")
         except AirmError as error:
@@ -79,7 +84,7 @@ class Client:
             raise
 
     def _write(self, method: str, path: str, kube_api_url: str | None) -> _Json:
-        """Each dialect refuses the other's field, and then does nothing."""
+        """Send the URL in one dialect and then in the other. Each refuses the other's field, and does nothing."""
         try:
             return self._request(method, path, {"kubeApiUrl": kube_api_url})
         except AirmError as error:
@@ -89,7 +94,7 @@ class Client:
 
     def _request(self, method: str, path: str, body: _Json | None = None) -> _Json:
         def authorise(request: requests.PreparedRequest) -> requests.PreparedRequest:
-            """Not a plain header, which a .netrc would replace."""
+            # A .netrc would replace a plain header.
             request.headers["Authorization"] = f"Bearer {self.tokens.current()}"
             return request
 
@@ -101,7 +106,7 @@ class Client:
             raise unanswered(self.root, error) from None
         answer: _Json = {}
         with suppress(ValueError, TypeError):
-            answer = dict(response.json(object_hook=lambda each: {to_snake(key): each[key] for key in each}))
+            answer = dict(response.json(object_hook=_snake_cased))
         if response.status_code >= HTTPStatus.MULTIPLE_CHOICES:
             detail = str(answer.get("detail") or response.reason)
             raise AirmError(self._refusal(response.status_code, detail, path), response.status_code, detail)

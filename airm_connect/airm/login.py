@@ -33,7 +33,7 @@ class AirmError(ConnectError):
 
 
 class Login(BaseModel, frozen=True, alias_generator=to_camel, validate_by_name=True, hide_input_in_errors=True):
-    """Stored in state, since `pulumi destroy` reads no config."""
+    """A login to AIRM. Pulumi's state stores it, since `pulumi destroy` reads no config."""
 
     url: str
     ca: str = ""
@@ -58,7 +58,7 @@ class Login(BaseModel, frozen=True, alias_generator=to_camel, validate_by_name=T
 
 
 def unanswered(url: str, error: requests.RequestException) -> AirmError:
-    """Not the error's text, which may hold the proxy's login."""
+    """Describe a failed request without the error's text, which may hold the proxy's login."""
     if isinstance(error, requests.exceptions.SSLError):
         return AirmError(f"The certificate of {url} is not trusted, or is for another name. Set airm.ca")
     return AirmError(f"{url} does not answer ({type(error).__name__}). Check the address and this machine's proxy")
@@ -66,20 +66,24 @@ def unanswered(url: str, error: requests.RequestException) -> AirmError:
 
 class Tokens:
     def __init__(self, login: Login, given: str = "") -> None:
-        self._login, self.session = login, web.session(tls.context(login.ca))
+        self._login = login
+        self.session = web.session(tls.context(login.ca))
         self.given = (given or os.environ.get(TOKEN_VARIABLE, "")).strip().removeprefix("Bearer ")
-        self._token, self._renew_at = "", 0.0
+        self._token = ""
+        self._renew_at = 0.0
 
     def current(self) -> str:
-        if self.given and not re.fullmatch(r"[!-~]+", self.given):
-            raise AirmError(f"{TOKEN_VARIABLE} must be one token, without spaces or line breaks")
-        if not self.given and time.monotonic() >= self._renew_at:
+        if self.given:
+            if not re.fullmatch(r"[!-~]+", self.given):
+                raise AirmError(f"{TOKEN_VARIABLE} must be one token, without spaces or line breaks")
+            return self.given
+        if time.monotonic() >= self._renew_at:
             self._token, seconds = self._granted()
             self._renew_at = time.monotonic() + seconds / 2
-        return self.given or self._token
+        return self._token
 
     def lacks_for_registering(self) -> str:
-        """Going by the token's claims. AIRM has the last word."""
+        """Say what the token's claims lack for registering a cluster, if anything. AIRM has the last word."""
         try:
             claims = json.loads(base64.urlsafe_b64decode(self.current().split(".")[1] + "=="))
         except (IndexError, ValueError):

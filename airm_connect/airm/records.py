@@ -6,17 +6,17 @@ from airm_connect.airm.client import Client, ClusterRecord
 from airm_connect.findings.finding import few
 
 SECRET = "airm-rabbitmq-registration"
-"""Not the direct Secret's name: when a stack switches, Pulumi deletes the old one last."""
+"""The Secret of a registration. The direct Secret has another name, as Pulumi deletes the old one last in a switch."""
 
 
 def marker(cluster_uid: str) -> str:
-    """A new record's URL until its secret is safe. Nothing else tells whose a nameless record is."""
+    """Return the URL that a new record has until its secret is safe. Nothing else tells whose a nameless record is."""
     return f"https://airm-connect.invalid/{cluster_uid}"
 
 
 def orphaned(clusters: Iterable[ClusterRecord], cluster_uid: str, ours: str | None) -> str:
-    """Empty unless a run has made a record and lost its secret."""
-    lost = [each.id for each in clusters if each.kube_api_url == marker(cluster_uid) and each.id != ours]
+    """Return an empty text unless a run has made a record and lost its secret."""
+    lost = [record.id for record in clusters if record.kube_api_url == marker(cluster_uid) and record.id != ours]
     if not lost:
         return ""
     return (
@@ -27,12 +27,13 @@ def orphaned(clusters: Iterable[ClusterRecord], cluster_uid: str, ours: str | No
 
 def name_taken(clusters: Iterable[ClusterRecord], name: str, ours: str | None) -> str:
     """Return an empty text unless another record holds the name. Its id may be a stack's secret, and is left out."""
-    for holder in (each for each in clusters if each.is_called(name) and each.id != ours):
-        return (
-            f"In AIRM, another cluster holds the name {holder.name}, so this one's heartbeats would be dropped. "
-            "Choose another clusterName, use that cluster's credentials, or delete it in AIRM"
-        )
-    return ""
+    holder = next((record for record in clusters if record.is_called(name) and record.id != ours), None)
+    if holder is None:
+        return ""
+    return (
+        f"In AIRM, another cluster holds the name {holder.name}, so this one's heartbeats would be dropped. "
+        "Choose another clusterName, use that cluster's credentials, or delete it in AIRM"
+    )
 
 
 def unknown(cluster_id: str, namespace: str) -> str:
@@ -43,7 +44,7 @@ def unknown(cluster_id: str, namespace: str) -> str:
 
 
 def has_projects(client: Client, cluster_id: str) -> str:
-    """Empty if the record can be deleted. A project can finish deleting only while the agent runs."""
+    """Return an empty text if the record can be deleted. A project can finish deleting only while the agent runs."""
     if projects := client.cluster(cluster_id) and client.projects(cluster_id):
         return (
             f"AIRM has projects on this cluster: {few(projects, 10)}. Delete them in AIRM while the agent runs, or "

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from airm_connect.findings.finding import Finding, Level
 
 STATUS: dict[Level, str] = {"ok": "pass", "skip": "skip", "warn": "warn", "stop": "fail"}
-"""What `verify` calls each level, since it stops nothing."""
+"""The word that `verify` has for each level, since it stops nothing."""
 
 
 class Kind(NamedTuple):
@@ -242,7 +242,7 @@ KINDS = {
 
 
 def fault(code: str, evidence: str, follows: tuple[str, ...] = ()) -> Finding:
-    """Whoever runs the check fills in the subject."""
+    """Return the catalogue's finding for a code. Whoever runs the check fills in the subject."""
     kind = KINDS[code]
     return Finding(kind.level, "", evidence, kind.fix, code=code, follows=follows, fix_for_export=kind.fix_for_export)
 

@@ -78,7 +78,7 @@ class Harm(NamedTuple):
 
 
 def _token(code: str, cluster_uid: str, texts: Sequence[str]) -> str:
-    """Start with the code, so that a reviewer knows what the token is for and YAML never reads a number."""
+    """Make a token. The code comes first, so that a reviewer knows what it is for and YAML never reads a number."""
     return f"{code}-{hashlib.sha256(json.dumps([code, cluster_uid, *texts]).encode()).hexdigest()[:12]}"
 
 

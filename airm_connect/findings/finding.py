@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Literal
 
 Level = Literal["ok", "skip", "warn", "stop"]
-"""From the mildest. `skip` is for what could not be checked."""
+"""The levels of a finding, from the mildest. `skip` is for what could not be checked."""
 
 
 @dataclass(frozen=True)

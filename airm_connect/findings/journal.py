@@ -9,7 +9,7 @@ from airm_connect.findings.finding import Finding
 
 FILE_VARIABLE = "AIRM_FINDINGS_FILE"
 REHEARSAL_VARIABLE = "AIRM_PREVIEW_AS_UP"
-"""Set for a preview that an `up` will follow with the same credentials, so that it stops wherever `up` would."""
+"""The variable that makes a preview stop wherever `up` would, when an `up` with the same credentials will follow."""
 
 
 def rehearsing() -> bool:

@@ -12,7 +12,7 @@ from airm_connect.kube.manifests import Json
 from airm_connect.providers.inputs import Bound
 
 GONE = dynamic.ReadResult("", {})
-"""Makes `pulumi refresh` drop the resource, so that the next `up` creates it again."""
+"""The result that makes `pulumi refresh` drop the resource, so that the next `up` creates it again."""
 
 
 class ClusterProvider(dynamic.ResourceProvider):
@@ -39,7 +39,7 @@ class ClusterProvider(dynamic.ResourceProvider):
 
 
 class RepeatableProvider(ClusterProvider):
-    """One whose update is the same work as its creation."""
+    """A provider whose update is the same work as its creation."""
 
     def update(self, _id: str, olds: Json, news: Json) -> dynamic.UpdateResult:
         return dynamic.UpdateResult(self.create(news).outs)
@@ -52,7 +52,7 @@ def same_cluster(inputs: Bound) -> Api:
 
 
 def read_unless_rebound(id_: str, props: Json) -> dynamic.ReadResult:
-    """For a refresh. Another cluster is an error, unless the stack is asked to move there."""
+    """Answer a refresh. Another cluster is an error, unless the stack is asked to move there."""
     inputs = Bound.of(props)
     uid = cluster_uid(inputs.api())
     if not identity.rebinding(uid):

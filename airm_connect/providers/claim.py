@@ -22,7 +22,8 @@ class ClaimProvider(ClusterProvider):
 
     def create(self, props: Json) -> dynamic.CreateResult:
         inputs = ClaimInputs.of(props)
-        uid, token = _require_unclaimed(inputs), uuid.uuid4().hex
+        uid = _require_unclaimed(inputs)
+        token = uuid.uuid4().hex
         marks.write(inputs.api(), marks.CLAIM, marks.Mark(inputs.stack, token, settled=False), inputs.metadata)
         return dynamic.CreateResult(token, props | {"token": token, "clusterUid": uid})
 
@@ -55,9 +56,10 @@ class ClaimProvider(ClusterProvider):
 
 
 def _require_unclaimed(inputs: ClaimInputs) -> str:
-    """Returns the cluster's UID."""
+    """Refuse a cluster that another stack has claimed, and return the cluster's UID."""
     api = inputs.api()
-    uid, claim = cluster_uid(api), marks.standing_claim(marks.read(api), inputs.stack)
+    uid = cluster_uid(api)
+    claim = marks.standing_claim(marks.read(api), inputs.stack)
     identity.require_no_export(claim)
     if not identity.reclaiming(uid):
         identity.require_claim(claim, None, uid)

@@ -46,10 +46,10 @@ class CrdBundleProvider(RepeatableProvider):
 
 
 def _wait_until_served(api: Api, bundle: list[Json], seconds: float) -> None:
-    """Discovery lists a CRD once it is established. Reading the CRD itself would cost megabytes at each look."""
+    """Wait until discovery lists each CRD, which is then established. Reading the CRDs would cost megabytes a poll."""
     pending = {crd["metadata"]["name"] for crd in bundle if served_versions(crd)}
     for _ in waiting.polls(seconds):
-        pending -= {f"{each.plural}.{each.group}" for each in api.served()}
+        pending -= {f"{resource.plural}.{resource.group}" for resource in api.served()}
         if not pending:
             return
     conditions = api.request("GET", f"{CRDS}/{min(pending)}")["status"].get("conditions") or ()

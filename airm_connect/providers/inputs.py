@@ -20,7 +20,7 @@ class Connection(BaseModel, frozen=True, alias_generator=to_camel, validate_by_n
         return cls.model_validate(props)
 
     def props(self) -> Json:
-        """Just as they were given, since a program gives some as Pulumi outputs."""
+        """Return the inputs just as they were given, since a program gives some as Pulumi outputs."""
         return {to_camel(name): value for name, value in self if name in self.model_fields_set}
 
     def api(self) -> Api:
@@ -34,7 +34,7 @@ class Labelled(Connection, frozen=True):
 
 class Bound(Connection, frozen=True):
     cluster_uid: str = ""
-    """Of the cluster in which the resource was created."""
+    """The UID of the cluster in which the resource was created."""
 
 
 class ClaimInputs(Bound, Labelled, frozen=True):
@@ -45,7 +45,7 @@ class SealInputs(Bound, Labelled, frozen=True):
     owner: str
     parts: Json = {}
     facts: Json = {}
-    """These two only make it update whenever the outputs do."""
+    """Inputs that, like `parts`, serve only to update the Seal whenever the stack's outputs change."""
     deregisters: str = ""
     """The id of the record in AIRM that a destroy deletes."""
     login: Login | None = None
@@ -74,7 +74,7 @@ class HeartbeatInputs(Connection, frozen=True):
 class WebhookInputs(Connection, frozen=True):
     body: Json
     revision: int | None = None
-    """Of the release, so that each new one is waited for."""
+    """The release's revision, so that each new one is waited for."""
     timeout_seconds: int
 
 

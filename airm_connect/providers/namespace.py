@@ -29,7 +29,8 @@ class NamespaceProvider(ClusterProvider):
         return dynamic.ReadResult(id_, props) if inputs.api().get(f"{_PATH}/{inputs.name}") else GONE
 
     def _ensure(self, inputs: NamespaceInputs, earlier: Json) -> None:
-        api, path = inputs.api(), f"{_PATH}/{inputs.name}"
+        api = inputs.api()
+        path = f"{_PATH}/{inputs.name}"
         wanted = namespace_object(inputs.name, inputs.pod_security, inputs.metadata)
         if not api.metadata(path):  # First, since admission may refuse to create even one that exists.
             try:

@@ -51,7 +51,8 @@ class OwnershipProvider(ClusterProvider):
 
 def _require_vacant(inputs: OwnershipInputs) -> None:
     api = inputs.api()
-    uid, mark = cluster_uid(api), marks.read(api).get(inputs.part)
+    uid = cluster_uid(api)
+    mark = marks.read(api).get(inputs.part)
     identity.require_no_export(mark)
     if identity.reclaiming(uid) or (mark and mark.stack == inputs.stack):
         return
@@ -64,25 +65,26 @@ def _require_vacant(inputs: OwnershipInputs) -> None:
 
 
 def _own(inputs: OwnershipInputs, *, settled: bool) -> Json:
-    api, namespace, name = inputs.api(), inputs.namespace, inputs.release
-    marks.write(
-        api,
-        inputs.part,
-        marks.Mark(inputs.stack, inputs.owner, namespace, settled, inputs.retain),
-    )
+    api = inputs.api()
+    namespace, name = inputs.namespace, inputs.release
+    marks.write(api, inputs.part, marks.Mark(inputs.stack, inputs.owner, namespace, settled, inputs.retain))
     for crd in inputs.leftover_crds:
         # Helm refuses an object that does not name its release.
         annotations = {"meta.helm.sh/release-name": name, "meta.helm.sh/release-namespace": namespace}
         metadata = {"annotations": annotations, "labels": {"app.kubernetes.io/managed-by": "Helm"}}
         api.patch(f"{CRDS}/{crd}", {"metadata": metadata})
-    release = releases.latest(api, namespace).get(f"{namespace}/{name}") if name and inputs.resume else None
-    if release and release.status != "failed":
-        releases.mark_failed(api, release)
+    if name and inputs.resume:
+        release = releases.latest(api, namespace).get(f"{namespace}/{name}")
+        if release and release.status != "failed":
+            releases.mark_failed(api, release)
     return {"clusterUid": cluster_uid(api)}
 
 
 def _predates(mark: marks.Mark, api: Api, inputs: OwnershipInputs) -> bool:
-    """A component of release 0.2.0, used alone, marked someone else's release and then failed to install over it."""
+    """Tell whether the Helm release is older than the mark, and so is someone else's.
+
+    A component of release 0.2.0, used alone, marked such a release and then failed to install over it.
+    """
     if mark.claimed or mark.settled:
         return False
     marked_at = marks.written_at(api, inputs.part)

@@ -34,7 +34,8 @@ class RegistrationProvider(ClusterProvider):
 
     def update(self, _id: str, olds: Json, news: Json) -> dynamic.UpdateResult:
         before, inputs = RegistrationInputs.of(olds), RegistrationInputs.of(news)
-        stored, api = _stored(olds), inputs.api()
+        stored = _stored(olds)
+        api = inputs.api()
         held = credentials.read(api, inputs.namespace, records.SECRET)
         if held and held.cluster_id == stored.cluster_id and inputs.kube_api_url == before.kube_api_url:
             _hand_over(api, inputs, held)  # With no call to AIRM, which may be down.
@@ -43,7 +44,10 @@ class RegistrationProvider(ClusterProvider):
 
     def delete(self, _id: str, props: Json) -> None:
         inputs = RegistrationInputs.of(props)
-        if inputs.deregister and _is_being_destroyed(api := same_cluster(inputs)):
+        if not inputs.deregister:
+            return
+        api = same_cluster(inputs)
+        if _is_being_destroyed(api):
             Client(inputs.login).delete(props["clusterId"])
             api.delete(credentials.path(inputs.namespace, records.SECRET))
 
@@ -60,25 +64,29 @@ def _is_rotated(props: Json) -> bool:
 
 
 def _is_being_destroyed(api: Api) -> bool:
-    """An `up` deletes this resource too, when `airm.register` is turned off. Only a destroy unsettles the claim."""
+    """Tell a destroy, which unsettles the claim, from an `up` that turns `airm.register` off."""
     claim = marks.read(api).get(marks.CLAIM)
     return bool(claim and not claim.settled)
 
 
 def _register(inputs: RegistrationInputs, stored: Credentials | None, earlier_url: str = "") -> Json:
-    api, client = inputs.api(), Client(inputs.login)
-    uid, clusters = cluster_uid(api), client.clusters()
-    by_id = {each.id: each for each in clusters}
+    api = inputs.api()
+    client = Client(inputs.login)
+    uid = cluster_uid(api)
+    clusters = client.clusters()
+    by_id = {cluster.id: cluster for cluster in clusters}
     held = credentials.read(api, inputs.namespace, records.SECRET)
     if held and held.cluster_id not in by_id:
         raise ConnectError(f"{records.unknown(held.cluster_id, inputs.namespace)}.")
     in_use = credentials.of_agent(api, inputs.namespace)
-    # The agent's own come first: a Secret from an earlier registration may have missed a rotation.
-    chosen = next((each for each in (in_use, held, stored) if each and each.cluster_id in by_id), None)
+    # The agent's own credentials come first: a Secret from an earlier registration may have missed a rotation.
+    candidates = filter(None, (in_use, held, stored))
+    chosen = next((candidate for candidate in candidates if candidate.cluster_id in by_id), None)
     if chosen:
         record = by_id[chosen.cluster_id]
     else:
-        if obstacle := records.orphaned(clusters, uid, None) or records.name_taken(clusters, inputs.cluster_name, None):
+        obstacle = records.orphaned(clusters, uid, None) or records.name_taken(clusters, inputs.cluster_name, None)
+        if obstacle:
             raise ConnectError(f"{obstacle}, and run `pulumi up` again.")
         _hand_over(api, inputs, Credentials("", ""))  # A refusal must come before there is a secret to lose.
         record = client.create(records.marker(uid))
@@ -104,7 +112,8 @@ def _hand_over(api: Api, inputs: RegistrationInputs, given: Credentials) -> None
 
 
 def _restart_agent(api: Api, namespace: str, cluster_id: str) -> None:
-    if api.metadata(path := credentials.agent_path(namespace)):
+    path = credentials.agent_path(namespace)
+    if api.metadata(path):
         api.patch(path, workloads.annotating_pods({"airm-connect/cluster-id": cluster_id}))
 
 
@@ -137,7 +146,7 @@ def _wait(inputs: HeartbeatInputs) -> None:
 
 
 def _unheard(clusters: list[ClusterRecord], inputs: HeartbeatInputs, started: datetime | None) -> str:
-    record = next((each for each in clusters if each.id == inputs.cluster_id), None)
+    record = next((cluster for cluster in clusters if cluster.id == inputs.cluster_id), None)
     if not record:
         return records.unknown(inputs.cluster_id, inputs.namespace)
     heard = record.last_heartbeat_at and (not started or record.last_heartbeat_at >= started)
