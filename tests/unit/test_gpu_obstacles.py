@@ -16,7 +16,7 @@ DRA = {"objects": {SLICES.path(): [{"metadata": {"name": "gpu-1-gpu.amd.com-x"}}
 
 def connected(cluster, keys):
     """The cluster, once a stack with these keys has been applied."""
-    live = [merge(each, {"metadata": {"uid": "1"}}) for each in install("gpuOperator", **keys).in_phase(Phase.AFTER)]
+    live = [merge(obj, {"metadata": {"uid": "1"}}) for obj in install("gpuOperator", **keys).in_phase(Phase.AFTER)]
     return view(**cluster, device_configs=live, **installed(gpuOperator="kube-amd-gpu/amd-gpu-operator"))
 
 

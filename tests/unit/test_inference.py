@@ -38,7 +38,7 @@ def test_a_proxys_password_reaches_the_controller_but_no_project():
     keys = {"httpsProxy": SecretStr("http://me:pw@proxy:3128")}
     own = {"aimEngine": {"values": {"manager": {"env": [{"name": "MINE", "value": "1"}]}}}}
     variables = install("aimEngine", components=own, **keys).values["manager"]["env"]
-    assert {"HTTPS_PROXY", "MINE"} <= {each["name"] for each in variables}
+    assert {"HTTPS_PROXY", "MINE"} <= {variable["name"] for variable in variables}
     assert "env" not in runtime_config(**keys)["spec"]
     assert found(decide(view(), **keys)[1], "warn", "model-proxy")
 

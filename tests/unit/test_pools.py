@@ -33,7 +33,7 @@ def node(name, **labels):
 def connected(gpu, nodes):
     """A cluster on which the stack has run with these settings, and its outputs."""
     applied = {"metadata": {"uid": "u", "managedFields": [{"manager": "pulumi-kubernetes-1"}]}}
-    configs = [merge(each, applied) for each in install("gpuOperator", gpu=gpu).in_phase(Phase.AFTER)]
+    configs = [merge(obj, applied) for obj in install("gpuOperator", gpu=gpu).in_phase(Phase.AFTER)]
     cluster = view(nodes=nodes, device_configs=configs, **installed(gpuOperator="kube-amd-gpu/amd-gpu-operator"))
     return cluster, {
         "claim": "token",
@@ -43,7 +43,7 @@ def connected(gpu, nodes):
 
 def test_each_pool_has_its_own_device_config():
     operator = install("gpuOperator", gpu=GPU)
-    specs = {each["metadata"]["name"]: each["spec"] for each in operator.in_phase(Phase.AFTER)}
+    specs = {obj["metadata"]["name"]: obj["spec"] for obj in operator.in_phase(Phase.AFTER)}
     drivers = {name: spec["driver"].get("version") for name, spec in specs.items()}
     assert drivers == {"gpu-operator": "6.4.1", "gpu-operator-new": "30.20.1", "gpu-operator-plain": None}
     new = specs["gpu-operator-new"]
@@ -59,8 +59,8 @@ def test_each_pool_has_its_own_device_config():
         )
     assert "SITE" not in str(one(operator.in_phase(Phase.BEFORE), "ConfigMap", "gpu-config"))
     nfd = operator.values["node-feature-discovery"]["worker"]["tolerations"]
-    assert [each["key"] for each in nfd] == ["amd-dcm", "gpu", "new"]
-    assert [each.name for each in exporters(config(gpu=GPU)).sets] == list(specs)
+    assert [toleration["key"] for toleration in nfd] == ["amd-dcm", "gpu", "new"]
+    assert [exporter.name for exporter in exporters(config(gpu=GPU)).sets] == list(specs)
 
 
 def test_a_standalone_plugin_stays_in_its_pool():
@@ -87,6 +87,18 @@ def test_a_standalone_plugin_stays_in_its_pool():
 def test_pools_that_cannot_work(pools, message):
     with pytest.raises(ConfigError, match=message):
         config(gpu={"pools": pools})
+
+
+def test_a_problem_is_reported_once_at_the_key_that_has_it():
+    own = {"selector": {"pool": "c"}, "driver": {"version": "6.4.1"}}
+    pools = {"default": {"selector": {"pool": "a"}}, "heir": {"selector": {"pool": "b"}}, "own": own}
+    with pytest.raises(ConfigError) as raised:
+        config(gpu={"driver": {"source": "build"}, "pools": pools})
+    assert [problem.key for problem in raised.value.problems] == [
+        "gpu.driver.version",
+        "gpu.driver.repository",
+        "gpu.pools.own.driver.repository",
+    ]
 
 
 def test_an_overlap_and_a_node_in_no_pool_are_found_before_up():

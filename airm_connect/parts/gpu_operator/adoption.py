@@ -10,7 +10,7 @@ from airm_connect.parts.gpu_operator import reused
 from airm_connect.parts.kit import advice
 from airm_connect.parts.kit.reading import Reading
 
-# By key under gpu.driver, the field of the DeviceConfig's driver.
+# The field of a DeviceConfig's driver, for each key under gpu.driver.
 _DRIVER = {
     "version": "version",
     "repository": "image",
@@ -32,11 +32,12 @@ _UPGRADE = {
 
 def read(view: View, namespace: str) -> Reading:
     ours = f"{namespace}/{airm.DEVICE_CONFIG}"
-    spec = next((each["spec"] for each in view.device_configs if name_of(each) == ours), None)
+    spec = next((config["spec"] for config in view.device_configs if name_of(config) == ours), None)
     if spec is None:
         others = ", ".join(map(name_of, view.device_configs))
         return Reading(obstacle=others and f"its DeviceConfig is {others}, and ours would compete with that")
-    if (name := dig(spec, "metricsExporter", "config", "name")) not in (None, "", airm.EXPORTER_CONFIG):
+    name = dig(spec, "metricsExporter", "config", "name")
+    if name not in (None, "", airm.EXPORTER_CONFIG):
         return Reading(obstacle=f"its exporter reads ConfigMap {name}, and ours is {airm.EXPORTER_CONFIG}")
     config_map = view.fetch("configmaps", namespace, airm.EXPORTER_CONFIG)
     exporter = dig(advice.parse_config(dig(config_map, "data", "config.json")), "GPUConfig") or {}
@@ -52,7 +53,7 @@ def read(view: View, namespace: str) -> Reading:
         "exporter.serviceType": dig(spec, "metricsExporter", "serviceType") == "NodePort" and "NodePort",
         "exporter.fields": exporter.get("Fields"),
         "exporter.labels": [
-            each for each in exporter.get("Labels") or () if str(each).upper() not in airm.OPTIONAL_LABELS
+            label for label in exporter.get("Labels") or () if str(label).upper() not in airm.OPTIONAL_LABELS
         ],
         "exporter.customLabels": _plain_labels(_without(exporter.get("CustomLabels"), airm.CLUSTER_LABEL)),
         "exporter.podLabels": _without(exporter.get("ExtraPodLabels"), *airm.POD_LABELS),
@@ -61,17 +62,22 @@ def read(view: View, namespace: str) -> Reading:
 
 
 def _driver(driver: Json) -> Json:
-    """The operator builds an image that it does not find, so `build` suits precompiled ones too."""
+    if not driver.get("enable"):
+        return {}
+    # The operator builds an image that it does not find, so `build` suits precompiled images too.
+    settings = {"source": "build", **_keys(driver, _DRIVER)}
+    if upgrade := _keys(driver.get("upgradePolicy") or {}, _UPGRADE):
+        settings["upgrade"] = upgrade
+    url = settings.get("installerUrl")
+    if url and free_text.safe_start(str(url)) != url:
+        del settings["installerUrl"]  # The URL is left to a patch, which can refer to a secret.
+    return settings
 
-    def keys(block: Json, fields: dict[str, str]) -> Json:
-        found = {key: dig(block, *path.split(".")) for key, path in fields.items()}
-        return {key: value for key, value in found.items() if value not in (None, "")}
 
-    upgrade = keys(driver.get("upgradePolicy") or {}, _UPGRADE)
-    settings = {"source": "build", **keys(driver, _DRIVER)} | ({"upgrade": upgrade} if upgrade else {})
-    if (url := settings.get("installerUrl")) and free_text.safe_start(str(url)) != url:
-        del settings["installerUrl"]  # A patch says it, which can refer to a secret.
-    return settings if driver.get("enable") else {}
+def _keys(block: Json, fields: dict[str, str]) -> Json:
+    """Return the fields that a block of a DeviceConfig sets, under our config keys."""
+    found = {key: dig(block, *path.split(".")) for key, path in fields.items()}
+    return {key: value for key, value in found.items() if value not in (None, "")}
 
 
 def _without(labels: Json | None, *names: str) -> Json:
@@ -79,7 +85,7 @@ def _without(labels: Json | None, *names: str) -> Json:
 
 
 def _plain_labels(labels: Json) -> Json:
-    """Leave those with free text to a patch, which can refer to a secret."""
+    """Drop the labels with free text. Those are left to a patch, which can refer to a secret."""
     return {name: value for name, value in labels.items() if free_text.safe_start(str(value), ("labels",)) == value}
 
 

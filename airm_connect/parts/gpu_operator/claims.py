@@ -14,6 +14,7 @@ from airm_connect.kube.manifests import Json, dig, name_of
 from airm_connect.parts.gpu_operator import membership, pools, removal
 from airm_connect.parts.gpu_operator.device_config import pod_resources_path, selector_of
 from airm_connect.parts.gpu_operator.partitions import allocatable
+from airm_connect.parts.gpu_operator.pools import NodePool
 from airm_connect.parts.gpu_operator.subcharts import KMM, NFD
 from airm_connect.parts.kit.install import Install, Phase
 from airm_connect.parts.kit.nodes import NODE_LABELS, gpu_nodes, taints
@@ -22,46 +23,41 @@ _DRA_DRIVER = "gpu.amd.com"
 
 
 def nodes(view: View, gpu: Gpu | None) -> Iterator[Finding]:
-    """`gpu` is None where the DeviceConfig is someone else's."""
+    """Count the GPU nodes, and find those that get no plugin. `gpu` is None if the DeviceConfig is someone else's."""
     found = gpu_nodes(view)
     if not found:
-        if view.controllers(NFD):
-            yield Finding(
-                "warn",
-                "GPU nodes",
-                "None has an AMD GPU.",
-                "That is expected while a pool is scaled to zero.",
-                code="no-gpu-nodes",
-            )
-        else:
-            yield Finding(
-                "skip",
-                "GPU nodes",
-                "Not checked yet: none is known until NFD has labelled the nodes.",
-                code="gpu-nodes-unchecked",
-            )
+        yield _no_nodes(view)
         return
     yield Finding("ok", "GPU nodes", f"{len(found)} found.", code="gpu-nodes")
-    for pool in pools.of(gpu) if gpu else ():
-        yield from map(pool.said, _left_out(pool.among(found), pool.gpu))
+    if gpu:
+        for pool in pools.of(gpu):
+            yield from _left_out(pool, pool.among(found))
 
 
-def _left_out(found: list[Json], gpu: Gpu) -> Iterator[Finding]:
+def _no_nodes(view: View) -> Finding:
+    if view.controllers(NFD):
+        fix = "That is expected while a pool is scaled to zero."
+        return Finding("warn", "GPU nodes", "None has an AMD GPU.", fix, code="no-gpu-nodes")
+    message = "Not checked yet: none is known until NFD has labelled the nodes."
+    return Finding("skip", "GPU nodes", message, code="gpu-nodes-unchecked")
+
+
+def _left_out(pool: NodePool, found: list[Json]) -> Iterator[Finding]:
     for kind, label in NODE_LABELS.items():
-        if kind not in gpu.nodes and any(label in node["metadata"].get("labels", {}) for node in found):
+        if kind not in pool.gpu.nodes and any(label in node["metadata"].get("labels", {}) for node in found):
             yield Finding(
                 "warn",
                 "GPU nodes",
                 f"Some have {kind} GPUs, which get no plugin.",
-                f"Add {kind} to gpu.nodes.",
+                f"Add {kind} to {pool.key('nodes')}.",
                 code="gpu-kind",
             )
-    for name, names in taints(found, gpu.tolerations).items():
+    for taint, names in taints(found, pool.gpu.tolerations).items():
         yield Finding(
             "warn",
             "GPU nodes",
-            f"Taint {name} keeps the plugin and the exporter off {len(names)} of them, such as {names[0]}.",
-            f"Add {name} to gpu.tolerations.",
+            f"Taint {taint} keeps the plugin and the exporter off {len(names)} of them, such as {names[0]}.",
+            f"Add {taint} to {pool.key('tolerations')}.",
             code="gpu-taint",
         )
 
@@ -103,21 +99,20 @@ def settings(gpu: Gpu, detected: str, *, applied: bool) -> Iterator[Finding]:
 
 
 def rivals(view: View, install: Install, *, installed: bool) -> Iterator[Finding]:
-    """Against our DeviceConfigs. Once those are `installed`, a stop would only block other changes."""
-    names = set(map(name_of, (*install.objects, *membership.leaving(view, install))))
+    """Find what competes with our DeviceConfigs. Once ours are `installed`, a stop would only block other changes."""
+    ours = set(map(name_of, (*install.objects, *membership.leaving(view, install))))
     selectors = list(map(selector_of, install.in_phase(Phase.AFTER)))
-    others = [
-        ("DeviceConfig", each)
-        for each in view.device_configs
-        if name_of(each) not in names and any(_overlap(view, selector_of(each), own) for own in selectors)
-    ] + [
-        ("DaemonSet", each)
-        for each in view.daemon_sets
-        if _is_device_plugin(each)
-        and not each["metadata"].get("ownerReferences")
-        and not (name_of(each) in names or (installed and applied_by_a_stack(each)))
-    ]
-    for kind, rival in others:
+    found = []
+    for config in view.device_configs:
+        if name_of(config) not in ours and any(_overlap(view, selector_of(config), own) for own in selectors):
+            found.append(("DeviceConfig", config))
+    for daemon_set in view.daemon_sets:
+        if not _is_device_plugin(daemon_set) or daemon_set["metadata"].get("ownerReferences"):
+            continue
+        is_ours = name_of(daemon_set) in ours or (installed and applied_by_a_stack(daemon_set))
+        if not is_ours:
+            found.append(("DaemonSet", daemon_set))
+    for kind, rival in found:
         message = f"{kind} {name_of(rival)}, from {owner_of(rival)}, already claims them."
         yield obstacle("GPU nodes", message, _way_past(view, kind, rival), stands=installed, code="gpu-rival")
 
@@ -146,25 +141,24 @@ def _is_device_plugin(daemon_set: Json) -> bool:
 
 
 def dra_driver(view: View, *, installed: bool) -> Iterator[Finding]:
-    """Its DeviceClass proves nothing, since the operator's v1.5 chart makes one in any case."""
-    slices = (each for each in discovery.preferred(view.served) if each.plural == "resourceslices")
-    signs = [
-        *(f"DeviceConfig {name_of(each)}" for each in view.device_configs if dig(each, "spec", "draDriver", "enable")),
-        *(
-            f"DaemonSet {name_of(each)}"
-            for each in view.daemon_sets
-            if workloads.tag_of(each, "k8s-gpu-dra-driver") is not None
-        ),
-    ]
+    """Look for AMD's DRA driver. A DeviceClass proves nothing, since the operator's v1.5 chart always makes one."""
+    slice_apis = [resource for resource in discovery.preferred(view.served) if resource.plural == "resourceslices"]
+    signs = []
+    for config in view.device_configs:
+        if dig(config, "spec", "draDriver", "enable"):
+            signs.append(f"DeviceConfig {name_of(config)}")
+    for daemon_set in view.daemon_sets:
+        if workloads.tag_of(daemon_set, "k8s-gpu-dra-driver") is not None:
+            signs.append(f"DaemonSet {name_of(daemon_set)}")
     try:
-        for resource in slices:
-            found = view.items(resource.path(), metadata_only=True, fieldSelector=f"spec.driver={_DRA_DRIVER}")
-            signs += (f"ResourceSlice {name_of(each)}" for each in found)
+        for resource in slice_apis:
+            slices = view.items(resource.path(), metadata_only=True, fieldSelector=f"spec.driver={_DRA_DRIVER}")
+            signs += (f"ResourceSlice {name_of(resource_slice)}" for resource_slice in slices)
     except ApiError:
         yield Finding(
             "warn",
             "GPU nodes",
-            "Not checked: whether a DRA driver offers them.",
+            "Not checked: whether a DRA driver offers the GPUs.",
             "Allow listing ResourceSlices.",
             code="dra-unchecked",
         )
@@ -179,29 +173,31 @@ def dra_driver(view: View, *, installed: bool) -> Iterator[Finding]:
         )
 
 
-def standalone_labeller(gpu: Gpu, live: Json | None) -> Iterator[Finding]:
-    """`live` is the stack's own DeviceConfig, if it has one."""
-    if gpu.device_plugin.standalone_labeller:
+def standalone_labeller(pool: NodePool, live: Json | None) -> Iterator[Finding]:
+    """Refuse a standalone labeller. `live` is the pool's DeviceConfig, if the cluster has that already."""
+    if pool.gpu.device_plugin.standalone_labeller:
         yield obstacle(
             "gpu.devicePlugin.standaloneLabeller",
             "With its own labeller off, the operator erases the amd.com/gpu.* node labels at every reconcile, and a "
             "standalone one writes them only once. AIRM, Kaiwo and AIM Engine need them.",
-            "Remove the key. The operator's labeller takes gpu.devicePlugin.labellerFlags too.",
+            f"Remove the key. The operator's labeller takes {pool.key('devicePlugin.labellerFlags')} too.",
             stands=dig(live, "spec", "devicePlugin", "enableNodeLabeller") is False,
             code="standalone-labeller",
         )
 
 
 def without_kmm(view: View, install: Install, *, installed: bool) -> Iterator[Finding]:
-    values, key = install.values, "components.gpuOperator"
+    values = install.values
+    key = "components.gpuOperator"
     if dig(values, "kmm", "enabled") is not False or install.objects_only:
         return
     running = view.controllers(KMM)
-    if not all(owner_of(each).is_release(install.release) for each in running):
+    if not all(owner_of(controller).is_release(install.release) for controller in running):
         return
     watches = versions.older(install.version, "1.5") or dig(values, "kmm", "watch") is not False
-    if any(dig(each, "spec", "driver", "enable") for each in install.in_phase(Phase.AFTER)):
-        cause, or_else = "only KMM can load a driver", ""
+    if any(dig(config, "spec", "driver", "enable") for config in install.in_phase(Phase.AFTER)):
+        cause = "only KMM can load a driver"
+        or_else = ""
     elif watches and not view.serves(KMM.apis[0]):
         cause = f"{install.version} reconciles nothing without KMM's CRDs"
         or_else = f" Or set {key}.values.kmm.watch to false, with {key}.version at v1.5.1."

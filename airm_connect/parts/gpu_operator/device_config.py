@@ -16,7 +16,7 @@ from airm_connect.parts.gpu_operator import images, partitions, pools
 from airm_connect.parts.gpu_operator.pools import NodePool
 from airm_connect.parts.kit.pods import BUSYBOX
 
-# By block of a DeviceConfig, how the names of its DaemonSets end.
+# The endings of the DaemonSets' names, for each block of a DeviceConfig.
 _OPERANDS = {
     "devicePlugin": ("-device-plugin", "-node-labeller"),
     "metricsExporter": ("-metrics-exporter",),
@@ -26,11 +26,12 @@ _OPERANDS = {
 
 
 def device_configs(gpu: Gpu, namespace: str, version: str) -> list[Json]:
-    return [
-        manifest("amd.com/v1alpha1", "DeviceConfig", name, namespace, spec=_spec(pool, selector, version))
-        for pool in pools.of(gpu)
-        for name, selector in pool.selectors.items()
-    ]
+    configs = []
+    for pool in pools.of(gpu):
+        for name, selector in pool.selectors.items():
+            spec = _spec(pool, selector, version)
+            configs.append(manifest("amd.com/v1alpha1", "DeviceConfig", name, namespace, spec=spec))
+    return configs
 
 
 def selector_of(device_config: Json) -> Json:
@@ -38,11 +39,13 @@ def selector_of(device_config: Json) -> Json:
 
 
 def selecting(node: Json, configs: Iterable[Json]) -> list[Json]:
-    return [each for each in configs if selector_of(each).items() <= node["metadata"].get("labels", {}).items()]
+    """List the DeviceConfigs that select the node."""
+    labels = node["metadata"].get("labels", {})
+    return [config for config in configs if selector_of(config).items() <= labels.items()]
 
 
 def pod_resources_path(gpu: Gpu) -> str:
-    """With a wrong one the exporter runs, and its pod labels are empty."""
+    """Return the kubelet's pod-resources directory. With a wrong path the exporter runs, with empty pod labels."""
     root = gpu.kubelet_root or gpus.OTHER_KUBELET_ROOTS.get(gpu.distribution or "", gpus.KUBELET_ROOT)
     return f"{root.rstrip('/')}/pod-resources"
 
@@ -99,10 +102,11 @@ def _plugin(gpu: Gpu, version: str) -> Json:
 
 
 def driver(settings: Driver) -> Json:
-    """The operator makes no difference between the two other sources: it builds an image that it does not find."""
+    """Return the `driver` block. Only `host` differs, since the operator builds any image that it does not find."""
     if settings.source == "host":
         return {"enable": False}
     upgrade = settings.upgrade
+    unavailable = upgrade.max_unavailable
     signing = {"keySecret": {"name": settings.signing_key_secret}, "certSecret": {"name": settings.signing_cert_secret}}
     return {
         "enable": True,
@@ -112,9 +116,7 @@ def driver(settings: Driver) -> Json:
         "upgradePolicy": {
             "enable": upgrade.automatic,
             "maxParallelUpgrades": upgrade.max_parallel,
-            "maxUnavailableNodes": int(upgrade.max_unavailable)
-            if upgrade.max_unavailable.isdigit()
-            else upgrade.max_unavailable,
+            "maxUnavailableNodes": int(unavailable) if unavailable.isdigit() else unavailable,
             "rebootRequired": upgrade.reboot,
             "nodeDrainPolicy": {"force": upgrade.force_drain, "timeoutSeconds": upgrade.drain_timeout_seconds},
         },
@@ -126,12 +128,17 @@ def driver(settings: Driver) -> Json:
 
 
 def rolled(view: View, live: Json, paths: list[Path]) -> list[Json]:
-    """The operator's DaemonSets that a change to these fields may roll. Any other block reaches them all."""
+    """List the operator's DaemonSets that a change to these fields of a DeviceConfig may roll."""
     blocks = {path[1] if len(path) > 1 else "" for path in paths if path[0] == "spec"}
+    # Any other block reaches every DaemonSet.
     suffixes = tuple(suffix for block in blocks for suffix in _OPERANDS.get(str(block), ("",)))
     return [
-        each
-        for each in view.daemon_sets
-        if each["metadata"]["name"].endswith(suffixes)
-        and any(owner["uid"] == live["metadata"]["uid"] for owner in each["metadata"].get("ownerReferences") or ())
+        daemon_set | {"kind": "DaemonSet"}
+        for daemon_set in view.daemon_sets
+        if daemon_set["metadata"]["name"].endswith(suffixes) and _owns(live, daemon_set)
     ]
+
+
+def _owns(config: Json, daemon_set: Json) -> bool:
+    owners = daemon_set["metadata"].get("ownerReferences") or ()
+    return any(owner["uid"] == config["metadata"]["uid"] for owner in owners)

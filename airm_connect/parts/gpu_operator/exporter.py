@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 
 from airm_connect import airm
 from airm_connect.cluster.signature import Signature
+from airm_connect.cluster.view import View
 from airm_connect.errors import ConnectError
 from airm_connect.findings.catalogue import fault, passed, skipped
 from airm_connect.findings.finding import Finding, few
@@ -22,41 +24,63 @@ _ESSENTIAL = ("gpu_gfx_activity", "gpu_total_vram", "gpu_used_vram")
 _LABELS = tuple(name.lower() for name in (*airm.OPTIONAL_LABELS, *airm.POD_LABELS, "GPU_ID"))
 
 
-def config(subject: VerifyContext, operator: Signature) -> Iterator[Finding]:
-    """Needs no running exporter."""
-    sources = {
-        (
-            each["metadata"]["namespace"],
-            dig(each, "spec", "metricsExporter", "enable") and dig(each, "spec", "metricsExporter", "config", "name"),
-        )
-        for each in subject.view.device_configs
-    } or {(each["metadata"]["namespace"], airm.EXPORTER_CONFIG) for each in subject.view.controllers(operator)[:1]}
-    for namespace, name in sources:
+@dataclass(frozen=True)
+class AttributionGap:
+    """What the exporter's series lack for a pod that holds a GPU."""
+
+    label: str = ""
+    """The first label that is wrong. It is empty if no series names the pod."""
+
+    def __str__(self) -> str:
+        return f"has no {self.label}" if self.label else "is in no series"
+
+
+def config(context: VerifyContext, operator: Signature) -> Iterator[Finding]:
+    """Check the exporter's ConfigMaps, which takes no running exporter."""
+    for namespace, name in _config_maps(context.view, operator):
         if not name:
             yield fault("exporter-config", f"a DeviceConfig in {namespace} runs no exporter with a config")
             continue
-        parsed = advice.parse_config(dig(subject.view.fetch("configmaps", namespace, name), "data", "config.json"))
+        parsed = advice.parse_config(dig(context.view.fetch("configmaps", namespace, name), "data", "config.json"))
         label = dig(parsed, "GPUConfig", "CustomLabels", airm.CLUSTER_LABEL)
         if gaps := list(reused.exporter_gaps(parsed, label or "?")):
             yield fault("exporter-config", f"ConfigMap {namespace}/{name} {'; '.join(gaps)}")
-        if label and subject.cluster_name and label != subject.cluster_name:
-            evidence = f"ConfigMap {namespace}/{name} says {label}, and the agent {subject.cluster_name}"
+        if label and context.cluster_name and label != context.cluster_name:
+            evidence = f"ConfigMap {namespace}/{name} says {label}, and the agent {context.cluster_name}"
             yield fault("name-mismatch", evidence, ("agent/name-mismatch",))
 
 
-def served(subject: VerifyContext) -> Iterator[Finding]:
-    by_node = scrapes.every(subject)
+def _config_maps(view: View, operator: Signature) -> set[tuple[str, str | None]]:
+    """Return each exporter's ConfigMap, as namespace and name. An exporter that is off or reads none has no name."""
+    if not view.device_configs:
+        controllers = view.controllers(operator)[:1]
+        return {(controller["metadata"]["namespace"], airm.EXPORTER_CONFIG) for controller in controllers}
+    found = set()
+    for device_config in view.device_configs:
+        exporter = dig(device_config, "spec", "metricsExporter")
+        found.add((device_config["metadata"]["namespace"], dig(exporter, "enable") and dig(exporter, "config", "name")))
+    return found
+
+
+def served(context: VerifyContext) -> Iterator[Finding]:
+    by_node = scrapes.every(context)
     if not by_node:
         yield skipped("there is no GPU node")
         return
-    if down := [f"{node} ({why})" for node, why in by_node.items() if isinstance(why, str)]:
-        # These explain a missing pod, but not one that is stuck.
-        absent = all("no exporter pod" in each for each in down)
-        yield fault("exporter-down", few(down), (*OPERATOR_DOWN, "exporter-config") if absent else ())
+    down = {node: why for node, why in by_node.items() if isinstance(why, str)}
+    if down:
+        # A fault of the operator or of the config explains a missing pod, but not one that is stuck.
+        absent = all(why == scrapes.NO_POD for why in down.values())
+        evidence = few([f"{node} ({why})" for node, why in down.items()])
+        yield fault("exporter-down", evidence, (*OPERATOR_DOWN, "exporter-config") if absent else ())
     up = {node: scrape for node, scrape in by_node.items() if isinstance(scrape, Scrape)}
-    if wrong := [f"{node} {lack}" for node, scrape in up.items() if (lack := fault_of(scrape, subject.cluster_name))]:
+    wrong = []
+    for node, scrape in up.items():
+        if lack := fault_of(scrape, context.cluster_name):
+            wrong.append(f"{node} {lack}")
+    if wrong:
         yield fault("exporter-metrics", few(wrong), (*_MISCONFIGURED, "agent/name-mismatch"))
-    yield from _attribution(subject, {node: scrape for node, scrape in up.items() if scrape.gpus})
+    yield from _attribution(context, {node: scrape for node, scrape in up.items() if scrape.gpus})
     rare = set(airm.METRICS).difference(*(scrape.names for scrape in up.values()))
     absent_here = f" (no GPU here has {few(rare)})" if rare and up else ""
     yield passed(f"{len(up)} exporters serve AIRM's metrics and labels{absent_here}")
@@ -76,42 +100,42 @@ def holds_gpu(pod: Json) -> bool:
     return pod["status"].get("phase") == "Running" and workloads.asks_for_gpu(pod)
 
 
-def unattributed(pod: Json, scrape: Scrape) -> str | None:
+def unattributed(pod: Json, scrape: Scrape) -> AttributionGap | None:
     metadata = pod["metadata"]
-    named = [
-        each
-        for each in scrape.holders
-        if (each.get("namespace"), each.get("pod")) == (metadata["namespace"], metadata["name"])
-    ]
+    identity = (metadata["namespace"], metadata["name"])
+    named = [series for series in scrape.holders if (series.get("namespace"), series.get("pod")) == identity]
     if not named:
-        return "is in no series"
-    lost = [
-        label
-        for label, key in airm.POD_LABELS.items()
-        if named[0].get(label.lower()) != metadata.get("labels", {}).get(key, "")
-    ]
-    return f"has no {lost[0].lower()}" if lost else None
+        return AttributionGap()
+    for label, key in airm.POD_LABELS.items():
+        if named[0].get(label.lower()) != metadata.get("labels", {}).get(key, ""):
+            return AttributionGap(label.lower())
+    return None
 
 
-def _attribution(subject: VerifyContext, by_node: dict[str, Scrape]) -> Iterator[Finding]:
-    """An idle GPU has empty labels too, which is no fault."""
-    holders = (pod for pod in subject.pods if holds_gpu(pod) and pod["spec"]["nodeName"] in by_node)
-    lost = [(pod, lack) for pod in holders if (lack := unattributed(pod, by_node[pod["spec"]["nodeName"]]))]
-    if lost:
-        pod, lack = lost[0]
-        cause = likely_cause(subject, pod["spec"]["nodeName"], lack)
-        evidence = few([f"{name_of(each)} {what}" for each, what in lost]) + f". {cause}"
-        yield fault("attribution", evidence, ("exporter-config",) if lack.startswith("has no") else ())
+def _attribution(context: VerifyContext, by_node: dict[str, Scrape]) -> Iterator[Finding]:
+    """Check the series of the pods that hold GPUs. An idle GPU has empty labels too, which is no fault."""
+    lost = []
+    for pod in context.pods:
+        if not (holds_gpu(pod) and pod["spec"]["nodeName"] in by_node):
+            continue
+        if gap := unattributed(pod, by_node[pod["spec"]["nodeName"]]):
+            lost.append((pod, gap))
+    if not lost:
+        return
+    first_pod, first_gap = lost[0]
+    cause = likely_cause(context, first_pod["spec"]["nodeName"], first_gap)
+    evidence = few([f"{name_of(pod)} {gap}" for pod, gap in lost])
+    yield fault("attribution", f"{evidence}. {cause}", ("exporter-config",) if first_gap.label else ())
 
 
-def likely_cause(subject: VerifyContext, node: str, lack: str) -> str:
-    if lack.startswith("has no"):
+def likely_cause(context: VerifyContext, node: str, gap: AttributionGap) -> str:
+    if gap.label:
         return "The exporter may not be allowed to watch pods"
     paths = {
-        dig(each, "spec", "metricsExporter", "podResourceAPISocketPath") or "its default path"
-        for each in subject.view.device_configs
+        dig(device_config, "spec", "metricsExporter", "podResourceAPISocketPath") or "its default path"
+        for device_config in context.view.device_configs
     }
     with suppress(ConnectError):
-        if "no kubelet found" in subject.log(scrapes.exporters(subject)[node]):
+        if "no kubelet found" in context.log(scrapes.exporters(context)[node]):
             return f"The exporter on {node} found no kubelet in {few(paths)}"
     return f"Either {few(paths)} is not this kubelet's, or the exporter's call to it failed"

@@ -7,5 +7,5 @@ GPU_UTILS = "docker.io/rocm/gpu-operator-utils:v1.4.0"  # The last tag that a ch
 
 
 def operand(name: str, operator_version: str) -> str:
-    """An image that AMD releases together with the GPU Operator."""
+    """Return an image that AMD releases together with the GPU Operator."""
     return f"docker.io/rocm/{name}:{operator_version}"

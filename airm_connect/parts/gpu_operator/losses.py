@@ -116,27 +116,24 @@ def _reload(node: Json, before: Setup, after: Setup) -> str:
 
 def _repartition(before: Setup, after: Setup) -> Change:
     @cache
-    def profiles(old: str, new: str) -> list[Json]:
+    def profiles(old_name: str, new_name: str) -> tuple[Json, Json]:
         """Read each ConfigMap once, however many nodes use it."""
-        return [
-            setup.profiles(next((config for config in setup.device_configs if name_of(config) == name), None))
-            for setup, name in ((before, old), (after, new))
-        ]
+        return before.profiles(old_name), after.profiles(new_name)
 
     def change(node: Json) -> str:
-        if not (name := dig(node, "metadata", "labels", PROFILE_LABEL)):
+        name = dig(node, "metadata", "labels", PROFILE_LABEL)
+        if not name:
             return ""
-        configs = (setup.device_config(node) for setup in (before, after))
-        old, new = (found.get(name) for found in profiles(*(name_of(config) if config else "" for config in configs)))
-        if partitions.layout(old) == partitions.layout(new):
-            return ""
-        return f"profile {name} goes from {partitions.layout(old)} to {partitions.layout(new)}"
+        old_profiles, new_profiles = profiles(before.device_config_name(node), after.device_config_name(node))
+        old = partitions.layout(old_profiles.get(name))
+        new = partitions.layout(new_profiles.get(name))
+        return f"profile {name} goes from {old} to {new}" if old != new else ""
 
     return change
 
 
 def _hiding(node: Json, before: Setup, after: Setup) -> str:
-    """A GPU that has no partitions keeps the name amd.com/gpu."""
+    # A GPU that has no partitions keeps the name amd.com/gpu.
     words = (dig(node, "metadata", "labels", "amd.com/gpu.product-name") or "").lower().split("_")
     keeps_name = any(name in words and not model.partitions for name, model in MODELS.items())
     hides = (before.naming(node), after.naming(node)) == ("single", "mixed") and not keeps_name

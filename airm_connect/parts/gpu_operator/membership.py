@@ -25,51 +25,53 @@ def findings(view: View, gpu: Gpu) -> Iterator[Finding]:
     known = gpu_nodes(view)
     # Before NFD has run, any node may turn out to have a GPU.
     members = {pool.name: _members(pool, known or view.nodes) for pool in pools.of(gpu)}
-    for (first, ours), (second, theirs) in itertools.combinations(members.items(), 2):
-        if shared := ours & theirs:
+    for (first, in_first), (second, in_second) in itertools.combinations(members.items(), 2):
+        if shared := in_first & in_second:
             live = [node for node in known if node["metadata"]["name"] in shared]
             yield obstacle(
                 _SUBJECT,
                 f"Pools {first} and {second} both match {few(shared)}, so the operator will refuse one of them.",
                 "Change the nodes' labels or a pool's selector, so that each node is in one pool.",
-                stands=bool(live) and all(len(device_config.selecting(each, view.device_configs)) > 1 for each in live),
+                stands=bool(live) and all(len(device_config.selecting(node, view.device_configs)) > 1 for node in live),
                 code="pool-overlap",
             )
-    if outside := {node["metadata"]["name"] for node in known}.difference(*members.values()):
+    outside = {node["metadata"]["name"] for node in known}.difference(*members.values())
+    if outside:
         message = f"No pool matches {few(outside)}, so no GPU there is offered or measured."
-        yield Finding(
-            "warn", _SUBJECT, message, "Label each such node for a pool, or add a pool for it.", code="no-pool"
-        )
-    yield Finding(
-        "ok", _SUBJECT, ", ".join(f"{name} matches {len(nodes)}" for name, nodes in members.items()) + ".", code="pools"
-    )
+        fix = "Label each such node for a pool, or add a pool for it."
+        yield Finding("warn", _SUBJECT, message, fix, code="no-pool")
+    counts = ", ".join(f"{name} matches {len(nodes)}" for name, nodes in members.items())
+    yield Finding("ok", _SUBJECT, f"{counts}.", code="pools")
 
 
 def _members(pool: NodePool, nodes: list[Json]) -> set[str]:
-    others = {label for kind, label in NODE_LABELS.items() if kind not in pool.gpu.nodes}
+    other_kinds = {label for kind, label in NODE_LABELS.items() if kind not in pool.gpu.nodes}
     return {
-        each["metadata"]["name"] for each in pool.among(nodes) if others.isdisjoint(each["metadata"].get("labels", ()))
+        node["metadata"]["name"]
+        for node in pool.among(nodes)
+        if other_kinds.isdisjoint(node["metadata"].get("labels", ()))
     }
 
 
 def leaving(view: View, install: Install) -> list[Json]:
-    """The DeviceConfigs of earlier runs that this one deletes."""
-    mark, wanted = view.marked.get(install.mark), set(map(name_of, install.in_phase(Phase.AFTER)))
+    """List the DeviceConfigs of earlier runs that this run deletes."""
+    mark = view.marked.get(install.mark)
+    wanted = set(map(name_of, install.in_phase(Phase.AFTER)))
     earlier = removal.ours(view, install.namespace) if mark and not mark.retain else []
     return [config for config in earlier if name_of(config) not in wanted]
 
 
 def losses(context: PreflightContext) -> Iterator[Harm]:
-    view, found = context.view, []
+    view = context.view
+    found = []
     for live, wanted in context.rewrites("DeviceConfig"):
         if not live:
             continue
         selector = selector_of(wanted) if wanted else None
         lost = set(removal.nodes_of(view, [live])) - set(removal.nodes_of(view, [wanted] if wanted else []))
         if lost:
-            what = (
-                f"DeviceConfig {name_of(live)} ({'a new selector' if selector else 'deleted'}, losing {few(lost, 10)})"
-            )
+            change = "a new selector" if selector else "deleted"
+            what = f"DeviceConfig {name_of(live)} ({change}, losing {few(lost, 10)})"
             found.append(Loss(what, live["metadata"]["uid"], digest([selector_of(live), selector]), lost))
     if found:
         fix = "Drain those nodes first. `airm-connect docs gpu-nodes` says how a node moves to another pool."

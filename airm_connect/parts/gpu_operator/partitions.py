@@ -12,7 +12,7 @@ CONFIG_MAP = "partition-profiles"
 
 
 def allocatable(model: str, groups: Sequence[PartitionGroup], strategy: str) -> dict[str, int]:
-    """What the device plugin reports for a node whose GPUs are in these modes: nothing, where it exits."""
+    """Return what the device plugin reports for a node whose GPUs are in these modes: nothing, if the plugin exits."""
     partitions = MODELS[model].partitions
     if not partitions:
         return {"amd.com/gpu": sum(group.gpus for group in groups)}

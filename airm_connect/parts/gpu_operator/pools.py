@@ -1,38 +1,38 @@
 """The pools of GPU nodes, each with its whole settings. A stack without `gpu.pools` has one, of every GPU node."""
 
-import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Set
+from dataclasses import dataclass
 from typing import TypeVar
 
-from pydantic.alias_generators import to_camel
+from pydantic.alias_generators import to_snake
 
 from airm_connect import airm
 from airm_connect.config.base import Model
-from airm_connect.config.gpu import Driver, Gpu, Pool
-from airm_connect.findings.finding import Finding
+from airm_connect.config.gpu import Driver, Gpu
 from airm_connect.kube.manifests import Json
 from airm_connect.parts.kit.nodes import NODE_LABELS
 
 DEFAULT = "default"
 _M = TypeVar("_M", bound=Model)
-_PER_POOL = re.compile(rf"(?<![\w./-])gpu\.(?=({'|'.join(map(to_camel, Pool.model_fields))})\b)")
 
 
 @dataclass(frozen=True)
 class NodePool:
     name: str
-    """Empty where the stack has no pools."""
+    """The pool's name, which is empty where the stack has no pools."""
     gpu: Gpu
+    """The settings under `gpu`, with the pool's own laid over them."""
     labels: Mapping[str, str]
+    overrides: Set[str] = frozenset()
+    """The fields of `gpu` that the pool sets itself."""
 
     def named(self, stem: str) -> str:
-        """The name of one of its objects. The default pool's are as they would be without pools."""
+        """Return the name of one of the pool's objects. The default pool's are as they would be without pools."""
         return stem if self.name in ("", DEFAULT) else f"{stem}-{self.name}"
 
     @property
     def selectors(self) -> dict[str, dict[str, str]]:
-        """By DeviceConfig. A selector cannot say "or", so each kind of node has one of its own."""
+        """Return each DeviceConfig's selector. A selector cannot say "or", so each kind of node has its own."""
         return {
             self.named(airm.DEVICE_CONFIG) + ("-vf" if kind == "virtual" else ""): {label: "true", **self.labels}
             for kind, label in NODE_LABELS.items()
@@ -40,27 +40,33 @@ class NodePool:
         }
 
     def among(self, nodes: Iterable[Json]) -> list[Json]:
-        """By the stack's own labels, since NFD may not have set its yet."""
+        """List the pool's nodes by the stack's own labels, since NFD may not have labelled the nodes yet."""
         return [node for node in nodes if self.labels.items() <= node["metadata"].get("labels", {}).items()]
 
-    def worded(self, text: str) -> str:
-        """A message about the keys under `gpu`, as it holds for this pool."""
-        if not self.name:
-            return text
-        return _PER_POOL.sub(f"gpu.pools.{self.name}.", text).replace(
-            "every GPU node", f"every node of pool {self.name}"
-        )
+    def key(self, path: str) -> str:
+        """Return the config key that sets a path, such as `driver.version`, for this pool alone."""
+        return f"gpu.pools.{self.name}.{path}" if self.name else f"gpu.{path}"
 
-    def said(self, finding: Finding) -> Finding:
-        return replace(finding, message=self.worded(finding.message), fix=self.worded(finding.fix))
+    def origin(self, block: str) -> str:
+        """Return the config key that a block, such as `driver`, comes from: the pool's own, or the one it inherits."""
+        return self.key(block) if to_snake(block) in self.overrides else f"gpu.{block}"
+
+    @property
+    def every_node(self) -> str:
+        """Return a message's words for the pool's nodes."""
+        return f"every node of pool {self.name}" if self.name else "every GPU node"
 
 
 def of(gpu: Gpu) -> list[NodePool]:
-    """The default pool first."""
+    """List the pools, the default one first."""
+    if not gpu.pools:
+        return [NodePool("", gpu, {})]
     common = gpu.model_copy(update={"pools": {}})
-    names = sorted(gpu.pools, key=lambda name: (name != DEFAULT, name))
-    found = [NodePool(name, _overlaid(common, gpu.pools[name]), gpu.pools[name].selector) for name in names]
-    return found or [NodePool("", gpu, {})]
+    found = []
+    for name in sorted(gpu.pools, key=lambda name: (name != DEFAULT, name)):
+        own = gpu.pools[name]
+        found.append(NodePool(name, _overlaid(common, own), own.selector, own.model_fields_set))
+    return found
 
 
 def owning(gpu: Gpu, device_config: str) -> NodePool:
@@ -70,7 +76,7 @@ def owning(gpu: Gpu, device_config: str) -> NodePool:
 
 
 def _overlaid(base: _M, own: Model) -> _M:
-    """A block merges key by key, and any other value replaces. So does a driver from another source."""
+    """Merge a block key by key. Any other value replaces the base's, and so does a driver from another source."""
 
     def value(name: str) -> object:
         under, over = getattr(base, name), getattr(own, name)
@@ -81,5 +87,6 @@ def _overlaid(base: _M, own: Model) -> _M:
 
 
 def tolerations(gpu: Gpu) -> list[Json]:
-    """For a pod that runs in every pool."""
-    return [each.in_a_pod() for each in dict.fromkeys(each for pool in of(gpu) for each in pool.gpu.tolerations)]
+    """List the tolerations of a pod that runs in every pool."""
+    distinct = dict.fromkeys(toleration for pool in of(gpu) for toleration in pool.gpu.tolerations)
+    return [toleration.in_a_pod() for toleration in distinct]

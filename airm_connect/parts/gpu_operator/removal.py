@@ -10,6 +10,9 @@ from airm_connect.findings.finding import few
 from airm_connect.kube.manifests import Json, dig, name_of
 from airm_connect.parts.gpu_operator import device_config
 from airm_connect.parts.kit import work
+from airm_connect.parts.kit.context import RemovalContext
+from airm_connect.parts.kit.part import stranded
+from airm_connect.parts.kit.spec import PartSpec
 
 
 def ours(view: View, namespace: str) -> list[Json]:
@@ -27,10 +30,11 @@ def nodes_of(view: View, configs: Iterable[Json]) -> list[str]:
     return [node["metadata"]["name"] for node in view.nodes if device_config.selecting(node, configs)]
 
 
-def unloads(view: View, configs: Iterable[Json]) -> Iterator[Harm]:
+def unloads(context: RemovalContext) -> Iterator[Harm]:
     losses = []
-    for config in configs:
-        nodes, driver = nodes_of(view, [config]), dig(config, "spec", "driver") or {}
+    for config in ours(context.view, context.namespace):
+        nodes = nodes_of(context.view, [config])
+        driver = dig(config, "spec", "driver") or {}
         if nodes and driver.get("enable"):
             what = f"{driver.get('version')} of DeviceConfig {name_of(config)}, on {few(nodes, 10)}"
             losses.append(Loss(what, config["metadata"]["uid"], f"{driver.get('version')} unloaded", nodes))
@@ -44,6 +48,22 @@ def unloads(view: View, configs: Iterable[Json]) -> Iterator[Harm]:
             tuple(losses),
             fix_for_export=f"{retain} have an export applied first.",
         )
+
+
+def work_at_risk(context: RemovalContext) -> Iterable[Json]:
+    view = context.view
+    return work.gpu_pods(view, nodes_of(view, ours(view, context.namespace)))
+
+
+def dependants(part: PartSpec, objects: list[Json]) -> list[Loss]:
+    # NFD and KMM write their other kinds themselves, for each node.
+    users_kinds = ("DeviceConfig", "Module", "NodeFeatureRule")
+    return stranded(part, [obj for obj in objects if obj["kind"] in users_kinds])
+
+
+def finalizers(view: View) -> Iterable[tuple[str, Json, frozenset[str]]]:
+    names = frozenset({"amd.node.kubernetes.io/deviceconfig-finalizer"})
+    return (("deviceconfigs.amd.com", config, names) for config in view.device_configs)
 
 
 def obstacle_to_deleting(view: View, nodes: list[str], *, unloads_driver: bool) -> str:

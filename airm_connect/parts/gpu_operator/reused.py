@@ -18,54 +18,34 @@ _APP = "amd-gpu-operator-config"
 def findings(part: PartSpec, view: View, cluster_name: str, *, stands: bool) -> Iterator[Finding]:
     changes: dict[str, Finding] = {}  # DeviceConfigs may share a ConfigMap.
     for device_config in view.device_configs:
-        namespace, settings = (
-            device_config["metadata"]["namespace"],
-            dig(device_config, "spec", "metricsExporter") or {},
-        )
+        namespace = device_config["metadata"]["namespace"]
+        settings = dig(device_config, "spec", "metricsExporter") or {}
         name = dig(settings, "config", "name") or airm.EXPORTER_CONFIG
         config_map = view.fetch("configmaps", namespace, name)
         current = advice.parse_config(dig(config_map, "data", "config.json"))
-        gaps = list(exporter_gaps(current, cluster_name))
-        if gaps:
-            text = json.dumps(corrected(current or {}, cluster_name), separators=(",", ":"))
-            change = (
-                advice.edit("ConfigMap", config_map, {"data": {"config.json": text}}, "/data/config.json", _APP)
-                if config_map
-                else shlex.join(
-                    [
-                        "kubectl",
-                        "create",
-                        "configmap",
-                        name,
-                        "-n",
-                        namespace,
-                        f"--from-literal=config.json={text}",
-                    ]
-                )
-            )
-            changes[f"{namespace}/{name}"] = advice.required_change(
-                part,
-                f"ConfigMap {namespace}/{name} {'; '.join(gaps)}.",
-                change,
-                stands=stands,
-                code="exporter-config",
-            )
+        if gaps := list(exporter_gaps(current, cluster_name)):
+            message = f"ConfigMap {namespace}/{name} {'; '.join(gaps)}."
+            change = _way_to_write(corrected(current or {}, cluster_name), config_map, namespace, name)
+            finding = advice.required_change(part, message, change, stands=stands, code="exporter-config")
+            changes[f"{namespace}/{name}"] = finding
         if not (settings.get("enable") and dig(settings, "config", "name")):
             patch = {"spec": {"metricsExporter": {"enable": True, "config": {"name": name}}}}
             message = f"DeviceConfig {name_of(device_config)} runs no exporter with a config."
-            yield advice.required_change(
-                part,
-                message,
-                advice.edit("DeviceConfig", device_config, patch, "/spec/metricsExporter", _APP),
-                stands=stands,
-                code="exporter-off",
-            )
+            change = advice.edit("DeviceConfig", device_config, patch, "/spec/metricsExporter", _APP)
+            yield advice.required_change(part, message, change, stands=stands, code="exporter-off")
         if dig(settings, "rbacConfig", "enable"):
             message = f"DeviceConfig {name_of(device_config)} puts its exporter behind kube-rbac-proxy."
-            yield Finding(
-                "warn", part.title, message, "Our forwarder cannot scrape that: use your own.", code="exporter-rbac"
-            )
+            fix = "Our forwarder cannot scrape that: use your own."
+            yield Finding("warn", part.title, message, fix, code="exporter-rbac")
     yield from changes.values()
+
+
+def _way_to_write(config: Json, config_map: Json | None, namespace: str, name: str) -> str:
+    """Return the change that puts the exporter's config into its ConfigMap, which may not exist yet."""
+    text = json.dumps(config, separators=(",", ":"))
+    if config_map:
+        return advice.edit("ConfigMap", config_map, {"data": {"config.json": text}}, "/data/config.json", _APP)
+    return shlex.join(["kubectl", "create", "configmap", name, "-n", namespace, f"--from-literal=config.json={text}"])
 
 
 def exporter_gaps(config: Json | None, cluster_name: str) -> Iterator[str]:
@@ -74,7 +54,8 @@ def exporter_gaps(config: Json | None, cluster_name: str) -> Iterator[str]:
         return
     if dig(config, "CommonConfig", "MetricsFieldPrefix"):
         yield "puts a prefix before every metric's name"
-    if (name := dig(config, "GPUConfig", "CustomLabels", airm.CLUSTER_LABEL)) != cluster_name:
+    name = dig(config, "GPUConfig", "CustomLabels", airm.CLUSTER_LABEL)
+    if name != cluster_name:
         yield f"names the cluster {name}" if name else "does not name the cluster"
     pod_labels = [
         key for key, value in airm.POD_LABELS.items() if dig(config, "GPUConfig", "ExtraPodLabels", key) != value
@@ -91,13 +72,11 @@ def _missing(config: Json, key: str) -> list[str]:
 
 
 def corrected(config: Json, cluster_name: str) -> Json:
-    """The site's config, with what AIRM needs added."""
+    """Return the site's config, with what AIRM needs added."""
     fixed = merge(config, values.exporter_config(cluster_name))
     for key in ("Labels", "Fields"):
         if names := [*(dig(config, "GPUConfig", key) or ()), *_missing(config, key)]:
             fixed["GPUConfig"][key] = names
-    return (
-        merge(fixed, {"CommonConfig": {"MetricsFieldPrefix": ""}})
-        if dig(config, "CommonConfig", "MetricsFieldPrefix")
-        else fixed
-    )
+    if dig(config, "CommonConfig", "MetricsFieldPrefix"):
+        return merge(fixed, {"CommonConfig": {"MetricsFieldPrefix": ""}})
+    return fixed

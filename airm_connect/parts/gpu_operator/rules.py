@@ -3,11 +3,10 @@
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 
-from pydantic.alias_generators import to_snake
-
 from airm_connect import airm
 from airm_connect.config import gpus
 from airm_connect.config.gpu import DevicePlugin, Driver, DriverUpgrade, Exporter, Gpu, PartitionProfile
+from airm_connect.config.models import StackConfig
 from airm_connect.errors import Problem
 from airm_connect.kube import versions
 from airm_connect.parts.gpu_operator import pools
@@ -15,16 +14,18 @@ from airm_connect.parts.gpu_operator.pools import NodePool
 
 
 def problems(gpu: Gpu, operator_version: str, *, reused: bool = False) -> Iterator[Problem]:
-    """The version of a `reused` operator is not the stack's to set."""
-    yield from _of_each_pool(gpu, lambda each: _settings(each, versions.older(operator_version, "1.5"), reused))
+    """Find the settings that cannot work. The version of a `reused` operator is not the stack's to set."""
+    before_1_5 = versions.older(operator_version, "1.5")
+    yield from _in_every_pool(gpu, lambda pool: _pool_problems(pool, before_1_5=before_1_5, reused=reused))
     if gpu.pools and pools.DEFAULT not in gpu.pools:
         message = (
             f"must keep DeviceConfig {airm.DEVICE_CONFIG}, as deleting it unloads its driver. Call one pool `default`"
         )
         yield Problem("gpu.pools", message)
     for first, second in itertools.permutations(pools.of(gpu), 2):
-        twin = first.labels == second.labels and first.name > second.name
-        if first.labels.items() <= second.labels.items() and {*first.gpu.nodes} & {*second.gpu.nodes} and not twin:
+        if first.labels == second.labels and first.name > second.name:
+            continue  # Two equal selectors are one problem.
+        if first.labels.items() <= second.labels.items() and set(first.gpu.nodes) & set(second.gpu.nodes):
             yield Problem(
                 f"gpu.pools.{first.name}.selector",
                 f'also matches every node of pool {second.name}, and a selector cannot say "not". '
@@ -32,32 +33,30 @@ def problems(gpu: Gpu, operator_version: str, *, reused: bool = False) -> Iterat
             )
 
 
-def _of_each_pool(gpu: Gpu, check: Callable[[Gpu], Iterable[Problem]]) -> Iterable[Problem]:
-    """A problem in a block that the pool leaves alone is one of `gpu` itself."""
-
-    def placed(pool: NodePool, problem: Problem) -> Problem:
-        own = pool.name and to_snake(problem.key.split(".")[1]) in gpu.pools[pool.name].model_fields_set
-        return Problem(*map(pool.worded, problem)) if own else problem
-
-    return dict.fromkeys(placed(pool, problem) for pool in pools.of(gpu) for problem in check(pool.gpu))
+def _in_every_pool(gpu: Gpu, check: Callable[[NodePool], Iterable[Problem]]) -> Iterable[Problem]:
+    """Check each pool. A problem in a block that several pools inherit is listed once."""
+    return dict.fromkeys(problem for pool in pools.of(gpu) for problem in check(pool))
 
 
-def _settings(gpu: Gpu, before_1_5: bool, reused: bool) -> Iterator[Problem]:
-    yield from _driver(gpu.driver)
-    yield from _plugin(gpu.device_plugin, before_1_5=before_1_5, reused=reused)
-    yield from _exporter(gpu.exporter, before_1_5=before_1_5)
+def _pool_problems(pool: NodePool, *, before_1_5: bool, reused: bool) -> Iterator[Problem]:
+    gpu = pool.gpu
+    yield from _driver(pool.origin("driver"), gpu.driver)
+    yield from _plugin(pool.origin("devicePlugin"), gpu.device_plugin, before_1_5=before_1_5, reused=reused)
+    yield from _exporter(pool.origin("exporter"), gpu.exporter, before_1_5=before_1_5)
     for name, profile in gpu.partitions.items():
         for message in _profile(profile, gpu.device_plugin.resource_naming_strategy):
-            yield Problem(f"gpu.partitions.{name}", message)
+            yield Problem(f"{pool.origin('partitions')}.{name}", message)
     if gpu.partitions and "physical" not in gpu.nodes:
-        yield Problem("gpu.partitions", "a virtual function cannot be partitioned from its node. Remove them")
+        yield Problem(pool.origin("partitions"), "a virtual function cannot be partitioned from its node. Remove them")
     if gpu.driver.blacklist and gpu.device_plugin.standalone_labeller:
-        yield Problem("gpu.driver.blacklist", "is written by the operator's labeller. Turn off standaloneLabeller")
+        message = "is written by the operator's labeller. Turn off standaloneLabeller"
+        yield Problem(f"{pool.origin('driver')}.blacklist", message)
     if (gpu.kubelet_root or "").rstrip("/").endswith(("/pod-resources", ".sock")):
-        yield Problem("gpu.kubeletRoot", "must be the directory that holds pod-resources/. Remove its last part")
+        message = "must be the directory that holds pod-resources/. Remove its last part"
+        yield Problem(pool.origin("kubeletRoot"), message)
 
 
-def _driver(driver: Driver) -> Iterator[Problem]:
+def _driver(key: str, driver: Driver) -> Iterator[Problem]:
     for_a_build = {
         "signingKeySecret": driver.signing_key_secret,
         "signingCertSecret": driver.signing_cert_secret,
@@ -66,26 +65,24 @@ def _driver(driver: Driver) -> Iterator[Problem]:
     required = {"version": driver.version, "repository": driver.repository}
     unused: dict[str, object] = {} if driver.source == "build" else dict(for_a_build)
     if driver.source == "host":
-        # A blacklist would leave the node with no driver at all.
-        upgrade = driver.upgrade != DriverUpgrade()
         unused |= required | {
             "registrySecret": driver.registry_secret,
-            "blacklist": driver.blacklist,
-            "upgrade": upgrade,
+            "blacklist": driver.blacklist,  # A blacklist would leave the node with no driver at all.
+            "upgrade": driver.upgrade != DriverUpgrade(),
         }
     else:
-        for key in (key for key, value in required.items() if not value):
-            yield Problem(f"gpu.driver.{key}", f"is required with source {driver.source}. Set it")
-    for key in (key for key, value in unused.items() if value):
-        yield Problem(
-            f"gpu.driver.{key}", f"does not go with source {driver.source}. Remove it, or set gpu.driver.source"
-        )
+        for name, value in required.items():
+            if not value:
+                yield Problem(f"{key}.{name}", f"is required with source {driver.source}. Set it")
+    for name, setting in unused.items():
+        if setting:
+            yield Problem(f"{key}.{name}", f"does not go with source {driver.source}. Remove it, or set {key}.source")
     if bool(driver.signing_key_secret) != bool(driver.signing_cert_secret):
-        yield Problem("gpu.driver", "signing takes both signingKeySecret and signingCertSecret. Set the other")
+        yield Problem(key, "signing takes both signingKeySecret and signingCertSecret. Set the other")
 
 
-def _plugin(plugin: DevicePlugin, *, before_1_5: bool, reused: bool) -> Iterator[Problem]:
-    key, standalone = "gpu.devicePlugin", plugin.standalone != "none"
+def _plugin(key: str, plugin: DevicePlugin, *, before_1_5: bool, reused: bool) -> Iterator[Problem]:
+    standalone = plugin.standalone != "none"
     if standalone and before_1_5:
         upgrade = "have the operator's owner upgrade it" if reused else "set components.gpuOperator.version"
         yield Problem(
@@ -105,8 +102,7 @@ def _plugin(plugin: DevicePlugin, *, before_1_5: bool, reused: bool) -> Iterator
             )
 
 
-def _exporter(exporter: Exporter, *, before_1_5: bool) -> Iterator[Problem]:
-    key = "gpu.exporter"
+def _exporter(key: str, exporter: Exporter, *, before_1_5: bool) -> Iterator[Problem]:
     optional = [name for name in gpus.OPTIONAL_LABELS if not (before_1_5 and name in gpus.LABELS_FROM_1_5)]
     for name in map(str.lower, exporter.labels):
         if name not in optional and name not in gpus.MANDATORY_LABELS:
@@ -146,24 +142,26 @@ def _profile(profile: PartitionProfile, strategy: str) -> Iterator[str]:
         yield f"skip must list distinct ids from 0 to {count - 1}, as the profile covers {count} GPUs"
 
 
-def warnings(gpu: Gpu) -> Iterable[Problem]:
-    return _of_each_pool(gpu, _warnings)
+def warnings(config: StackConfig) -> Iterator[Problem]:
+    if config.proxy_ca and any(pool.gpu.driver.source == "build" for pool in pools.of(config.gpu)):
+        yield Problem("proxyCa", "cannot reach the driver build: exempt its hosts from interception, or precompile")
+    yield from _in_every_pool(config.gpu, _pool_warnings)
 
 
-def _warnings(gpu: Gpu) -> Iterator[Problem]:
+def _pool_warnings(pool: NodePool) -> Iterator[Problem]:
+    gpu = pool.gpu
     mixed = gpu.device_plugin.resource_naming_strategy == "mixed"
     if mixed:
         yield Problem(
-            "gpu.devicePlugin.resourceNamingStrategy",
+            f"{pool.origin('devicePlugin')}.resourceNamingStrategy",
             "names even an unpartitioned MI300 amd.com/spx_nps1, and AIRM counts only amd.com/gpu",
         )
     for name, profile in gpu.partitions.items():
+        key = f"{pool.origin('partitions')}.{name}"
         styles = {group.style for group in profile.groups}
         if unknown := sorted(styles - set(gpus.MODELS[profile.model].attested)):
-            yield Problem(
-                f"gpu.partitions.{name}", f"uses {', '.join(unknown)}, which AMD does not document for {profile.model}"
-            )
+            yield Problem(key, f"uses {', '.join(unknown)}, which AMD does not document for {profile.model}")
         if len(styles) > 1:
-            yield Problem(f"gpu.partitions.{name}", "mixes compute modes, which AMD does not support")
+            yield Problem(key, "mixes compute modes, which AMD does not support")
         if profile.skip and not mixed:
-            yield Problem(f"gpu.partitions.{name}", "skips GPUs, and the plugin exits if those have another style")
+            yield Problem(key, "skips GPUs, and the plugin exits if those have another style")

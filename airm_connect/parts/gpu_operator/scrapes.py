@@ -13,6 +13,8 @@ from airm_connect.kube.client.api import ApiError
 from airm_connect.kube.manifests import Json
 from airm_connect.parts.kit.subject import VerifyContext, once
 
+NO_POD = "no exporter pod"
+
 
 class Scrape(NamedTuple):
     names: frozenset[str]
@@ -23,38 +25,34 @@ class Scrape(NamedTuple):
 
 
 @once
-def exporters(subject: VerifyContext) -> dict[str, Json]:
-    """The exporter pod on each node."""
+def exporters(context: VerifyContext) -> dict[str, Json]:
+    """Return the exporter pod on each node."""
     pods = (
-        pod for pod in subject.pods if airm.EXPORTER_POD_LABELS.items() <= pod["metadata"].get("labels", {}).items()
+        pod for pod in context.pods if airm.EXPORTER_POD_LABELS.items() <= pod["metadata"].get("labels", {}).items()
     )
     return {pod["spec"]["nodeName"]: pod for pod in pods if "nodeName" in pod["spec"]}
 
 
 @once
-def every(subject: VerifyContext) -> dict[str, Scrape | str]:
-    """For each GPU node what its exporter serves, or why it serves nothing."""
+def every(context: VerifyContext) -> dict[str, Scrape | str]:
+    """Return what each GPU node's exporter serves, or why it serves nothing."""
     with ThreadPoolExecutor(32) as pool:
-        return dict(
-            zip(subject.gpu_nodes, pool.map(lambda node: scrape(subject, node), subject.gpu_nodes), strict=True)
-        )
+        results = pool.map(lambda node: scrape(context, node), context.gpu_nodes)
+        return dict(zip(context.gpu_nodes, results, strict=True))
 
 
-def scrape(subject: VerifyContext, node: str) -> Scrape | str:
-    if not (pod := exporters(subject).get(node)):
-        return "no exporter pod"
+def scrape(context: VerifyContext, node: str) -> Scrape | str:
+    pod = exporters(context).get(node)
+    if not pod:
+        return NO_POD
     if obstacle := workloads.pod_obstacle(pod["status"]):
         return obstacle
-    ports = (port for each in pod["spec"]["containers"] for port in each.get("ports", ()))
-    port = next(
-        (each["containerPort"] for each in ports if each.get("name") == airm.EXPORTER_PORT_NAME), airm.EXPORTER_PORT
-    )
     try:
-        text = subject.api.text(f"{workloads.pod_path(pod)}:{port}/proxy/metrics")
+        text = context.api.text(f"{workloads.pod_path(pod)}:{_port(pod)}/proxy/metrics")
     except ApiError as error:
         if error.passing or error.forbidden:  # That is the API server's own answer, and says nothing of the exporter.
             raise
-        return str(error).rpartition(": ")[2]
+        return error.reason.rpartition(": ")[2]  # The root cause comes last in a Go error.
     # A node serves thousands of lines, and a few tell the labels.
     held = re.findall(r'(?m)^(gpu_\w+\{(?=.*?\bpod="([^"]+)")(?=.*?\bnamespace="([^"]+)").*)', text)
     return Scrape(
@@ -64,5 +62,15 @@ def scrape(subject: VerifyContext, node: str) -> Scrape | str:
     )
 
 
+def _port(pod: Json) -> int:
+    for container in pod["spec"]["containers"]:
+        for port in container.get("ports", ()):
+            if port.get("name") == airm.EXPORTER_PORT_NAME:
+                return int(port["containerPort"])
+    return airm.EXPORTER_PORT
+
+
 def _labels(lines: Iterable[str]) -> list[dict[str, str]]:
-    return [sample.labels for family in text_string_to_metric_families("\n".join(lines)) for sample in family.samples]
+    families = text_string_to_metric_families("\n".join(lines))
+    samples = (sample for family in families for sample in family.samples)
+    return [sample.labels for sample in samples]

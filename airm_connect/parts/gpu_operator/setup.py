@@ -22,7 +22,7 @@ class Setup:
     device_configs: list[Json]
     standalone_plugins: list[Json]
     config_maps: Mapping[str, Json | None]
-    """By namespace/name, the ConfigMaps that are known without a read."""
+    """The ConfigMaps that are known without a read, by namespace/name."""
 
     @classmethod
     def around(cls, context: PreflightContext) -> tuple[Self, Self]:
@@ -33,7 +33,8 @@ class Setup:
             return {name_of(after or before or {}): after for before, after in context.rewrites(kind)}
 
         def overlaid(kind: str, live: list[Json]) -> list[Json]:
-            return list(filter(None, ({name_of(obj): obj for obj in live} | written(kind)).values()))
+            by_name = {name_of(obj): obj for obj in live} | written(kind)
+            return [obj for obj in by_name.values() if obj]
 
         plugins = [daemon_set for daemon_set in view.daemon_sets if applied_by_a_stack(daemon_set)]
         return (
@@ -49,6 +50,10 @@ class Setup:
     def device_config(self, node: Json) -> Json | None:
         """Return the node's DeviceConfig. Of two that select a node, the operator keeps the first."""
         return next(iter(device_config.selecting(node, self.device_configs)), None)
+
+    def device_config_name(self, node: Json) -> str:
+        config = self.device_config(node)
+        return name_of(config) if config else ""
 
     def driver(self, node: Json) -> Json:
         """Return the `driver` block that the operator carries out on the node, which is empty for the node's own."""
@@ -69,10 +74,12 @@ class Setup:
             return ""
         return dig(plugin, "devicePluginArguments", "resource_naming_strategy") or "single"
 
-    def profiles(self, config: Json | None) -> Json:
+    def profiles(self, device_config_name: str) -> Json:
         """Return the partition profiles that a DeviceConfig's config manager reads."""
+        config = next((config for config in self.device_configs if name_of(config) == device_config_name), None)
         manager = dig(config, "spec", "configManager") or {}
-        if not (config and manager.get("enable") and (name := dig(manager, "config", "name"))):
+        name = dig(manager, "config", "name")
+        if not (config and manager.get("enable") and name):
             return {}
         namespace = config["metadata"]["namespace"]
         known = f"{namespace}/{name}"

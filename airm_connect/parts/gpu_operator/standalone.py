@@ -50,7 +50,8 @@ def leaving(view: View, install: Install) -> list[Json]:
 def _plugin(pool: NodePool, namespace: str) -> Json:
     settings = pool.gpu.device_plugin
     health = settings.standalone == "health"
-    pulse = (10 if health else 0) if settings.pulse is None else settings.pulse
+    default_pulse = 10 if health else 0
+    pulse = default_pulse if settings.pulse is None else settings.pulse
     flags = [f"-pulse={pulse}", f"-resource_naming_strategy={settings.resource_naming_strategy}"]
     if settings.kubelet_url:
         flags.append(f"--kubelet-url={literal(settings.kubelet_url)}")

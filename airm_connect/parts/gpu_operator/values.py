@@ -28,7 +28,7 @@ def skipped_crd_groups(values: Json) -> tuple[str, ...]:
 
 
 def support(gpu: Gpu, namespace: str, cluster_name: str) -> Iterator[Json]:
-    """What must be there before the DeviceConfigs."""
+    """Yield the objects that must be there before the DeviceConfigs."""
     for pool in pools.of(gpu):
         yield exporter_config_map(pool, namespace, cluster_name)
         yield from standalone.support(pool, namespace)
@@ -39,17 +39,17 @@ def support(gpu: Gpu, namespace: str, cluster_name: str) -> Iterator[Json]:
 
 
 def for_mirror(mirror: Mirror, version: str) -> Json:
-    """A post-renderer never sees a hook, or a pod that KMM makes."""
-    name = mirror.pull_secret
-    manager = image_mirror.image_value(mirror, "docker.io/rocm/gpu-operator") | present(imagePullSecrets=name)
+    """Return the values that mirror the images which a post-renderer never sees: the hooks', and KMM's pods'."""
+    pull_secret = mirror.pull_secret
+    manager = image_mirror.image_value(mirror, "docker.io/rocm/gpu-operator") | present(imagePullSecrets=pull_secret)
     values = {
         "controllerManager": {"manager": manager},
         "node-feature-discovery": image_mirror.image_value(mirror, "registry.k8s.io/nfd/node-feature-discovery"),
     }
-    if name:
-        workers = {f"relatedImage{task}PullSecret": name for task in ("Build", "Sign", "Worker")}
+    if pull_secret:
+        workers = {f"relatedImage{task}PullSecret": pull_secret for task in ("Build", "Sign", "Worker")}
         values["kmm"] = {"controller": {"manager": {"env": workers}}}
-        if not versions.older(version, "1.5"):  # Without this, those keys break its templates.
+        if not versions.older(version, "1.5"):  # Without this value, KMM's keys above break the chart's templates.
             values["global"] = image_mirror.pull_secrets_value(mirror)
     return values
 
@@ -70,7 +70,7 @@ def of(site: Site, gpu: Gpu, version: str) -> Json:
 
 
 def exporter_config(cluster_name: str, extra: Exporter = DEFAULT_GPU.exporter) -> Json:
-    """With no `Fields` the exporter serves every metric, and with no prefix under the names AIRM queries."""
+    """Return the exporter's config. No `Fields` means every metric, and no prefix the names that AIRM queries."""
     config = {
         "Labels": sorted({*airm.OPTIONAL_LABELS, *extra.labels}),
         "ExtraPodLabels": extra.pod_labels | airm.POD_LABELS,
@@ -89,7 +89,7 @@ def exporter_config_map(pool: NodePool, namespace: str, cluster_name: str) -> Js
 
 
 def _priority_quota(namespace: str) -> Json:
-    """GKE admits the critical priority classes only in a namespace that has a quota for them."""
+    # GKE admits the critical priority classes only in a namespace that has a quota for them.
     scope = {
         "scopeName": "PriorityClass",
         "operator": "In",

@@ -1,0 +1,83 @@
+"""What a stack installs for the GPU Operator: the chart with its values, and our own objects around it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from airm_connect import airm
+from airm_connect.charts.images import Mirror
+from airm_connect.config.gpu import Gpu
+from airm_connect.config.models import StackConfig
+from airm_connect.config.settings import Site
+from airm_connect.errors import ConfigError
+from airm_connect.kube.manifests import Json, dig, merge
+from airm_connect.parts.gpu_operator import device_config, pools, rules, standalone, values
+from airm_connect.parts.kit import flows
+from airm_connect.parts.kit.context import InstallContext
+from airm_connect.parts.kit.flows import Flow, PodGroup
+from airm_connect.parts.kit.install import Install, Phase, namespace_of, own_objects
+from airm_connect.parts.kit.spec import PartSpec
+
+
+def of(part: PartSpec, context: InstallContext) -> Install:
+    config, facts = context.config, context.facts
+    gpu = config.gpu
+    settings = context.settings(part)
+    namespace = namespace_of(part, settings)
+    version = part.version(settings.version)
+    our_values = values.of(config, gpu, version)
+    run_by_the_site = {name: {"enabled": False} for name in part.subcharts if name in facts.site_subcharts}
+    stack_values = merge(run_by_the_site, settings.values)
+    install = Install(
+        part,
+        settings,
+        our_values,
+        own_objects(Phase.BEFORE, values.support(gpu, namespace, config.cluster_name))
+        + own_objects(Phase.AFTER, device_config.device_configs(gpu, namespace, version))
+        + own_objects(Phase.LAST, standalone.daemon_sets(gpu, namespace)),
+        objects_only=facts.device_config_only,
+        pod_security="privileged",
+        flows=tuple(_flows(gpu)),
+        skipped_crd_groups=values.skipped_crd_groups(merge(our_values, stack_values)),
+        # The upgrade hooks take too few values to meet a policy. We apply the CRDs, and `driver.under_way` makes the
+        # hooks' check.
+        hooks=("install",) if config.policy.is_set else ("install", "upgrade"),
+        post_render=True,
+    ).with_values(stack_values)
+    if install.left_out:
+        return install
+    # The version of a reused operator is known only now.
+    if problems := list(rules.problems(gpu, version, reused=facts.device_config_only)):
+        raise ConfigError(problems)
+    return install
+
+
+def mirrored(install: Install, mirror: Mirror, _site: Site) -> Install:
+    build = {"spec": {"driver": {"imageBuild": {"baseImageRegistry": f"{mirror.prefix}/library"}}}}
+    install = install.mapped(lambda obj: merge(obj, build) if dig(obj, "spec", "driver", "enable") else obj)
+    return replace(install, our_values=merge(install.our_values, values.for_mirror(mirror, install.version)))
+
+
+def outputs(config: StackConfig) -> Json:
+    every_pool = pools.of(config.gpu)
+    selectors: Json = {}
+    for pool in every_pool:
+        selectors |= pool.selectors
+    return {"gpuDriver": device_config.driver(every_pool[0].gpu.driver), "gpuSelectors": selectors}
+
+
+def _flows(gpu: Gpu) -> Iterator[Flow]:
+    operands = _pods_with_label("operands", "The GPU Operator's DaemonSets", "daemonset-name")
+    drivers = _pods_with_label("drivers", "KMM's build and worker pods", "kmm.node.kubernetes.io/module.name")
+    yield from flows.basics(operands)
+    yield from flows.basics(drivers)
+    exporter_ports = (airm.EXPORTER_PORT, airm.EXPORTER_PORT_NAME)
+    yield Flow("in", "Scrapers, and the API server for `verify`", exporter_ports, operands)
+    ports: tuple[int, ...] = (80, 443)
+    for pool in pools.of(gpu):
+        ports += (*flows.port_of(pool.gpu.driver.repository), *flows.port_of(pool.gpu.driver.installer_url))
+    for pods in (None, drivers):  # KMM's controller looks the image up before it has one built.
+        yield Flow("out", "The driver's registry and packages", ports, pods, proxied=True, key="gpu.driver.repository")
+
+
+def _pods_with_label(name: str, title: str, label: str) -> PodGroup:
+    return PodGroup(name, title, {"matchExpressions": [{"key": label, "operator": "Exists"}]})
