@@ -18,7 +18,7 @@ from airm_connect.parts.kit.install import Install, Phase, namespace_of, own_obj
 from airm_connect.parts.kit.part import Checks, Part, Removal, Verification
 from airm_connect.parts.kit.spec import Pods
 
-_CHECK = "airm-connect-check"
+_DRY_RUN_NAME = "airm-connect-check"
 
 
 def _duplicate_variables(config: StackConfig) -> Iterator[Problem]:
@@ -34,9 +34,9 @@ def _duplicate_variables(config: StackConfig) -> Iterator[Problem]:
 def _install(context: InstallContext) -> Install:
     settings = context.settings(PART)
     namespace = namespace_of(PART, settings)
-    keys = ("volumes", "volumeMounts")
-    values, trust = proxy.controller_values(context.config, PART.name, namespace, keys)
-    spec = {"secretName": _CHECK, "dnsNames": ["example.com"], "issuerRef": {"name": _CHECK}}
+    volume_keys = ("volumes", "volumeMounts")
+    values, trust = proxy.controller_values(context.config, PART.name, namespace, volume_keys)
+    spec = {"secretName": _DRY_RUN_NAME, "dnsNames": ["example.com"], "issuerRef": {"name": _DRY_RUN_NAME}}
     return Install(
         PART,
         settings,
@@ -44,11 +44,11 @@ def _install(context: InstallContext) -> Install:
         own_objects(Phase.BEFORE, trust.objects),
         # The chart's install hook makes the same check, but from a pod that has to start first.
         hooks=("upgrade",),
-        admits=manifest("cert-manager.io/v1", "Certificate", _CHECK, namespace, spec=spec),
+        admits=manifest("cert-manager.io/v1", "Certificate", _DRY_RUN_NAME, namespace, spec=spec),
     )
 
 
-def _mirrored(install: Install, mirror: Mirror, site: Site) -> Install:
+def _with_pull_secret(install: Install, mirror: Mirror, _site: Site) -> Install:
     values = present(**{"global": image_mirror.pull_secrets_value(mirror)})
     return replace(install, our_values=merge(install.our_values, values))
 
@@ -83,7 +83,7 @@ PART: Part = Part(
     ),
     without_hooks="What needs its webhook comes in a later step, which waits for it.",
     install=_install,
-    mirrored=_mirrored,
+    mirrored=_with_pull_secret,
     checks=Checks(config=_duplicate_variables, rights_for_up=to("create", "cert-manager.io", "certificates")),
     verification=Verification(calling_out=lambda view: view.controllers(PART.signature)[:1]),
     removal=Removal(consequence="would stop renewing"),

@@ -17,16 +17,18 @@ APIS = (f"{GROUP}/v1", f"{GROUP}/v1beta1")
 
 
 def api_version(operator_version: str) -> str:
-    return APIS[versions.older(operator_version, "0.16.2")]
+    v1, v1beta1 = APIS
+    return v1beta1 if versions.older(operator_version, "0.16.2") else v1
 
 
 def _install(context: InstallContext) -> Install:
-    settings, store = context.settings(PART), context.config.secret_store
+    settings = context.settings(PART)
+    store = context.config.secret_store
     # The charts name oci.external-secrets.io, which the project has retired.
     image = {"image": {"repository": "ghcr.io/external-secrets/external-secrets"}}
     values = {"crds": {"annotations": KEEP}, **image, "webhook": image, "certController": image}
-    keys = ("extraVolumes", "extraVolumeMounts")
-    proxied, trust = proxy.controller_values(context.config, PART.name, namespace_of(PART, settings), keys)
+    volume_keys = ("extraVolumes", "extraVolumeMounts")
+    proxied, trust = proxy.controller_values(context.config, PART.name, namespace_of(PART, settings), volume_keys)
     vault_port = flows.port_of(store.vault.server) if store and store.vault else ()
     # 80 is for a cloud's identity endpoint, and 8200 is Vault's usual port.
     stores = Flow("out", "Secret managers", (80, 443, 8200, *vault_port), proxied=True, key="secretStore.vault.server")

@@ -35,23 +35,28 @@ def _install(context: InstallContext) -> Install:
 
 def _preflight(context: PreflightContext) -> Iterable[Finding]:
     decision = context.decision(PART.key)
-    return _reused(context.view, decision.namespace) if decision.reused else ()
+    return _reused_findings(context.view, decision.namespace) if decision.reused else ()
 
 
-def _read(view: View, namespace: str) -> Reading:
+def _read_for_adoption(view: View, namespace: str) -> Reading:
     config_map = view.fetch("configmaps", namespace, _CONFIG)
     lacking = _corrections(config_map)[1] if config_map else {}
-    mode = {"controller": {"deploymentMode": "Standard"}} if "deploy" in lacking else {}
-    return Reading(needed_values=present(kserve=mode | (_NO_LIMITS if "inferenceService" in lacking else {})))
+    needed: Json = {}
+    if "deploy" in lacking:
+        needed["controller"] = {"deploymentMode": "Standard"}
+    if "inferenceService" in lacking:
+        needed |= _NO_LIMITS
+    return Reading(needed_values=present(kserve=needed))
 
 
 def _corrections(config_map: Json) -> tuple[list[str], Json]:
-    """What its config lacks for AIM Engine, and the corrected entries."""
-    deploy, services = (
-        advice.parse_config(dig(config_map, "data", key)) or {} for key in ("deploy", "inferenceService")
-    )
-    gaps, data = [], {}
-    if (mode := deploy.get("defaultDeploymentMode")) not in ("Standard", "RawDeployment"):
+    """Return a phrase for each thing that KServe's config lacks for AIM Engine, and the corrected entries."""
+    deploy = advice.parse_config(dig(config_map, "data", "deploy")) or {}
+    services = advice.parse_config(dig(config_map, "data", "inferenceService")) or {}
+    gaps = []
+    data = {}
+    mode = deploy.get("defaultDeploymentMode")
+    if mode not in ("Standard", "RawDeployment"):
         gaps.append(f"its default mode is {mode or 'Knative'}, and AIM Engine's models need Standard")
         # The names changed in 0.16, which still takes the old ones.
         data["deploy"] = deploy | {"defaultDeploymentMode": "Standard" if mode == "Knative" else "RawDeployment"}
@@ -62,7 +67,7 @@ def _corrections(config_map: Json) -> tuple[list[str], Json]:
     return gaps, data
 
 
-def _reused(view: View, namespace: str) -> Iterator[Finding]:
+def _reused_findings(view: View, namespace: str) -> Iterator[Finding]:
     config_map = view.fetch("configmaps", namespace, _CONFIG)
     if not config_map:
         needs = "Check that its mode is Standard, and that it sets no default limits."
@@ -108,5 +113,5 @@ PART: Part = Part(
     pods=Pods(flows=(flows.webhook(9443),), doubled=("kserve-controller-manager",)),
     install=_install,
     checks=Checks(preflight=[PreflightCheck("a reused KServe's config", Input.CONFIG | Input.CLUSTER, _preflight)]),
-    adoption=Adoption(read=_read),
+    adoption=Adoption(read=_read_for_adoption),
 )

@@ -1,15 +1,11 @@
 """AIM Engine, which serves AMD's inference microservices (AIMs) through KServe."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from airm_connect.charts.sources import Chart
 from airm_connect.cluster import evidence
 from airm_connect.cluster.signature import Signature, in_group
 from airm_connect.cluster.view import View
-from airm_connect.config.gpu import Gpu as Gpu
-from airm_connect.config.settings import Inference as Inference
-from airm_connect.config.settings import PartSettings as PartSettings
-from airm_connect.config.settings import Site as Site
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import versions
 from airm_connect.kube.manifests import Json, dig
@@ -17,24 +13,18 @@ from airm_connect.parts.aim_engine import models, values
 from airm_connect.parts.kit import flows
 from airm_connect.parts.kit.checks import Input, PreflightCheck
 from airm_connect.parts.kit.context import InstallContext, PreflightContext
-from airm_connect.parts.kit.context import RemovalContext as RemovalContext
 from airm_connect.parts.kit.flows import Flow
 from airm_connect.parts.kit.install import Install, Phase, own_objects
-from airm_connect.parts.kit.install import OwnObject as OwnObject
-from airm_connect.parts.kit.part import Adoption as Adoption
 from airm_connect.parts.kit.part import Checks, Part, Verification
-from airm_connect.parts.kit.part import Removal as Removal
-from airm_connect.parts.kit.part import stranded as stranded
-from airm_connect.parts.kit.part import usual_deployments as usual_deployments
 from airm_connect.parts.kit.spec import Need, Pods
-from airm_connect.parts.kit.spec import Unsupported as Unsupported
 
 
 def _install(context: InstallContext) -> Install:
-    config, settings = context.config, context.settings(PART)
+    config = context.config
+    settings = context.settings(PART)
     # The stack's values may have the chart make a runtime config.
     is_configured = context.facts.their_runtime_config or dig(settings.values, "clusterRuntimeConfig", "enable")
-    # Kept: by the time that ours leaves the plan, its name may be someone else's.
+    # Our runtime config is never deleted: by the time that it leaves the plan, its name may be someone else's.
     own = own_objects(Phase.KEPT, [] if is_configured else [values.runtime_config(config.inference, config)])
     if context.decision(PART.key).reused:
         return Install(PART, settings, own=own, objects_only=bool(own), own_homes=())
@@ -58,7 +48,7 @@ def _observe(context: PreflightContext) -> Json:
 def _preflight(context: PreflightContext) -> Iterator[Finding]:
     decision = context.decision(PART.key)
     if decision.ours:
-        yield from models.kubernetes(context.view, decision.version)
+        yield from models.kubernetes_version(context.view, decision.version)
     if decision.ours or decision.reused:
         theirs = _their_runtime_config(context) if context.facts.their_runtime_config else None
         yield from models.findings(context.config, context.view, theirs)
@@ -66,13 +56,16 @@ def _preflight(context: PreflightContext) -> Iterator[Finding]:
 
 def _their_runtime_config(context: PreflightContext) -> Json | None:
     decision = context.decision(PART.key)
-    return models.their_runtime_config(context.view, f"{decision.namespace}/{PART.name}" if decision.ours else None)
+    our_release = f"{decision.namespace}/{PART.name}" if decision.ours else None
+    return models.their_runtime_config(context.view, our_release)
 
 
-def _calling_out(view: View) -> Iterable[Json]:
-    """Earlier charts pass no variable on."""
-    controllers = view.controllers(PART.signature)[:1]
-    return (each for each in controllers if not versions.older(evidence.version_of(PART.signature, each), "0.2.5"))
+def _calling_out(view: View) -> list[Json]:
+    controllers = view.controllers(PART.signature)
+    # A chart before 0.2.5 passes no variable on to its controller.
+    if not controllers or versions.older(evidence.version_of(PART.signature, controllers[0]), "0.2.5"):
+        return []
+    return controllers[:1]
 
 
 _REGISTRY = "oci://registry-1.docker.io/amdenterpriseai"

@@ -26,13 +26,13 @@ def their_runtime_config(view: View, our_release: str | None) -> Json | None:
     found = view.get(_RUNTIME_CONFIG) if view.serves("aim.eai.amd.com/*/aimclusterruntimeconfigs") else None
     if not found or has_our_label(found):
         return None
-    # One that our release made by the stack's values goes with those values, and ours follows it.
+    # A runtime config that our release made from the stack's values goes with those values, and ours then follows.
     return None if owner_of(found).name == our_release else found
 
 
-def kubernetes(view: View, version: str) -> Iterator[Finding]:
+def kubernetes_version(view: View, version: str) -> Iterator[Finding]:
     if versions.older(view.version, "1.32") and not versions.older(version, "0.2.5"):
-        refused = versions.older(view.version, "1.30")  # Their validation rules use `optionalOldSelf`.
+        refused = versions.older(view.version, "1.30")  # The CRDs' validation rules use `optionalOldSelf`.
         yield Finding(
             "stop" if refused else "warn",
             _SUBJECT,
@@ -44,10 +44,10 @@ def kubernetes(view: View, version: str) -> Iterator[Finding]:
 
 
 def findings(config: StackConfig, view: View, theirs: Json | None) -> Iterator[Finding]:
-    """`theirs` is the runtime config, if that is someone else's."""
+    """Find what would keep a model from running. `theirs` is the runtime config, if that is someone else's."""
     storage_class = config.inference.storage_class
     if theirs:
-        yield from _labels(theirs)
+        yield from _label_propagation(theirs)
         if storage_class:
             message = f"The runtime config belongs to {owner_of(theirs)}, so this has no effect."
             yield Finding("warn", "inference.storageClass", message, "Remove it.", code="no-effect")
@@ -75,7 +75,7 @@ def findings(config: StackConfig, view: View, theirs: Json | None) -> Iterator[F
         )
 
 
-def _labels(theirs: Json) -> Iterator[Finding]:
+def _label_propagation(theirs: Json) -> Iterator[Finding]:
     propagation = dig(theirs, "spec", "labelPropagation") or {}
     patterns = propagation.get("match") or []
     if not (propagation.get("enabled") and any(fnmatchcase(AIRM_LABELS, pattern) for pattern in patterns)):
@@ -92,12 +92,8 @@ def _labels(theirs: Json) -> Iterator[Finding]:
 
 
 def _cache(classes: list[Json], name: str | None, key: str) -> Iterator[Finding]:
-    def shared(storage_class: Json) -> bool:
-        return any(word in storage_class["provisioner"] for word in _SHARED)
-
-    defaults = (each for each in classes if dig(each, "metadata", "annotations", _DEFAULT_CLASS) == "true")
-    chosen = next((each for each in classes if each["metadata"]["name"] == name) if name else defaults, None)
-    if chosen and shared(chosen):
+    chosen = _named_or_default(classes, name)
+    if chosen and _is_shared(chosen):
         return
     if not chosen:
         cause = f"there is no StorageClass {name}" if name else "there is no default StorageClass"
@@ -105,9 +101,23 @@ def _cache(classes: list[Json], name: str | None, key: str) -> Iterator[Finding]
         cause = f"StorageClass {chosen['metadata']['name']} has none"
     else:
         cause = f"we cannot tell whether StorageClass {chosen['metadata']['name']} has one"
-    candidates = " or ".join(each["metadata"]["name"] for each in classes if shared(each))
-    install = f"Install a class that offers such volumes, for example NFS, and set {key}."
-    fix = f"Set {key} to {candidates}." if candidates else install
-    yield Finding(
-        "warn", "Models", f"Each needs a ReadWriteMany volume for its cache, and {cause}.", fix, code="model-cache"
-    )
+    candidates = [storage_class["metadata"]["name"] for storage_class in classes if _is_shared(storage_class)]
+    if candidates:
+        fix = f"Set {key} to {' or '.join(candidates)}."
+    else:
+        fix = f"Install a class that offers such volumes, for example NFS, and set {key}."
+    message = f"Each needs a ReadWriteMany volume for its cache, and {cause}."
+    yield Finding("warn", "Models", message, fix, code="model-cache")
+
+
+def _named_or_default(classes: list[Json], name: str | None) -> Json | None:
+    for storage_class in classes:
+        if name and storage_class["metadata"]["name"] == name:
+            return storage_class
+        if not name and dig(storage_class, "metadata", "annotations", _DEFAULT_CLASS) == "true":
+            return storage_class
+    return None
+
+
+def _is_shared(storage_class: Json) -> bool:
+    return any(word in storage_class["provisioner"] for word in _SHARED)

@@ -20,12 +20,14 @@ def of(site: Site, gpu: Gpu, release: str) -> Json:
     # With no list the GPU detector tolerates everything, and would hold a GPU open while that is partitioned.
     tolerations = [{"key": "amd.com/gpu", "operator": "Exists", "effect": "NoSchedule"}]
     values: Json = {
-        "crd": {"enable": False},  # They come from the CRD chart.
+        "crd": {"enable": False},  # The CRDs come from the CRD chart.
         "clusterRuntimeConfig": {"enable": False},  # See `runtime_config`.
-        "scaleFromZero": {"gatewayMetricsCollector": {"enable": False}},  # It needs the OpenTelemetry Operator.
+        # The collector needs the OpenTelemetry Operator.
+        "scaleFromZero": {"gatewayMetricsCollector": {"enable": False}},
         "acceleratorDetector": {
             "gpu": {"tolerations": tolerations + pools.tolerations(gpu)},
-            "cpu": {"enable": False},  # It is for models that run on CPUs, and never turns ready on a GPU node.
+            # The CPU detector is for models that run on CPUs, and never turns ready on a GPU node.
+            "cpu": {"enable": False},
         },
     }
     if site.has_proxy:  # The controller reads each model's image in its registry.
@@ -34,14 +36,14 @@ def of(site: Site, gpu: Gpu, release: str) -> Json:
 
 
 def runtime_config(inference: Inference, site: Site) -> Json:
-    """Without AIRM's labels on a model's pods, AIRM books their GPUs to a second workload."""
+    """Return our runtime config. Without AIRM's labels, AIRM books a model's GPUs to a second workload."""
     variables = proxy.environment(site)
     spec = {
         "labelPropagation": {"enabled": True, "match": [AIRM_LABELS]},
         "routing": {"enabled": False},
         **present(
             storage=present(defaultStorageClassName=inference.storage_class),
-            # For downloading models. These end up in projects' pods, which is no place for the proxy's password.
+            # Models are downloaded with these variables, in projects' pods: no place for the proxy's password.
             env=not secrets_in(variables) and pods.env(variables),
         ),
     }

@@ -11,16 +11,17 @@ from airm_connect.kube import workloads
 from airm_connect.kube.manifests import Json
 from airm_connect.parts.kit.subject import VerifyContext
 
-_ASKS = "kaiwo.silogen.ai/gpu-preemption."
+_ANNOTATION_PREFIX = "kaiwo.silogen.ai/gpu-preemption."
 
 
 def _endpoint(controller: Json) -> str:
     variables = {name: entry.get("value") for name, entry in workloads.variables(controller).items()}
-    on = variables.get("GPU_PREEMPTION_ENABLED") == "true"
-    return (variables.get("GPU_PREEMPTION_METRICS_ENDPOINT") or "") if on else ""
+    if variables.get("GPU_PREEMPTION_ENABLED") != "true":
+        return ""
+    return variables.get("GPU_PREEMPTION_METRICS_ENDPOINT") or ""
 
 
-def of_someone_elses(controller: Json, url: str) -> Iterator[Finding]:
+def reused_findings(controller: Json, url: str) -> Iterator[Finding]:
     if _endpoint(controller) != url:
         fix = f"Have its owner set the Helm values gpuPreemption.enabled to true and .metricsEndpoint to {url}."
         yield Finding(
@@ -32,17 +33,27 @@ def of_someone_elses(controller: Json, url: str) -> Iterator[Finding]:
         )
 
 
-def check(subject: VerifyContext, kaiwo: Signature) -> Iterator[Finding]:
-    asking = [each["metadata"]["name"] for each in subject.view.namespaces if _asks(each)]
-    for controller in subject.view.controllers(kaiwo)[:1] if asking else ():
-        endpoint = _endpoint(controller)
-        service = re.fullmatch(r"([\w-]+)\.([\w-]+)\.svc(\..*)?", urlsplit(endpoint).hostname or "")
-        if not endpoint:
-            yield fault("idle-source", f"{few(asking)} asks, and it is turned off in Kaiwo")
-        elif service and not subject.view.fetch("services", service[2], service[1]):
-            yield fault("idle-source", f"{few(asking)} asks, and there is no Service {service[2]}/{service[1]}")
+def check(context: VerifyContext, kaiwo: Signature) -> Iterator[Finding]:
+    asking = [namespace["metadata"]["name"] for namespace in context.view.namespaces if _asks_for_preemption(namespace)]
+    if not asking:
+        return
+    controllers = context.view.controllers(kaiwo)
+    if not controllers:
+        return
+    endpoint = _endpoint(controllers[0])
+    if not endpoint:
+        yield fault("idle-source", f"{few(asking)} asks for pre-emption, which is turned off in Kaiwo")
+        return
+    service = re.fullmatch(r"([\w-]+)\.([\w-]+)\.svc(\..*)?", urlsplit(endpoint).hostname or "")
+    if not service:
+        return
+    name, namespace = service[1], service[2]
+    if not context.view.fetch("services", namespace, name):
+        yield fault("idle-source", f"{few(asking)} asks for pre-emption, and there is no Service {namespace}/{name}")
 
 
-def _asks(namespace: Json) -> bool:
+def _asks_for_preemption(namespace: Json) -> bool:
     annotations = namespace["metadata"].get("annotations") or {}
-    return annotations.get(f"{_ASKS}enabled") != "false" and any(key.startswith(_ASKS) for key in annotations)
+    return annotations.get(f"{_ANNOTATION_PREFIX}enabled") != "false" and any(
+        key.startswith(_ANNOTATION_PREFIX) for key in annotations
+    )

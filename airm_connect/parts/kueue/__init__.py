@@ -6,7 +6,6 @@ from airm_connect.charts.sources import Chart
 from airm_connect.cluster import evidence
 from airm_connect.cluster.signature import Signature, in_group
 from airm_connect.cluster.view import View
-from airm_connect.config.settings import PartSettings as PartSettings
 from airm_connect.findings.consent import Loss
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import versions
@@ -16,13 +15,8 @@ from airm_connect.parts.kit import flows, rbac, work
 from airm_connect.parts.kit.checks import Input, PreflightCheck
 from airm_connect.parts.kit.context import InstallContext, PreflightContext, RemovalContext
 from airm_connect.parts.kit.install import Install, Phase, namespace_of, own_objects
-from airm_connect.parts.kit.install import OwnObject as OwnObject
 from airm_connect.parts.kit.part import Adoption, Checks, Part, Removal, stranded
-from airm_connect.parts.kit.part import Verification as Verification
-from airm_connect.parts.kit.part import usual_deployments as usual_deployments
-from airm_connect.parts.kit.reading import Reading as Reading
 from airm_connect.parts.kit.spec import Pods
-from airm_connect.parts.kit.spec import Unsupported as Unsupported
 from airm_connect.parts.kueue import reused, values
 
 _FINALIZER = "kueue.x-k8s.io/managed"
@@ -45,24 +39,15 @@ def _preflight(context: PreflightContext) -> Iterator[Finding]:
     if decision.reused:
         yield from reused.findings(PART, context.view, stands=context.reused_before(PART.key))
     elif decision.ours:
-        yield from _needs_its_webhook(decision.version)
+        yield from _conversion_warning(decision.version)
 
 
 def _removal_warnings(context: RemovalContext) -> Iterator[Finding]:
-    for controller in context.view.controllers(PART.signature)[:1]:
-        yield from _needs_its_webhook(evidence.version_of(PART.signature, controller))
+    if controllers := context.view.controllers(PART.signature):
+        yield from _conversion_warning(evidence.version_of(PART.signature, controllers[0]))
 
 
-def _dependants(view: View, objects: list[Json]) -> Iterator[Loss]:
-    listed = queues.listed(view.get(queues.QUEUE_CONFIG))
-    yield from stranded(PART, [obj for obj in objects if (obj["kind"], name_of(obj)) not in listed])
-    held = [pod for pod in view.pods if _FINALIZER in pod["metadata"].get("finalizers", ())]
-    if namespaces := {pod["metadata"]["namespace"] for pod in held}:
-        what = f"the pods {work.named(held)}, which could never be deleted while they hold {_FINALIZER}"
-        yield Loss(what, _FINALIZER, "held", namespaces)
-
-
-def _needs_its_webhook(version: str) -> Iterator[Finding]:
+def _conversion_warning(version: str) -> Iterator[Finding]:
     if versions.numbers(version) and not versions.older(version, "0.15"):
         yield Finding(
             "warn",
@@ -73,6 +58,15 @@ def _needs_its_webhook(version: str) -> Iterator[Finding]:
             code="kueue-conversion",
             fix_for_export="Before a removal, save the queues, or export with components.kueue.retain set to true.",
         )
+
+
+def _dependants(view: View, objects: list[Json]) -> Iterator[Loss]:
+    listed = queues.listed(view.get(queues.QUEUE_CONFIG))
+    yield from stranded(PART, [obj for obj in objects if (obj["kind"], name_of(obj)) not in listed])
+    held = [pod for pod in view.pods if _FINALIZER in pod["metadata"].get("finalizers", ())]
+    if namespaces := {pod["metadata"]["namespace"] for pod in held}:
+        what = f"the pods {work.named(held)}, which could never be deleted while they hold {_FINALIZER}"
+        yield Loss(what, _FINALIZER, "held", namespaces)
 
 
 PART: Part = Part(

@@ -17,19 +17,21 @@ _FILE = "controller_manager_config.yaml"
 
 
 def _config(deployment: Json, view: View) -> tuple[Json, Json] | None:
-    """The ConfigMap, and the config in it."""
-    namespace, volumes = deployment["metadata"]["namespace"], dig(deployment, "spec", "template", "spec", "volumes")
-    names = (volume["configMap"]["name"] for volume in volumes or () if "configMap" in volume)
-    for config_map in filter(None, (view.fetch("configmaps", namespace, name) for name in names)):
-        if config := documents.parse(
-            config_map | {"kind": "ConfigMap"}, ("data", _FILE), dig(config_map, "data", _FILE)
-        ):
+    """Return the ConfigMap that holds the controller's config, and that config."""
+    for volume in dig(deployment, "spec", "template", "spec", "volumes") or ():
+        if "configMap" not in volume:
+            continue
+        config_map = view.fetch("configmaps", deployment["metadata"]["namespace"], volume["configMap"]["name"])
+        if not config_map:
+            continue
+        config = documents.parse(config_map | {"kind": "ConfigMap"}, ("data", _FILE), dig(config_map, "data", _FILE))
+        if config:
             return config_map, config
     return None
 
 
 def _corrected(config: Json) -> tuple[Json, list[str]]:
-    """The site's config with what AIRM needs added, and what it lacked."""
+    """Return the site's config with what AIRM needs added, and a phrase for each thing that the config lacked."""
     frameworks = dig(config, "integrations", "frameworks") or []
     gaps = []
     if missing := [name for name in FRAMEWORKS if name not in frameworks]:
@@ -44,35 +46,41 @@ def _corrected(config: Json) -> tuple[Json, list[str]]:
 
 
 def read(part: PartSpec, view: View) -> Reading:
-    """The config may have been edited in its ConfigMap, so it is taken from there and not from the release."""
-    if not (found := _config(view.controllers(part.signature)[0], view)):
+    """Take the config from its ConfigMap and not from the release, since someone may have edited the ConfigMap."""
+    found = _config(view.controllers(part.signature)[0], view)
+    if not found:
         return Reading(obstacle="its config could not be read")
-    config, gaps = _corrected(found[1])
-    text = manifests.dump(config) if gaps else found[0]["data"][_FILE]
+    config_map, current = found
+    config, gaps = _corrected(current)
+    text = manifests.dump(config) if gaps else config_map["data"][_FILE]
     return Reading(needed_values={"managerConfig": {"controllerManagerConfigYaml": text}})
 
 
 def findings(part: PartSpec, view: View, *, stands: bool) -> Iterator[Finding]:
     deployment = view.controllers(part.signature)[0]
-    if not (found := _config(deployment, view)):
+    found = _config(deployment, view)
+    if not found:
         needs = f"Check that it integrates {', '.join(FRAMEWORKS)}."
         yield Finding("warn", part.title, "Its config could not be read.", needs, code="config-unread")
         return
-    config_map, namespace = found[0], deployment["metadata"]["namespace"]
-    config, gaps = _corrected(found[1])
+    config_map, current = found
+    config, gaps = _corrected(current)
     if not gaps:
         return
-    owner, text = owner_of(config_map), manifests.dump(config)
+    change = _way_to_write(part, config_map, manifests.dump(config))
+    name, namespace = deployment["metadata"]["name"], deployment["metadata"]["namespace"]
+    restart = f"Then run:\nkubectl rollout restart deployment {name} -n {namespace}"
+    message = f"Its config {', and '.join(gaps)}."
+    yield advice.required_change(part, message, change + restart, stands=stands, code="kueue-config")
+
+
+def _way_to_write(part: PartSpec, config_map: Json, text: str) -> str:
+    """Return the change that sets the config, in the terms of the tool that owns the ConfigMap."""
+    owner = owner_of(config_map)
     values = {"managerConfig": {"controllerManagerConfigYaml": text}}
     if owner.tool == "Argo CD":
-        change = (
-            f"{advice.IN_CLUSTER_FORGE}\n{manifests.dump({'apps': {owner.name or 'kueue': {'valuesObject': values}}})}"
-        )
-    elif owner.tool == "plain manifests":
-        change = advice.edit("ConfigMap", config_map, {"data": {_FILE: text}}, f"/data/{_FILE}", part.name) + "\n"
-    else:
-        change = f"Add to the values of {owner}:\n{manifests.dump(values)}"
-    restart = f"Then run:\nkubectl rollout restart deployment {deployment['metadata']['name']} -n {namespace}"
-    yield advice.required_change(
-        part, f"Its config {', and '.join(gaps)}.", change + restart, stands=stands, code="kueue-config"
-    )
+        apps = {"apps": {owner.name or "kueue": {"valuesObject": values}}}
+        return f"{advice.IN_CLUSTER_FORGE}\n{manifests.dump(apps)}"
+    if owner.tool == "plain manifests":
+        return advice.edit("ConfigMap", config_map, {"data": {_FILE: text}}, f"/data/{_FILE}", part.name) + "\n"
+    return f"Add to the values of {owner}:\n{manifests.dump(values)}"
