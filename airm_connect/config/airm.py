@@ -15,29 +15,29 @@ _SERVICE_CLIENT = "ci-service-account"
 
 class Airm(Model):
     url: fields.HttpUrl | None = None
-    """AIRM's API, such as `https://airmapi.example.com`. With it, preflight and `verify` ask AIRM too."""
+    """AIRM's API, such as `https://airmapi.example.com`. When it is set, preflight and `verify` ask AIRM too."""
     ca: fields.Certificates | None = None
     """The CA of the API and of its Keycloak, as PEM."""
     token_url: fields.HttpUrl | None = None
-    """Where to get a token. For `airmapi.DOMAIN`, the default is the realm `airm` at `kc.DOMAIN`."""
+    """The URL that issues tokens. For `airmapi.DOMAIN`, the default is the realm `airm` at `kc.DOMAIN`."""
     client_id: fields.Text | None = None
     """The Keycloak client, with `airmClientSecret`. The default is `ci-service-account` or, with a `username`, that of
     AIRM's web interface."""
     username: fields.Text | None = None
-    """Log in as this user, with `airmPassword`, and not as the client."""
+    """The user to log in as, with `airmPassword`, in place of the client."""
     registers: Annotated[bool, Field(alias="register")] = False
-    """Have `pulumi up` make the cluster's record in AIRM, and give the agent its credentials."""
+    """Whether `pulumi up` makes the cluster's record in AIRM, and gives the agent its credentials."""
     deregister: bool = False
-    """Have `pulumi destroy` delete that record. It takes effect after an `up`."""
+    """Whether `pulumi destroy` deletes the cluster's record in AIRM. A change takes effect after an `up`."""
     kube_api_url: fields.HttpUrl | None = None
     """The API server's address for the kubeconfigs that AIRM hands to its users."""
 
     @property
     def token_endpoint(self) -> str | None:
+        if self.token_url:
+            return self.token_url
         usual = re.match(r"(https?://)airmapi\.([^/]+)", self.url or "")
-        return self.token_url or (
-            f"{usual[1]}kc.{usual[2]}/realms/airm/protocol/openid-connect/token" if usual else None
-        )
+        return f"{usual[1]}kc.{usual[2]}/realms/airm/protocol/openid-connect/token" if usual else None
 
     @property
     def client(self) -> str:

@@ -7,7 +7,7 @@ from pydantic.alias_generators import to_camel
 
 
 class Model(BaseModel):
-    """Frozen, camelCase in stack files and snake_case in Python. A field's docstring is its reference."""
+    """A frozen model: camelCase in stack files and snake_case in Python. A field's docstring is its reference."""
 
     model_config = ConfigDict(
         frozen=True,
@@ -22,10 +22,10 @@ class Model(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _blank_is_unset(cls, data: Any) -> Any:
-        """Pulumi hands over a key with nothing after it as an empty string. An unknown one stays, to be refused."""
+        """Drop the blank keys, which Pulumi hands over as empty strings. An unknown key stays, to be refused."""
         if not isinstance(data, dict):
             return data
-        known = {spelling for name, field in cls.model_fields.items() for spelling in (name, field.alias)}
+        known = {*cls.model_fields, *(field.alias for field in cls.model_fields.values())}
         return {key: value for key, value in data.items() if key not in known or value not in (None, "")}
 
 

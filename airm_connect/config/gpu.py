@@ -29,32 +29,32 @@ MetricName = Annotated[
 
 class DriverUpgrade(Model):
     automatic: bool = False
-    """Let the operator drain each node and load a new driver version. Otherwise you roll it out by hand."""
+    """Whether the operator drains each node and loads a new driver version. Otherwise you roll it out by hand."""
     max_parallel: Count = 1
-    """How many nodes upgrade at once."""
+    """The number of nodes that upgrade at once."""
     max_unavailable: Annotated[
         str, matching(r"[1-9]\d{0,3}|([1-9]\d?|100)%", "must be a count, or a share such as 25%")
     ] = "25%"
-    """The upgrade pauses when this many nodes are down."""
+    """The count or share of nodes that pauses the upgrade when that many are down."""
     reboot: bool = True
-    """Reboot each node after its upgrade."""
+    """Whether to reboot each node after its upgrade."""
     force_drain: bool = False
-    """Also evict pods that no controller would start again."""
+    """Whether to also evict pods that no controller would start again."""
     drain_timeout_seconds: Annotated[int, Field(ge=1, le=86400)] = 300
-    """How long a node may take to drain."""
+    """The time that a node may take to drain."""
 
 
 class Driver(Model):
     source: Annotated[Literal["host", "build", "precompiled"], ANY_CASE] = "host"
-    """The node's own driver, one that the operator builds and pushes, or images that you have built."""
+    """The driver's source: the node's own, one that the operator builds and pushes, or images that you have built."""
     version: Annotated[str, matching(r"\d+(\.\d+){1,3}", 'must be an amdgpu version, such as "6.4.1"')] | None = None
     """The amdgpu version. Required unless the source is `host`."""
     repository: Repository | None = None
-    """Where driver images are pushed or found, without a tag. Required unless the source is `host`."""
+    """The repository where driver images are pushed or found, without a tag. Required unless the source is `host`."""
     registry_secret: fields.ObjectName | None = None
     """An existing Secret in the operator's namespace, with the login to that repository."""
     blacklist: bool = False
-    """Keep the kernel's own amdgpu from loading, from the node's next reboot."""
+    """Whether to keep the kernel's own amdgpu from loading, from the node's next reboot."""
     signing_key_secret: fields.ObjectName | None = None
     """An existing Secret with the key that signs a built driver, for Secure Boot."""
     signing_cert_secret: fields.ObjectName | None = None
@@ -66,22 +66,23 @@ class Driver(Model):
 
 class DevicePlugin(Model):
     resource_naming_strategy: Annotated[Literal["single", "mixed"], ANY_CASE] = "single"
-    """Every GPU or partition as `amd.com/gpu`, or named by its partition style."""
+    """The naming of GPUs and partitions: all as `amd.com/gpu` (`single`), or by partition style (`mixed`)."""
     labeller_flags: Annotated[tuple[Annotated[gpus.LabellerFlag, ANY_CASE], ...], LISTED] = ()
     """More node labels: `firmware`, `driver-src-version`, `compute-memory-partition`,
     `compute-partitioning-supported`, `memory-partitioning-supported`."""
     standalone: Annotated[Literal["none", "basic", "health"], ANY_CASE] = "none"
-    """Run the plugin as our own DaemonSet, in place of the operator's. Needs GPU Operator v1.5."""
+    """The variant of the plugin to run as our own DaemonSet, in place of the operator's. Needs GPU Operator v1.5."""
     standalone_labeller: bool = False
-    """Run the labeller as our own DaemonSet. The operator erases its labels, so preflight lets no stack turn it on."""
+    """Whether to run the labeller as our own DaemonSet. The operator erases its labels, so preflight lets no stack turn
+    it on."""
     pulse: Annotated[int, Field(ge=0, le=86400)] | None = None
     """Seconds between a standalone plugin's health polls; 0 for none. The default is 10 for `health`, else 0."""
     image: Image | None = None
     """Your own build of the plugin."""
     device_count: Count | None = None
-    """Offer at most this many GPUs. Only for a standalone plugin with your own `image`."""
+    """The largest number of GPUs to offer. Only for a standalone plugin with your own `image`."""
     kubelet_url: fields.HttpUrl | None = None
-    """Passed as `--kubelet-url`. Only for a standalone plugin with your own `image`."""
+    """The plugin's `--kubelet-url`. Only for a standalone plugin with your own `image`."""
 
 
 class PartitionGroup(Model):
@@ -90,7 +91,7 @@ class PartitionGroup(Model):
     memory: Annotated[gpus.Memory, ANY_CASE] = "nps1"
     """The memory mode, the same in every group."""
     gpus: Count
-    """How many of the node's GPUs."""
+    """The number of the node's GPUs in this group."""
 
     @property
     def style(self) -> str:
@@ -107,17 +108,18 @@ class PartitionProfile(Model):
 
 class Exporter(Model):
     fields: Annotated[tuple[MetricName, ...], LISTED] = ()
-    """Serve only these metrics and those that AIRM queries. The default is every metric."""
+    """The only metrics to serve, beside those that AIRM queries. The default is every metric."""
     labels: Annotated[tuple[MetricName, ...], LISTED] = ()
     """More of the exporter's optional labels, such as `driver_version`."""
     custom_labels: Annotated[dict[MetricName, Text], ONCE_EACH] = Field(default_factory=dict)
-    """Up to 9 labels with fixed values."""
+    """Labels with fixed values, up to 9."""
     pod_labels: Annotated[dict[MetricName, LabelKey], ONCE_EACH] = Field(default_factory=dict)
-    """Up to 18 labels, each taken from the pod label that it names."""
+    """Labels that are each taken from the pod label that they name, up to 18."""
     image: Image | None = None
-    """The default is AMD's, at the operator's version."""
+    """The exporter's image. The default is AMD's, at the operator's version."""
     service_type: Annotated[Literal["ClusterIP", "NodePort"], _SERVICE_TYPE] = "ClusterIP"
-    """With `NodePort`, each GPU node serves its metrics, with no login, to whoever reaches it."""
+    """The type of the exporter's Service. With `NodePort`, each GPU node serves its metrics, with no login, to whoever
+    reaches it."""
 
 
 class Toleration(AnyToleration):
@@ -131,18 +133,18 @@ class Toleration(AnyToleration):
 
 
 class _NodeSettings(Model):
-    """What may differ from pool to pool."""
+    """The settings that may differ from pool to pool."""
 
     nodes: Annotated[tuple[Annotated[Literal["physical", "virtual"], ANY_CASE], ...], LISTED, Field(min_length=1)] = (
         "physical",
     )
-    """`physical` (the default), `virtual` for the virtual functions of cloud VMs, or both."""
+    """The kinds of GPU node: `physical` (the default), `virtual` for the virtual functions of cloud VMs, or both."""
     kubelet_root: Annotated[str, matching(r"(/[\w.@+-]+)+/?", "must be an absolute path")] | None = None
     """The kubelet's `--root-dir`, where it is not the distribution's usual one."""
     tolerations: Annotated[tuple[Toleration, ...], LISTED] = ()
-    """For NFD and every GPU pod. Each is a map, or `key=value:Effect`."""
+    """The tolerations of NFD and every GPU pod. Each is a map, or `key=value:Effect`."""
     test_runner: bool = False
-    """Run AMD's test runner, which tests a GPU that turns unhealthy."""
+    """Whether to run AMD's test runner, which tests a GPU that turns unhealthy."""
     driver: Driver = Driver()
     device_plugin: DevicePlugin = DevicePlugin()
     partitions: dict[
@@ -153,7 +155,7 @@ class _NodeSettings(Model):
 
 class Pool(_NodeSettings):
     selector: dict[LabelKey, fields.LabelValue] = Field(default_factory=dict)
-    """The labels of the pool's nodes. Beside it, any key of `gpu` that differs there, except `distribution`."""
+    """The labels of the pool's nodes. Beside `selector`, a pool takes any key of `gpu` except `distribution`."""
 
 
 PoolName = Annotated[
@@ -168,7 +170,8 @@ PoolName = Annotated[
 
 class Gpu(_NodeSettings):
     distribution: Annotated[gpus.Distribution, ANY_CASE] | None = None
-    """Sets the kubelet's directory and, on GKE, a priority quota. The default is what preflight detects."""
+    """The Kubernetes distribution, which sets the kubelet's directory and, on GKE, a priority quota. The default is
+    what preflight detects."""
     pools: Annotated[dict[PoolName, Pool], ONCE_EACH] = Field(default_factory=dict)
     """Groups of nodes with a DeviceConfig each. One must be called `default`, and keeps the DeviceConfig
     `gpu-operator`."""

@@ -9,7 +9,7 @@ ModelName = Literal["mi100", "mi210", "mi250", "mi250x", "mi300a", "mi300x", "mi
 
 class GpuModel(NamedTuple):
     partitions: dict[str, int]
-    """How many a GPU becomes in each compute mode. Empty if it cannot be partitioned."""
+    """The number of partitions of a GPU in each compute mode. Empty if the GPU cannot be partitioned."""
     attested: tuple[str, ...] = ()
     """The pairs of modes that AMD documents. Firmware has the last word."""
 

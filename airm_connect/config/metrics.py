@@ -16,11 +16,11 @@ ForwarderName = Literal["prometheus-agent", "opentelemetry", "alloy", "vector", 
 
 class BuiltInStore(Model):
     retention_days: Annotated[int, Field(ge=8, le=3650)] = 15
-    """AIRM's queries reach back eight days."""
+    """The number of days for which samples are kept. AIRM's queries reach back eight days."""
     size: Annotated[str, fields.matching(r"[1-9]\d*[GT]i?", "must be a size such as 100Gi")] = "100Gi"
     """The size of a new store's volume."""
     storage_class: fields.ObjectName | None = None
-    """The default is the cluster's."""
+    """The storage class of the store's volume. The default is the cluster's."""
     service_type: (
         Annotated[
             Literal["NodePort", "LoadBalancer", "ClusterIP"],
@@ -28,38 +28,40 @@ class BuiltInStore(Model):
         ]
         | None
     ) = None
-    """How AIRM and other clusters reach it, over plain HTTP. A new store needs it."""
+    """The type of the Service through which AIRM and other clusters reach the store, over plain HTTP. Required for a
+    new store."""
     service_annotations: dict[fields.Text, fields.Text] = Field(default_factory=dict)
-    """For instance, to make a load balancer internal."""
+    """The annotations of the store's Service, for instance to make a load balancer internal."""
 
 
 class Metrics(Model):
     forwarder: Annotated[ForwarderName, ANY_CASE] = "prometheus-agent"
-    """`pod-monitor` is for a Prometheus Operator that the site runs."""
+    """The program that forwards the metrics. `pod-monitor` is for a Prometheus Operator that the site runs."""
     store: Annotated[stores.StoreName, ANY_CASE] | None = None
-    """Completes the URLs, and picks the form of the tenant. `built-in` installs a Prometheus."""
+    """The kind of store, which completes the URLs and picks the form of the tenant. `built-in` installs a
+    Prometheus."""
     remote_write_url: fields.HttpUrl | None = None
     """The store's remote-write endpoint; with `store`, its address is enough. Without it, nothing is forwarded."""
     query_url: fields.HttpUrl | None = None
     """The store's query URL, for AIRM's administrator. With `store`, it can often be derived."""
     tenant: fields.Tenant | None = None
-    """Sent as `X-Scope-OrgID`, unless the store needs another form."""
+    """The tenant, sent as `X-Scope-OrgID`, unless the store needs another form."""
     username: fields.Text | None = None
-    """For basic authentication, with `metricsPassword`."""
+    """The user for basic authentication, with `metricsPassword`."""
     ca: fields.Certificates | None = None
     """The store's CA, as PEM."""
     client_certificate: fields.Certificates | None = None
-    """As PEM, with `metricsClientKey`."""
+    """The client certificate for the store, as PEM, with `metricsClientKey`."""
     send: Annotated[Literal["all", "airm"], ANY_CASE] = "all"
-    """Every metric, or only those that AIRM queries."""
+    """The metrics to send: all, or only those that AIRM queries."""
     scrape_interval_seconds: Annotated[int, Field(ge=1, le=60)] = 30
-    """AIRM's shortest window is one minute."""
+    """The time between scrapes. AIRM's shortest window is one minute."""
     pod_monitor_labels: dict[fields.Text, fields.Text] = Field(default_factory=dict)
     """The labels by which the site's Prometheus picks its PodMonitors."""
     namespace: fields.Namespace = "airm-metrics"
-    """Where the forwarder and the built-in store run."""
+    """The namespace of the forwarder and the built-in store."""
     idle_preemption: bool = False
-    """Give Kaiwo this cluster's GPU use, so that projects can have their idle workloads pre-empted."""
+    """Whether to give Kaiwo this cluster's GPU use, so that projects can have their idle workloads pre-empted."""
     built_in: BuiltInStore = BuiltInStore()
 
     @property
@@ -88,10 +90,11 @@ class Metrics(Model):
 
     @property
     def prometheus_url(self) -> str | None:
-        """For AIRM's PROMETHEUS_URL."""
+        """Return the URL for AIRM's PROMETHEUS_URL."""
         if not self.store:
             return self.query_url
-        store, write_url = stores.STORES[self.store], self.write_url or ""
+        store = stores.STORES[self.store]
+        write_url = self.write_url or ""
         if not self.query_url and store.one_address and write_url.endswith(store.write_path):
             return write_url.removesuffix(store.write_path) + store.query_path
         return self._completed(self.query_url, store.query_path)
@@ -114,7 +117,7 @@ _SecretUrl = Annotated[SecretStr, maybe_secret(_secret_url, secret_if=lambda _: 
 
 class MetricsSecrets(Model):
     metrics_password: fields.Password | None = None
-    """For `metrics.username`, or for the built-in store, which otherwise gets a generated one. A secret."""
+    """The password of `metrics.username`, or of the built-in store, which otherwise gets a generated one. A secret."""
     metrics_token: fields.Token | None = None
     """A bearer token for the store, as a secret."""
     metrics_client_key: fields.PrivateKey | None = None
@@ -123,7 +126,8 @@ class MetricsSecrets(Model):
     """The whole remote-write URL, as a secret, if its query or path holds a credential. `metrics.remoteWriteUrl` then
     names the same host, without the credential."""
     metrics_query_url: _SecretUrl | None = None
-    """The same for `metrics.queryUrl`. Only `verify` uses it."""
+    """The whole query URL, as a secret, if it holds a credential. `metrics.queryUrl` then names the same host, without
+    the credential. Only `verify` uses this key."""
 
 
 NO_METRICS_SETTINGS = Metrics()

@@ -15,7 +15,7 @@ from airm_connect.config.settings import DEFAULTS, Inference, PartSettings, Site
 
 
 def qualified(organization: str | None, stack: str) -> str:
-    """A stack's name as Pulumi needs it."""
+    """Return a stack's name as Pulumi needs it."""
     return f"{organization}/{stack}" if organization and "/" not in stack else stack
 
 
@@ -54,14 +54,14 @@ else:
 
 class StackConfig(AirmSecrets, MetricsSecrets, AwsKeys, Site):
     cluster_name: fields.ClusterName
-    """What AIRM calls the cluster; it feeds the agent and the exporter. Unique across AIRM, ignoring case."""
+    """The cluster's name in AIRM, which the agent and the exporter report. Unique across AIRM, ignoring case."""
     rabbitmq_host: fields.Broker
     """AIRM's broker, as pods reach it: `amqps://host[:port]`, or `amqp://host[:port]`, which sends the agent's
     password unencrypted."""
     rabbitmq_port: fields.Port | None = None
     """The broker's port, if `rabbitmqHost` names none. The default is 5672, or 5671 with TLS."""
     rabbitmq_preflight: bool = True
-    """Try the broker, and the credentials, before an `up`, from the machine that runs it."""
+    """Whether to try the broker, and the credentials, before an `up`, from the machine that runs it."""
     rabbitmq_tls: BrokerTls = BrokerTls()
     rabbitmq_username: fields.ClusterId | None = None
     """The `cluster-id` from AIRM's "Connect a cluster". Required unless `airm.register` or `secretStore`
@@ -74,8 +74,8 @@ class StackConfig(AirmSecrets, MetricsSecrets, AwsKeys, Site):
     gpu: Gpu = DEFAULT_GPU
     inference: Inference = Inference()
     default_versions: _Versions = _Versions()
-    """By part, the version to use unless `components` names one, in the stack or in a profile. `init` writes them
-    all, so that a newer airm-connect moves no part."""
+    """The version of each part, unless `components` names one in the stack or in a profile. `init` writes them all, so
+    that a newer airm-connect moves no part."""
     components: Annotated[Components, Field(validate_default=True)] = Components()
     secret_texts: Annotated[dict[str, SecretStr], PlainValidator(secret_text.checked)] = Field(
         default_factory=dict, alias=secret_text.ANY_KEY
@@ -88,7 +88,7 @@ class StackConfig(AirmSecrets, MetricsSecrets, AwsKeys, Site):
     ) = None
     """The stack's organisation in Pulumi Cloud, for our commands. The default is Pulumi's default one."""
     profiles: dict[str, Any] = Field(default_factory=dict)
-    """Only in Pulumi.yaml: named sets of keys, for stacks to extend."""
+    """Named sets of keys, for stacks to extend. Only in Pulumi.yaml."""
     extends: Annotated[tuple[fields.Text, ...], fields.LISTED] = ()
     """The profiles that the stack builds on. They merge deeply, in order, under its own keys."""
 
@@ -96,7 +96,10 @@ class StackConfig(AirmSecrets, MetricsSecrets, AwsKeys, Site):
     @classmethod
     def _with_secret_text(cls, data: Any) -> Any:
         """Gather the `secret-<name>` keys in one field, and fill in the references to them."""
-        if not (isinstance(data, dict) and (given := {key: data[key] for key in filter(secret_text.is_key, data)})):
+        if not isinstance(data, dict):
+            return data
+        given = {key: value for key, value in data.items() if secret_text.is_key(key)}
+        if not given:
             return data
         secrets = {key: value for key, value in given.items() if isinstance(value, SecretStr)}
         others = {key: value for key, value in data.items() if key not in given}
@@ -107,7 +110,8 @@ class StackConfig(AirmSecrets, MetricsSecrets, AwsKeys, Site):
     def _with_default_versions(cls, components: Components, info: ValidationInfo) -> Components:
         filled = {}
         for name, version in info.data.get("default_versions", ()):
-            if version and not (settings := getattr(components, name)).version:
+            settings = getattr(components, name)
+            if version and not settings.version:
                 filled[name] = settings.model_copy(update={"version": version})
         return components.model_copy(update=filled)
 

@@ -26,7 +26,7 @@ def _body(value: object) -> dict[str, Any] | list[dict[str, Any]]:
         return value
     if not (isinstance(value, list) and value):
         raise ValueError("must be a map to merge into the object, or a list of operations")
-    return [_operation(number, each) for number, each in enumerate(value)]
+    return [_operation(number, operation) for number, operation in enumerate(value)]
 
 
 def _operation(number: int, given: object) -> dict[str, Any]:
@@ -40,6 +40,10 @@ def _operation(number: int, given: object) -> dict[str, Any]:
     if secret_text.is_in(given if verb == "test" else given | {"value": None}):
         raise ValueError(f"refers to a secret in entry {number}. Only the `value` of `add` or `replace` may")
     return given | {"op": verb}
+
+
+def _touches_only_metadata(operation: dict[str, Any]) -> bool:
+    return all(str(operation[key]).startswith("/metadata") for key in ("path", "from") if key in operation)
 
 
 class PatchTarget(Model):
@@ -61,7 +65,6 @@ class PatchSettings(Model):
         if kind in ("customresourcedefinition", "namespace"):
             raise ValueError("targets a kind that is applied apart from its part, and takes no patch. Remove it")
         operations = self.patch if isinstance(self.patch, list) else [{"path": f"/{key}"} for key in self.patch]
-        pointers = (str(each[key]) for each in operations for key in ("path", "from") if key in each)
-        if kind == "secret" and not all(pointer.startswith("/metadata") for pointer in pointers):
+        if kind == "secret" and not all(map(_touches_only_metadata, operations)):
             raise ValueError("would hold a Secret's data in plain text. Patch only a Secret's metadata")
         return self

@@ -33,29 +33,30 @@ _Bytes = Annotated[str, fields.matching(r"\d*\.?\d+([kMGT]|[KMGT]i)", "must be a
 
 class Requests(Model):
     cpu: _Cpu | None = None
-    """For each container that requests no CPU."""
+    """The CPU request of each container that has none."""
     memory: _Bytes | None = None
-    """For each container that requests no memory."""
+    """The memory request of each container that has none."""
 
 
 class Policy(Model):
     node_selector: dict[fields.LabelKey, fields.LabelValue] = Field(default_factory=dict)
-    """Where controllers, hooks, CronJobs and the forwarder run. Pods that belong on GPU nodes stay there."""
+    """The node selector of controllers, hooks, CronJobs and the forwarder. Pods that belong on GPU nodes stay there."""
     tolerations: Annotated[tuple[AnyToleration, ...], fields.LISTED] = ()
-    """For the same pods. Each is a map, or `key=value:Effect`."""
+    """The tolerations of the pods that `nodeSelector` places. Each is a map, or `key=value:Effect`."""
     priority_class_name: fields.ObjectName | None = None
     """An existing PriorityClass, for those of the same pods that have none."""
     labels: dict[Annotated[fields.LabelKey, _unless(_RESERVED_LABELS)], fields.LabelValue] = Field(default_factory=dict)
-    """On every object and pod, and in no selector."""
+    """Labels for every object and pod. They go into no selector."""
     annotations: dict[
         Annotated[fields.LabelKey, _unless(_RESERVED_ANNOTATIONS)], Annotated[str, plain(str), fields.AS_TYPED]
     ] = Field(default_factory=dict)
-    """On every object and pod."""
+    """Annotations for every object and pod."""
     default_requests: Requests = Requests()
     high_availability: bool = False
-    """Two replicas on two nodes, with a disruption budget, for each controller and webhook that is safe to double."""
+    """Whether each controller and webhook that is safe to double gets two replicas on two nodes, with a disruption
+    budget."""
     network_policies: bool = False
-    """Allow [what our pods need](firewall.md) under default-deny, and nothing else."""
+    """Whether to allow [what our pods need](firewall.md) under default-deny, and nothing else."""
 
     @property
     def is_set(self) -> bool:

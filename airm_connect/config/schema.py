@@ -7,7 +7,7 @@ from pydantic.fields import FieldInfo
 
 from airm_connect.config.base import Model
 
-_EACH: dict[object, str] = {dict: ".<name>", tuple: "[]"}
+_ITEM_SUFFIXES: dict[object, str] = {dict: ".<name>", tuple: "[]"}
 
 
 def keys(model: type[Model]) -> dict[str, FieldInfo]:
@@ -15,25 +15,27 @@ def keys(model: type[Model]) -> dict[str, FieldInfo]:
 
 
 def nested(annotation: object) -> type[Model] | None:
-    """The model inside an annotation such as `Model | None` or `tuple[Model, ...]`."""
+    """Return the model inside an annotation such as `Model | None` or `tuple[Model, ...]`."""
     if isinstance(annotation, type) and issubclass(annotation, Model):
         return annotation
     return next(filter(None, map(nested, get_args(annotation))), None)
 
 
 def leaves(model: type[Model], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
-    """Every key that takes a value, by its dotted path."""
+    """Yield every key that takes a value, by its dotted path."""
     for key, field in keys(model).items():
         inner = nested(field.annotation)
         if field.description or not inner:
             yield prefix + key, field
         if inner:
-            each = _EACH.get(get_origin(field.annotation), "")
-            yield from leaves(inner, f"{prefix}{key}{each}.")
+            suffix = _ITEM_SUFFIXES.get(get_origin(field.annotation), "")
+            yield from leaves(inner, f"{prefix}{key}{suffix}.")
 
 
 def choices(annotation: object) -> tuple[str, ...]:
-    """The words that a single value may be."""
+    """List the words that a single value may be."""
     if get_origin(annotation) is Literal:
         return get_args(annotation)
-    return next(filter(None, map(choices, () if get_origin(annotation) is tuple else get_args(annotation))), ())
+    if get_origin(annotation) is tuple:
+        return ()
+    return next(filter(None, map(choices, get_args(annotation))), ())

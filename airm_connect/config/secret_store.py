@@ -18,13 +18,14 @@ class Aws(Model):
     region: Annotated[str, matching(r"[a-z]+(-[a-z]+)+-\d", "must be a region, such as eu-north-1")]
     """The region of the secret in AWS Secrets Manager."""
     auth: Annotated[Literal["keys", "irsa", "pod-identity"], ANY_CASE] = "pod-identity"
-    """`awsAccessKeyId` and `awsSecretAccessKey`, a role for a service account of ours, or ESO's own identity."""
+    """The login to AWS: `awsAccessKeyId` and `awsSecretAccessKey`, a role for a service account of ours, or ESO's own
+    identity."""
     role_arn: (
         Annotated[str, matching(r"arn:[\w-]+:iam::\d{12}:role/[\w+=,.@/-]+", "must be an IAM role's ARN")] | None
     ) = None
     """The role to assume. Required for `irsa`."""
     preflight: bool = True
-    """Read the secret before an `up`, where there are credentials to do so."""
+    """Whether to read the secret before an `up`, where there are credentials to do so."""
 
 
 class Vault(Model):
@@ -33,11 +34,11 @@ class Vault(Model):
     role: fields.Text
     """The Kubernetes auth role, bound to service account `airm-secret-store` in the agent's namespace."""
     mount: fields.Text = "secret"
-    """Where the KV engine is mounted."""
+    """The path at which the KV engine is mounted."""
     kv_version: Annotated[Literal["v1", "v2"], ANY_CASE] = "v2"
     """The KV engine's version."""
     auth_mount: fields.Text = "kubernetes"
-    """Where the Kubernetes auth method is mounted."""
+    """The path at which the Kubernetes auth method is mounted."""
     namespace: fields.Text | None = None
     """The Vault namespace."""
     ca: fields.Certificates | None = None
@@ -50,18 +51,18 @@ class Existing(Model):
     kind: Annotated[
         Literal["SecretStore", "ClusterSecretStore"], fields.any_case_of("SecretStore", "ClusterSecretStore")
     ] = "ClusterSecretStore"
-    """Its kind."""
+    """The store's kind."""
 
 
 class SecretStore(Model):
     key: fields.Text
     """The remote secret that holds the agent's credentials. Set exactly one of `aws`, `vault` and `existing`."""
     username_field: _FieldName = "username"
-    """Its field with the cluster-id."""
+    """The remote secret's field with the cluster-id."""
     password_field: _FieldName = "password"
-    """Its field with the cluster-secret."""
+    """The remote secret's field with the cluster-secret."""
     refresh_interval: Annotated[str, matching(r"(\d+[hms])+", "must be a duration, such as 15m")] = "1h"
-    """How often ESO reads it again."""
+    """The interval at which ESO reads the remote secret again."""
     aws: Aws | None = None
     vault: Vault | None = None
     existing: Existing | None = None
@@ -75,9 +76,9 @@ class SecretStore(Model):
 
 class AwsKeys(Model):
     aws_access_key_id: fields.Password | None = None
-    """For `secretStore.aws.auth: keys`, as a secret."""
+    """The access key's id for `secretStore.aws.auth: keys`, as a secret."""
     aws_secret_access_key: fields.Password | None = None
-    """The other half, as a secret."""
+    """The secret access key that goes with `awsAccessKeyId`, as a secret."""
 
 
 def problems(store: SecretStore | None, keys: AwsKeys) -> Iterator[Problem]:

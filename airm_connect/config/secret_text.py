@@ -57,8 +57,11 @@ def filled(data: Any, secrets: Mapping[str, SecretStr]) -> Any:
 
 def references(data: object) -> list[str]:
     """List the keys that the data's plain text refers to."""
-    found = (key for leaf in _leaves(data) if isinstance(leaf, str) for key in REFERENCE.findall(leaf))
-    return list(dict.fromkeys(found))
+    keys: list[str] = []
+    for leaf in _leaves(data):
+        if isinstance(leaf, str):
+            keys += REFERENCE.findall(leaf)
+    return list(dict.fromkeys(keys))
 
 
 def without_references(data: _T) -> _T:
@@ -76,9 +79,10 @@ def is_in(data: object) -> bool:
 
 
 def _leaves(data: object) -> Iterator[object]:
-    """Yield the maps' keys too."""
+    """Yield every single value in the data, and the maps' keys too."""
     if not isinstance(data, dict | list):
         yield data
         return
-    for inner in (*data, *data.values()) if isinstance(data, dict) else data:
-        yield from _leaves(inner)
+    children = (*data, *data.values()) if isinstance(data, dict) else data
+    for child in children:
+        yield from _leaves(child)

@@ -15,24 +15,24 @@ Waiver = Literal["store", "airm"]
 
 class PartSettings(Model):
     mode: Annotated[Literal["auto", "install", "external"], fields.ANY_CASE] = "auto"
-    """`auto` installs the part or reuses the one that is there, `install` never reuses, and `external`
-    leaves the part to someone else, unchecked."""
+    """The way to get the part: `auto` installs it or reuses the one that is there, `install` never reuses, and
+    `external` leaves the part to someone else, unchecked."""
     version: fields.Version | None = None
     """An exact version. The default is in the table of parts."""
     namespace: fields.Namespace | None = None
-    """Where the part runs. The default is in the table of parts."""
+    """The namespace in which the part runs. The default is in the table of parts."""
     values: Annotated[fields.HelmValues, AfterValidator(secret_text.without_references)] = Field(default_factory=dict)
     """Helm values, merged over ours. They are stored in plain text, but may refer to a secret as
     `((secret-<name>))`."""
     patches: tuple[PatchSettings, ...] = ()
     """Changes to the part's objects, in order, for what has no key or Helm value."""
     timeout_seconds: Annotated[int, Field(ge=1, le=7200)] = 600
-    """How long to wait for the part to become ready."""
+    """The time to wait for the part to become ready."""
     adopt: bool = False
-    """Take over the part as it was installed by hand: its Helm release, its CRDs and its objects."""
+    """Whether to take over the part as it was installed by hand: its Helm release, its CRDs and its objects."""
     retain: bool = Field(default_factory=lambda settings: settings.get("adopt", False))
-    """Leave the part running when the stack is destroyed or the mode becomes `external`. The default is `true` for a
-    part that the stack has adopted, since that was the site's, and otherwise `false`."""
+    """Whether to leave the part running when the stack is destroyed or the mode becomes `external`. The default is
+    `true` for a part that the stack has adopted, since that was the site's, and otherwise `false`."""
 
     @property
     def holds_secret_text(self) -> bool:
@@ -48,7 +48,7 @@ class Inference(Model):
 
 
 class Site(Model):
-    """What every component shares: the cluster, its way to the outside, and its rules."""
+    """The settings that every component shares: the cluster, its way to the outside, and its rules."""
 
     context: Annotated[fields.Text, Field(alias="kubernetes:context")]
     """The kubeconfig context of the cluster. The current context is never assumed."""
@@ -64,12 +64,12 @@ class Site(Model):
     proxy_ca: fields.Certificates | None = None
     """The CA of a proxy that intercepts TLS, as PEM."""
     chart_mirror: fields.ChartMirror | None = None
-    """Where the charts and manifests are: a folder (relative to the project), an `oci://` prefix or a Helm
+    """The source of the charts and manifests: a folder (relative to the project), an `oci://` prefix or a Helm
     repository. The default is their publishers."""
     chart_mirror_username: fields.Text | None = None
     """The login to an `oci://` mirror. Without it, Helm's own logins apply."""
     chart_mirror_password: fields.Password | None = None
-    """Its password, as a secret."""
+    """The password of `chartMirrorUsername`, as a secret."""
     chart_mirror_ca: fields.Certificates | None = None
     """The mirror's CA, as PEM."""
     chart_lock: fields.Text | None = None
@@ -77,9 +77,9 @@ class Site(Model):
     image_mirror: fields.ImageMirror | None = None
     """A registry and an optional path, in place of every image's own registry."""
     image_mirror_username: fields.Text | None = None
-    """The login to it, which becomes a pull secret for each part."""
+    """The login to `imageMirror`, which becomes a pull secret for each part."""
     image_mirror_password: fields.Password | None = None
-    """Its password, as a secret."""
+    """The password of `imageMirrorUsername`, as a secret."""
     policy: Policy = Policy()
     accept: Annotated[tuple[fields.Consent, ...], fields.LISTED] = ()
     """The tokens of the losses that you agree to, as preflight prints them. An unused one is ignored."""

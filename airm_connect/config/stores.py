@@ -1,4 +1,4 @@
-"""Where each metrics store takes writes and queries, and how it is told the tenant."""
+"""The paths at which each metrics store takes writes and queries, and how it is told the tenant."""
 
 from typing import Literal, NamedTuple
 from urllib.parse import urlsplit

@@ -22,11 +22,11 @@ class AnyToleration(Model):
     @model_validator(mode="before")
     @classmethod
     def _as_people_write_it(cls, data: Any) -> Any:
-        """As `kubectl taint` takes it, or as a pod spec has it."""
-        if isinstance(data, str) and (
-            parts := re.fullmatch(r"(?P<key>[^=:]*)(=(?P<value>[^:]*))?(:(?P<effect>.*))?", data.strip())
-        ):
-            data = parts.groupdict()
+        """Accept a toleration as `kubectl taint` takes it, or as a pod spec has it."""
+        if isinstance(data, str):
+            parts = re.fullmatch(r"(?P<key>[^=:]*)(=(?P<value>[^:]*))?(:(?P<effect>.*))?", data.strip())
+            if parts:
+                data = parts.groupdict()
         if not isinstance(data, dict):
             return data
         data = {

@@ -1,1 +1,1 @@
-"""From stack files and raw config to a `StackConfig`, checked against the rules of every part."""
+"""Turns stack files and raw config into a `StackConfig`, checked against the rules of every part."""

@@ -31,6 +31,7 @@ _COMPANIONS = {
 }
 
 
+# The secrets that the site puts into Secrets by hand when it uses an export.
 _MADE_BY_HAND = (
     "awsAccessKeyId",
     "awsSecretAccessKey",
@@ -43,7 +44,7 @@ _MADE_BY_HAND = (
 
 
 def from_files(project: Path, stack: str) -> StackConfig:
-    """The config as the files give it, with no backend and no passphrase: secrets stay encrypted."""
+    """Load the config as the files give it, with no backend and no passphrase: secrets stay encrypted."""
     typed = as_typed(project, stack)
     if typed.environments:
         raise ConfigError([Problem("environment", "may set keys that only Pulumi can read. Use `from_pulumi`")])
@@ -59,7 +60,7 @@ def as_typed(project: Path, stack: str) -> stackfile.StackFile:
 
 
 def from_pulumi(project: Path, stack: str, values: Mapping[str, str], secret: Collection[str]) -> StackConfig:
-    """The config as Pulumi resolved it, checked against the files for what YAML changed on the way."""
+    """Load the config as Pulumi resolved it, checked against the files for what YAML changed on the way."""
     resolved = {key: SecretStr(value) if key in secret else value for key, value in values.items()}
     return _of_stack(project, stack, stackfile.read(project, stack), resolved)
 
@@ -67,11 +68,11 @@ def from_pulumi(project: Path, stack: str, values: Mapping[str, str], secret: Co
 def without_secrets(
     project: Path, stack: str, typed: stackfile.StackFile, *, made_by_hand: bool, read: ReadFile | None = None
 ) -> StackConfig:
-    """With `made_by_hand`, as for an export, a secret that is required counts as set."""
+    """Load the config, its secrets still encrypted. With `made_by_hand`, a required secret counts as set."""
     try:
         return _of_stack(project, stack, typed, typed.values, read)
     except ConfigError as error:
-        lacking = [each.key for each in error.problems if made_by_hand and each.key in _MADE_BY_HAND]
+        lacking = [problem.key for problem in error.problems if made_by_hand and problem.key in _MADE_BY_HAND]
     assumed = {_PREFIX + key: fields.Encrypted() for key in lacking}
     return _of_stack(project, stack, typed, assumed | typed.values, read)
 
@@ -98,7 +99,7 @@ def size_problems(values: Mapping[str, Any]) -> list[Problem]:
 
 @contextmanager
 def naming_files(project: Path, stack: str) -> Iterator[None]:
-    """For the problems that only a chart or a mirror reveals: adds the file that set each value."""
+    """Add the file that set each value to the problems that only a chart or a mirror reveals."""
     try:
         yield
     except ConfigError as error:
@@ -141,7 +142,7 @@ def of_layers(layers: Layers, known_problems: Collection[Problem] = (), read: Re
 
 
 def _ours(raw: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    """Our keys, and those in other namespaces that were plainly meant to be ours."""
+    """Yield our keys, and those in other namespaces that were plainly meant to be ours."""
     for key, value in raw.items():
         namespace, _, name = key.partition(":")
         if namespace == stackfile.NAMESPACE:
@@ -151,7 +152,7 @@ def _ours(raw: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 
 
 def _decoded(key: str, value: object) -> object:
-    """Pulumi passes a map or a list as JSON, and any single value as text."""
+    """Decode a value. Pulumi passes a map or a list as JSON, and any single value as text."""
     if isinstance(value, bool | int | float):
         return json.dumps(value)
     try:
@@ -164,7 +165,10 @@ def _decoded(key: str, value: object) -> object:
 
 
 def _nested_secrets(values: Json) -> Iterator[Problem]:
-    """Pulumi marks the whole of a map as secret when one value in it is; the file marks that value."""
+    """Remove and report each map that holds a secret.
+
+    Pulumi marks the whole of a map as secret when one value in it is; the file marks only that value.
+    """
     for key, value in list(values.items()):
         if secrets_in(value) and key in _KEYS and schema.nested(_KEYS[key].annotation):
             del values[key]
@@ -192,8 +196,10 @@ def _explain(error: ErrorDetails) -> Problem:
 
 
 def _suggestion(key: str) -> str:
-    paths = [path.split(".") for path, _ in schema.leaves(StackConfig)]
-    known = {".".join(path[:depth]) for path in paths for depth in range(1, len(path) + 1)}
+    known: set[str] = set()
+    for leaf, _ in schema.leaves(StackConfig):
+        names = leaf.split(".")
+        known.update(".".join(names[:depth]) for depth in range(1, len(names) + 1))
     if key in known:
         return f"Its dots are part of its name: remove it, and use `pulumi config set --path {key}`"
     namespace, _, name = key.rpartition(":")
@@ -209,7 +215,7 @@ def _suggestion(key: str) -> str:
 
 
 def _valid_part(values: Json, failed: Collection[str], read: ReadFile | None) -> StackConfig:
-    """The config without its bad keys, so that the rules across keys can report in the same run."""
+    """Return the config without its bad keys, so that the rules across keys can report in the same run."""
     placeholders = {"kubernetes:context": "unknown", "clusterName": "unknown", "rabbitmqHost": "unknown"}
     bad = {key.partition(".")[0] for key in failed}
     valid = {key: value for key, value in values.items() if key in _KEYS and key not in bad and value != ""}

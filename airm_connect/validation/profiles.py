@@ -29,7 +29,7 @@ class Layers:
 
     @classmethod
     def of(cls, values: Json, inherited: Collection[str], stack_file: str) -> Self:
-        """`values` are as Pulumi resolves them, and the `inherited` ones are the project's."""
+        """Split the `values` that Pulumi resolved into layers. The `inherited` keys are the project's."""
         project = {key: value for key, value in values.items() if key in inherited}
         own = {key: value for key, value in values.items() if key not in inherited}
         return cls(Layer(_PROJECT_FILE, project), tuple(_extended(values)), Layer(stack_file, own))
@@ -40,11 +40,11 @@ class Layers:
 
     @property
     def values(self) -> Json:
-        """What the profiles and the stack make of a key replaces the project's whole, as in Pulumi."""
+        """Merge the layers. A key from the profiles or the stack replaces the project's whole, as in Pulumi."""
         return self.project.values | _merged(self.from_profiles, self.own.values)
 
     def located(self, problem: Problem) -> Problem:
-        """With the file that its value came from. A key that is missing came from none."""
+        """Return the problem with the file that its value came from. A key that is missing came from none."""
         setting = (layer for layer in (self.own, *reversed(self.profiles), self.project) if _sets(layer, problem.key))
         origin = next(setting, Layer("", {})).origin
         note = f" (set in {origin})" if origin else ""
@@ -61,14 +61,15 @@ def version_from(config: StackConfig, part_key: str) -> tuple[str, str] | None:
 
 def _extended(values: Json) -> Iterator[Layer]:
     defined = values.get("profiles") or {}
-    if not (isinstance(defined, dict) and all(isinstance(each or {}, dict) for each in defined.values())):
+    if not (isinstance(defined, dict) and all(isinstance(profile or {}, dict) for profile in defined.values())):
         raise ConfigError([Problem("profiles", "must give each profile's name, with its keys indented under it")])
     by_name = {name.strip().lower(): name for name in defined}
     if len(by_name) < len(defined):
         raise ConfigError([Problem("profiles", "has one name in two letter cases. Keep one")])
     listed = Annotated[tuple[fields.Text, ...], fields.LISTED]
     for wanted in fields.checked("extends", listed, values.get("extends") or ()):
-        if not (name := by_name.get(wanted.lower())):
+        name = by_name.get(wanted.lower())
+        if not name:
             there = f"Choose from {', '.join(defined)}" if defined else "Define it there, under `profiles`"
             raise ConfigError([Problem("extends", f"names {wanted}, which is no profile in {_PROJECT_FILE}. {there}")])
         yield Layer(f"{_PROJECT_FILE}, profile {name}", _keys_of(name, defined[name] or {}))
@@ -79,14 +80,14 @@ def _keys_of(name: str, profile: Json) -> Json:
     if len(keys) < len(profile):
         message = f"sets a key twice, with and without `{stackfile.NAMESPACE}:`. Keep one"
         raise ConfigError([Problem(f"profiles.{name}", message)])
-    for key in sorted(keys.keys() & {"extends", "profiles"}):
+    if misplaced := keys.keys() & {"extends", "profiles"}:
         message = "cannot be in a profile. List both profiles in the stack's `extends`"
-        raise ConfigError([Problem(f"profiles.{name}.{key}", message)])
+        raise ConfigError([Problem(f"profiles.{name}.{min(misplaced)}", message)])
     return keys
 
 
 def _merged(base: Json, override: Json) -> Json:
-    """A key that is left empty adds nothing to a map, and takes any other value away."""
+    """Merge deeply. A key that is left empty adds nothing to a map, and takes any other value away."""
 
     def value(key: str) -> Any:
         under, over = base.get(key), override[key]
@@ -98,6 +99,6 @@ def _merged(base: Json, override: Json) -> Json:
 
 
 def _sets(layer: Layer, key: str) -> bool:
-    """A map that is left empty sets none of the keys below it."""
+    """Tell whether the layer sets the key. A map that is left empty sets none of the keys below it."""
     paths = ((".".join(path) + ".", value) for path, value in leaves(layer.values))
     return any(path.startswith(f"{key}.") or (value and f"{key}.".startswith(path)) for path, value in paths)

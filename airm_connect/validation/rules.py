@@ -23,7 +23,8 @@ def problems(config: StackConfig, parts: Collection[Part] = EVERY_PART) -> Itera
 
 
 def _settings_problems(part: Part, settings: PartSettings) -> Iterator[Problem]:
-    key, installed = f"components.{part.key}", settings.mode != "external"
+    key = f"components.{part.key}"
+    installed = settings.mode != "external"
     if installed and not isinstance(part.controller, Chart):
         if settings.values:
             yield Problem(f"{key}.values", f"{part.title} has no Helm chart. Remove the values")
@@ -77,11 +78,13 @@ def warnings(config: StackConfig, parts: Collection[Part] = EVERY_PART) -> Itera
 def _overridden_versions(config: StackConfig) -> Iterator[Problem]:
     """Name each part that does not get its profile's version, and so is left behind when the fleet moves."""
     for part in PARTS.values():
-        settings, in_profile = config.components.of(part), profiles.version_from(config, part.key)
+        settings = config.components.of(part)
+        in_profile = profiles.version_from(config, part.key)
         if not in_profile or settings.mode == "external":
             continue
         version, origin = in_profile
-        wanted, used, path = part.version(version), part.version(settings.version), f"components.{part.key}.version"
+        wanted, used = part.version(version), part.version(settings.version)
+        path = f"components.{part.key}.version"
         if wanted != used:
             yield Problem(
                 path,

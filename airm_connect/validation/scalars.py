@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import yaml
 
 _WORDS = {
-    spell(word): value
-    for word, value in {"true": True, "false": False, "null": None, "~": None, "": None}.items()
-    for spell in (str.lower, str.title, str.upper)
+    **dict.fromkeys(("true", "True", "TRUE"), True),
+    **dict.fromkeys(("false", "False", "FALSE"), False),
+    **dict.fromkeys(("null", "Null", "NULL", "~", ""), None),
 }
 _NUMBER = re.compile(
     r"[-+]?((\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?|0[xX][\da-fA-F]+|0[oObB][-+]?\d+|\.(inf|Inf|INF))|\.(nan|NaN|NAN)",
@@ -20,7 +20,7 @@ _TEXT_TAG = "tag:yaml.org,2002:str"
 
 
 class Changed(NamedTuple):
-    """What Pulumi would not pass on as it was typed. That matters only under `config`, where an alias may put it."""
+    """A scalar that Pulumi would change. That matters only under `config`, where an alias may put it."""
 
     typed: str
     problem: str

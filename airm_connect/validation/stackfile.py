@@ -19,7 +19,7 @@ NAMESPACE = "airm-connect"
 MAX_BYTES = 1_000_000
 
 _TOP_NAMES = {key.lower() for key in schema.keys(StackConfig)}
-_EVERY_NAME = {name.lower() for path, _ in schema.leaves(StackConfig) for name in re.findall(r"\w+", path)}
+_EVERY_NAME = set(re.findall(r"\w+", " ".join(path.lower() for path, _ in schema.leaves(StackConfig))))
 # Web pages and chat programs put these in place of spaces, and YAML takes them for letters.
 _ODD_SPACE = "[\xa0\u2002-\u200b\u202f\u3000]"
 
@@ -33,7 +33,7 @@ class StackFile:
     inherited: frozenset[str] = frozenset()
     """The keys that only the project sets."""
     environments: tuple[str, ...] = ()
-    """Pulumi ESC's, which may set keys that are not here."""
+    """The stack's Pulumi ESC environments, which may set keys that are not here."""
 
 
 def project_file(project: Path) -> Path:
@@ -42,7 +42,7 @@ def project_file(project: Path) -> Path:
 
 
 def path_of(project: Path, stack: str) -> Path:
-    """Pulumi looks only for a stack file that ends as the project's file does."""
+    """Return the path of a stack's file. Pulumi looks only for one that ends as the project's file does."""
     settings = _Reader(project_file(project), is_project=True)
     folder = project / str(settings.document.get("stackConfigDir") or "")
     return folder / f"Pulumi.{stack.rpartition('/')[2]}{settings.path.suffix}"
@@ -54,9 +54,10 @@ def names(project: Path) -> list[str]:
 
 
 def read(project: Path, stack: str) -> StackFile:
-    """Secrets come back as `Encrypted`. A file that does not exist holds no config."""
+    """Read a stack's config, with secrets as `Encrypted`. A file that does not exist holds no config."""
     common, own = _Reader(project_file(project), is_project=True), _Reader(path_of(project, stack))
-    if (twin := own.path.with_suffix(".yml" if own.path.suffix == ".yaml" else ".yaml")).is_file():
+    twin = own.path.with_suffix(".yml" if own.path.suffix == ".yaml" else ".yaml")
+    if twin.is_file():
         message = f"is ignored by Pulumi, since the project's file is {common.path.name}. Move it to {own.path.name}"
         raise ConfigError([Problem(twin.name, message)])
     namespace = common.document.get("name", NAMESPACE)
@@ -68,15 +69,16 @@ def read(project: Path, stack: str) -> StackFile:
 
 
 def _environments(stack: "_Reader") -> tuple[str, ...]:
-    """A list of names, or a definition with those under `imports`."""
-    if not (given := stack.document.get("environment")):
+    """Read `environment`, which is a list of names, or a definition with the names under `imports`."""
+    given = stack.document.get("environment")
+    if not given:
         return ()
     names = given.get("imports") if isinstance(given, dict) else given
     return tuple(map(str, names)) if isinstance(names, list) and names else ("ENVIRONMENT",)
 
 
 def shared(project: Path) -> Json:
-    """The config that Pulumi.yaml gives every stack."""
+    """Return the config that Pulumi.yaml gives every stack."""
     return _declared(_Reader(project_file(project), is_project=True))
 
 
@@ -132,7 +134,7 @@ class _Reader:
         return config
 
     def _is_stray(self, key: str, our_names: Collection[str]) -> bool:
-        """An anchor may be kept under any name, for the config to refer to."""
+        """Tell whether a top-level key belongs under `config`. An anchor may be kept under any name."""
         return key.lower() in our_names and (key,) not in self._anchored
 
     def refusal(self, message: str) -> ConfigError:
@@ -221,7 +223,8 @@ class _Reader:
             self._refuse_odd_space(key, _ODD_SPACE)
             self._grow(len(key.value))
             name = scalars.key_of(key, self._where(key), only_text=self._is_project)
-            mapping[name] = self._node(start := next(self._events), (*path, key.value))
+            start = next(self._events)
+            mapping[name] = self._node(start, (*path, key.value))
             if name == "<<" and isinstance(start, yaml.AliasEvent) and isinstance(mapping[name], list):
                 raise self.refusal(f"line {_line(key)} merges an alias of a list. Write `<<: [*first, *second]`")
             if braces and mapping[name] is None and not key.style and ":" in key.value.removeprefix(f"{NAMESPACE}:"):
@@ -229,7 +232,9 @@ class _Reader:
         if list(mapping) == ["secure"] and isinstance(mapping["secure"], str):
             return Encrypted()
         merged = mapping.pop("<<", [])
-        for defaults in merged if isinstance(merged, list) else [merged]:
+        if not isinstance(merged, list):
+            merged = [merged]
+        for defaults in merged:
             if not isinstance(defaults, dict):
                 raise self.refusal("has a `<<` that merges something other than a map. Remove it")
             mapping = defaults | mapping

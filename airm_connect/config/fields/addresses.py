@@ -46,7 +46,7 @@ def leaves_in_clear(url: str) -> bool:
 
 
 def is_placeholder(address: str) -> bool:
-    """A host or URL in a domain that is reserved for examples."""
+    """Tell whether a host or URL is in a domain that is reserved for examples."""
     return bool(re.search(r"(^|[./])example\.(com|net|org)($|[:/])", address))
 
 
@@ -68,12 +68,12 @@ class Address(NamedTuple):
         return not (self.tls or isinstance(self, ClearAddress) or stays_inside(self.host))
 
     def with_port(self, default: int | None = None) -> Self:
-        """A broker's."""
+        """Return the broker's address with a port: its own, else `default`, else AMQP's usual one."""
         return type(self)(self.host, self.port or default or (5671 if self.tls else 5672))
 
 
 class TlsAddress(Address):
-    """A type and not a third field, since programs unpack an address."""
+    """An address that was written with `amqps://`. TLS is not a third field, since programs unpack an address."""
 
 
 class ClearAddress(Address):
@@ -87,7 +87,8 @@ def _broker(value: object) -> Address:
     if re.fullmatch(r"[0-9a-fA-F]*(:[0-9a-fA-F]*){2,}", typed):
         typed = f"[{typed}]"
     url = _split_url(typed if "://" in typed else f"//{typed}")
-    if not (kind := {"amqps": TlsAddress, "amqp": ClearAddress, "": Address}.get(url.scheme)):
+    kind = {"amqps": TlsAddress, "amqp": ClearAddress, "": Address}.get(url.scheme)
+    if not kind:
         raise ValueError("must be the broker's AMQP address, not a web address. Start it with amqps:// or amqp://")
     if "@" in url.netloc:
         raise ValueError("holds credentials. Move them to rabbitmqUsername and rabbitmqPassword")

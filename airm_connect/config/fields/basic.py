@@ -31,7 +31,7 @@ def reveal(value: str | SecretStr) -> str:
 
 
 def readable(value: str | SecretStr | None) -> str:
-    """Empty for what is not set, and for a secret that is still encrypted."""
+    """Return the value's text, or "" if it is not set or is a secret that is still encrypted."""
     return "" if isinstance(value, Encrypted) else reveal(value or "")
 
 
@@ -49,11 +49,16 @@ _TOO_DEEP = f"nests deeper than {MAX_DEPTH} levels. Flatten it"
 
 
 def shallow(value: Any) -> Any:
-    """The value, unless it nests too deeply for the functions that walk it."""
+    """Return the value, or raise if it nests too deeply for the functions that walk it."""
     level = [value]
     for _ in range(MAX_DEPTH + 1):
-        containers = (each for each in level if isinstance(each, dict | list))
-        level = [item for each in containers for item in (each.values() if isinstance(each, dict) else each)]
+        below: list[Any] = []
+        for item in level:
+            if isinstance(item, dict):
+                below.extend(item.values())
+            elif isinstance(item, list):
+                below.extend(item)
+        level = below
     if level:
         raise ValueError(_TOO_DEEP)
     return value
@@ -79,7 +84,7 @@ def plain(check: Callable[[str], str]) -> BeforeValidator:
 
 
 def maybe_secret(check: Callable[[str], str], *, secret_if: Callable[[str], bool]) -> PlainValidator:
-    """A value that stays secret if it was given as one, and must be one where `secret_if` holds."""
+    """Make a validator that keeps a secret value secret, and refuses plain text for which `secret_if` holds."""
 
     def validate(value: object) -> str | SecretStr:
         if isinstance(value, Encrypted):
@@ -106,12 +111,13 @@ def matching(pattern: str, message: str) -> BeforeValidator:
 
 
 ANY_CASE = plain(lambda value: re.sub(r"[_ ]", "-", value.lower()))
-"""For a choice among lower-case words."""
+"""The validator of a choice among lower-case words."""
 
 
 def any_case_of(*choices: str) -> BeforeValidator:
-    """For a choice among Kubernetes' CamelCase words."""
-    return plain(lambda value: {choice.lower(): choice for choice in choices}.get(value.lower(), value))
+    """Make the validator of a choice among Kubernetes' CamelCase words."""
+    spellings = {choice.lower(): choice for choice in choices}
+    return plain(lambda value: spellings.get(value.lower(), value))
 
 
 def _split_list(value: object) -> object:
@@ -121,7 +127,7 @@ def _split_list(value: object) -> object:
 
 
 LISTED = BeforeValidator(_split_list)
-"""For a list that may also be typed as one string, with commas or spaces."""
+"""The validator of a list that may also be typed as one string, with commas or spaces."""
 
 
 def _version(value: str) -> str:
@@ -144,7 +150,7 @@ def _once_each(value: object) -> object:
 
 
 ONCE_EACH = BeforeValidator(_once_each)
-"""For a map whose keys are taken in any letter case."""
+"""The validator of a map whose keys are taken in any letter case."""
 
 
 def _helm_values(values: dict[str, Any]) -> dict[str, Any]:
@@ -152,7 +158,8 @@ def _helm_values(values: dict[str, Any]) -> dict[str, Any]:
         if value is None:
             raise ValueError(f'sets {path} to null, which Pulumi drops. Use "", false, [] or {{}}')
         if isinstance(value, dict | list):
-            for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            children = value.items() if isinstance(value, dict) else enumerate(value)
+            for key, item in children:
                 check(item, f"{path}.{key}".lstrip("."))
 
     check(values, "")
@@ -168,7 +175,7 @@ LabelKey = Annotated[
     str, matching(rf"([a-z0-9.-]{{1,253}}/)?{LABEL_VALUE}", "must be a Kubernetes label key, such as example.com/team")
 ]
 AS_TYPED = BeforeValidator(lambda value: json.dumps(value) if isinstance(value, bool) else value)
-"""For text that YAML may have read as true or false."""
+"""The validator of text that YAML may have read as true or false."""
 LabelValue = Annotated[
     str, matching(f"({LABEL_VALUE})?", "must be up to 63 letters, digits, -, _ or ., as a label's value"), AS_TYPED
 ]

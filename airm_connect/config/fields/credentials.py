@@ -22,7 +22,7 @@ MAX_CERTIFICATE_BYTES = 500_000
 
 
 def _unwrap(name: str, pasted: str) -> str:
-    """The value out of the `name="value"` that AIRM's dialog shows."""
+    """Take the value out of the `name="value"` that AIRM's dialog shows."""
     return re.sub(rf'^(?:{name}\s*=\s*)?"(.*)"$|^{name}\s*=\s*(.*)$', r"\1\2", pasted.strip())
 
 
@@ -76,7 +76,8 @@ def _certificates(value: object, info: ValidationInfo) -> str:
         )
     # Pulumi runs a program, and so a component that is used alone, in the project's folder.
     read: ReadFile = info.context or partial(read_in, Path())
-    if (content := read(given)) is None:
+    content = read(given)
+    if content is None:
         raise ValueError(
             "must be PEM certificates, or a file's path from the project's folder. No such file can be read"
         )
