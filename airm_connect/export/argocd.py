@@ -22,7 +22,7 @@ def annotations(stages: Stages, stage: str, entry: Entry) -> Json:
 
 
 def own_objects(stages: Stages, target: ExportTarget) -> dict[str, list[Json]]:
-    """By folder."""
+    """Return Argo CD's own objects, by folder."""
     path = f"{target.path}/steps".removeprefix("./")
     spec = {
         "project": target.argocd_project,
@@ -55,20 +55,20 @@ def removal(stages: Stages, target: ExportTarget) -> Iterator[str]:
 
 
 def _filled_in(obj: Json) -> Json | None:
-    """The field that a controller fills in, if there is one."""
+    """Return the `ignoreDifferences` entry for the object's fields that a controller fills in, if it has any."""
     conversion = dig(obj, "spec", "conversion", "webhook", "clientConfig")
+    conversion_lacks_ca = obj["kind"] == CRD and conversion and "caBundle" not in conversion
     candidates = {
         ".webhooks[]?.clientConfig.caBundle": any(
-            "caBundle" not in each["clientConfig"] for each in obj.get("webhooks", ())
+            "caBundle" not in webhook["clientConfig"] for webhook in obj.get("webhooks", ())
         ),
-        ".spec.conversion.webhook.clientConfig.caBundle": obj["kind"] == CRD
-        and conversion
-        and "caBundle" not in conversion,
+        ".spec.conversion.webhook.clientConfig.caBundle": conversion_lacks_ca,
         ".spec.caBundle": obj["kind"] == "APIService" and "caBundle" not in obj["spec"],
         ".rules": "aggregationRule" in obj,
         ".data": obj["kind"] == "Secret" and "data" not in obj,
     }
-    if not (paths := [path for path, applies in candidates.items() if applies]):
+    paths = [path for path, applies in candidates.items() if applies]
+    if not paths:
         return None
     metadata = obj["metadata"]
     identity = {"group": obj["apiVersion"].rpartition("/")[0], "kind": obj["kind"], "name": metadata["name"]}

@@ -40,13 +40,14 @@ def problems(config: StackConfig) -> Iterator[Problem]:
         if isinstance(value, SecretStr):
             fix = "Use a proxy that needs no login, and set it in plain text"
             yield Problem(key, f"is a secret, which an export cannot hand to the charts' pods. {fix}")
-    for key in (key for key, part in PARTS.items() if config.components.of(part).adopt):
-        yield Problem(
-            f"components.{key}.adopt", "needs Pulumi, to take over a release. Remove it, and the part is reused"
-        )
-    for key in (key for key, part in PARTS.items() if config.components.of(part).holds_secret_text):
-        fix = "Put that text in a Secret of your own, and name the Secret in the values or the patch"
-        yield Problem(f"components.{key}", f"refers to a secret, which an export would put into Git. {fix}")
+    for key, part in PARTS.items():
+        if config.components.of(part).adopt:
+            message = "needs Pulumi, to take over a release. Remove it, and the part is reused"
+            yield Problem(f"components.{key}.adopt", message)
+    for key, part in PARTS.items():
+        if config.components.of(part).holds_secret_text:
+            fix = "Put that text in a Secret of your own, and name the Secret in the values or the patch"
+            yield Problem(f"components.{key}", f"refers to a secret, which an export would put into Git. {fix}")
     if config.airm.registers:
         fix = 'Remove it, and use AIRM\'s "Connect a cluster" dialog'
         yield Problem("airm.register", f"needs Pulumi's state, to keep a secret that AIRM shows once. {fix}")
@@ -92,26 +93,34 @@ def offline(changes: ChangeSet, rewrites: Callable[[str], Iterable[Rewrite]]) ->
 
 
 def _as_applied(record: Record, view: View) -> Record:
-    """A folder may never have been applied, and someone else may have installed one of its parts since."""
+    """Return the record without what the cluster does not have from the export.
+
+    A folder may never have been applied, and someone else may have installed one of its parts since.
+    """
     releases = {owners.owner_of(obj).name for obj in view.deployments if owners.is_exported(obj)}
     parts = {
         key: stored
         for key, stored in record.parts.items()
         if key in view.marked or f"{stored.namespace}/{PARTS[key].name}" in releases
     }
-    return record.model_copy(update={"parts": parts} | ({} if view.marked else {"steps": {}, "crds": {}}))
+    if view.marked:
+        return record.model_copy(update={"parts": parts})
+    return record.model_copy(update={"parts": parts, "steps": {}, "crds": {}})
 
 
 def theirs(assessment: Assessment, plan: Plan, view: View) -> Iterator[str]:
-    """The namespaces and CRDs that `up` would leave as they are."""
+    """Yield the namespaces and CRDs that `up` would leave as they are."""
     homes = {step.namespace for step in plan.steps if isinstance(step, steps.NamespaceStep)}
-    for each in view.namespaces:
-        if (name := each["metadata"]["name"]) in homes and not has_our_label(each):
+    for namespace in view.namespaces:
+        name = namespace["metadata"]["name"]
+        if name in homes and not has_our_label(namespace):
             yield f"Namespace {name}"
     managed = {
         crd["metadata"]["name"] for crd in view.crds if not (owners.applied_by_us(crd) or owners.is_exported(crd))
     }
-    for step in (step for step in plan.steps if isinstance(step, steps.CrdBundleStep)):
+    for step in plan.steps:
+        if not isinstance(step, steps.CrdBundleStep):
+            continue
         names = {crd["metadata"]["name"] for crd in render(step, plan.project).crd_outlines}
         leftover = assessment.decisions[step.install.part.key].leftover_crds
         yield from (f"{CRD} {name}" for name in (names & managed).difference(leftover))

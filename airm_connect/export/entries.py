@@ -21,9 +21,9 @@ class Entry(NamedTuple):
     body: Json
     install: Install | None = None
     kept: bool = False
-    """It stays in the cluster when it leaves Git."""
+    """Whether the object stays in the cluster when it leaves Git."""
     awaited: bool = True
-    """False for what depends on GPU nodes or a load balancer."""
+    """Whether to wait for the object's health. False for one that depends on GPU nodes or a load balancer."""
 
 
 def published(step: steps.Step, plan: Plan, observed: Observed) -> list[Json]:
@@ -33,10 +33,14 @@ def published(step: steps.Step, plan: Plan, observed: Observed) -> list[Json]:
 
 
 def defined(step: steps.Step, plan: Plan, found: list[Json]) -> list[discovery.Resource]:
-    """A bundle also tells of the kinds that it leaves to the site's own NFD or KMM."""
+    """List the kinds that a step defines, with those that a CRD bundle leaves to the site's own NFD or KMM."""
     if isinstance(step, steps.CrdBundleStep):
         found = contents.crd_outlines(contents.bundle_text(plan.project / step.file, step.install.namespace))
-    return [resource for obj in found if obj["kind"] == CRD for resource in discovery.defined_by(obj)]
+    resources: list[discovery.Resource] = []
+    for obj in found:
+        if obj["kind"] == CRD:
+            resources += discovery.defined_by(obj)
+    return resources
 
 
 def of(step: steps.Step, obj: Json, kinds: list[discovery.Resource]) -> Entry:
@@ -48,13 +52,11 @@ def of(step: steps.Step, obj: Json, kinds: list[discovery.Resource]) -> Entry:
     if not isinstance(step, steps.ObjectStep):
         body = discovery.placed(body, install.namespace, kinds)
     kept = obj["kind"] in (CRD, "Namespace") or is_kept(body) or install.settings.retain
-    own = step if isinstance(step, steps.ObjectStep) else None
-    return Entry(
-        merge(body, {"metadata": {"annotations": {EXPORTED: install.release}}}),
-        install,
-        kept or bool(own and own.retain),
-        obj["kind"] != "DaemonSet" and not (own and own.handling.wait == "never"),
-    )
+    awaited = obj["kind"] != "DaemonSet"
+    if isinstance(step, steps.ObjectStep):
+        kept = kept or bool(step.retain)
+        awaited = awaited and step.handling.wait != "never"
+    return Entry(merge(body, {"metadata": {"annotations": {EXPORTED: install.release}}}), install, kept, awaited)
 
 
 def _holders_of_a_ca(obj: Json) -> Iterator[Json]:

@@ -18,7 +18,7 @@ def annotations(stages: Stages, stage: str, entry: Entry) -> Json:
 
 
 def own_objects(stages: Stages, target: ExportTarget) -> dict[str, list[Json]]:
-    """By folder. Those in `sync` never change with the stack, so they need to be applied only once."""
+    """Return Flux's own objects, by folder. Those in `sync` never change with the stack, so are applied only once."""
     sync = [_kustomization(_NAME, "order", target)]
     if target.repo:
         repository = {"url": target.repo, "ref": {"branch": target.branch}, "interval": "1m"}
@@ -36,18 +36,21 @@ def removal(stages: Stages, target: ExportTarget) -> Iterator[str]:
 
 
 def _of_stage(stages: Stages, stage: str, target: ExportTarget) -> Json:
-    """It names no object, or a revision that adds or drops one would wait for the wrong list."""
+    """Return a stage's Kustomization.
+
+    It names no object, or a revision that adds or drops one would wait for the wrong list.
+    """
     entries = list(stages.entries(stage))
-    webhooks = [each.body for each in entries if "webhooks" in each.body]
+    webhooks = [entry.body for entry in entries if "webhooks" in entry.body]
     kinds = sorted({(obj["apiVersion"], obj["kind"]) for obj in webhooks}) if all(map(_is_injected, webhooks)) else []
-    timeout = max((each.install.settings.timeout_seconds for each in entries if each.install), default=600)
+    timeout = max((entry.install.settings.timeout_seconds for entry in entries if entry.install), default=600)
     more = present(
         dependsOn=[{"name": _name_of(earlier)} for earlier in sorted(stages.after[stage])],
-        wait=all(each.awaited for each in entries),
+        wait=all(entry.awaited for entry in entries),
         timeout=f"{timeout}s",
         healthCheckExprs=[{"apiVersion": api, "kind": kind, "current": _TRUSTED} for api, kind in kinds],
         # So that stages can be removed one after another. Flux would wait in vain for an object that is kept.
-        deletionPolicy=not any(each.kept for each in entries) and "WaitForTermination",
+        deletionPolicy=not any(entry.kept for entry in entries) and "WaitForTermination",
     )
     return _kustomization(_name_of(stage), f"steps/{stage}", target, **more)
 

@@ -24,7 +24,7 @@ Files = Mapping[str, str]
 
 
 def files(locked: ExportLock, plan: Plan, stages: Stages, metadata: Json) -> Files:
-    """`metadata` holds the policy's labels and annotations."""
+    """Return every file of the export. `metadata` holds the policy's labels and annotations."""
     tool = {"flux": flux, "argocd": argocd}[locked.target.tool]
     for obj in list(record.config_maps(locked, plan, stages)):
         stages.add(BASE, Entry(merge(obj, {"metadata": metadata})))
@@ -55,7 +55,8 @@ def _one_to_a_file(folder: str, bodies: Iterable[Json]) -> dict[str, str]:
         if f"{stem}.yaml" in made:
             stem += f"-{digest(label_of(obj))[-8:]}"
         made[f"{stem}.yaml"] = manifests.dump(obj)
-    return {f"{folder}/{name}": text for name, text in (made | {"kustomization.yaml": _kustomization(made)}).items()}
+    made["kustomization.yaml"] = _kustomization(made)
+    return {f"{folder}/{name}": text for name, text in made.items()}
 
 
 def _kustomization(resources: Iterable[str]) -> str:
@@ -83,14 +84,15 @@ def objects(files: Files, kind: str) -> dict[str, Json]:
 
 
 def outdated(folder: Path, wanted: Files, earlier: ExportLock | None) -> list[str]:
-    """The files to write or to remove."""
+    """List the files to write or to remove."""
     names = sorted({*wanted, *(earlier.files if earlier else ())})
     found = held(folder, names)
     return [name for name in names if found.get(name) != wanted.get(name)]
 
 
 def update(folder: Path, wanted: Files, locked: ExportLock, earlier: ExportLock | None) -> list[str]:
-    ours, changing = {lock.NAME, *(earlier.files if earlier else ())}, outdated(folder, wanted, earlier)
+    ours = {lock.NAME, *(earlier.files if earlier else ())}
+    changing = outdated(folder, wanted, earlier)
     if taken := [name for name in changing if name not in ours and (folder / name).exists()]:
         raise ConfigError(
             [Problem("DIR", f"has a {taken[0]} that the export did not make, and needs that name. Move it")]
@@ -99,10 +101,13 @@ def update(folder: Path, wanted: Files, locked: ExportLock, earlier: ExportLock 
         return []
     # First, so that an export that is interrupted still knows every file of its own.
     write(folder / lock.NAME, locked.model_copy(update={"files": tuple(sorted({*ours, *wanted}))}).text().encode())
-    for path, text in ((folder / name, wanted.get(name)) for name in changing if name != lock.NAME):
+    for name in changing:
+        if name == lock.NAME:
+            continue
+        path, text = folder / name, wanted.get(name)
         if text is None:
             path.unlink()
-            with suppress(OSError):  # It holds other files.
+            with suppress(OSError):  # The folder holds other files.
                 path.parent.rmdir()
         else:
             write(path, text.encode())

@@ -22,7 +22,7 @@ class _LockModel(BaseModel, frozen=True, alias_generator=to_camel, validate_by_n
 class ExportTarget(_LockModel, frozen=True):
     tool: Tool
     path: str
-    """Of the folder, from the repository's root."""
+    """The folder's path, from the repository's root."""
     namespace: str
     repo: str = ""
     branch: str = "main"
@@ -32,11 +32,11 @@ class ExportTarget(_LockModel, frozen=True):
 
 
 class Observed(_LockModel, frozen=True):
-    """What the objects depend on, beyond the decisions. The defaults are for an empty cluster."""
+    """The facts that the objects depend on, beyond the decisions. The defaults are for an empty cluster."""
 
     kubernetes: str = ""
     apis: tuple[str, ...] = ()
-    """Of those that the charts look for, the ones that are served."""
+    """The APIs that the charts look for and the cluster serves."""
     theirs: tuple[str, ...] = ()
     """The namespaces and CRDs that are someone else's, and so are left out."""
 
@@ -57,9 +57,9 @@ class ExportLock(_LockModel, frozen=True):
 
     @classmethod
     def read(cls, folder: Path) -> Self | None:
-        """None for a folder that is empty, or is not there."""
+        """Read a folder's lock. Return None for a folder that is empty, or is not there."""
         if not (folder / NAME).is_file():
-            if folder.is_dir() and any(each.name != ".git" for each in folder.iterdir()):
+            if folder.is_dir() and any(entry.name != ".git" for entry in folder.iterdir()):
                 raise ConfigError([Problem("DIR", f"{folder} holds files, and no export. Choose an empty folder")])
             return None
         try:

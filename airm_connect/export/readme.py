@@ -15,7 +15,7 @@ _COMMON_KEYS = {".dockerconfigjson": "the login to imageMirror, as `kubectl crea
 
 
 def template(install: Install, secret: Json) -> Json:
-    """With a description in place of each value that is not the stack's plain config."""
+    """Return the Secret with a description in place of each value that is not the stack's plain config."""
     known = {**_COMMON_KEYS, **install.part.secret_keys}
     public = {key: value for key, value in secret.get("stringData", {}).items() if isinstance(value, str)}
     described = {
@@ -32,7 +32,7 @@ def text(lock: ExportLock, stages: Stages, removal: Iterable[str]) -> str:
         "To start, run `kubectl apply -k` on this folder, or have your Git tool apply it.\n\n"
     ]
     if stages.supplied:
-        secrets = manifests.dump_all(template(*each) for each in stages.supplied).rstrip()
+        secrets = manifests.dump_all(template(install, secret) for install, secret in stages.supplied).rstrip()
         sections += (
             "## Secrets to make\n\nKeep them out of this folder. A part waits until its Secret is there.\n\n",
             markdown.fenced(secrets, "yaml"),

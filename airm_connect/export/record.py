@@ -35,15 +35,19 @@ def _line(entry: Entry) -> str:
     return f"{entry.install.part.key} {obj['apiVersion']} {obj['kind']} {name_of(obj)}\n" if entry.install else ""
 
 
+def _parsed_line(line: str) -> tuple[str, Json]:
+    """Return the part's key and the outline of the object that `_line` wrote."""
+    part, api_version, kind, full_name = line.split(" ", 3)
+    namespace, _, name = full_name.rpartition("/")
+    return part, manifest(api_version, kind, name, namespace)
+
+
 def read(api: Api) -> LastApplied:
-    """Of a cluster that has an export's mark."""
-    if not (data := dig(api.get(f"/api/v1/namespaces/{marks.NAMESPACE}/configmaps/{_NAME}"), "data")):
+    """Read what was last applied from a cluster that has an export's mark."""
+    data = dig(api.get(f"/api/v1/namespaces/{marks.NAMESPACE}/configmaps/{_NAME}"), "data")
+    if not data:
         raise ConnectError(
             f"ConfigMap {marks.NAMESPACE}/{_NAME} is missing. Have Flux or Argo CD apply the export again."
         )
-    removable = (
-        (part, manifest(api_version, kind, name, namespace))
-        for part, api_version, kind, named in (line.split(" ", 3) for line in data["removable"].splitlines())
-        for namespace, _, name in [named.rpartition("/")]
-    )
+    removable = map(_parsed_line, data["removable"].splitlines())
     return LastApplied(manifests.parse(data["record.yaml"])[0], (), tuple(removable))

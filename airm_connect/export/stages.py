@@ -26,25 +26,28 @@ _ALWAYS_THERE = ("Namespace default", "Namespace kube-system")
 @dataclass
 class Stages:
     held: dict[str, dict[str, Entry]] = field(default_factory=lambda: defaultdict(dict))
-    """By stage, its objects by their labels."""
+    """The objects of each stage, by their labels."""
     after: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     supplied: list[tuple[Install, Json]] = field(default_factory=list)
     """The Secrets that the site has to make."""
     hooks: dict[str, list[Json]] = field(default_factory=lambda: defaultdict(list))
-    """By part. None of them is exported."""
+    """The Helm hooks of each part. None of them is exported."""
 
     @classmethod
     def of(cls, plan: Plan, observed: Observed) -> Self:
-        stages, order = cls(), plan.with_namespaces_first()
-        published = dict(
-            zip(order, parallel_map(lambda step: entries.published(step, plan, observed), order), strict=True)
-        )
+        stages = cls()
+        order = plan.with_namespaces_first()
+        rendered = parallel_map(lambda step: entries.published(step, plan, observed), order)
+        published = dict(zip(order, rendered, strict=True))
         defined = {step: entries.defined(step, plan, found) for step, found in published.items()}
         kinds = [resource for resources in defined.values() for resource in resources]
         for step, found in published.items():
-            own_kinds = [resource for each in plan.steps_of(step.install.part) for resource in defined.get(each, ())]
-            for obj in (obj for obj in found if label_of(obj) not in (*observed.theirs, *_ALWAYS_THERE)):
-                stages._take(step, entries.of(step, obj, kinds), own_kinds)
+            own_kinds: list[discovery.Resource] = []
+            for sibling in plan.steps_of(step.install.part):
+                own_kinds += defined.get(sibling, ())
+            for obj in found:
+                if label_of(obj) not in (*observed.theirs, *_ALWAYS_THERE):
+                    stages._take(step, entries.of(step, obj, kinds), own_kinds)
         for install in plan.installs:
             stages.supplied += ((install, secret) for secret in install.supplied)
             stages._order(install, plan)
@@ -68,17 +71,25 @@ class Stages:
         own = self._names(install)
         for earlier, later in pairwise([BASE, *own]):
             self.after[later].add(earlier)
-        waiting = (step for step in plan.steps_of(install.part) if not isinstance(step, steps.CrdBundleStep))
-        needed = (earlier for step in waiting for earlier in step.after if earlier.install is not install)
         first = next((name for name in own if not name.endswith(_CRDS)), None)
-        for step in needed if first else ():
-            theirs = (
-                [step.install.part.name + _CRDS] if isinstance(step, steps.CrdBundleStep) else self._names(step.install)
-            )
-            self.after[str(first)] |= self.held.keys() & theirs[-1:]
+        if not first:
+            return
+        for step in plan.steps_of(install.part):
+            if isinstance(step, steps.CrdBundleStep):
+                continue
+            for needed in step.after:
+                if needed.install is not install:
+                    self.after[first] |= self._stage_to_await(needed)
+
+    def _stage_to_await(self, step: steps.Step) -> set[str]:
+        """Return the stage, if there is one, that another part waits for when it needs this step."""
+        if isinstance(step, steps.CrdBundleStep):
+            return self.held.keys() & {step.install.part.name + _CRDS}
+        return set(self._names(step.install)[-1:])
 
     def _names(self, install: Install) -> list[str]:
-        return [name for suffix in _SUFFIXES if (name := install.part.name + suffix) in self.held]
+        names = (install.part.name + suffix for suffix in _SUFFIXES)
+        return [name for name in names if name in self.held]
 
     def depth(self, name: str) -> int:
         return max((self.depth(earlier) + 1 for earlier in self.after[name]), default=0)
@@ -87,12 +98,18 @@ class Stages:
         return sorted(self.held, key=lambda name: (self.depth(name), name))
 
     def entries(self, *names: str) -> Iterator[Entry]:
-        """Of those stages, or of all."""
-        return (entry for name in names or self.in_order() for _, entry in sorted(self.held[name].items()))
+        """Yield the entries of the named stages, or of all."""
+        for name in names or self.in_order():
+            for _, entry in sorted(self.held[name].items()):
+                yield entry
 
 
 def _suffix(step: steps.Step, entry: Entry, own_kinds: list[discovery.Resource]) -> str:
-    """Nothing waits for the last. It holds a part's own kinds too, which may need its webhook, as KServe's do."""
+    """Choose the stage of a part that holds the object.
+
+    Nothing waits for `-resources`. That stage also holds objects of the part's own kinds, which may need the part's
+    webhook, as KServe's do.
+    """
     obj = entry.body
     if obj["kind"] == CRD:
         return _CRDS

@@ -1,4 +1,4 @@
-"""Where an export is delivered from: the command's flags, over what its folder remembers."""
+"""The place that an export is delivered from: the command's flags, over what its folder remembers."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -12,14 +12,15 @@ _NAME = r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?"
 
 
 def of(flags: Mapping[str, str | None], earlier: ExportTarget | None, default_path: str) -> ExportTarget:
-    """`flags` has the names of a target's fields."""
+    """Merge the flags, which are named as a target's fields, over the earlier target, and check the result."""
     given = {name: value.strip() for name, value in flags.items() if value and value.strip()}
     if earlier and given.get("tool", earlier.tool) != earlier.tool:
         raise ConfigError([Problem("--format", f"differs from this folder's, {earlier.tool}. Choose another folder")])
     remembered = earlier.model_dump() if earlier else {}
     if given.keys() & {"repo", "source"}:
         remembered |= {"repo": "", "source": ""}
-    if not (tool := (remembered | given).get("tool")):
+    tool = (remembered | given).get("tool")
+    if not tool:
         raise ConfigError([Problem("--format", "is required for a new export. Pass flux or argocd")])
     values = {"path": default_path, "namespace": _NAMESPACES[tool]} | remembered | given
     values["namespace"] = fields.checked("--namespace", fields.Namespace, values["namespace"])
@@ -40,7 +41,8 @@ def _problems(target: ExportTarget) -> Iterator[Problem]:
     if re.match(r"https?://[^/]*@|\w+://[^/@]*:[^/]*@|.*[?#]", target.repo):
         yield Problem(
             "--repo",
-            "holds a login or a query, which would end up in Git. Remove it; `airm-connect docs gitops` says where it goes",
+            "holds a login or a query, which would end up in Git. "
+            "Remove it; `airm-connect docs gitops` says where it goes",
         )
     elif target.repo and not re.fullmatch(r"(https?|ssh)://\S+", target.repo):
         yield Problem("--repo", "must be a URL. Start it with https:// or ssh://")

@@ -15,9 +15,8 @@ from airm_connect.cluster.view import View
 from airm_connect.config.fields import Encrypted
 from airm_connect.config.models import StackConfig
 from airm_connect.errors import ConfigError, ConnectError, Problem, Unreachable
-from airm_connect.export import checks as preflight
+from airm_connect.export import checks, record, target
 from airm_connect.export import folder as folders
-from airm_connect.export import record, target
 from airm_connect.export.lock import ExportLock, ExportTarget, Observed
 from airm_connect.export.stages import Stages
 from airm_connect.findings.finding import Finding
@@ -46,9 +45,10 @@ class Export:
 
     @classmethod
     def decide(cls, project: Path, stack: str, folder: Path, flags: Mapping[str, str | None], *, offline: bool) -> Self:
-        config, earlier = stacks.without_secrets(project, stack, made_by_hand=True), ExportLock.read(folder)
+        config = stacks.without_secrets(project, stack, made_by_hand=True)
+        earlier = ExportLock.read(folder)
         staging = Staging(project, stack.rpartition("/")[2], config)
-        problems = list(preflight.problems(config))
+        problems = list(checks.problems(config))
         if isinstance(config.kubeconfig, Encrypted) and not offline:
             problems.append(
                 Problem("kubernetes:kubeconfig", "is a secret, which an export cannot read. Use $KUBECONFIG")
@@ -58,25 +58,25 @@ class Export:
         if problems:
             raise ConfigError(problems)
         where = target.of(flags, earlier.target if earlier else None, git.path_in_repository(folder) or folder.name)
-        previous = earlier.record if earlier else preflight.FIRST
+        previous = earlier.record if earlier else checks.FIRST
         if offline:
-            return cls(folder, config, staging, where, earlier, None, preflight.as_recorded(config, previous, staging))
+            return cls(folder, config, staging, where, earlier, None, checks.as_recorded(config, previous, staging))
         try:
-            view = cluster_view.read(api := Api.of(config))
+            api = Api.of(config)
+            view = cluster_view.read(api)
         except Unreachable as error:
             raise ConnectError(f"{error}.\nTo export without looking at the cluster, pass --offline.") from None
         claim = view.marked.get(marks.CLAIM)
         if claim and claim.owner == marks.EXPORT:  # What has been applied, from this folder or from another.
             previous = record.read(api).record.model_copy(update={"cluster_uid": previous.cluster_uid})
-        return cls(
-            folder, config, staging, where, earlier, view, preflight.with_cluster(config, previous, view, staging)
-        )
+        return cls(folder, config, staging, where, earlier, view, checks.with_cluster(config, previous, view, staging))
 
     def render(self) -> tuple[ExportLock, Stages, folders.Files]:
         changes, context = self._changes, self.assessment.context(self.config)
-        plan, known = changes.plan, self.earlier.record.cluster_uid if self.earlier else ""
+        plan = changes.plan
+        known_uid = self.earlier.record.cluster_uid if self.earlier else ""
         facts = context.facts.model_copy(update={"chart_folder": ""})
-        stored = {"facts": facts, "steps": plan.digests, "clusterUid": self.view.uid if self.view else known}
+        stored = {"facts": facts, "steps": plan.digests, "clusterUid": self.view.uid if self.view else known_uid}
         locked = ExportLock(
             format=1,
             stack=self.staging.stack,
@@ -95,7 +95,7 @@ class Export:
             old, new = folders.objects(before, kind), folders.objects(files, kind)
             return [Rewrite(old.get(name), new.get(name)) for name in old | new if old.get(name) != new.get(name)]
 
-        return preflight.offline(self._changes, rewrites)
+        return checks.offline(self._changes, rewrites)
 
     @property
     def _changes(self) -> ChangeSet:
@@ -111,16 +111,20 @@ class Export:
         return Observed(
             kubernetes=f"{major}.{minor}.0",
             apis=tuple(sorted(filter(self.view.serves_any, asked))),
-            theirs=tuple(sorted(preflight.theirs(self.assessment, plan, self.view))),
+            theirs=tuple(sorted(checks.theirs(self.assessment, plan, self.view))),
         )
 
 
 def applied(project: Path, stack: str, seconds: float) -> tuple[StackConfig, LastApplied] | None:
-    """None unless the stack's cluster has an export. Whatever keeps us from telling, Pulumi's route then reports."""
+    """Return the config and what was last applied, if the stack's cluster has an export.
+
+    An error that keeps us from telling also gives None. Pulumi's route then reports that error.
+    """
     claim = None
     with suppress(ConnectError):
         config = stacks.without_secrets(project, stack, made_by_hand=True)
-        claim = marks.read(api := Api.of(config, seconds)).get(marks.CLAIM)
+        api = Api.of(config, seconds)
+        claim = marks.read(api).get(marks.CLAIM)
     if not claim or claim.owner != marks.EXPORT:
         return None
     identity.require_exportable(claim, stack.rpartition("/")[2])
@@ -128,9 +132,10 @@ def applied(project: Path, stack: str, seconds: float) -> tuple[StackConfig, Las
 
 
 def clean_up(api: Api, seconds: float) -> None:
-    """What `pulumi destroy` does after each uninstall, for the parts that no longer run."""
+    """Do what `pulumi destroy` does after each uninstall, for the parts that no longer run."""
     view = cluster_view.read(api)
     if claim := view.marked.get(marks.CLAIM):
         raise ConnectError(f"Stack {claim.stack} still has this cluster. Remove its export, or destroy it, first.")
-    for part in (part for part in PARTS.values() if not view.controllers(part.signature)):
-        part.removal.clean_up(api, part.namespace or "", seconds)
+    for part in PARTS.values():
+        if not view.controllers(part.signature):
+            part.removal.clean_up(api, part.namespace or "", seconds)

@@ -30,8 +30,8 @@ def _git(project: Path, *arguments: str, stdin: bytes = b"") -> bytes | None:
 
 
 def path_in_repository(folder: Path) -> str:
-    """Empty outside one. The folder need not exist yet."""
-    existing = next(each for each in (folder, *folder.parents) if each.is_dir())
+    """Return the folder's path from its repository's root, or "" outside one. The folder need not exist yet."""
+    existing = next(path for path in (folder, *folder.parents) if path.is_dir())
     root = shutil.which("git") and _git(existing, "rev-parse", "--show-toplevel")
     return folder.relative_to(root.decode().strip()).as_posix() if root else ""
 
@@ -53,22 +53,22 @@ def read_at(project: Path, revision: str, name: str) -> bytes | None:
 
 @contextmanager
 def files_at(project: Path, revision: str, stack: str) -> Iterator[Path]:
-    """A folder with Pulumi.yaml and the stack's file, as far as they existed."""
+    """Yield a folder with Pulumi.yaml and the stack's file, as far as they existed at the revision."""
     at = commit(project, revision)
     with TemporaryDirectory() as name:
         folder, settings = Path(name), stackfile.project_file(project).name
         (folder / settings).write_bytes(read_at(project, at, settings) or b"")
         old_path = stackfile.path_of(folder, stack)
-        if old_path.resolve().is_relative_to(folder.resolve()) and (
-            content := read_at(project, at, str(old_path.relative_to(folder)))
-        ):
+        inside = old_path.resolve().is_relative_to(folder.resolve())
+        content = read_at(project, at, str(old_path.relative_to(folder))) if inside else None
+        if content:
             old_path.parent.mkdir(parents=True, exist_ok=True)
             old_path.write_bytes(content)
         yield folder
 
 
 def touched(project: Path, revision: str, stacks: list[str]) -> list[str]:
-    """The stacks whose own file has changed, or a file that they name; all of them if something that they share has."""
+    """List the stacks whose own file, or a file that they name, has changed. A change to a shared file lists all."""
     at = commit(project, revision)
     listed = _git(project, "diff", "--name-only", "--relative", "-z", at) or b""
     changed = {project / name for name in listed.decode().split("\0") if name}
@@ -77,9 +77,9 @@ def touched(project: Path, revision: str, stacks: list[str]) -> list[str]:
 
     @cache
     def differs(name: str) -> bool:
-        """By content, as the file may be behind a link or above the project. A checkout may change its line ends."""
+        """Compare by content, as the file may be behind a link or above the project."""
         old, new = read_at(project, at, name) or b"", read_in(project, name) or b""
-        return old.split() != new.split()
+        return old.split() != new.split()  # A checkout may change line ends.
 
     return [
         stack

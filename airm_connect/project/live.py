@@ -19,8 +19,7 @@ from airm_connect.parts.kit.last_applied import LastApplied
 from airm_connect.parts.kit.record import Record
 from airm_connect.parts.kit.subject import VerifyContext, VerifyOptions
 from airm_connect.plan import installs
-from airm_connect.preflight import assess as preflight
-from airm_connect.preflight import put_back
+from airm_connect.preflight import assess, put_back
 from airm_connect.project import export, stacks, state
 from airm_connect.validation import load
 from airm_connect.verify import checklist, drift
@@ -43,9 +42,10 @@ def last_run(project: Path, stack: str) -> tuple[StackConfig, Record]:
 
 
 def reader(project: Path, stack: str, options: VerifyOptions) -> Callable[[], VerifyContext]:
-    """Reads the stack's cluster afresh at each call."""
+    """Return a function that reads the stack's cluster afresh at each call."""
     config, stored = _stack(project, stack, options.timeout)
-    context, cluster = preflight.remembered(config, stored.outputs).context(config), stored.record.cluster_uid
+    context = assess.remembered(config, stored.outputs).context(config)
+    cluster_uid = stored.record.cluster_uid
     with load.naming_files(project, stack):  # Here, as any error in `read` counts as the cluster's.
         wanted = installs.of(context)
 
@@ -55,7 +55,7 @@ def reader(project: Path, stack: str, options: VerifyOptions) -> Callable[[], Ve
 
     def read() -> VerifyContext:
         subject = checklist.read(Api.of(config, options.timeout), resolved, options, wanted, stored)
-        identity.require_same_cluster(config.context, cluster or subject.view.uid, subject.view.uid)
+        identity.require_same_cluster(config.context, cluster_uid or subject.view.uid, subject.view.uid)
         return subject
 
     return read
@@ -77,10 +77,10 @@ def diff(project: Path, stack: str, seconds: float = REQUEST_SECONDS) -> DiffRep
 def _diff(project: Path, stack: str, seconds: float) -> DiffReport:
     config, stored = _stack(project, stack, seconds)
     view = cluster_view.read(Api.of(config, seconds))
-    assessment = preflight.decide(config, stored.outputs, view, Staging(project, stack, config))
+    assessment = assess.decide(config, stored.outputs, view, Staging(project, stack, config))
     if not assessment.changes:
         raise ConnectError("\n\n".join(map(str, assessment.stops)))
-    findings = preflight.check(assessment, previewing=True).findings
+    findings = assess.check(assessment, previewing=True).findings
     changes = assessment.changes.with_state(stored)
     found = changes.object_changes()
     outcomes = [outcome for change in changes.steps for outcome in change.outcomes]
@@ -96,7 +96,7 @@ def _diff(project: Path, stack: str, seconds: float) -> DiffReport:
 
 
 def with_drift_of_export(project: Path, stack: str, subject: VerifyContext, rows: list[Row]) -> list[Row]:
-    """An export stores none of its objects in the cluster's record, so this has to render its charts."""
+    """Add an export's drift to the rows. That renders the charts, as an export's record holds no objects."""
     try:
         found = diff(project, stack, subject.options.timeout).of("drift")
     except ConnectError as error:

@@ -18,7 +18,7 @@ from airm_connect.validation import load, stackfile
 
 
 def config(project: Path, stack: str) -> StackConfig:
-    """For a command that goes on to the stack's cluster."""
+    """Load the decrypted config, for a command that goes on to the stack's cluster."""
     environments = stackfile.read(project, stack).environments  # It also refuses a file that Pulumi would choke on.
     entries = _json(project, stack, "config", "--show-secrets")
     values = {key: entry.get("value", "") for key, entry in entries.items()}
@@ -36,7 +36,10 @@ def config(project: Path, stack: str) -> StackConfig:
 def without_secrets(
     project: Path, stack: str, *, made_by_hand: bool = False, read: ReadFile | None = None
 ) -> StackConfig:
-    """From the files alone, unless the stack has an ESC environment. `read` stands in for the project's other files."""
+    """Load the config from the files alone, unless the stack has an ESC environment.
+
+    `read` stands in for the project's other files.
+    """
     typed = load.as_typed(project, stack)
     if typed.environments:
         try:
@@ -45,7 +48,9 @@ def without_secrets(
             raise ConnectError(
                 f"The stack's `environment` may set keys that only Pulumi can read, and {error}"
             ) from None
-        typed.values = {key: Encrypted() if each["secret"] else each.get("value", "") for key, each in entries.items()}
+        typed.values = {
+            key: Encrypted() if entry["secret"] else entry.get("value", "") for key, entry in entries.items()
+        }
     return _seen_from(project, load.without_secrets(project, stack, typed, made_by_hand=made_by_hand, read=read))
 
 
@@ -57,7 +62,7 @@ def _seen_from(project: Path, loaded: StackConfig) -> StackConfig:
 
 
 def qualified(project: Path, stack: str) -> str:
-    """With its organisation, if its file names one. Pulumi would look in the default one."""
+    """Return the stack's name with the organisation that its file names, if any. Pulumi would use the default one."""
     typed = stackfile.read(project, stack)
     organization = load.layered(typed.values, typed.inherited).values.get("organization")
     return models.qualified(str(organization or "").strip(), stack)
@@ -68,17 +73,20 @@ def outputs(project: Path, stack: str) -> Json:
 
 
 def resources(project: Path, stack: str, *flags: str) -> list[Json]:
-    """Those in its state."""
+    """List the resources in the stack's state."""
     exported = json.loads(pulumi(project, "stack", "export", *flags, "--stack", qualified(project, stack)))
-    return [each for each in dig(exported, "deployment", "resources") or () if not each.get("delete")]
+    return [resource for resource in dig(exported, "deployment", "resources") or () if not resource.get("delete")]
 
 
 def outputs_in(resources: list[Json]) -> Json:
-    return next((each.get("outputs") for each in resources if each["type"] == "pulumi:pulumi:Stack"), None) or {}
+    for resource in resources:
+        if resource["type"] == "pulumi:pulumi:Stack":
+            return resource.get("outputs") or {}
+    return {}
 
 
 def last_run(project: Path, stack: str) -> Json:
-    """The outputs, with the claim that the state holds. Outputs appear only once a run has succeeded."""
+    """Return the outputs, with the claim that the state holds. Outputs appear only once a run has succeeded."""
     previous = outputs(project, stack)
     return previous if "claim" in previous else previous | claim_in(resources(project, stack))
 
@@ -96,7 +104,7 @@ def claim_in(resources: list[Json]) -> Json:
 
 
 def needs_passphrase(project: Path, secrets_provider: str | None) -> bool:
-    """Whether a new stack would need one that the environment does not give. Fails unless logged in."""
+    """Tell whether a new stack would need a passphrase that the environment does not give. Fail unless logged in."""
     try:
         backend = json.loads(pulumi(project if project.is_dir() else Path(), "whoami", "--json"))["url"]
     except _Failed as error:

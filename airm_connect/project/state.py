@@ -13,28 +13,32 @@ _SECRET = "4dabf18193072939515e22adb298388d"
 
 
 def read(project: Path, stack: str) -> LastApplied:
-    """With its secrets decrypted."""
+    """Read the stack's state, with its secrets decrypted."""
     resources = list(map(_plain, stacks.resources(project, stack, "--show-secrets")))
     written = tuple(
         AppliedObject(
-            each["inputs"], _component(each["urn"]), dig(each, "outputs", "__fieldManager"), "retainOnDelete" in each
+            resource["inputs"],
+            _component(resource["urn"]),
+            dig(resource, "outputs", "__fieldManager"),
+            "retainOnDelete" in resource,
         )
-        for each in resources
-        if each["type"].startswith("kubernetes:") and dig(each, "inputs", "kind")
+        for resource in resources
+        if resource["type"].startswith("kubernetes:") and dig(resource, "inputs", "kind")
     )
     return LastApplied(stacks.claim_in(resources) | stacks.outputs_in(resources), written)
 
 
 def _component(urn: str) -> str:
-    """The type below ClusterConnection."""
+    """Return the type of the component below ClusterConnection in a URN."""
     return urn.split("::")[2].split("$")[1].rpartition(":")[2]
 
 
 def _plain(data: Any) -> Any:
-    if isinstance(data, dict):
-        return (
-            _plain(json.loads(data["plaintext"]))
-            if _SECRET in data and "plaintext" in data
-            else {key: _plain(value) for key, value in data.items()}
-        )
-    return list(map(_plain, data)) if isinstance(data, list) else data
+    """Copy the data with each of Pulumi's secrets replaced by its value."""
+    if isinstance(data, list):
+        return list(map(_plain, data))
+    if not isinstance(data, dict):
+        return data
+    if _SECRET in data and "plaintext" in data:
+        return _plain(json.loads(data["plaintext"]))
+    return {key: _plain(value) for key, value in data.items()}

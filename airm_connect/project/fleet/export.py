@@ -1,4 +1,4 @@
-"""For fleets too large for one machine: Stack objects for the Pulumi Kubernetes Operator."""
+"""Stack objects for the Pulumi Kubernetes Operator, for fleets too large for one machine."""
 
 import hashlib
 import re
@@ -10,7 +10,7 @@ from airm_connect.kube.manifests import Json, manifest, present
 
 _HELM_IMAGE = "docker.io/alpine/helm:3.19.0"
 SECRET = "airm-connect"
-"""Its keys become the workspace's variables, and its key `kubeconfig` the file that $KUBECONFIG names."""
+"""The Secret whose keys become the workspace's variables. Its key `kubeconfig` is the file that $KUBECONFIG names."""
 
 # A user's name, where that is no credential: over HTTP it can be a token.
 _USER = re.compile(r"^(ssh|postgres|postgresql)://[\w.-]+@|^[\w.-]+@(?=[\w.-]+:)")
@@ -85,6 +85,6 @@ def stack_object(stack: str, *, repository: str, branch: str, folder: str, backe
 
 
 def _object_name(stack: str) -> str:
-    """A stack's name may hold what an object's cannot, and two must not become one."""
+    """Make a valid object name from a stack's name, with a hash where two stacks could otherwise get the same."""
     name = re.sub(r"[^a-z0-9]+", "-", stack.lower())[:32].strip("-")
     return f"airm-{name}" if name == stack else f"airm-{name}-{hashlib.sha256(stack.encode()).hexdigest()[:6]}"

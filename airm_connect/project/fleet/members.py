@@ -2,7 +2,7 @@
 
 import fnmatch
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -15,7 +15,7 @@ from airm_connect.validation import stackfile
 
 
 def every(project: Path) -> list[str]:
-    """The project's stack files. Pulumi.dev.yaml counts once its broker is no longer the example's."""
+    """List the project's stacks. Pulumi.dev.yaml counts once its broker is no longer the example's."""
     return [name for name in stackfile.names(project) if not _is_example(project, name)]
 
 
@@ -25,22 +25,31 @@ def _is_example(project: Path, name: str) -> bool:
 
 
 def select(project: Path, patterns: Sequence[str]) -> list[str]:
-    """A pattern with a slash is for the organisation too."""
+    """List the stacks that match, or all if no pattern is given. A pattern with a slash covers the organisation too."""
     names = every(project)
 
     def matches(name: str, pattern: str) -> bool:
         return fnmatch.fnmatchcase(stacks.qualified(project, name) if "/" in pattern else name, pattern)
 
-    if unmatched := [pattern for pattern in patterns if not any(matches(name, pattern) for name in names)]:
+    def matches_a_stack(pattern: str) -> bool:
+        return any(matches(name, pattern) for name in names)
+
+    def is_selected(name: str) -> bool:
+        return not patterns or any(matches(name, pattern) for pattern in patterns)
+
+    if unmatched := [pattern for pattern in patterns if not matches_a_stack(pattern)]:
         raise ConfigError(
             Problem("--stack", f"{pattern} matches no stack. There are: {', '.join(names) or 'none'}")
             for pattern in unmatched
         )
-    return [name for name in names if not patterns or any(matches(name, pattern) for pattern in patterns)]
+    return list(filter(is_selected, names))
 
 
 def require_distinct(project: Path, selected: Sequence[str], parallel: int) -> None:
-    """Against every stack, selected or not. One that is not selected and cannot be read holds nothing up."""
+    """Refuse a selected stack that shares its cluster, name or id with any other stack, selected or not.
+
+    A stack that is not selected and cannot be read holds nothing up.
+    """
     names = every(project)
     with ThreadPoolExecutor(parallel) as pool:
         futures = {name: pool.submit(_identities, project, name) for name in names}
@@ -61,17 +70,13 @@ def require_distinct(project: Path, selected: Sequence[str], parallel: int) -> N
 
 
 def _identities(project: Path, name: str) -> list[tuple[str, str]]:
-    def found() -> Iterator[tuple[str, str]]:
-        config = stacks.config(project, name)
-        yield "clusterName, ignoring case", config.cluster_name.lower()
-        if config.rabbitmq_username:
-            yield "cluster id", reveal(config.rabbitmq_username)
-        uid = None
-        with suppress(ConnectError):  # A cluster that is down fails its own stack later, and no other.
-            uid = cluster_uid(Api.of(config))
-        yield (
-            "cluster",
-            uid or stacks.outputs(project, name).get("clusterUid") or f"{config.kubeconfig} {config.context}",
-        )
-
-    return list(found())
+    """List what must be the stack's alone, as pairs of a description and a value."""
+    config = stacks.config(project, name)
+    identities = [("clusterName, ignoring case", config.cluster_name.lower())]
+    if config.rabbitmq_username:
+        identities.append(("cluster id", reveal(config.rabbitmq_username)))
+    uid = None
+    with suppress(ConnectError):  # A cluster that is down fails its own stack later, and no other.
+        uid = cluster_uid(Api.of(config))
+    cluster = uid or stacks.outputs(project, name).get("clusterUid") or f"{config.kubeconfig} {config.context}"
+    return [*identities, ("cluster", cluster)]

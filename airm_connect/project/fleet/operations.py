@@ -64,7 +64,7 @@ def _stack(project: Path, name: str, variables: Mapping[str, str]) -> Iterator[a
 
 class _Workspace(automation.LocalWorkspace):
     def select_stack(self, stack_name: str) -> None:
-        """Each command names its stack. Selecting would also change which one the user's next `pulumi up` hits."""
+        """Do nothing. Each command names its stack, and selecting would change which one the next `pulumi up` hits."""
 
 
 def preview(project: Path, accept: Collection[str], report: StackReport) -> None:
@@ -73,7 +73,8 @@ def preview(project: Path, accept: Collection[str], report: StackReport) -> None
     try:
         _preview(project, report)
     except ConnectError:
-        if not (tokens := {stop.token for stop in report.stops if stop.token and stop.code in accept}):
+        tokens = {stop.token for stop in report.stops if stop.token and stop.code in accept}
+        if not tokens:
             raise
         _accept(project, report.stack, tokens)
         report.accepted = sorted(tokens)
@@ -121,7 +122,7 @@ def _accept(project: Path, stack: str, tokens: Collection[str]) -> None:
 
 
 def up(project: Path, wait: int, options: VerifyOptions, report: StackReport) -> None:
-    report.changes = None  # Those of the preview may not all be made.
+    report.changes = None  # The preview's changes may not all be made.
     with _program(project, report) as stack:
         result = stack.up(color="never", show_secrets=False)
     report.changes = _changed(result.summary.resource_changes or {})
@@ -141,11 +142,12 @@ def status(project: Path, verify: VerifyOptions | None, report: StackReport) -> 
 
 
 def _outputs_after(project: Path, stack: str, last: Json | None) -> Json:
-    """Those that a status shows. Starting `pulumi` is most of its cost, so they are kept until the next operation."""
-    path, key = project / staging.FOLDER / "status" / f"{stack}.json", digest(last)
+    """Return the outputs that a status shows, cached until the next operation, as starting `pulumi` is slow."""
+    path = project / staging.FOLDER / "status" / f"{stack}.json"
+    key = digest(last)
     with suppress(OSError, ValueError, KeyError):
         return dict(json.loads(path.read_bytes())[key])
-    stored = stacks.outputs_in(stacks.resources(project, stack))  # An export spares deriving the secrets' key.
+    stored = stacks.outputs_in(stacks.resources(project, stack))  # `stack export` spares deriving the secrets' key.
     shown: Json = {name: stored[name] for name in ("clusterName", "parts") if name in stored}
     if last and last["result"] in ("succeeded", "failed"):
         with suppress(OSError):
@@ -165,7 +167,9 @@ def _describe(report: StackReport, outputs: Json) -> None:
     record = Record.model_validate(outputs)
     report.cluster = record.cluster_name
     report.versions = {key: part.version for key, part in record.parts.items() if part.version}
-    newest = {key: max(part.versions, key=lambda each: versions.numbers(each) or ()) for key, part in PARTS.items()}
+    newest = {
+        key: max(part.versions, key=lambda version: versions.numbers(version) or ()) for key, part in PARTS.items()
+    }
     report.newer = {key: newest[key] for key, has in report.versions.items() if versions.older(has, newest.get(key))}
 
 

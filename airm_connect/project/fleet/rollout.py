@@ -12,14 +12,14 @@ from airm_connect.kube.manifests import Json
 
 @dataclass
 class StackReport:
-    """One stack's, filled in as the work goes on."""
+    """The report on one stack, filled in as the work goes on."""
 
     stack: str
     state: Literal["waiting", "running", "done", "failed", "skipped"] = "waiting"
     cluster: str = ""
     versions: dict[str, str] = field(default_factory=dict)
     newer: dict[str, str] = field(default_factory=dict)
-    """By part, the newest qualified version, where the stack's is older."""
+    """The newest qualified version of each part of which the stack has an older one."""
     changes: dict[str, int] | None = None
     health: str = ""
     error: str = ""
@@ -41,14 +41,15 @@ Operation = Callable[[StackReport], None]
 
 
 def run_all(reports: Sequence[StackReport], operation: Operation, parallel: int) -> None:
-    """One stack's failure never reaches another."""
+    """Run the operation on every stack. One stack's failure never reaches another."""
 
     def attempt(report: StackReport) -> None:
         report.state = "running"
         try:
             operation(report)
         except Exception as error:
-            report.state, report.error = "failed", str(error) if isinstance(error, ConnectError) else repr(error)
+            report.error = str(error) if isinstance(error, ConnectError) else repr(error)
+            report.state = "failed"
         else:
             report.state = "done"
 
@@ -72,14 +73,15 @@ def rehearse(reports: Sequence[StackReport], operation: Operation, parallel: int
 def roll_out(
     reports: Sequence[StackReport], operation: Operation, *, canaries: int, parallel: int, max_failures: int
 ) -> None:
-    """The first `canaries` reports must all succeed."""
+    """Run the operation in batches until too many stacks have failed. The first `canaries` must all succeed."""
     for number, batch in enumerate(_batches(reports, canaries, parallel)):
         run_all(batch, operation, parallel)
         failures = sum(report.state == "failed" for report in reports)
         if failures > (0 if canaries and number == 0 else max_failures):
             break
-    for report in (report for report in reports if report.state == "waiting"):
-        report.state = "skipped"
+    for report in reports:
+        if report.state == "waiting":
+            report.state = "skipped"
 
 
 def _batches(reports: Sequence[StackReport], canaries: int, size: int) -> Iterator[Sequence[StackReport]]:

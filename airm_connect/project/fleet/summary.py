@@ -10,7 +10,7 @@ from airm_connect.findings.finding import Finding, Level, few
 from airm_connect.project.fleet.rollout import StackReport
 
 _VARIANTS = 5
-"""How many wordings of one warning are shown."""
+"""The number of wordings of one warning that are shown."""
 _NAMES = 10
 
 

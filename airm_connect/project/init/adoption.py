@@ -18,7 +18,7 @@ from airm_connect.parts.kit.part import Part
 from airm_connect.parts.kit.reading import Reading
 from airm_connect.parts.kit.record import StoredPart
 from airm_connect.parts.registry import PARTS
-from airm_connect.preflight import assess as preflight
+from airm_connect.preflight import assess
 from airm_connect.preflight.decisions import Decider
 from airm_connect.project.init import matching
 from airm_connect.project.init.keeper import Keeper
@@ -30,20 +30,20 @@ from airm_connect.project.init.stack import Draft
 class _Candidate:
     reading: Reading
     settings: Json
-    """Its key under `components`. Its values are as the cluster has them, free text and all."""
+    """The part's key under `components`. The values are as the cluster has them, free text and all."""
     keeper: Keeper
     keys: Json = field(default_factory=dict)
-    """Those of its reading that are valid."""
+    """The config keys of `reading` that are valid."""
 
 
 class Adoption:
     def __init__(self, view: View, draft: Draft) -> None:
-        """Gives the draft what the cluster says of AIRM and the proxy. What the draft has already stays."""
+        """Give the draft what the cluster says of AIRM and the proxy. What the draft has already stays."""
         if claim := view.marked.get(marks.CLAIM):
             raise ConnectError(f"Stack {claim.stack} has connected this cluster already. Use that stack.")
         self.view, self.draft = view, draft
         self.notes: dict[Part, str] = {}
-        """What becomes of each part."""
+        """A sentence for each part on what becomes of it."""
         self._candidates: dict[Part, _Candidate] = {}
         for part in PARTS.values():
             if str(draft.get(f"components.{part.key}.mode")).strip().lower() != "external":
@@ -88,7 +88,10 @@ class Adoption:
             self.draft.set_default(path, value)
 
     def complete(self, stack: str) -> None:
-        """Once the draft has all that a stack requires. Each step needs the charts as the one before leaves them."""
+        """Add the adopted parts' values and patches to the draft, which must have all that a stack requires.
+
+        Each step needs the charts as the step before leaves them.
+        """
         for part in list(self._candidates):
             with self._or_reused(part):
                 self._take_keys(part)
@@ -98,7 +101,8 @@ class Adoption:
         as_it_is = self._changes(stack)
         for candidate in self._candidates.values():
             candidate.settings["values"] = merge(candidate.settings["values"], candidate.reading.needed_values)
-        completed, config = self._changes(stack), self._drafted(self._candidates).validated()
+        completed = self._changes(stack)
+        config = self._drafted(self._candidates).validated()
         for part, candidate in list(self._candidates.items()):
             with self._or_reused(part):
                 patches = matching.patches_for(part, config, as_it_is, completed, candidate.keeper)
@@ -136,7 +140,7 @@ class Adoption:
         # Without the policy, whose changes no patch may undo.
         config = self._drafted(self._candidates).validated().model_copy(update={"policy": Policy()})
         staging = Staging(self.draft.project, stack, config)
-        assessment = preflight.decide(config, {}, self.view, staging)
+        assessment = assess.decide(config, {}, self.view, staging)
         if not assessment.changes:
             raise ConnectError("\n\n".join(map(str, assessment.stops)))
         return assessment.changes

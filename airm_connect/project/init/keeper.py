@@ -22,7 +22,7 @@ class Keeper:
     """The secret text of one part."""
 
     def __init__(self, part: str, credentials: Iterable[str], is_taken: Callable[[str], object]) -> None:
-        """`credentials` are secret in any field. `is_taken` tells the keys that the stack has already."""
+        """Take the `credentials`, which are secret in any field, and a test for keys that the stack has already."""
         self._part, self._redactor, self._is_taken = part, Redactor(credentials), is_taken
         self._public: set[str] = set()
         self._keys: dict[str, str] = {}
@@ -78,8 +78,9 @@ class Keeper:
         return "".join([*pieces, self._comments(text[done:], path)])
 
     def _scalar(self, source: str, path: Sequence[object]) -> str:
-        """Leave its anchor and its quotes in plain."""
-        anchor = found[0] if (found := re.match(r"&[\w-]+\s+", source)) else ""
+        """Replace a YAML scalar with a reference, leaving its anchor and its quotes in plain."""
+        found = re.match(r"&[\w-]+\s+", source)
+        anchor = found[0] if found else ""
         value = source.removeprefix(anchor)
         quote = value[0] if value.startswith(('"', "'")) else ""
         return anchor + quote + self._reference(value.removeprefix(quote).removesuffix(quote), path) + quote
@@ -94,7 +95,8 @@ class Keeper:
 
     def _reference(self, text: str, path: Sequence[object]) -> str:
         """Leave the white space at the end in plain, because `pulumi config set` drops a last line end."""
-        if not (secret := text.rstrip()):
+        secret = text.rstrip()
+        if not secret:
             return text
         if secret not in self._keys:
             self._keys[secret] = next(key for key in self._names(path) if self._is_free(key))
@@ -103,9 +105,8 @@ class Keeper:
     def _names(self, path: Sequence[object]) -> Iterator[str]:
         words = [str(step.value) if isinstance(step, Item) else step for step in path if isinstance(step, str | Item)]
         last = next((word for word in reversed(words) if word != "value"), "")
-        stem = re.sub(r"[^a-z0-9]+", "-", re.sub(r"(?<=[a-z])(?=[A-Z])", "-", f"{self._part} {last}").lower()).strip(
-            "-"
-        )
+        hyphenated = re.sub(r"(?<=[a-z])(?=[A-Z])", "-", f"{self._part} {last}").lower()
+        stem = re.sub(r"[^a-z0-9]+", "-", hyphenated).strip("-")
         yield f"secret-{stem}"
         yield from (f"secret-{stem}-{number}" for number in count(2))
 

@@ -23,15 +23,15 @@ from airm_connect.project.init.keeper import Keeper
 
 _PROXIES = {"HTTP_PROXY": "httpProxy", "HTTPS_PROXY": "httpsProxy"}
 _SHORTEST_SECRET = 6
-"""A chart's Secrets also hold values such as a port, which would turn up anywhere."""
+"""The length below which a Secret's value, such as a port, would turn up anywhere, and so counts as no secret."""
 
 
 class Unadoptable(Exception):
-    """The part is left to be reused, which loses nothing."""
+    """The reason that a part cannot be adopted. The part is then reused, which loses nothing."""
 
 
 def site_values(part: Part, installed: Installed) -> tuple[Json, Json]:
-    """The release's values that the stack can hold, and the stack's secret keys that stand for some others."""
+    """Return the release's values that the stack can hold, and the stack's secret keys that stand for some others."""
     keys: Json = {}
     values = _without_proxy_logins(installed.values, keys)
     for path in part.reserved:
@@ -41,21 +41,27 @@ def site_values(part: Part, installed: Installed) -> tuple[Json, Json]:
 
 def credentials(installed: Installed) -> Iterator[str]:
     """Yield what the release's Secrets hold, which is secret in any field."""
-    for secret in (obj for obj in installed.objects if obj["kind"] == "Secret"):
-        decoded = (
-            base64.b64decode(data).decode(errors="replace") for data in as_applied(secret).get("data", {}).values()
-        )
-        yield from (text for text in decoded if len(text) >= _SHORTEST_SECRET)
+    for obj in installed.objects:
+        if obj["kind"] != "Secret":
+            continue
+        for encoded in as_applied(obj).get("data", {}).values():
+            text = base64.b64decode(encoded).decode(errors="replace")
+            if len(text) >= _SHORTEST_SECRET:
+                yield text
 
 
 def _without_proxy_logins(data: Any, keys: Json) -> Any:
-    """Nulls go too, which Pulumi would drop. A patch makes up for what they did."""
+    """Copy the data without the proxy URLs that hold a login, and put those into `keys`.
+
+    Nulls go too, which Pulumi would drop. A patch makes up for what they did.
+    """
 
     def is_login(name: object, value: object) -> bool:
         key = _PROXIES.get(str(name).upper())
-        if found := bool(key and "@" in str(value)):
-            keys[str(key)] = SecretStr(str(value))
-        return found
+        if not key or "@" not in str(value):
+            return False
+        keys[key] = SecretStr(str(value))
+        return True
 
     if isinstance(data, dict):
         kept = {name: value for name, value in data.items() if value is not None and not is_login(name, value)}
@@ -63,23 +69,18 @@ def _without_proxy_logins(data: Any, keys: Json) -> Any:
         return {name: value for name, value in left.items() if value or value == kept[name]}
     if isinstance(data, list):
         return [
-            _without_proxy_logins(each, keys) for each in data if not is_login(dig(each, "name"), dig(each, "value"))
+            _without_proxy_logins(item, keys) for item in data if not is_login(dig(item, "name"), dig(item, "value"))
         ]
     return data
 
 
 def values(changes: ChangeSet, part: Part, keeper: Keeper) -> Json:
-    """The site's own where they differ from ours, and the chart's defaults where ours would replace those."""
+    """Return the site's values where they differ from ours, and the chart's defaults where ours would replace those."""
     for step in changes.plan.steps_of(part):
         if isinstance(step, steps.ReleaseStep):
             ours, theirs = revealed(step.install.our_values), revealed(step.install.settings.values)
             chart = contents.default_values(changes.plan.project / step.file)
-            defaults = from_leaves(
-                (path, default)
-                for path, _ in leaves(ours)
-                if (default := dig(chart, *path)) not in (None, [], {})
-                if not any(f"{'.'.join(path)}.".startswith(f"{each}.") for each in part.reserved)
-            )
+            defaults = from_leaves(_replaced_defaults(part, ours, chart))
             keeper.allow([chart, step.install.our_values])
             return from_leaves(
                 (path, value) for path, value in leaves(merge(defaults, theirs)) if value != dig(ours, *path)
@@ -87,23 +88,40 @@ def values(changes: ChangeSet, part: Part, keeper: Keeper) -> Json:
     return {}
 
 
+def _replaced_defaults(part: Part, ours: Json, chart: Json) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Yield each default of the chart that our values replace, unless the part reserves that value."""
+    for path, _ in leaves(ours):
+        default = dig(chart, *path)
+        if default in (None, [], {}):
+            continue
+        if not any(f"{'.'.join(path)}.".startswith(f"{reserved}.") for reserved in part.reserved):
+            yield path, default
+
+
 def patches_for(
     part: Part, config: StackConfig, as_it_is: ChangeSet, completed: ChangeSet, keeper: Keeper
 ) -> Iterator[Json]:
-    """`completed` has the values that AIRM needs too. No patch undoes what those change."""
-    finals = {label_of(obj): as_applied(obj) for change in completed.steps_of(part) for obj in change.objects}
+    """Yield the patches that keep the part's objects as the site has them.
+
+    `completed` also has the values that AIRM needs. No patch undoes what those values change.
+    """
+    finals: dict[str, Json] = {}
+    for change in completed.steps_of(part):
+        finals |= {label_of(obj): as_applied(obj) for obj in change.objects}
     for change in as_it_is.steps_of(part):
         for loss in overwrites.of_crds(change):
             raise Unadoptable(f"ours would change {loss.what}")
-        for outcome in change.outcomes if overwrites.takes_over(change) else ():
+        if not overwrites.takes_over(change):
+            continue
+        for outcome in change.outcomes:
             final = finals.get(label_of(outcome.wanted))
             if not (final and outcome.live) or final["kind"] == "Secret":
                 continue
             before, after = documents.opened(outcome.wanted), documents.opened(final)
             undone = [
-                each
-                for each in _departures(change, outcome, config)
-                if differences.at(before, each.path) == differences.at(after, each.path)
+                departure
+                for departure in _departures(change, outcome, config)
+                if differences.at(before, departure.path) == differences.at(after, departure.path)
             ]
             keeper.allow(listing.without_secrets(change, outcome.wanted) if undone else None)
             kept = [found._replace(old=keeper.kept(found.old, found.path)) for found in undone]
@@ -117,4 +135,4 @@ def _departures(change: StepChange, outcome: Outcome, config: StackConfig) -> li
     site = part_of(change.install).adoption.complete(outcome.live or {}, config)
     # What we would add to a spec counts too: a pinned image, for one, would restart the site's pods.
     found = differences.between(comparable(site), comparable(outcome.after))
-    return [each for each in found if each.loses or each.path[0] == "spec"]
+    return [difference for difference in found if difference.loses or difference.path[0] == "spec"]

@@ -39,7 +39,7 @@ pulumi-kubernetes=={sdk}
 
 
 def missing_files(folder: Path) -> dict[str, bytes]:
-    """What the folder needs to be a project: nothing if it is one. Refuses rather than overwrite."""
+    """Return the files that the folder lacks to be a project: none if it is one. Refuse rather than overwrite."""
     if any(folder.glob("Pulumi.y*ml")):
         program = folder / "__main__.py"
         if not (program.is_file() and b"components.program" in program.read_bytes()):
@@ -67,7 +67,7 @@ def _differs(path: Path, content: bytes) -> bool:
 
 
 def _origin() -> tuple[str, Path | None]:
-    """The requirement that installs this very package, from pip's record (PEP 610), and the wheel it needs."""
+    """Return the requirement that installs this very package, from pip's record (PEP 610), and the wheel it needs."""
     distribution = metadata.distribution(DISTRIBUTION)
     record = json.loads(distribution.read_text("direct_url.json") or "{}")
     if not record:

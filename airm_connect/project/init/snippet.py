@@ -21,7 +21,7 @@ def missing(text: str) -> list[str]:
 
 
 def parse(text: str) -> dict[str, SecretStr]:
-    """The credentials by their config keys."""
+    """Return the credentials by their config keys."""
     if len(text) > MAX_CHARACTERS:
         raise _refusal(f"is over {MAX_CHARACTERS} characters. Give only the dialog's two lines")
     if lacking := missing(text):
@@ -31,7 +31,7 @@ def parse(text: str) -> dict[str, SecretStr]:
 
 def _value(text: str, name: str) -> SecretStr:
     typed = (quoted or bare for found, quoted, bare in _FIELD.findall(text) if found.lower() == name)
-    values: set[SecretStr] = {fields.checked(f"cluster-{name}", _KINDS[name], SecretStr(each)) for each in typed}
+    values: set[SecretStr] = {fields.checked(f"cluster-{name}", _KINDS[name], SecretStr(value)) for value in typed}
     if len(values) > 1:
         raise _refusal(f"has two different values of cluster-{name}. Give one cluster's")
     return values.pop()

@@ -26,7 +26,7 @@ from airm_connect.validation import load, stackfile
 from airm_connect.validation.profiles import Layers
 
 _SECRET_URLS = {"metrics.remoteWriteUrl": "metricsRemoteWriteUrl", "metrics.queryUrl": "metricsQueryUrl"}
-"""Where a URL with a query is kept, since the query may hold a credential."""
+"""The secret key that keeps each URL if it has a query, since the query may hold a credential."""
 
 
 def full_key(key: str) -> str:
@@ -41,7 +41,7 @@ def _bare(key: str) -> str:
 class Draft:
     project: Path
     shared: Json
-    """What Pulumi.yaml gives every stack."""
+    """The config that Pulumi.yaml gives every stack."""
     own: Json
 
     @classmethod
@@ -59,7 +59,8 @@ class Draft:
         return dig(self._layers().values, *_bare(path).split("."))
 
     def set(self, path: str, value: object) -> None:
-        if (secret_key := _SECRET_URLS.get(_bare(path))) and isinstance(value, str) and "?" in value:
+        secret_key = _SECRET_URLS.get(_bare(path))
+        if secret_key and isinstance(value, str) and "?" in value:
             self.set(secret_key, SecretStr(value))
             value = value.partition("?")[0]
         key = full_key(path).partition(".")[0]
@@ -77,7 +78,7 @@ class Draft:
         return source and kubeconfigs.seen_from(self.project, source)
 
     def set_typed(self, path: str, text: str) -> None:
-        """As `pulumi config set --path` reads it: to Helm, the text "false" would be true."""
+        """Set a value as `pulumi config set --path` reads it: to Helm, the text "false" would be true."""
         is_literal = "." in path and re.fullmatch(r"true|false|0|[1-9][0-9]{0,14}", text)
         self.set(path, json.loads(text) if is_literal else text)
 
@@ -113,7 +114,8 @@ class Draft:
     def require_new_stack(self, stack: str) -> None:
         if not re.fullmatch(r"(\w[\w.-]*/){0,2}[\w.-]{1,100}", stack, re.ASCII):
             raise ConfigError([Problem("--stack", "must be up to 100 letters, digits, -, _ or .")])
-        if (path := stackfile.path_of(self.project, stack)).exists():
+        path = stackfile.path_of(self.project, stack)
+        if path.exists():
             raise ConfigError([Problem("--stack", f"{path.name} exists, and stays as it is. Choose another name")])
 
     def create(self, stack: str, secrets_provider: str | None) -> Path:
