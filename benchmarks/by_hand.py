@@ -20,7 +20,7 @@ from airm_connect.plan.graph import Plan
 
 
 def script(config: StackConfig, folder: Path) -> str:
-    """Writes the files that it needs to `folder`. It can be run again, which is the repeat by hand."""
+    """Return the script, and write the files that it needs to `folder`. Running it again is the repeat by hand."""
     guide = _Guide(Path(str(config.chart_mirror)), folder)
     plan = Plan.of(installs.of(installs.on_empty_cluster(config)), Staging(folder, "by-hand", config))
     in_order = sorted(plan.installs, key=lambda install: EVERY_PART.index(install.part))

@@ -41,7 +41,8 @@ def main(rounds: int, pod_seconds: int) -> None:
     samples: dict[str, list[Sample]] = defaultdict(list)
 
     def record(name: str, command: list[str]) -> None:
-        samples[name].append(sample := once(command, ROOT, os.environ))
+        sample = once(command, ROOT, os.environ)
+        samples[name].append(sample)
         print(f"{name}: {sample.seconds:.1f} s", file=sys.stderr, flush=True)
 
     upgrades = 0
@@ -76,7 +77,7 @@ def main(rounds: int, pod_seconds: int) -> None:
 
 @contextmanager
 def _empty_cluster(pod_seconds: int) -> Iterator[None]:
-    """With the demo's stack, but forwarding to a store elsewhere, as in the guide. No chart is staged yet."""
+    """Start a sandbox with the demo's stack, forwarding to a store elsewhere as in the guide. No chart is staged."""
     demo.down(ROOT)
     shutil.rmtree(ROOT / staging.FOLDER / "stacks" / demo.STACK, ignore_errors=True)
     try:
@@ -91,7 +92,7 @@ def _empty_cluster(pod_seconds: int) -> Iterator[None]:
 
 
 def _rotate_password() -> None:
-    """At the broker too, or preflight would stop the run."""
+    """Change the agent's password, at the broker too, or preflight would stop the run."""
     config, password = stacks.config(ROOT, demo.STACK), secrets.token_hex(32)
     broker = Path(os.environ["KUBECONFIG"]).with_name("broker")
     processes.stop(broker)
@@ -100,7 +101,7 @@ def _rotate_password() -> None:
 
 
 def _revisions() -> int:
-    return sum(int(each["revision"]) for each in json.loads(_run("helm", "list", "-A", "--output", "json")))
+    return sum(int(release["revision"]) for release in json.loads(_run("helm", "list", "-A", "--output", "json")))
 
 
 def _run(*command: str, stdin: str = "") -> str:

@@ -26,7 +26,8 @@ def main(sizes: list[int]) -> None:
             folder = Path(name)
             shutil.copytree(recorded, folder / ".pulumi")
             shutil.copy(ROOT / "Pulumi.yaml", folder)
-            for stack in (f"c{number}" for number in range(size)):
+            for number in range(size):
+                stack = f"c{number}"
                 shutil.copy(ROOT / "Pulumi.sandbox.yaml", folder / f"Pulumi.{stack}.yaml")
                 shutil.copytree(
                     recorded / "history/airm-connect/sandbox", folder / ".pulumi/history/airm-connect" / stack

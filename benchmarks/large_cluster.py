@@ -20,16 +20,16 @@ COMMANDS = (["preflight"], ["verify"], ["preflight", "--destroy"])
 
 
 def _node(number: int) -> Json:
-    """With NFD's labels, and the 50 images that a kubelet lists."""
-    labels = {f"feature.node.kubernetes.io/cpu-cpuid.FEATURE{each}": "true" for each in range(100)}
+    """Make a node with NFD's labels, and the 50 images that a kubelet lists."""
+    labels = {f"feature.node.kubernetes.io/cpu-cpuid.FEATURE{index}": "true" for index in range(100)}
     images = [
         {
             "names": [
-                f"registry.example.com/team/image-{each}@sha256:{each:064}",
-                f"registry.example.com/team/image-{each}:v1",
+                f"registry.example.com/team/image-{index}@sha256:{index:064}",
+                f"registry.example.com/team/image-{index}:v1",
             ]
         }
-        for each in range(50)
+        for index in range(50)
     ]
     resources = {"cpu": "128", "memory": "1Ti", "pods": "110"}
     node = manifest("v1", "Node", f"cpu-{number}", status={"capacity": resources, "images": images})
@@ -39,7 +39,7 @@ def _node(number: int) -> Json:
 def _pod(number: int, nodes: int) -> Json:
     container = {
         "image": "registry.example.com/team/image-1:v1",
-        "env": [{"name": f"SETTING_{each}", "value": f"value-{number}-{each}"} for each in range(15)],
+        "env": [{"name": f"SETTING_{index}", "value": f"value-{number}-{index}"} for index in range(15)],
         "resources": {"limits": {"cpu": "1", "memory": "1Gi"}},
         "ports": [{"containerPort": 8080}],
     }
@@ -59,7 +59,7 @@ def _run(api: Api, pod: Json) -> None:
         "phase": "Running",
         "conditions": [{"type": kind, "status": "True", "lastTransitionTime": started} for kind in kinds],
         "containerStatuses": [
-            state | {"name": each["name"], "image": each["image"]} for each in pod["spec"]["containers"]
+            state | {"name": container["name"], "image": container["image"]} for container in pod["spec"]["containers"]
         ],
     }
     api.create("/api/v1/namespaces/default/pods", pod)

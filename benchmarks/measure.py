@@ -28,7 +28,7 @@ def once(
     def watch(process: psutil.Process) -> None:
         while not ended.wait(0.1):
             with suppress(psutil.NoSuchProcess):
-                sizes.append(sum(each.memory_info().rss for each in (process, *process.children(recursive=True))))
+                sizes.append(sum(member.memory_info().rss for member in (process, *process.children(recursive=True))))
 
     with tempfile.TemporaryFile("w+") as output:
         started = time.monotonic()

@@ -24,16 +24,8 @@ def main(sizes: list[int]) -> None:
         demo.down(ROOT)
         try:
             demo.up(ROOT, published=False, nodes=nodes)
-            interval = [
-                "pulumi",
-                "config",
-                "set",
-                "--path",
-                "metrics.scrapeIntervalSeconds",
-                "30",
-                "--stack",
-                demo.STACK,
-            ]
+            interval = ["pulumi", "config", "set", "--path", "metrics.scrapeIntervalSeconds", "30"]
+            interval += ["--stack", demo.STACK]
             up = ["pulumi", "up", "--yes", "--skip-preview", "--stack", demo.STACK]
             for command in (interval, up):
                 subprocess.run(command, cwd=ROOT, env=environment, check=True, stdout=subprocess.DEVNULL)
@@ -46,10 +38,8 @@ def main(sizes: list[int]) -> None:
 
 def _reports(environment: dict[str, str], evidence: str) -> bool:
     time.sleep(15)  # Leave the processors to the cluster while it starts its pods.
-    return (
-        evidence
-        in subprocess.run([*VERIFY, "--json"], cwd=ROOT, env=environment, capture_output=True, text=True).stdout
-    )
+    verified = subprocess.run([*VERIFY, "--json"], cwd=ROOT, env=environment, capture_output=True, text=True)
+    return evidence in verified.stdout
 
 
 if __name__ == "__main__":

@@ -1,1 +1,1 @@
-"""A real Kubernetes control plane with simulated nodes. docs/sandbox.md says what is simulated."""
+"""A real Kubernetes control plane with simulated nodes. docs/contributing/testing.md says what is simulated."""

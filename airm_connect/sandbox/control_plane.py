@@ -30,7 +30,7 @@ class Sandbox:
 
     @property
     def proxy(self) -> str:
-        """The URL of the HTTP proxy that leads to pods and Services."""
+        """Return the URL of the HTTP proxy that leads to pods and Services."""
         return (self.folder / "proxy").read_text()
 
     def api(self) -> Api:
@@ -90,7 +90,9 @@ class Sandbox:
         return clients
 
     def _start_api_server(self, authority: Authority, etcd: str) -> None:
-        port, token, serving = processes.free_port(), secrets.token_hex(16), authority.issue("localhost")
+        port = processes.free_port()
+        token = secrets.token_hex(16)
+        serving = authority.issue("localhost")
         cluster = {"server": f"https://127.0.0.1:{port}", "certificate-authority": str(authority.certificate)}
         kubeconfig = {
             "apiVersion": "v1",

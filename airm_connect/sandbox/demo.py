@@ -22,24 +22,24 @@ from airm_connect.sandbox.pki import Authority
 
 STACK = "sandbox"
 _PASSWORD = "not-for-production"
-"""Pulumi masks a secret wherever it occurs, so this must be no part of a command that a message prints."""
+"""The store's password. Pulumi masks a secret anywhere, so it must be no part of a command in a message."""
 _MODEL_CACHE = manifests.manifest("storage.k8s.io/v1", "StorageClass", "models", provisioner="sandbox.airm-connect/nfs")
 _SANDBOX = Sandbox(tools.CACHE / "sandbox")
 
 
 def environment(sandbox: Sandbox = _SANDBOX) -> dict[str, str]:
-    """The state lives and dies with the cluster, so its passphrase guards nothing."""
+    """Return the variables that point Pulumi and kubectl at the sandbox."""
     return {
         "KUBECONFIG": str(sandbox.kubeconfig),
         "PULUMI_BACKEND_URL": sandbox.folder.as_uri(),
-        "PULUMI_CONFIG_PASSPHRASE": "sandbox",
+        "PULUMI_CONFIG_PASSPHRASE": "sandbox",  # It guards nothing: the state lives and dies with the cluster.
         "PULUMI_HOME": str(tools.CACHE / "pulumi"),
         "PATH": os.environ["PATH"],
     }
 
 
 def chart_settings(mirror: Path) -> Json:
-    """The config that installs from a mirror, with the versions it holds where it lacks the default."""
+    """Return the config that installs from a mirror, with the versions it holds where it lacks the default."""
     versions = {}
     for key, part in PARTS.items():
         source = part.sources[-1]
@@ -51,7 +51,10 @@ def chart_settings(mirror: Path) -> Json:
 
 
 def up(project: Path, *, published: bool, nodes: int = 2, register: bool = True) -> str:
-    """Returns a line on which charts the stack installs. Without `register` there is no AIRM, only its broker."""
+    """Start the sandbox, write its stack, and return a line on which charts the stack installs.
+
+    Without `register` there is no AIRM, only its broker.
+    """
     file = project / f"Pulumi.{STACK}.yaml"
     if _SANDBOX.is_running() and file.exists():
         return f"The sandbox is already running, with the charts that {file.name} names."
@@ -88,7 +91,7 @@ def up(project: Path, *, published: bool, nodes: int = 2, register: bool = True)
 
 
 def _airm() -> tuple[Json, dict[str, str]]:
-    """The stack's plain and secret keys."""
+    """Start the small AIRM and its broker, and return the stack's plain and secret keys."""
     folder, port = _SANDBOX.folder / "broker", processes.free_port()
     broker = rabbitmq.start_managed(folder, Authority(_SANDBOX.folder).issue("broker"))
     store = {"PROMETHEUS_URL": _SANDBOX.proxy.replace("://", f"://{BUILT_IN_USER}:{_PASSWORD}@")}

@@ -35,7 +35,7 @@ class Authority:
         return authority
 
     def issue(self, host: str) -> Path:
-        """A file with a key and a certificate for `host` and for loopback."""
+        """Return a file with a key and a certificate for `host` and for loopback."""
         path = self.folder / f"{host}.pem"
         if not path.exists():
             key = ec.generate_private_key(ec.SECP256R1())

@@ -19,9 +19,10 @@ _ports = iter(random.sample(range(10_000, 32_768), 22_768))
 
 
 def free_port() -> int:
-    """Never the same one twice."""
+    """Return a free port on loopback, never the same one twice."""
     while True:
-        with suppress(OSError), socket.create_server(("127.0.0.1", port := next(_ports))):
+        port = next(_ports)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
             return port
 
 

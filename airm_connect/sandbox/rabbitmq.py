@@ -16,7 +16,7 @@ ADMINISTRATOR = ("airm", "sandbox")
 
 
 class Broker(NamedTuple):
-    """One whose users come and go through its management API, as AIRM's do."""
+    """A broker whose users come and go through its management API, as AIRM's do."""
 
     port: int
     management_port: int
@@ -47,15 +47,16 @@ def _definitions(cluster_id: str, password: str) -> Json:
 
 
 def start(folder: Path, cluster_id: str, password: str, port: int | None = None) -> int:
-    """With one cluster's login. Returns its port. `processes.stop(folder)` ends it."""
+    """Start a broker with one cluster's login, and return its port. `processes.stop(folder)` ends it."""
     port = port or processes.free_port()
     _run(folder, port, _definitions(cluster_id, password))
     return port
 
 
 def start_managed(folder: Path, certificate: Path) -> Broker:
-    """With no cluster yet. `certificate` holds a key too."""
-    broker, (user, password) = Broker(*(processes.free_port() for _ in range(3))), ADMINISTRATOR
+    """Start a broker with a management API and no cluster yet. `certificate` holds a key too."""
+    broker = Broker(*(processes.free_port() for _ in range(3)))
+    user, password = ADMINISTRATOR
     definitions = {
         "users": [{"name": user, "password": password, "tags": ["administrator"]}],
         "vhosts": [{"name": COMMON_VHOST}],
@@ -70,7 +71,7 @@ def start_managed(folder: Path, certificate: Path) -> Broker:
         f"ssl_options.certfile = {certificate}\nssl_options.keyfile = {certificate}\n"
     )
     _run(folder, broker.port, definitions, settings, "rabbitmq_management")
-    processes.wait_for(lambda: all(processes.listens("127.0.0.1", each) for each in broker), f"RabbitMQ, in {folder}")
+    processes.wait_for(lambda: all(processes.listens("127.0.0.1", port) for port in broker), f"RabbitMQ, in {folder}")
     return broker
 
 

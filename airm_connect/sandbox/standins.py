@@ -29,13 +29,7 @@ def _table(version: str) -> Json:
 
 def _file(source: Source, version: str) -> bytes:
     table = _table(version)[source.name]
-    objects = [
-        (entry, obj)
-        for section, make in (("crds", _crds), ("workloads", _workload), ("objects", _as_written))
-        for entry in table.get(section, ())
-        if version in entry.get("in", [version])
-        for obj in make(entry)
-    ]
+    objects = list(_objects(table, version))
     if not isinstance(source, Chart):
         return manifests.dump_all(obj for _, obj in objects).encode()
     files = {"values.yaml": json.dumps(merge(table.get("values", {}), table.get(f"values in {version}", {})))}
@@ -44,6 +38,14 @@ def _file(source: Source, version: str) -> bytes:
     for number, (entry, obj) in enumerate(objects):
         files[f"{'crds' if entry.get('untemplated') else 'templates'}/{number}.yaml"] = _template(entry, obj)
     return archives.pack(source.name, version, "A stand-in", {name: text.encode() for name, text in files.items()})
+
+
+def _objects(table: Json, version: str) -> Iterator[tuple[Json, Json]]:
+    """Yield each object of a stand-in at this version, after the table's entry that it comes from."""
+    for section, make in (("crds", _crds), ("workloads", _workload), ("objects", _as_written)):
+        for entry in table.get(section, ()):
+            if version in entry.get("in", [version]):
+                yield from ((entry, obj) for obj in make(entry))
 
 
 def _template(entry: Json, obj: Json) -> str:
@@ -81,7 +83,8 @@ def _crds(entry: Json) -> Iterator[Json]:
         }
         for name in (*served, *entry.get("unserved", ()))
     ]
-    for kind, _, scope in (line.partition(" ") for line in entry["kinds"]):
+    for line in entry["kinds"]:
+        kind, _, scope = line.partition(" ")
         names = {"kind": kind, "plural": re.sub("gys$", "gies", kind.lower() + ("es" if kind.endswith("s") else "s"))}
         spec = {"group": entry["group"], "names": names, "scope": scope or "Namespaced", "versions": versions}
         crd = manifest("apiextensions.k8s.io/v1", CRD, f"{names['plural']}.{entry['group']}", spec=spec)

@@ -31,7 +31,7 @@ class Accounts(Protocol):
 class SmallAirm:
     accounts: Accounts
     store: str = ""
-    """Its PROMETHEUS_URL, which may hold a login."""
+    """AIRM's PROMETHEUS_URL, which may hold a login."""
     camel_case: bool = True
     token_seconds: float = 300
     service_claims: Json = field(default_factory=lambda: {"realm_access": {"roles": [ADMINISTRATOR]}, "email": USER})
@@ -59,41 +59,45 @@ class SmallAirm:
         return 200, {"access_token": token, "expires_in": self.token_seconds, "token_type": "Bearer"}
 
     def receive(self, cluster_id: str, message: Json) -> None:
-        """A message from the broker. A heartbeat under a name that is taken is dropped."""
+        """Take a message from the broker. A heartbeat under a name that is taken is dropped."""
         if not (record := self.clusters.get(cluster_id)):
             return
         if message["message_type"] == "cluster_nodes":
             self.nodes[cluster_id] = [
                 {
-                    "id": str(uuid.uuid5(uuid.NAMESPACE_DNS, each["name"])),
-                    "name": each["name"],
-                    "gpu_count": each["gpu_information"]["count"],
+                    "id": str(uuid.uuid5(uuid.NAMESPACE_DNS, node["name"])),
+                    "name": node["name"],
+                    "gpu_count": node["gpu_information"]["count"],
                 }
-                for each in message["cluster_nodes"]
+                for node in message["cluster_nodes"]
             ]
             return
         name = message["cluster_name"]
-        holders = [each for each in self.clusters.values() if (each["name"] or "").lower() == name.lower()]
+        holders = [cluster for cluster in self.clusters.values() if (cluster["name"] or "").lower() == name.lower()]
         if holders in ([], [record]):
             record |= {"name": record["name"] if holders else name, "last_heartbeat_at": message["last_heartbeat_at"]}
 
     def answer(self, method: str, path: str, token: str, body: Json | None) -> Answer:
         status, answer = self._route(method, path.strip("/").split("/"), token, body)
         if answer and self.camel_case:
-            answer = json.loads(json.dumps(answer), object_hook=lambda each: {to_camel(key): each[key] for key in each})
+            answer = json.loads(json.dumps(answer), object_hook=_camel_cased)
         return status, answer
 
     def _route(self, method: str, path: list[str], token: str, body: Json | None) -> Answer:
         if path[:2] != ["v1", "clusters"]:
             return 404, {"detail": "Not Found"}
-        if refusal := self._refusal(method, token) or (method in ("POST", "PUT") and self._invalid(body)):
+        if refusal := self._refusal(method, token):
+            return refusal
+        if method in ("POST", "PUT") and (refusal := self._invalid(body)):
             return refusal
         urls = {to_snake(key): value for key, value in (body or {}).items()}
         if len(path) == 2:
-            return (
-                self._create(urls) if method == "POST" else (200, {"data": list(map(_shown, self.clusters.values()))})
-            )
-        if not (record := self.clusters.get(cluster_id := path[2])):
+            if method == "POST":
+                return self._create(urls)
+            return 200, {"data": list(map(_shown, self.clusters.values()))}
+        cluster_id = path[2]
+        record = self.clusters.get(cluster_id)
+        if not record:
             return 404, {"detail": f"Cluster with ID {cluster_id} not found"}
         match method, path[3:]:
             case "GET" | "PUT", []:
@@ -106,7 +110,7 @@ class SmallAirm:
             case "GET", ["nodes"]:
                 return 200, {"data": self.nodes.get(cluster_id, [])}
             case "GET", ["nodes", node_id, "gpu-devices"]:
-                return self._devices(record, next(each for each in self.nodes[cluster_id] if each["id"] == node_id))
+                return self._devices(record, next(node for node in self.nodes[cluster_id] if node["id"] == node_id))
         return 404, {"detail": "Not Found"}
 
     def _refusal(self, method: str, token: str) -> Answer | None:
@@ -114,23 +118,24 @@ class SmallAirm:
             return 401, {"detail": "Unauthorized"}
         if not (claims := self._tokens.get(token)):
             return 401, {"detail": "Validation of token failed: Invalid JWS Object [Invalid format]"}
-        if claims["exp"] < (now := time.time()):
+        now = time.time()
+        if claims["exp"] < now:
             return 401, {
                 "detail": f"Validation of token failed: Expired at {claims['exp']:.0f}, time: {now:.0f}(leeway: 60)"
             }
         if method != "GET" and ADMINISTRATOR not in claims["realm_access"]["roles"]:
             return 403, {"detail": f"Missing required role: {ADMINISTRATOR}"}
-        return (
-            (403, {"detail": "No user email in token"}) if method in ("POST", "PUT") and "email" not in claims else None
-        )
+        if method in ("POST", "PUT") and "email" not in claims:
+            return 403, {"detail": "No user email in token"}
+        return None
 
     def _invalid(self, body: Json | None) -> Answer | None:
         if body is None:
             return 422, {"detail": [{"type": "missing", "loc": ["body"]}]}
         extra = body.keys() - {"kubeApiUrl" if self.camel_case else "kube_api_url"}
-        return (
-            (422, {"detail": [{"type": "extra_forbidden", "loc": ["body", key]} for key in extra]}) if extra else None
-        )
+        if not extra:
+            return None
+        return 422, {"detail": [{"type": "extra_forbidden", "loc": ["body", key]} for key in extra]}
 
     def _create(self, urls: Json) -> Answer:
         cluster_id, secret = str(uuid.uuid4()), secrets.token_hex(32)
@@ -157,10 +162,16 @@ class SmallAirm:
             found = requests.get(f"{self.store}/api/v1/query", {"query": query}, timeout=10).json()["data"]["result"]
         except (requests.RequestException, KeyError):
             return 500, {"detail": "An unexpected error occurred. Please try again later."}
-        return 200, {"gpu_devices": [{"gpu_id": each["metric"]["gpu_id"]} for each in found]}
+        return 200, {"gpu_devices": [{"gpu_id": series["metric"]["gpu_id"]} for series in found]}
+
+
+def _camel_cased(obj: Json) -> Json:
+    return {to_camel(key): value for key, value in obj.items()}
 
 
 def _shown(record: Json) -> Json:
     last = record["last_heartbeat_at"]
-    silent = last and datetime.now(UTC) - datetime.fromisoformat(last) > timedelta(minutes=5)
-    return record | {"status": "unhealthy" if silent else "healthy" if last else "verifying"}
+    if not last:
+        return record | {"status": "verifying"}
+    silent = datetime.now(UTC) - datetime.fromisoformat(last) > timedelta(minutes=5)
+    return record | {"status": "unhealthy" if silent else "healthy"}

@@ -22,11 +22,10 @@ def serve(airm: SmallAirm, port: int = 0) -> ThreadingHTTPServer:
         def respond(self) -> None:
             sent = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
             token = self.headers.get("Authorization", "").removeprefix("Bearer ")
-            status, answer = (
-                airm.grant(dict(parse_qsl(sent)))
-                if self.path == TOKEN_PATH
-                else airm.answer(self.command, self.path, token, json.loads(sent or "null"))
-            )
+            if self.path == TOKEN_PATH:
+                status, answer = airm.grant(dict(parse_qsl(sent)))
+            else:
+                status, answer = airm.answer(self.command, self.path, token, json.loads(sent or "null"))
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
             self.end_headers()
@@ -43,7 +42,7 @@ def serve(airm: SmallAirm, port: int = 0) -> ThreadingHTTPServer:
 
 
 def consume(airm: SmallAirm, broker: rabbitmq.Broker) -> None:
-    """Until the broker ends."""
+    """Hand the agents' messages to AIRM until the broker ends."""
     login = pika.PlainCredentials(*rabbitmq.ADMINISTRATOR)
     with suppress(AMQPError):
         channel = pika.BlockingConnection(
@@ -56,6 +55,7 @@ def consume(airm: SmallAirm, broker: rabbitmq.Broker) -> None:
 
 if __name__ == "__main__":
     own_port, *ports = map(int, sys.argv[1:])
-    running = SmallAirm(broker := rabbitmq.Broker(*ports), os.environ["PROMETHEUS_URL"])
+    broker = rabbitmq.Broker(*ports)
+    running = SmallAirm(broker, os.environ["PROMETHEUS_URL"])
     serve(running, own_port)
     consume(running, broker)

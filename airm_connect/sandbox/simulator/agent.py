@@ -22,29 +22,35 @@ REFUSED_LOG = ("publisher connect failed", "username or password not allowed")
 _FINALIZER = "airm.silogen.ai/namespace-finalizer"
 _HEARTBEAT = "/apis/batch/v1/namespaces/{}/cronjobs/agent-heartbeat-agent"
 _logins: dict[str, tuple[float, str]] = {}
+"""Each agent pod's last login, by the pod's UID: the time from which it may be tried again, and its error."""
 
 
 def is_agent(pod: Json) -> bool:
-    return any(each["name"] == "RABBITMQ_HOST" for each in pod["spec"]["containers"][0].get("env", ()))
+    return any(variable["name"] == "RABBITMQ_HOST" for variable in pod["spec"]["containers"][0].get("env", ()))
 
 
 def obstacle(world: World, pod: Json) -> tuple[str, str] | None:
-    """The real one exits if it cannot log in. It is tried again every two seconds."""
+    """Try the agent's login every two seconds, and report a crash while that fails, as the real agent exits."""
     uid = pod["metadata"]["uid"]
     if is_agent(pod) and time.monotonic() > _logins.get(uid, (0, ""))[0]:
         _logins[uid] = (time.monotonic() + 2, _login(world, pod))
     return ("CrashLoopBackOff", "back-off restarting failed container") if _logins.get(uid, (0, ""))[1] else None
 
 
-def _login(world: World, pod: Json) -> str:
-    """The error that it logs, if any."""
+def _variables(world: World, pod: Json) -> dict[str, str]:
     variables = {}
-    for each in pod["spec"]["containers"][0]["env"]:
-        key = dig(each, "valueFrom", "secretKeyRef")
-        secret = key and world.api.request("GET", path("secrets", key["name"], pod["metadata"]["namespace"]))
-        variables[each["name"]] = (
-            base64.b64decode(secret["data"][key["key"]]).decode() if key else each.get("value", "")
-        )
+    for variable in pod["spec"]["containers"][0]["env"]:
+        if reference := dig(variable, "valueFrom", "secretKeyRef"):
+            secret = world.api.request("GET", path("secrets", reference["name"], pod["metadata"]["namespace"]))
+            variables[variable["name"]] = base64.b64decode(secret["data"][reference["key"]]).decode()
+        else:
+            variables[variable["name"]] = variable.get("value", "")
+    return variables
+
+
+def _login(world: World, pod: Json) -> str:
+    """Log in to the broker and report. Return the error that the agent would log, if any."""
+    variables = _variables(world, pod)
     host, port, user, password = (variables[f"RABBITMQ_{name}"] for name in ("HOST", "PORT", "USER", "PASSWORD"))
     if password != password.strip():
         return f'publisher connect failed: parse "amqp://{user}:{password!r}@{host}:{port}": invalid control character'
@@ -106,16 +112,19 @@ def _is_silenced(world: World, pod: Json) -> bool:
 
 
 def reconcile(world: World) -> None:
-    if not (agents := list(filter(is_agent, world.running("airm-agent")))):
+    agents = list(filter(is_agent, world.running("airm-agent")))
+    if not agents:
         return
-    # More often than the real one's minute, so that nobody waits for it.
-    if time.monotonic() > _logins.get(uid := agents[0]["metadata"]["uid"], (0, ""))[0] + 5:
+    uid = agents[0]["metadata"]["uid"]
+    # Report more often than the real agent's once a minute, so that nobody waits for a heartbeat.
+    if time.monotonic() > _logins.get(uid, (0, ""))[0] + 5:
         _logins[uid] = (time.monotonic(), "")
         if not _is_silenced(world, agents[0]):
             _login(world, agents[0])
     for namespace in world.all("namespaces"):
         metadata = namespace["metadata"]
-        held, wanted = metadata.get("finalizers", []), "deletionTimestamp" not in metadata
+        held = metadata.get("finalizers", [])
+        wanted = "deletionTimestamp" not in metadata
         if wanted != (_FINALIZER in held):
             finalizers = [*held, _FINALIZER] if wanted else [name for name in held if name != _FINALIZER]
             world.patch(

@@ -54,7 +54,7 @@ def serve(world: World, socket_path: Path) -> None:
 
 
 class Handler(BaseHTTPRequestHandler):
-    """HTTP/1.0, so that no connection outlives its pod."""
+    """A handler that speaks HTTP/1.0, so that no connection outlives its pod."""
 
     def log_message(self, format: str, *args: object) -> None:
         pass
@@ -77,9 +77,10 @@ class _Page(Handler):
 
 
 def _log(world: World, request: str) -> str:
-    """A kubelet's answer to /containerLogs/NAMESPACE/POD/CONTAINER. Few simulated programs log anything."""
+    """Answer /containerLogs/NAMESPACE/POD/CONTAINER as a kubelet does. Few simulated programs log anything."""
     namespace, name = request.split("/")[2:4]
-    pod, lines = world.find("pods", name, namespace), []
+    pod = world.find("pods", name, namespace)
+    lines = []
     if pod and agent.is_agent(pod):
         lines = agent.log(world, pod)
     elif pod and "device-metrics-exporter" in programs(pod) and not exporter.finds_kubelet(world, pod):
@@ -100,7 +101,7 @@ class _Pod(Handler):
         self._answer(review | {"response": response | {"uid": request["uid"]}})
 
     def do_GET(self) -> None:
-        """Discovery, without which no namespace finishes deleting."""
+        """Answer discovery, without which no namespace finishes deleting."""
         match self.path.partition("?")[0].strip("/").split("/"):
             case ["apis", group, version]:
                 resource = {"name": "simulated", "singularName": "", "kind": "Simulated", "verbs": ["get"]}

@@ -42,11 +42,11 @@ def finds_kubelet(world: World, pod: Json) -> bool:
 def scrape(world: World, pod: Json) -> str:
     node, namespace = pod["spec"]["nodeName"], pod["metadata"]["namespace"]
     config_map = world.find("configmaps", dig(_settings(world, pod), "config", "name"), namespace)
-    holders = [
-        each
-        for each in (world.on(node) if finds_kubelet(world, pod) else ())
-        for _ in range(int(dig(each["spec"]["containers"][0], "resources", "limits", "amd.com/gpu") or 0))
-    ]
+    holders: list[Json] = []  # The pod that holds each GPU.
+    if finds_kubelet(world, pod):
+        for workload in world.on(node):
+            count = int(dig(workload["spec"]["containers"][0], "resources", "limits", "amd.com/gpu") or 0)
+            holders += [workload] * count
     gpus = int(dig(world.find("nodes", node), "metadata", "annotations", GPUS))
     return "".join(lines(dig(config_map, "data", "config.json") or "", node, gpus, holders))
 
@@ -57,16 +57,20 @@ def lines(config_json: str, node: str, gpus: int, holders: list[Json]) -> Iterat
     except ValueError:
         config = {}  # The real one, too, reverts to its defaults.
     settings = config.get("GPUConfig", {})
-    each_gpu = [
+    labels_of_gpus = [
         _labels(settings, node, index, holders[index] if index < len(holders) else None) for index in range(gpus)
     ]
-    worded = [",".join(f"{key}={json.dumps(text)}" for key, text in sorted(labels.items())) for labels in each_gpu]
+    worded = list(map(_worded, labels_of_gpus))
     for name, value in VALUES.items():
         if name.upper() in settings.get("Fields", [name.upper()]):
             served = (dig(config, "CommonConfig", "MetricsFieldPrefix") or "") + name
             clock = 'clock_type="GPU_CLOCK_TYPE_SYSTEM",' if name == "gpu_clock" else ""
             yield f"# TYPE {served} gauge\n"
             yield from (f"{served}{{{clock}{labels}}} {value}\n" for labels in worded)
+
+
+def _worded(labels: Json) -> str:
+    return ",".join(f"{key}={json.dumps(text)}" for key, text in sorted(labels.items()))
 
 
 def _labels(settings: Json, node: str, index: int, holder: Json | None) -> Json:

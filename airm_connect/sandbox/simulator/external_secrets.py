@@ -15,14 +15,13 @@ from airm_connect.sandbox.simulator.world import World, path
 
 
 def reconcile(world: World) -> None:
-    variables = (
-        each for pod in world.running("external-secrets") for each in pod["spec"]["containers"][0].get("env", ())
-    )
-    endpoint = next((each["value"] for each in variables if each["name"] == "AWS_SECRETSMANAGER_ENDPOINT"), "")
+    endpoint = _endpoint(world)
     if not is_loopback(urlsplit(endpoint).hostname or ""):
         return
-    kinds = {each.kind: each for each in discovery.preferred(world.api.served())}
-    for external in world.api.items(kinds["ExternalSecret"].path()) if "ExternalSecret" in kinds else ():
+    kinds = {resource.kind: resource for resource in discovery.preferred(world.api.served())}
+    if "ExternalSecret" not in kinds:
+        return
+    for external in world.api.items(kinds["ExternalSecret"].path()):
         name, namespace = external["metadata"]["name"], external["metadata"]["namespace"]
         store = world.api.get(kinds["SecretStore"].path(external["spec"]["secretStoreRef"]["name"], namespace))
         condition = {"type": "Ready", "status": "True", "reason": "SecretSynced", "message": "secret synced"}
@@ -40,16 +39,21 @@ def reconcile(world: World) -> None:
             )
 
 
+def _endpoint(world: World) -> str:
+    for pod in world.running("external-secrets"):
+        for variable in pod["spec"]["containers"][0].get("env", ()):
+            if variable["name"] == "AWS_SECRETSMANAGER_ENDPOINT":
+                return str(variable["value"])
+    return ""
+
+
 def _sync(world: World, external: Json, aws: Json, endpoint: str) -> None:
     metadata, target = external["metadata"], external["spec"]["target"]["name"]
 
     def key(name: str) -> str:
         reference = aws["auth"]["secretRef"][name]
-        return base64.b64decode(
-            world.api.request("GET", path("secrets", reference["name"], metadata["namespace"]))["data"][
-                reference["key"]
-            ]
-        ).decode()
+        holder = world.api.request("GET", path("secrets", reference["name"], metadata["namespace"]))
+        return base64.b64decode(holder["data"][reference["key"]]).decode()
 
     client: Any = botocore.session.get_session().create_client(
         "secretsmanager",
@@ -58,12 +62,10 @@ def _sync(world: World, external: Json, aws: Json, endpoint: str) -> None:
         aws_access_key_id=key("accessKeyIDSecretRef"),
         aws_secret_access_key=key("secretAccessKeySecretRef"),
     )
-    data = {
-        entry["secretKey"]: json.loads(client.get_secret_value(SecretId=entry["remoteRef"]["key"])["SecretString"])[
-            entry["remoteRef"]["property"]
-        ]
-        for entry in external["spec"]["data"]
-    }
+    data = {}
+    for entry in external["spec"]["data"]:
+        remote = json.loads(client.get_secret_value(SecretId=entry["remoteRef"]["key"])["SecretString"])
+        data[entry["secretKey"]] = remote[entry["remoteRef"]["property"]]
     secret = manifest("v1", "Secret", target, stringData=data)
     secret["metadata"]["ownerReferences"] = [
         {

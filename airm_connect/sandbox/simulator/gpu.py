@@ -20,7 +20,7 @@ def reconcile(world: World) -> None:
         _discover(world, node, on_node)
     if operators := world.running("gpu-operator"):
         leader = min(operators, key=lambda pod: (pod["metadata"]["creationTimestamp"], pod["metadata"]["uid"]))
-        for config in sorted(world.all("deviceconfigs"), key=lambda each: each["metadata"]["creationTimestamp"]):
+        for config in sorted(world.all("deviceconfigs"), key=lambda obj: obj["metadata"]["creationTimestamp"]):
             _operate(world, config, _assignments[leader["metadata"]["uid"]])
 
 
@@ -28,7 +28,8 @@ def _discover(world: World, node: Json, on_node: dict[tuple[str, str], list[str]
     def images(program: str) -> list[str]:
         return on_node[node["metadata"]["name"], program]
 
-    gpus, labels = dig(node, "metadata", "annotations", GPUS), {}
+    gpus = dig(node, "metadata", "annotations", GPUS)
+    labels = {}
     if not gpus:
         return
     if images("node-feature-discovery"):
@@ -51,16 +52,14 @@ def _operate(world: World, config: Json, assigned: dict[str, str]) -> None:
     name, namespace = metadata["name"], metadata["namespace"]
     deleted = "deletionTimestamp" in metadata
     exporter_config = dig(spec, "metricsExporter", "config", "name")
-    error, key, selector = (
-        "",
-        f"{namespace}/{name}",
-        spec.get("selector") or {"feature.node.kubernetes.io/amd-gpu": "true"},
-    )
+    key = f"{namespace}/{name}"
+    selector = spec.get("selector") or {"feature.node.kubernetes.io/amd-gpu": "true"}
     nodes = [
-        each["metadata"]["name"]
-        for each in world.all("nodes")
-        if selector.items() <= each["metadata"]["labels"].items()
+        node["metadata"]["name"]
+        for node in world.all("nodes")
+        if selector.items() <= node["metadata"]["labels"].items()
     ]
+    error = ""
     if deleted:
         for node in [node for node, holder in assigned.items() if holder == key]:
             del assigned[node]
@@ -75,7 +74,8 @@ def _operate(world: World, config: Json, assigned: dict[str, str]) -> None:
         world.patch("deviceconfigs", config, {"status": status}, "/status")
     if error and not deleted:
         return  # The real operator, too, then touches no DaemonSet.
-    assigned |= {} if deleted else dict.fromkeys(nodes, key)
+    if not deleted:
+        assigned |= dict.fromkeys(nodes, key)
     for operand, pod in _operands(spec).items():
         live = world.find("daemonsets", f"{name}-{operand}", namespace)
         target = path("daemonsets", f"{name}-{operand}", namespace)

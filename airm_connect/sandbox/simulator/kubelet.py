@@ -42,7 +42,8 @@ _first_seen: dict[str, float] = {}
 def register_nodes(world: World, count: int) -> None:
     volume = {"capacity": {"storage": "1Ti"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "/simulated"}}
     world.api.create("/api/v1/persistentvolumes", manifest("v1", "PersistentVolume", "simulated", spec=volume))
-    for name in (f"gpu-{number}" for number in range(1, count + 1)):
+    for number in range(1, count + 1):
+        name = f"gpu-{number}"
         resources = {"cpu": "128", "memory": "1Ti", "pods": "110"}
         status = {
             "capacity": resources,
@@ -82,10 +83,9 @@ def _advance(world: World, pod: Json) -> None:
     else:
         _run_hook(world, pod)
         failed = _connection_fails(world, pod["spec"]["containers"][0].get("command", []))
-        phase, state = (
-            "Failed" if failed else "Succeeded",
-            {"terminated": {"exitCode": int(failed), "reason": "Error" if failed else "Completed", "finishedAt": now}},
-        )
+        phase = "Failed" if failed else "Succeeded"
+        reason = "Error" if failed else "Completed"
+        state = {"terminated": {"exitCode": int(failed), "reason": reason, "finishedAt": now}}
     if state == current:
         return
     ready = "running" in state
@@ -103,15 +103,15 @@ def _advance(world: World, pod: Json) -> None:
             for kind in ("PodScheduled", "Initialized", "ContainersReady", "Ready")
         ],
         "containerStatuses": [
-            {"name": each["name"], "image": each["image"], "ready": ready, "restartCount": 0, "state": state}
-            for each in pod["spec"]["containers"]
+            {"name": container["name"], "image": container["image"], "ready": ready, "restartCount": 0, "state": state}
+            for container in pod["spec"]["containers"]
         ],
     }
     world.patch("pods", pod, {"status": status}, "/status")
 
 
 def _connection_fails(world: World, command: list[str]) -> bool:
-    """A pod's `nc` reaches loopback and the built-in store, and nothing else."""
+    """Tell whether a pod's `nc` fails. It reaches loopback and the built-in store, and nothing else."""
     match command:
         case ["nc", "-z", *_, host, port] if host == "127.0.0.1":
             return not processes.listens(host, int(port))
@@ -121,13 +121,14 @@ def _connection_fails(world: World, command: list[str]) -> bool:
 
 
 def _run_hook(world: World, pod: Json) -> None:
-    """Of all Jobs, only the GPU chart's destructive ones do their work."""
+    """Do the work of the GPU chart's destructive Jobs. No other Job does anything."""
     match dig(pod, "metadata", "labels", "job-name"):
         case "delete-leftover-deviceconfigs":
             for config in world.all("deviceconfigs"):
                 world.api.delete(path("deviceconfigs", config["metadata"]["name"], config["metadata"]["namespace"]))
         case "delete-custom-resource-definitions":
-            for name in (crd["metadata"]["name"] for crd in world.all("customresourcedefinitions")):
+            for crd in world.all("customresourcedefinitions"):
+                name = crd["metadata"]["name"]
                 if name.partition(".")[2] in ("amd.com", "nfd.k8s-sigs.io", "kmm.sigs.x-k8s.io"):
                     world.api.delete(path("customresourcedefinitions", name))
 
@@ -160,12 +161,11 @@ def _obstacles(world: World, pod: Json) -> Iterator[tuple[str, str]]:
 
 
 def _references(spec: Json) -> Iterator[tuple[str, str, str]]:
-    """Each Secret and ConfigMap that the pod cannot start without, and how it waits for it."""
-    sources = [("ContainerCreating", volume) for volume in spec.get("volumes", ())] + [
-        ("CreateContainerConfigError", variable.get("valueFrom", {}))
-        for container in spec["containers"]
-        for variable in container.get("env", ())
-    ]
+    """Yield the waiting reason, kind and name of each Secret and ConfigMap that the pod cannot start without."""
+    sources = [("ContainerCreating", volume) for volume in spec.get("volumes", ())]
+    for container in spec["containers"]:
+        for variable in container.get("env", ()):
+            sources.append(("CreateContainerConfigError", variable.get("valueFrom", {})))
     for reason, source in sources:
         for key in source.keys() & {"secret", "secretKeyRef", "configMap", "configMapKeyRef"}:
             if not source[key].get("optional"):

@@ -16,7 +16,7 @@ def serve(world: World) -> str:
         def do_GET(self) -> None:
             url = urlsplit(self.path)
             pod = world.at(url.hostname or "")
-            if pod and any(url.port == each["containerPort"] for each in pod["spec"]["containers"][0].get("ports", ())):
+            if pod and any(url.port == port["containerPort"] for port in pod["spec"]["containers"][0].get("ports", ())):
                 self.answer(exporter.scrape(world, pod).encode(), "text/plain; version=0.0.4")
             else:
                 self.do_POST()

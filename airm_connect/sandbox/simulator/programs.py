@@ -24,14 +24,17 @@ _KAIWO_IMAGES = (f"/{_KAIWO}:v0.2.1", f"/{_KAIWO}:v0.2.0-rc12")
 
 
 def command_of(pod: Json) -> str | None:
-    """Kaiwo is built only for the tests, and only in v0.2.1, which also runs on the CRDs and roles of v0.2.0-rc12."""
+    """Return the real program that runs for the pod, if there is one.
+
+    Kaiwo is built only for the tests, and only in v0.2.1, which also runs on the CRDs and roles of v0.2.0-rc12.
+    """
     if pod["spec"]["containers"][0]["image"].endswith(_KAIWO_IMAGES) and shutil.which(_KAIWO):
         return _KAIWO
     return next((_COMMANDS[name] for name in programs(pod) if name in _COMMANDS), None)
 
 
 def address(pod: Json) -> str:
-    """Where the pod's process listens. It differs between sandboxes, as it comes from the pod's UID."""
+    """Return the address at which the pod's process listens. It comes from the pod's UID, so sandboxes differ."""
     return "127." + ".".join(str(2 + byte % 250) for byte in bytes.fromhex(pod["metadata"]["uid"][:6]))
 
 
@@ -50,14 +53,18 @@ def obstacle(world: World, pod: Json) -> tuple[str, str] | None:
 
 
 def sidecar(pod: Json) -> Json | None:
-    containers = pod["spec"].get("initContainers", ())
-    return next(
-        (each for each in containers if "/haproxy:" in each["image"] and each.get("restartPolicy") == "Always"), None
-    )
+    containers: list[Json] = pod["spec"].get("initContainers", [])
+    for container in containers:
+        if "/haproxy:" in container["image"] and container.get("restartPolicy") == "Always":
+            return container
+    return None
 
 
 def start_sidecar(world: World, pod: Json, container: Json) -> bool:
-    """HAProxy on the pod's config, with the pod's own address as its loopback. False if it would dial elsewhere."""
+    """Start HAProxy on the pod's config, with the pod's own address as its loopback.
+
+    Return False, and start nothing, if HAProxy would dial beyond loopback.
+    """
     folder: Path = world.folder / "pods" / pod["metadata"]["uid"]
     mount = container["volumeMounts"][0]
     if not folder.exists():
@@ -107,13 +114,13 @@ def _mount(world: World, pod: Json, folder: Path) -> None:
     for volume in pod["spec"].get("volumes", ()):
         target = folder / volume["name"]
         target.mkdir(parents=True, exist_ok=True)
-        kind, name = (
-            ("secrets", dig(volume, "secret", "secretName"))
-            if "secret" in volume
-            else ("configmaps", dig(volume, "configMap", "name"))
-        )
+        if "secret" in volume:
+            kind, name = "secrets", dig(volume, "secret", "secretName")
+        else:
+            kind, name = "configmaps", dig(volume, "configMap", "name")
         version = dig(world.find(kind, name, pod["metadata"]["namespace"]), "metadata", "resourceVersion")
-        if not version or (stamp := target / f".{version}").exists():
+        stamp = target / f".{version}"
+        if not version or stamp.exists():
             continue
         for file, text in world.api.request("GET", path(kind, name, pod["metadata"]["namespace"]))["data"].items():
             text = base64.b64decode(text).decode() if kind == "secrets" else text
@@ -136,18 +143,18 @@ def initialise(pod: Json, folder: Path) -> None:
 def _start(world: World, pod: Json, command: str, folder: Path) -> None:
     # With its own service account's token, so that too little RBAC shows.
     account = f"/api/v1/namespaces/{pod['metadata']['namespace']}/serviceaccounts/{pod['spec']['serviceAccountName']}"
-    token = world.api.request("POST", f"{account}/token", {"spec": {"expirationSeconds": 30 * 86400}})["status"][
-        "token"
-    ]
+    issued = world.api.request("POST", f"{account}/token", {"spec": {"expirationSeconds": 30 * 86400}})
+    token = issued["status"]["token"]
     _mount(world, pod, folder)
     kubeconfig = manifests.parse((world.folder / "kubeconfig").read_bytes())[0]
     kubeconfig["users"][0]["user"] = {"token": token}
     (folder / "kubeconfig").write_text(manifests.dump(kubeconfig))
-    container, variables = pod["spec"]["containers"][0], {"POD_IP": address(pod)}
+    container = pod["spec"]["containers"][0]
+    variables = {"POD_IP": address(pod)}
     if command == _KAIWO:
         # Its own flags elect a leader, which works only in a pod, and its own ports are on every interface.
         args = [f"--kubeconfig={folder / 'kubeconfig'}", f"--health-probe-bind-address={address(pod)}:8081"]
-        variables |= {each["name"]: each["value"] for each in container.get("env", ()) if "value" in each}
+        variables |= {entry["name"]: entry["value"] for entry in container.get("env", ()) if "value" in entry}
         variables |= {"DISABLE_WEBHOOKS": "true", "GPU_PREEMPTION_OPERATOR_NAMESPACE": pod["metadata"]["namespace"]}
     else:
         args = [_relocated(argument, _mounts(pod, folder)) for argument in container["args"]]

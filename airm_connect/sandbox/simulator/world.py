@@ -37,7 +37,7 @@ def path(kind: str, name: str = "", namespace: str | None = None) -> str:
 
 
 def programs(pod: Json) -> set[str]:
-    """What a pod runs, by its images' names without registry or tag."""
+    """Return the programs that a pod runs, by its images' names without registry or tag."""
     names = (container["image"].rpartition("/")[2].partition(":")[0] for container in pod["spec"]["containers"])
     return {_REBUILT.get(name, name) for name in names}
 
@@ -90,14 +90,14 @@ class World:
         return list(self._ready_pods().by_program.get(program, ()))
 
     def at(self, address: str) -> Json | None:
-        """The ready pod with this IP."""
+        """Return the ready pod with this IP."""
         return self._ready_pods().by_address.get(address)
 
     def on(self, node: str) -> list[Json]:
         return list(self._ready_pods().by_node.get(node, ()))
 
     def _ready_pods(self) -> _Index:
-        """Indexed once for each change, since with hundreds of nodes every request would scan thousands of pods."""
+        """Index the ready pods once per change. With hundreds of nodes, each request would scan thousands of pods."""
         with self._indexing:  # Or each waiting request would build one of its own.
             if self._index is None:
                 self._index = _Index.of(filter(is_ready, self.all("pods")))
