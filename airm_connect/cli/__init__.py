@@ -7,12 +7,17 @@ from typing import Annotated
 import typer
 
 from airm_connect import machine
-from airm_connect.cli import alerts, diff, export, fleet, init, mirror, preflight, rbac, render, sandbox, verify
+from airm_connect.cli import alerts, diff, docs, export, fleet, init, mirror, preflight, rbac, render, sandbox, verify
 from airm_connect.errors import ConfigError, ConnectError
 
 app = typer.Typer(
-    help="Connect Kubernetes clusters to AMD Resource Manager. `pulumi up` installs; this does the rest.",
+    help=(
+        "Set up and check the connection of Kubernetes clusters to AMD Resource Manager (AIRM).\n\n"
+        "Start with `airm-connect init`, install with `pulumi up`, and then run `airm-connect verify`. "
+        "`airm-connect docs getting-started` explains each step."
+    ),
     no_args_is_help=True,
+    rich_markup_mode=None,  # Typer's rich help shows a flag as if it took a value, `<bool>`.
     pretty_exceptions_enable=False,  # They can print local variables.
 )
 app.command()(init.init)
@@ -26,6 +31,7 @@ app.command()(export.clean_up)
 app.command()(mirror.mirror)
 app.command()(rbac.rbac)
 app.command()(alerts.alerts)
+app.command()(docs.docs)
 app.add_typer(fleet.app, name="fleet")
 app.add_typer(sandbox.app, name="sandbox")
 

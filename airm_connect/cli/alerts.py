@@ -17,11 +17,14 @@ def alerts(
     project: options.Project = Path(),
     form: Annotated[
         Literal["rules", "prometheusrule"],
-        typer.Option("--format", case_sensitive=False, help="A rule file, or an object for the Prometheus Operator."),
+        typer.Option("--format", case_sensitive=False, help="A rule file, or a Prometheus Operator object."),
     ] = "rules",
-    namespace: Annotated[str | None, typer.Option(help="The PrometheusRule's.")] = None,
+    namespace: Annotated[str | None, typer.Option(metavar="NAME", help="The namespace of the PrometheusRule.")] = None,
 ) -> None:
-    """Print Prometheus alerts for the stack's GPU metrics. Needs no cluster or backend."""
+    """Print Prometheus alerts for the stack's GPU metrics.
+
+    Needs no cluster or state backend.
+    """
     config = stacks.without_secrets(project, options.chosen_stack(project, stack))
     namespace = namespace and fields.checked("--namespace", fields.Namespace, namespace)
     document = rules.rule_file(config) if form == "rules" else rules.prometheus_rule(config, namespace)

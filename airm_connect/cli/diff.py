@@ -17,20 +17,33 @@ def diff(
     as_json: options.Json = False,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print the report as Markdown.")] = False,
 ) -> None:
-    """List what `pulumi up` would change in the cluster, and drift. Changes nothing; exits with 1 if it finds any."""
+    """List what `pulumi up` would change, and drift.
+
+    Compares the stack with the live cluster, and changes nothing. Exits with 1 if there is a difference, or if
+    preflight would stop the run.
+    """
     if as_json and markdown:
         raise ConfigError([Problem("--markdown", "does not go with --json. Pass one of them")])
     report = live.diff(project, options.chosen_stack(project, stack))
-    typer.echo((reports.as_json if as_json else reports.as_markdown if markdown else reports.as_text)(report), nl=False)
+    if as_json:
+        text = reports.as_json(report)
+    elif markdown:
+        text = reports.as_markdown(report)
+    else:
+        text = reports.as_text(report)
+    typer.echo(text, nl=False)
     raise typer.Exit(bool(report.changes or report.stops))
 
 
 def repair(
     stack: options.Stack = None,
     project: options.Project = Path(),
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")] = False,
 ) -> None:
-    """Undo the edits to the stack's objects, back to what its last run applied. Makes no pending change."""
+    """Undo edits to the stack's objects in the cluster.
+
+    Puts back what the last `pulumi up` applied. Config that has changed since then is not applied.
+    """
     planned = live.planned_repair(project, options.chosen_stack(project, stack))
     typer.echo("\n".join(map(str, planned.edited)) or "Nothing has been edited.")
     if planned.edited and not yes:
@@ -38,7 +51,7 @@ def repair(
     failures = list(filter(None, map(planned.put_back, planned.edited)))
     if planned.edited:
         typer.echo(f"Objects put back: {len(planned.edited) - len(failures)} of {len(planned.edited)}.")
-    left = [*failures, *(f"{each}. `pulumi up` puts that back." for each in planned.for_up)]
+    left = [*failures, *(f"{drift}. `pulumi up` puts that back." for drift in planned.for_up)]
     for line in left:
         typer.echo(line, err=True)
     raise typer.Exit(bool(left))

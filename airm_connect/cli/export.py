@@ -19,27 +19,46 @@ from airm_connect.validation import load
 
 def export(
     folder: Annotated[
-        Path, typer.Argument(metavar="DIR", file_okay=False, resolve_path=True, help="A folder of its own.")
+        Path,
+        typer.Argument(
+            metavar="DIR",
+            file_okay=False,
+            resolve_path=True,
+            help="The folder to write, which holds nothing but the export.",
+        ),
     ],
-    tool: Annotated[Tool | None, typer.Option("--format", case_sensitive=False, help="What applies it.")] = None,
+    tool: Annotated[
+        Tool | None,
+        typer.Option(
+            "--format", case_sensitive=False, help="The tool that applies the export. Required for a new folder."
+        ),
+    ] = None,
     repo: Annotated[str | None, typer.Option(metavar="URL", help="The Git repository that holds the folder.")] = None,
     source: Annotated[
         str | None, typer.Option(metavar="[NAMESPACE/]NAME", help="An existing Flux GitRepository, in place of --repo.")
     ] = None,
-    branch: Annotated[str | None, typer.Option(help="The default is main.")] = None,
+    branch: Annotated[str | None, typer.Option(metavar="NAME", help="The Git branch. The default is main.")] = None,
     path: Annotated[
-        str | None, typer.Option(help="The folder's path in the repository. By default Git is asked.")
+        str | None, typer.Option(metavar="PATH", help="The folder's path in the repository. By default Git is asked.")
     ] = None,
-    namespace: Annotated[str | None, typer.Option(help="Flux's or Argo CD's. The default is the usual one.")] = None,
-    argocd_project: Annotated[str | None, typer.Option(help="The Application's project.")] = None,
+    namespace: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The namespace of Flux or Argo CD. The default is flux-system or argocd."),
+    ] = None,
+    argocd_project: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The Argo CD project of the Application.")
+    ] = None,
     offline: Annotated[bool, typer.Option("--offline", help="Do not look at the cluster.")] = False,
     check: Annotated[
-        bool, typer.Option("--check", help="Write nothing, and exit with 1 if it is out of date.")
+        bool, typer.Option("--check", help="Write nothing, and exit with 1 if the folder is out of date.")
     ] = False,
     stack: options.Stack = None,
     project: options.Project = Path(),
 ) -> None:
-    """Write the stack as plain manifests, for Flux or Argo CD. The folder remembers its options. Needs no backend."""
+    """Write the stack as manifests for Flux or Argo CD.
+
+    The folder remembers its options, so a later export needs only DIR. Needs no state backend.
+    """
     stack = options.chosen_stack(project, stack)
     if check and not ExportLock.read(folder):
         typer.echo(f"{folder} holds no export yet.")
@@ -63,7 +82,8 @@ def export(
     typer.echo(
         f"{len(changed)} files changed, in {len(stages.held)} steps. Path in the repository: {locked.target.path}"
     )
-    for secret in (readme.template(*each) for each in stages.supplied):
+    for supplied in stages.supplied:
+        secret = readme.template(*supplied)
         typer.echo(f"Make the Secret {name_of(secret)}, with the keys {', '.join(secret['stringData'])}.")
     typer.echo(f"Next: {folder / 'README.md'}")
 
@@ -86,7 +106,12 @@ def _assumed(locked: ExportLock) -> str:
 
 
 def clean_up(
-    context: Annotated[str, typer.Option(help="The cluster's kubeconfig context.", autocompletion=options.contexts)],
+    context: Annotated[
+        str, typer.Option(metavar="NAME", help="The cluster's kubeconfig context.", autocompletion=options.contexts)
+    ],
 ) -> None:
-    """After an export is removed, clear the finalizers that its agent left behind, and no others."""
+    """Clear the agent's finalizers after removing an export.
+
+    No other finalizer is touched.
+    """
     exports.clean_up(Api(context), seconds=300)

@@ -30,15 +30,19 @@ from airm_connect.project.fleet.rollout import StackReport
 from airm_connect.project.stacks import qualified
 from airm_connect.validation import stackfile
 
-app = typer.Typer(no_args_is_help=True, help="Work on many stacks: all of the project's, or a selection.")
+app = typer.Typer(no_args_is_help=True, help="Work on many of the project's stacks at once.")
 
 Selection = Annotated[
     list[str] | None,
     typer.Option(
-        "--stack", "-s", help="A stack, or a pattern such as 'eu-*'. Repeatable.", autocompletion=options.stack_names
+        "--stack",
+        "-s",
+        metavar="PATTERN",
+        help="A stack, or a pattern such as 'eu-*'. Repeatable. The default is every stack.",
+        autocompletion=options.stack_names,
     ),
 ]
-Parallel = Annotated[int, typer.Option(min=1, max=64, help="How many stacks at once.")]
+Parallel = Annotated[int, typer.Option(metavar="N", min=1, max=64, help="How many stacks to work on at once.")]
 _COLOURS = {"done": "green", "failed": "bold red", "running": "yellow"}
 
 
@@ -51,7 +55,7 @@ def preview(
         typer.Option(
             metavar="CODE",
             autocompletion=lambda: list(HARMS),
-            help="Add each stack's tokens for the losses of this code to its `accept`. Repeatable.",
+            help="Consent to one kind of loss, such as drain: adds its tokens to each stack's `accept`. Repeatable.",
         ),
     ] = None,
     parallel: Parallel = 4,
@@ -72,29 +76,34 @@ def up(
     stacks: Selection = None,
     project: options.Project = Path(),
     canary: Annotated[
-        str | None, typer.Option(help="The stack that goes first, alone. The default is the first by name.")
+        str | None,
+        typer.Option(metavar="STACK", help="The stack that goes first, alone. The default is the first by name."),
     ] = None,
     no_canary: Annotated[bool, typer.Option("--no-canary", help="Start with a full batch.")] = False,
     parallel: Parallel = 4,
     max_failures: Annotated[
-        int, typer.Option(min=0, help="Start no more batches once more stacks than this have failed.")
+        int, typer.Option(min=0, metavar="N", help="Start no more batches once more stacks than this have failed.")
     ] = 0,
     wait: Annotated[
         int, typer.Option(metavar="SECONDS", min=0, help="How long a stack may take to pass `verify`.")
     ] = 600,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")] = False,
     strict: options.Strict = False,
     waive: options.Waive = None,
     as_json: options.Json = False,
 ) -> None:
-    """Preview the stacks, then update a canary, then batches. Each must pass `verify` before the next starts."""
+    """Update the stacks: a canary first, then batches.
+
+    Nothing is applied unless every stack passes its preview. A stack is done once it passes `verify`.
+    """
     settings = VerifyOptions(strict=strict, waive=options.waivers(waive))
     names = _selected(project, stacks)
     if canary and (no_canary or canary not in names):
         raise ConfigError([Problem("--canary", f"must be one of {', '.join(names)}, and does not go with --no-canary")])
     names.sort(key=lambda name: name != canary)
     members.require_distinct(project, names, parallel)
-    reports, accepting = [StackReport(name) for name in names], partial(_accepting, project, stacks)
+    reports = [StackReport(name) for name in names]
+    accepting = partial(_accepting, project, stacks)
     with _progress(reports):
         may_start = rollout.rehearse(reports, partial(operations.rehearse, project, settings), parallel)
     if not may_start:
@@ -121,7 +130,7 @@ def status(
     parallel: Parallel = 4,
     as_json: options.Json = False,
 ) -> None:
-    """Each stack's versions and last run, from its state."""
+    """Show each stack's versions and last run."""
     if (strict or waive) and not verify:
         raise ConfigError([Problem("--strict" if strict else "--waive", "goes with --verify. Add that")])
     settings = VerifyOptions(strict=strict, waive=options.waivers(waive)) if verify else None
@@ -146,22 +155,26 @@ def matrix(
     names = members.select(project, stacks or [])
     if no_esc:
         names = [name for name in names if not stackfile.read(project, name).environments]
-    typer.echo(
-        json.dumps([qualified(project, name) for name in (git.touched(project, since, names) if since else names)])
-    )
+    if since:
+        names = git.touched(project, since, names)
+    typer.echo(json.dumps([qualified(project, name) for name in names]))
 
 
 @app.command()
 def export(
-    repository: Annotated[str, typer.Option(help="This project's git URL.")],
+    repository: Annotated[str, typer.Option(metavar="URL", help="This project's git URL.")],
     stacks: Selection = None,
     project: options.Project = Path(),
-    branch: str = "main",
-    folder: Annotated[str, typer.Option(help="The project's folder inside the repository.")] = "",
-    backend: Annotated[str | None, typer.Option(help="The state backend's URL. The default is Pulumi Cloud.")] = None,
-    namespace: str = "airm-connect",
+    branch: Annotated[str, typer.Option(metavar="NAME", help="The git branch.")] = "main",
+    folder: Annotated[str, typer.Option(metavar="PATH", help="The project's folder inside the repository.")] = "",
+    backend: Annotated[
+        str | None, typer.Option(metavar="URL", help="The state backend's URL. The default is Pulumi Cloud.")
+    ] = None,
+    namespace: Annotated[
+        str, typer.Option(metavar="NAME", help="The namespace of the Stack objects.")
+    ] = "airm-connect",
 ) -> None:
-    """Print a Stack object for each stack, for the Pulumi Kubernetes Operator."""
+    """Print Stack objects for the Pulumi Kubernetes Operator."""
     if problems := list(exports.problems(repository, backend)):
         raise ConfigError(problems)
     namespace = fields.checked("--namespace", fields.Namespace, namespace)
@@ -210,7 +223,8 @@ def _progress(reports: list[StackReport]) -> Live:
 
 
 def _counts(reports: list[StackReport]) -> Text:
-    counts = ", ".join(f"{count} {state}" for state, count in Counter(report.state for report in reports).items())
+    states = Counter(report.state for report in reports)
+    counts = ", ".join(f"{count} {state}" for state, count in states.items())
     return Text(f"{counts}. Now: {', '.join(report.stack for report in reports if report.state == 'running')}")
 
 
@@ -220,13 +234,14 @@ def _table(reports: list[StackReport]) -> Table:
         counts = ", ".join(f"{count} {kind}" for kind, count in (report.changes or {}).items())
         levels = Counter(finding.level for finding in report.findings)
         found = ", ".join(f"{levels[level]} {level}" for level in ("stop", "warn") if level in levels)
-        cells = (report.cluster, "" if report.changes is None else counts or "none", found, report.health)
+        changes = "" if report.changes is None else (counts or "none")
+        cells = (report.cluster, changes, found, report.health)
         table.add_row(Text(report.stack), Text(report.state, _COLOURS.get(report.state, "dim")), *map(Text, cells))
     return table
 
 
 def _versions(reports: list[StackReport]) -> Table:
-    """A row for each version in use, which stays short however many stacks there are."""
+    """Make a row for each version in use, so that the table stays short however many stacks there are."""
     table = Table("Part", "Version", "Newer qualified", "Stacks", box=box.SIMPLE_HEAD)
     for key, part in PARTS.items():
         for version in sorted({report.versions[key] for report in reports if key in report.versions}):

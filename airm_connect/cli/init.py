@@ -19,45 +19,69 @@ from airm_connect.project.init.stack import Draft
 
 def init(
     stack: Annotated[
-        str | None, typer.Option("--stack", "-s", help="The new stack. The default is the cluster's name.")
+        str | None,
+        typer.Option("--stack", "-s", metavar="NAME", help="The new stack. The default is the cluster's name."),
     ] = None,
     project: Annotated[
         Path,
-        typer.Option("--cwd", "-C", file_okay=False, resolve_path=True, help="The project's folder, or an empty one."),
+        typer.Option(
+            "--cwd",
+            "-C",
+            file_okay=False,
+            resolve_path=True,
+            metavar="DIR",
+            help="The project's folder, or an empty one.",
+        ),
     ] = Path(),
     context: Annotated[
-        str | None, typer.Option(help="The cluster's kubeconfig context.", autocompletion=options.contexts)
+        str | None,
+        typer.Option(metavar="NAME", help="The cluster's kubeconfig context.", autocompletion=options.contexts),
     ] = None,
-    cluster_name: Annotated[str | None, typer.Option(help="What AIRM will call the cluster.")] = None,
+    cluster_name: Annotated[str | None, typer.Option(metavar="NAME", help="The cluster's name in AIRM.")] = None,
     rabbitmq_host: Annotated[
-        str | None, typer.Option(help="AIRM's broker, as pods reach it: amqps://HOST, or amqp://HOST without TLS.")
+        str | None,
+        typer.Option(metavar="URL", help="AIRM's broker, as pods reach it: amqps://HOST, or amqp://HOST without TLS."),
     ] = None,
-    remote_write_url: Annotated[str | None, typer.Option(help="Where to send the GPU metrics.")] = None,
+    remote_write_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="The write URL of the metrics store that AIRM reads.")
+    ] = None,
     airm_url: Annotated[
-        str | None, typer.Option(help="AIRM's API. `pulumi up` then registers the cluster, and nothing is pasted.")
+        str | None,
+        typer.Option(
+            metavar="URL", help="AIRM's API, with which `pulumi up` registers the cluster. No snippet is needed then."
+        ),
     ] = None,
     snippet_file: Annotated[
         str | None,
         typer.Option(
-            "--snippet", metavar="FILE", help='The text of AIRM\'s "Connect a cluster". The default is standard input.'
+            "--snippet",
+            metavar="FILE",
+            help='The text of AIRM\'s "Connect a cluster" dialog. The default is standard input.',
         ),
     ] = None,
     config: Annotated[
-        list[str] | None, typer.Option("--config", "-c", metavar="KEY=VALUE", help="Any other key. Repeatable.")
+        list[str] | None,
+        typer.Option("--config", "-c", metavar="KEY=VALUE", help="Set any other config key. Repeatable."),
     ] = None,
     secret: Annotated[
         list[str] | None,
-        typer.Option(metavar="KEY[=FILE]", help="A secret key, asked for or read from a file. Repeatable."),
+        typer.Option(metavar="KEY[=FILE]", help="Set a secret config key, from a prompt or a file. Repeatable."),
     ] = None,
     extends: Annotated[
         list[str] | None, typer.Option(metavar="PROFILE", help="A profile in Pulumi.yaml to build on. Repeatable.")
     ] = None,
-    secrets_provider: Annotated[str | None, typer.Option(help="As for `pulumi stack init`.")] = None,
+    secrets_provider: Annotated[
+        str | None, typer.Option(metavar="URL", help="What encrypts the stack's secrets, as for `pulumi stack init`.")
+    ] = None,
     adopt: Annotated[
         bool, typer.Option("--adopt", help="Write the stack that matches a cluster connected by hand.")
     ] = False,
 ) -> None:
-    """Make a stack, and in an empty folder the project too. On a terminal, it asks for what no flag gives."""
+    """Create the stack for a cluster.
+
+    In an empty folder, also creates the Pulumi project. On a terminal, asks for whatever the options do not give. Ends
+    with a preflight, and changes nothing in the cluster.
+    """
     # All that can fail without the user's doing comes first: AIRM shows its snippet only once.
     helm.require()
     files = projects.missing_files(project)
@@ -105,10 +129,11 @@ def init(
     try:
         stopped = preflight.report(project, stack)
     finally:
-        step = (
-            "The stack is saved. Put that right, then: airm-connect preflight"
-            if stopped
-            else f"Next: {'airm-connect diff' if adopt else 'pulumi up'}"
-        )
+        if stopped:
+            step = "The stack is saved. Put that right, then: airm-connect preflight"
+        elif adopt:
+            step = "Next: airm-connect diff"
+        else:
+            step = "Next: pulumi up"
         typer.echo(f"{step} {shlex.join(where)}")
     raise typer.Exit(stopped)

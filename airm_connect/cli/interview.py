@@ -49,10 +49,11 @@ _OPTIONAL = (STORE, AIRM, USER)
 
 class Interview:
     def __init__(self, draft: Draft, stack: str | None) -> None:
-        self.draft, self.stack = draft, stack
+        self.draft = draft
+        self.stack = stack
         self.on_terminal = sys.stdin.isatty()
         self.is_connected = False
-        """Whether an agent runs already, so that the stack describes a connection that stands."""
+        """True if an agent runs already, so that the stack describes an existing connection."""
         self._has_asked = False
 
     def take_setting(self, setting: str) -> None:
@@ -71,7 +72,9 @@ class Interview:
     def take_answers(self, flags: Mapping[Question, str | None]) -> None:
         given = {question: value or self.draft.get(question.key) for question, value in flags.items()}
         unanswered = [question for question in given if question is not STORE and not given[question]]
-        problems = [] if self.on_terminal else [Problem(each.flag, "is required. Pass it") for each in unanswered]
+        problems: list[Problem] = []
+        if not self.on_terminal:
+            problems += (Problem(question.flag, "is required. Pass it") for question in unanswered)
         for question in filter(given.get, given):
             try:
                 self._answer(question, given[question])
@@ -88,19 +91,18 @@ class Interview:
             _until_valid(partial(self._ask, question))
 
     def take_registration(self, url: str | None, *, has_snippet: bool) -> None:
-        """The route that needs no paste comes first."""
-        draft, offered = self.draft, self._has_asked and self.draft.lacks_credentials and not has_snippet
+        """Offer to register through AIRM's API, before the user is asked to paste credentials."""
+        draft = self.draft
+        offered = self._has_asked and self.draft.lacks_credentials and not has_snippet
         if url:
             self._answer(AIRM, url)
         elif offered and not draft.get(AIRM.key):
             _until_valid(partial(self._ask, AIRM))
         if draft.get(AIRM.key) and (url or offered) and not has_snippet and draft.lacks_credentials:
             draft.set("airm.register", True)
-        if (
-            self.on_terminal
-            and draft.registers
-            and not (draft.get("airmClientSecret") or os.environ.get(TOKEN_VARIABLE))
-        ):
+        if not (self.on_terminal and draft.registers):
+            return
+        if not (draft.get("airmClientSecret") or os.environ.get(TOKEN_VARIABLE)):
             self._take_login()
 
     def _take_login(self) -> None:
@@ -119,7 +121,7 @@ class Interview:
             self.draft.set(key, SecretStr(typer.prompt(text, hide_input=True).strip()))
 
     def take_passphrase(self) -> None:
-        """Once, for every `pulumi` that follows: those read their secret from standard input, so cannot ask."""
+        """Ask once for every `pulumi` command that follows. Those get a secret on standard input, so cannot ask."""
         if not self.on_terminal:
             raise ConfigError([Problem("PULUMI_CONFIG_PASSPHRASE", "is required. Set it, or pass --secrets-provider")])
         text = "A passphrase for the stack's secrets"
@@ -138,13 +140,21 @@ class Interview:
             self.draft.set(key, value)
 
     def _ask(self, question: Question) -> None:
-        """No question has a default: least of all is the current context assumed."""
+        """Ask with no default, so that the current context is never assumed."""
         answer = typer.prompt(question.text, default="" if question in _OPTIONAL else None, show_default=False).strip()
         self._has_asked = True
-        if question is CONTEXT and answer not in (names := self._contexts()):
-            answer = {str(number): name for number, name in enumerate(names, 1)}.get(answer, answer)
+        if question is CONTEXT:
+            answer = self._context_named(answer)
         if answer or question not in _OPTIONAL:
             self._answer(question, answer)
+
+    def _context_named(self, answer: str) -> str:
+        """Turn a number from the printed list into its context's name. A context may itself be named by a number."""
+        names = self._contexts()
+        if answer in names:
+            return answer
+        by_number = {str(number): name for number, name in enumerate(names, 1)}
+        return by_number.get(answer, answer)
 
     def _answer(self, question: Question, value: object) -> None:
         checked = fields.checked(question.flag, question.kind, value)
@@ -159,7 +169,7 @@ class Interview:
         if question is NAME:
             self.draft.require_new_cluster_name(checked)
             self.draft.require_new_stack(self.stack or checked)
-        if value != self.draft.get(question.key):  # What Pulumi.yaml gives stays there alone.
+        if value != self.draft.get(question.key):  # A value from Pulumi.yaml is not copied into the stack.
             self.draft.set(question.key, str(value).strip())
 
     def _scheme(self) -> str:
@@ -182,7 +192,7 @@ def _until_valid(ask: Callable[[], None]) -> None:
 
 
 def _read(flag: str, file: str) -> str:
-    """No message names the file: a secret may have been typed in its place."""
+    """Read a file, or standard input for `-`. No message names the file, in case a secret was typed there."""
     try:
         with open(0 if file == "-" else Path(file).expanduser(), encoding="utf-8-sig", closefd=file != "-") as stream:
             text = stream.read(stackfile.MAX_BYTES + 1)
@@ -210,7 +220,7 @@ def _pasted() -> str:
 
 @contextmanager
 def _unechoed() -> Iterator[None]:
-    """Not getpass, which drops the second line of a paste."""
+    """Hide what is typed. `getpass` would drop the second line of a paste."""
     import termios  # Here, so that only this question needs a Unix terminal.
 
     before = termios.tcgetattr(sys.stdin)

@@ -23,17 +23,24 @@ def mirror(
     project: options.Project = Path(),
     source: Annotated[
         str | None,
-        typer.Option("--from", help="A folder, oci:// prefix or Helm repository, in place of the publishers."),
+        typer.Option(
+            "--from", metavar="SOURCE", help="A folder, oci:// prefix or Helm repository, in place of the publishers."
+        ),
     ] = None,
 ) -> None:
-    """Fetch the stack's charts, and list all else that a site without internet needs."""
+    """Collect what a site without internet needs.
+
+    Downloads the stack's charts, and lists its images and the tools to carry in.
+    """
     stack = options.chosen_stack(project, stack)
     config = stacks.without_secrets(project, stack)
     if source:
         source = fields.checked("--from", fields.ChartMirror, source)
         source = str(Path(source).resolve()) if origins.is_folder(source) else source
     # The stack's own chartMirror is where the files are going.
-    config = config.model_copy(update={"chart_mirror": source} | ({} if source else {"chart_mirror_ca": None}))
+    config = config.model_copy(update={"chart_mirror": source})
+    if not source:
+        config = config.model_copy(update={"chart_mirror_ca": None})
     with load.naming_files(project, stack), Progress(console=Console(stderr=True), transient=True) as progress:
         task = progress.add_task("Fetching", total=len(mirrors.files_of(config)))
 

@@ -18,7 +18,7 @@ COLOURS = {"ok": "green", "skip": "dim", "warn": "yellow", "stop": "bold red"}
 
 
 def stack_names(ctx: typer.Context) -> list[str]:
-    """For shell completion, which must print no error."""
+    """List the stacks for shell completion, which must print no error."""
     with suppress(ConnectError):
         return stackfile.names(Path(ctx.params.get("project") or ""))
     return []
@@ -35,6 +35,7 @@ Stack = Annotated[
     typer.Option(
         "--stack",
         "-s",
+        metavar="NAME",
         envvar="PULUMI_STACK",
         autocompletion=stack_names,
         help="The stack. Optional if the project has only one.",
@@ -42,19 +43,21 @@ Stack = Annotated[
 ]
 Project = Annotated[
     Path,
-    typer.Option("--cwd", "-C", exists=True, file_okay=False, resolve_path=True, help="The project's folder."),
+    typer.Option(
+        "--cwd", "-C", exists=True, file_okay=False, resolve_path=True, metavar="DIR", help="The project's folder."
+    ),
 ]
-Json = Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Fail on a warning too.")]
 Waive = Annotated[
     list[str] | None,
     typer.Option(
         metavar="CHECK",
         autocompletion=lambda: get_args(Waiver),
-        help="A check that may stay unmade: store, airm, or both with a comma. It adds to the stack's `waive`.",
+        help="Pass even if this check cannot be made: store, airm, or store,airm. Adds to the stack's `waive`.",
     ),
 ]
-Probe = Annotated[bool, typer.Option("--probe", help="Try the broker and the store from a short-lived pod.")]
+Probe = Annotated[bool, typer.Option("--probe", help="Try the broker and the metrics store from short-lived pods.")]
 
 
 def chosen(flag: str, given: list[str] | None, choices: Collection[str]) -> tuple[str, ...]:

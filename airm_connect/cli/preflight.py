@@ -28,18 +28,23 @@ def preflight(
     probe: options.Probe = False,
     as_json: options.Json = False,
 ) -> None:
-    """Say what `pulumi up` would install or reuse, and what would go wrong. Only reads, without --probe."""
+    """Check a cluster before `pulumi up`.
+
+    Says which parts would be installed or reused, and exits with 1 if the run would stop. Changes nothing, unless you
+    pass --probe.
+    """
     stack = options.chosen_stack(project, stack)
     raise typer.Exit(report(project, stack, destroy=destroy, probe=probe, as_json=as_json))
 
 
 def report(project: Path, stack: str, *, destroy: bool = False, probe: bool = False, as_json: bool = False) -> bool:
-    """Prints the findings, and returns whether one of them would stop the run."""
+    """Print the findings, and tell whether one of them would stop the run."""
     if destroy:
         config, record = live.last_run(project, stack)
         findings = removal.findings(config, record, config.qualified(stack))
     else:
-        config, previous = stacks.config(project, stack), stacks.last_run(project, stack)
+        config = stacks.config(project, stack)
+        previous = stacks.last_run(project, stack)
         with load.naming_files(project, stack):
             findings = checks.run(config, previous, Staging(project, stack, config), previewing=False).findings
         findings += environment.findings(project)
@@ -55,7 +60,9 @@ def report(project: Path, stack: str, *, destroy: bool = False, probe: bool = Fa
 def print_table(findings: list[Finding]) -> None:
     table = Table("", Column("Check", overflow="fold"), Column("Finding", overflow="fold"), box=box.SIMPLE_HEAD)
     for finding in findings:
-        advice = f"\nFix: {finding.fix}{' see below.' if finding.change else ''}" if finding.fix else ""
+        advice = f"\nFix: {finding.fix}" if finding.fix else ""
+        if finding.fix and finding.change:
+            advice += " see below."
         # Text, so that rich reads no markup into what the cluster says.
         table.add_row(
             Text(finding.level, options.COLOURS[finding.level]), Text(finding.subject), Text(finding.message + advice)

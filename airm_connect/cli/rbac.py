@@ -16,11 +16,14 @@ from airm_connect.validation import load
 
 
 def rbac(
-    purpose: Annotated[Purpose, typer.Option("--for", case_sensitive=False, help="What the role is for.")],
+    purpose: Annotated[Purpose, typer.Option("--for", case_sensitive=False, help="The command that the role is for.")],
     stack: options.Stack = None,
     project: options.Project = Path(),
 ) -> None:
-    """Print the ClusterRole that a preview, `verify` or `up` of the stack needs. Needs no cluster or backend."""
+    """Print the ClusterRole for a preview, `verify` or `up`.
+
+    The role covers the objects that this stack installs. Needs no cluster or state backend.
+    """
     stack = options.chosen_stack(project, stack)
     config = stacks.without_secrets(project, stack)
     with load.naming_files(project, stack):

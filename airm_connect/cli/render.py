@@ -28,7 +28,10 @@ def render(
     ] = None,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print the diff as Markdown.")] = False,
 ) -> None:
-    """Print every object that the stack installs, as YAML. Needs no cluster, backend or secret."""
+    """Print every object that the stack installs, as YAML.
+
+    Assumes an empty cluster, and masks secrets. Needs no cluster or state backend.
+    """
     if markdown and not revision:
         raise ConfigError([Problem("--markdown", "goes with --diff. Add a revision")])
     stack = options.chosen_stack(project, stack)
@@ -40,7 +43,8 @@ def render(
     with load.naming_files(project, stack):
         if revision:
             changes = config_diff.between(_stack_at(project, revision, stack), (config, staging))
-            typer.echo("".join((config_diff.as_markdown if markdown else config_diff.as_text)(changes)), nl=False)
+            blocks = config_diff.as_markdown(changes) if markdown else config_diff.as_text(changes)
+            typer.echo("".join(blocks), nl=False)
         else:
             typer.echo(manifests.dump_all(objects(config, staging)), nl=False)
 

@@ -15,7 +15,7 @@ app = typer.Typer(no_args_is_help=True)
 
 @app.callback()
 def sandbox() -> None:
-    """A real control plane with simulated GPU nodes, on this machine."""
+    """Run a local cluster with simulated GPU nodes."""
     if not importlib.util.find_spec("rattler"):
         raise ConnectError('The sandbox needs its extra. Run `pip install ".[sandbox]"`, or use ./dev.')
 
@@ -23,9 +23,14 @@ def sandbox() -> None:
 @app.command()
 def up(
     project: options.Project = Path(),
-    published: Annotated[bool, typer.Option(help="Install the real charts from their publishers.")] = False,
+    published: Annotated[
+        bool, typer.Option("--published", help="Install the real charts from their publishers.")
+    ] = False,
 ) -> None:
-    """Start the cluster if it is not running, and write the stack `sandbox` for it."""
+    """Start the sandbox, and write the stack `sandbox` for it.
+
+    A sandbox that runs already is kept.
+    """
     from airm_connect.sandbox import demo
 
     typer.echo(demo.up(project, published=published))
@@ -33,7 +38,7 @@ def up(
 
 @app.command()
 def env() -> None:
-    """Print the variables that point kubectl, helm and pulumi at the sandbox."""
+    """Print the variables for kubectl, helm and pulumi."""
     from airm_connect.sandbox import demo
 
     for name, value in demo.environment().items():
@@ -41,7 +46,7 @@ def env() -> None:
 
 
 @app.command()
-def query(promql: str) -> None:
+def query(promql: Annotated[str, typer.Argument(metavar="PROMQL", help="The query.")]) -> None:
     """Run a PromQL query on the sandbox's built-in store."""
     from airm_connect.sandbox import demo
 
@@ -51,7 +56,7 @@ def query(promql: str) -> None:
 
 @app.command()
 def down(project: options.Project = Path()) -> None:
-    """Stop the cluster, and delete it with its stack."""
+    """Stop the sandbox, and delete it with its stack."""
     from airm_connect.sandbox import demo
 
     demo.down(project)

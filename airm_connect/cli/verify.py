@@ -1,6 +1,8 @@
 """`airm-connect verify`."""
 
 import os
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -15,6 +17,7 @@ from airm_connect.cli import options
 from airm_connect.config import fields
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.findings.catalogue import STATUS
+from airm_connect.findings.finding import Finding
 from airm_connect.kube.client.api import Api
 from airm_connect.parts.kit.subject import VerifyContext, VerifyOptions
 from airm_connect.project import live
@@ -25,11 +28,16 @@ def verify(
     stack: options.Stack = None,
     project: options.Project = Path(),
     context: Annotated[
-        str | None, typer.Option(help="Check this kubeconfig context, with no stack.", autocompletion=options.contexts)
+        str | None,
+        typer.Option(
+            metavar="NAME", help="Check this kubeconfig context, with no stack.", autocompletion=options.contexts
+        ),
     ] = None,
-    query_url: Annotated[str | None, typer.Option(help="The store's query URL, as this machine reaches it.")] = None,
+    query_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="The metrics store's query URL, as this machine reaches it.")
+    ] = None,
     airm_url: Annotated[
-        str | None, typer.Option(help="AIRM's API, in place of airm.url. AIRM_TOKEN may hold a token.")
+        str | None, typer.Option(metavar="URL", help="AIRM's API, in place of airm.url. AIRM_TOKEN may hold a token.")
     ] = None,
     wait: Annotated[
         int, typer.Option(metavar="SECONDS", min=0, help="Check again until nothing fails, for this long.")
@@ -38,13 +46,13 @@ def verify(
         int, typer.Option(metavar="SECONDS", min=1, help="How long each check, and each read before them, may take.")
     ] = 60,
     fail_on_drift: Annotated[
-        bool, typer.Option("--fail-on-drift", help="Exit with 1 on drift too, which is a warning.")
+        bool, typer.Option("--fail-on-drift", help="Exit with 1 on drift, which is otherwise a warning.")
     ] = False,
     strict: options.Strict = False,
     waive: options.Waive = None,
     probe: options.Probe = False,
     smoke_test: Annotated[
-        bool, typer.Option("--smoke-test", help="Hold one GPU with a pod until the metrics name it.")
+        bool, typer.Option("--smoke-test", help="Run a pod that holds one GPU until the metrics name that pod.")
     ] = False,
     as_json: options.Json = False,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Also write JUnit XML.")] = None,
@@ -52,25 +60,28 @@ def verify(
         Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Also write a ZIP file for a support case.")
     ] = None,
 ) -> None:
-    """Prove that the cluster is connected, or say why not. Only reads, without --probe and --smoke-test."""
+    """Check that the cluster is connected, or say why not.
+
+    Exits with 0 only if no check fails, and every check was made or is waived. Changes nothing, unless you pass --probe
+    or --smoke-test.
+    """
     for flag, file in (("--junit", junit), ("--bundle", bundle)):
         if file and not os.access(file.parent, os.W_OK):
             raise ConfigError([Problem(flag, f"{file.parent} is not a folder that can be written to. Choose another")])
     settings = VerifyOptions(
-        timeout,
-        query_url and fields.checked("--query-url", fields.HttpUrl, query_url),
-        airm_url and fields.checked("--airm-url", fields.HttpUrl, airm_url),
-        os.environ.get("AIRM_TOKEN", "").strip(),
-        probe,
-        smoke_test,
-        strict,
-        options.waivers(waive),
+        timeout=timeout,
+        query_url=query_url and fields.checked("--query-url", fields.HttpUrl, query_url),
+        airm_url=airm_url and fields.checked("--airm-url", fields.HttpUrl, airm_url),
+        airm_token=os.environ.get("AIRM_TOKEN", "").strip(),
+        probe=probe,
+        smoke_test=smoke_test,
+        strict=strict,
+        waive=options.waivers(waive),
     )
-    read = (
-        (lambda: checklist.read(Api(context, seconds=timeout), None, settings))
-        if context
-        else live.reader(project, options.chosen_stack(project, stack), settings)
-    )
+    if context:
+        read: Callable[[], VerifyContext] = partial(_read_without_stack, context, timeout, settings)
+    else:
+        read = live.reader(project, options.chosen_stack(project, stack), settings)
     with Live(console=Console(stderr=True), transient=True) as display:
         for attempt in checklist.attempts(read, wait):
             awaited = [row.name for row in checklist.failing(attempt.rows, settings)]
@@ -89,7 +100,7 @@ def verify(
     else:
         Console().print(_table(rows))
         typer.echo(_verdict(rows))
-    drifted = [row for row in rows if fail_on_drift and any(finding.code == "drift" for finding in row.findings)]
+    drifted = [row for row in rows if fail_on_drift and _has_drift(row)]
     failing = checklist.failing(rows, settings) + drifted
     if subject and not drifted and checklist.lacks_only_waivers(rows, settings):
         typer.echo(_how_to_waive(subject, checklist.missing_waivers(rows)), err=as_json)
@@ -98,6 +109,14 @@ def verify(
     if bundle:
         reports.write_bundle(bundle, rows, subject)
     raise typer.Exit(bool(failing))
+
+
+def _read_without_stack(context: str, timeout: int, settings: VerifyOptions) -> VerifyContext:
+    return checklist.read(Api(context, seconds=timeout), None, settings)
+
+
+def _has_drift(row: checklist.Row) -> bool:
+    return any(finding.code == "drift" for finding in row.findings)
 
 
 def _verdict(rows: list[checklist.Row]) -> str:
@@ -117,16 +136,16 @@ def _how_to_waive(subject: VerifyContext, missing: list[str]) -> str:
     return "\n".join(lines)
 
 
+def _with_fix(finding: Finding) -> str:
+    return reports.line(finding) + (f"\nFix: {finding.fix}" if finding.fix else "")
+
+
 def _table(rows: list[checklist.Row], caption: str | None = None) -> Table:
     table = Table("", "Check", Column("Evidence", overflow="fold"), box=box.SIMPLE_HEAD, caption=caption)
     for row in rows:
+        passed = "; ".join(finding.message for finding in row.findings if finding.level == "ok")
+        others = dict.fromkeys(_with_fix(finding) for finding in row.findings if finding.level != "ok")
         # Text, so that rich reads no markup into what the cluster says.
-        passed = "; ".join(result.message for result in row.findings if result.level == "ok")
-        others = dict.fromkeys(
-            reports.line(each) + (f"\nFix: {each.fix}" if each.fix else "")
-            for each in row.findings
-            if each.level != "ok"
-        )
         table.add_row(
             Text(STATUS[row.level], options.COLOURS[row.level]),
             row.name,

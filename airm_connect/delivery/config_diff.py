@@ -11,6 +11,7 @@ from airm_connect.config.models import StackConfig
 from airm_connect.delivery import render
 from airm_connect.kube import manifests
 from airm_connect.kube.manifests import CRD, Json, label_of
+from airm_connect.parts.kit.install import Install
 from airm_connect.plan import installs
 from airm_connect.plan.graph import Plan
 
@@ -23,29 +24,36 @@ class ConfigChange(NamedTuple):
 
 
 def between(old: tuple[StackConfig, Staging] | None, new: tuple[StackConfig, Staging]) -> list[ConfigChange]:
-    """`old` is None for a stack that did not exist."""
-    plans = [
-        Plan.of(installs.of(installs.on_empty_cluster(config)), staging) for config, staging in filter(None, (old, new))
-    ]
+    """Compare the objects of two configs. `old` is None for a stack that did not exist."""
+    old_plan = _plan(*old) if old else None
+    new_plan = _plan(*new)
     # A part with the same chart and values renders the same, and rendering is slow.
-    same = (
-        [each for each in plans[0].installs if each in plans[-1].installs]
-        if old and old[0].chart_mirror == new[0].chart_mirror
-        else []
-    )
-    rendered = [
-        {label_of(obj): obj for obj in render.of(plan, skip=tuple(step for step in plan.steps if step.install in same))}
-        for plan in plans
-    ]
-    before, after = rendered[0] if old else {}, rendered[-1]
+    same = []
+    if old and old_plan and old[0].chart_mirror == new[0].chart_mirror:
+        same = [install for install in old_plan.installs if install in new_plan.installs]
+    before = _objects_by_label(old_plan, same) if old_plan else {}
+    after = _objects_by_label(new_plan, same)
     changes = (_change(name, before.get(name), after.get(name)) for name in sorted(before.keys() | after.keys()))
     return [change for change in changes if change]
+
+
+def _plan(config: StackConfig, staging: Staging) -> Plan:
+    return Plan.of(installs.of(installs.on_empty_cluster(config)), staging)
+
+
+def _objects_by_label(plan: Plan, skipped: list[Install]) -> dict[str, Json]:
+    skip = tuple(step for step in plan.steps if step.install in skipped)
+    return {label_of(obj): obj for obj in render.of(plan, skip=skip)}
 
 
 def _change(name: str, old: Json | None, new: Json | None) -> ConfigChange | None:
     if old == new:
         return None
-    action: Literal["added", "removed", "changed"] = "added" if old is None else "removed" if new is None else "changed"
+    action: Literal["added", "removed", "changed"] = "changed"
+    if old is None:
+        action = "added"
+    elif new is None:
+        action = "removed"
     if name.startswith(f"{CRD} "):
         return ConfigChange(action, name, _crd_summary(old, new))
     before, after = (manifests.dump(_masked(obj)).splitlines() if obj else [] for obj in (old, new))
@@ -54,7 +62,7 @@ def _change(name: str, old: Json | None, new: Json | None) -> ConfigChange | Non
 
 
 def _masked(obj: Json) -> Json:
-    """Ours are masked already, but a chart may make a Secret from plain values."""
+    """Hide a Secret's data. Our own Secrets are masked already, but a chart may make one from plain values."""
     hidden = {key: dict.fromkeys(obj[key], "[secret]") for key in ("data", "stringData") if obj.get(key)}
     return obj | hidden if obj["kind"] == "Secret" else obj
 

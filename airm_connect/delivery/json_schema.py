@@ -1,6 +1,6 @@
 """Prints docs/stack.schema.json, for editors: python -m airm_connect.delivery.json_schema
 
-It knows the keys and their meanings, and is lenient about values, as the models tidy much of what people type.
+The schema knows the keys and their meanings, and is lenient about values, as the models tidy much of what people type.
 """
 
 import json
@@ -20,7 +20,7 @@ def _model(model: type[Model]) -> Json:
     keys = schema.keys(model)
     required = [key for key, field in keys.items() if field.is_required()]
     properties = {key: _field(field) for key, field in keys.items()}
-    if issubclass(model, AnyToleration):  # It also takes a pod spec's form.
+    if issubclass(model, AnyToleration):  # A toleration may also be written as in a pod spec.
         properties["operator"] = {}
     return {"properties": properties, "additionalProperties": False} | present(required=required)
 
@@ -33,8 +33,8 @@ def _field(field: FieldInfo) -> Json:
         described["default"] = field.default
     if not (inner := schema.nested(field.annotation)):
         return described
-    each: dict[object, str] = {dict: "additionalProperties", tuple: "items"}
-    keyword = each.get(get_origin(field.annotation))
+    keywords: dict[object, str] = {dict: "additionalProperties", tuple: "items"}
+    keyword = keywords.get(get_origin(field.annotation))
     return described | ({keyword: _model(inner)} if keyword else _model(inner))
 
 

@@ -2,7 +2,7 @@
 
 import importlib.metadata
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from airm_connect.charts import archives, images, lock, origins
@@ -34,22 +34,20 @@ _PLUGIN = """\
 
 
 def files_of(config: StackConfig) -> list[tuple[Source, str]]:
-    return [
-        (source, install.version)
-        for install in installs.of(installs.on_empty_cluster(config))
-        for source in install.sources
-    ]
+    files: list[tuple[Source, str]] = []
+    for install in installs.of(installs.on_empty_cluster(config)):
+        files += ((source, install.version) for source in install.sources)
+    return files
 
 
 def build(
     config: StackConfig, project: Path, stack_name: str, folder: Path, done: Callable[[str], None]
 ) -> lock.ChartLock:
     """Fetch from `config.chart_mirror`, or the publishers. A folder may serve several stacks: it only grows."""
-    locked = (
-        lock.ChartLock.read(folder / lock.NAME)
-        if (folder / lock.NAME).exists()
-        else lock.ChartLock(files={}, images=[])
-    )
+    if (folder / lock.NAME).exists():
+        locked = lock.ChartLock.read(folder / lock.NAME)
+    else:
+        locked = lock.ChartLock(files={}, images=[])
     for source, version in files_of(config):
         path = folder / source.filename(version)
         if not (path.is_file() and locked.files.get(path.name) == lock.digest(path.read_bytes())):
@@ -73,7 +71,7 @@ def build(
     write(folder / "images.txt", "".join(f"{image}\n" for image in locked.images).encode())
     write(folder / "copy-images.sh", _script("REGISTRY/PREFIX", _copy_commands(locked.images)), mode=0o755)
     push = 'for chart in *.tgz oci/*.tgz; do [ ! -f "$chart" ] || helm push "$chart" "$target" "$@"; done'
-    write(folder / "push-charts.sh", _script("oci://REGISTRY/PREFIX", iter([push])), mode=0o755)
+    write(folder / "push-charts.sh", _script("oci://REGISTRY/PREFIX", [push]), mode=0o755)
     plugins = (
         _PLUGIN.format(name=name, version=importlib.metadata.version(f"pulumi-{name}"))
         for name in ("kubernetes", "random")
@@ -89,9 +87,11 @@ def _save(locked: lock.ChartLock, folder: Path) -> None:
 
 def _copy_commands(names: list[str]) -> Iterator[str]:
     for image in names:
-        yield f'skopeo copy --all "$@" {shlex.quote(f"docker://{image}")} "docker://$target"{shlex.quote(f"/{images.path_of(image)}")}'
+        source = shlex.quote(f"docker://{image}")
+        path = shlex.quote(f"/{images.path_of(image)}")
+        yield f'skopeo copy --all "$@" {source} "docker://$target"{path}'
 
 
-def _script(target: str, commands: Iterator[str]) -> bytes:
+def _script(target: str, commands: Iterable[str]) -> bytes:
     head = ["#!/bin/sh", "set -eu", f"target=${{1:?usage: $0 {target} [FLAGS...]}}", "shift", 'cd "$(dirname "$0")"']
     return "\n".join([*head, *commands, ""]).encode()

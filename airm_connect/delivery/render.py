@@ -11,7 +11,7 @@ from airm_connect.plan.render import render
 
 
 def objects(config: StackConfig, staging: Staging) -> Iterator[Json]:
-    """On an empty cluster."""
+    """Yield the objects that the stack would install on an empty cluster."""
     return of(Plan.of(installs.of(installs.on_empty_cluster(config)), staging))
 
 

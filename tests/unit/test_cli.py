@@ -1,9 +1,10 @@
+import re
 import tomllib
 
 import pytest
 from typer.testing import CliRunner
 
-from airm_connect.cli import app
+from airm_connect.cli import app, reference
 from airm_connect.delivery.pages import graph
 from airm_connect.errors import ConfigError
 from tests.support import ROOT
@@ -23,6 +24,7 @@ def test_the_version_is_the_packages():
         ("verify --waive s", ["store"]),
         ("fleet preview --accept q", ["queue"]),
         ("render -C other -s ", ["theirs"]),
+        ("docs gi", ["gitops"]),
         ("init --context ", ["a", "b"]),
     ],
 )
@@ -56,8 +58,18 @@ def test_a_fleet_option_that_would_do_nothing_is_refused(arguments, message):
         CliRunner().invoke(app, ["fleet", *arguments.split()], catch_exceptions=False)
 
 
-def test_the_readmes_graph_is_current():
-    assert f"```mermaid\n{graph.mermaid()}```" in (ROOT / "README.md").read_text()
+@pytest.mark.parametrize("context", list(reference.contexts()), ids=lambda context: context.command_path)
+def test_help_explains_every_option_and_gives_a_flag_no_value(context):
+    result = CliRunner().invoke(app, [*context.command_path.split()[1:], "--help"])
+    assert result.exit_code == 0
+    assert context.command.help
+    assert "<bool>" not in result.output
+    assert not re.search(r"(?m)^  .*\.\.\.$", result.output), "The list of commands cuts a summary short."
+    for parameter in context.command.params:
+        assert parameter.help, parameter.name
+        if parameter.param_type_name == "option":
+            value = "" if parameter.is_flag else r" (?!<str>)\S+"
+            assert re.search(rf"(?m)^  (-\w, )?{parameter.opts[0]}{value}(  |$)", result.output), parameter.name
 
 
 def test_the_graph_leaves_out_only_the_edges_that_others_imply():

@@ -1,4 +1,4 @@
-"""Prints the README's picture of the parts' graph, in Mermaid: python -m airm_connect.delivery.graph"""
+"""The README's picture of the parts' graph, in Mermaid."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,7 @@ from airm_connect.parts.registry import EVERY_PART, PARTS
 
 
 def _implied(need: Need) -> set[Need]:
-    """What is certain to be there once `need` is. A bundle of CRDs waits for no controller."""
+    """List what is certain to be there once `need` is. A bundle of CRDs waits for no controller."""
     part = PARTS[need.part]
     if need.stage == "crds" and part.crds:
         return set()
@@ -24,11 +24,7 @@ def _edges(part: Part) -> Iterator[str]:
 
 
 def mermaid() -> str:
-    """Without the edges that others imply. A dotted one waits only for CRDs."""
+    """Draw the graph without the edges that others imply. A dotted edge waits only for CRDs."""
     nodes = [f'{part.key}["{part.title}"]' for part in EVERY_PART]
     edges = [edge for part in EVERY_PART for edge in _edges(part)]
     return "\n  ".join(["flowchart LR", *nodes, *edges]) + "\n"
-
-
-if __name__ == "__main__":
-    print(mermaid(), end="")
