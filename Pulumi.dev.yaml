@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=docs/stack.schema.json
-# An example stack. docs/config.md lists every key.
+# An example stack. docs/reference/config.md lists every key.
 config:
   # The kubeconfig context of the cluster to connect.
   kubernetes:context: gpu-dev

@@ -29,7 +29,7 @@ jobs:
     if: needs.stacks.outputs.all != '[]'
     runs-on: ubuntu-latest
     timeout-minutes: 20
-    environment: airm-drift  # It holds the secrets, for the default branch alone. See docs/ci.md.
+    environment: airm-drift  # It holds the secrets, for the default branch alone. See `airm-connect docs fleets`.
     strategy:
       fail-fast: false
       matrix:

@@ -1,4 +1,4 @@
-# Reviews each stack that a pull request touches. docs/ci.md lists the environments and secrets to set.
+# Reviews each stack that a pull request touches. `airm-connect docs fleets` lists the environments and secrets to set.
 name: Preview
 
 on: pull_request
