@@ -9,7 +9,7 @@ import yaml
 from pydantic import SecretStr
 
 from airm_connect import airm
-from airm_connect.parts.forwarder import alloy, pod_monitor, vector
+from airm_connect.parts.forwarder import alloy, images, pod_monitor, vector
 from airm_connect.parts.forwarder.pipeline import Pipeline
 from airm_connect.parts.kit.record import ExporterSet
 from tests.contract.upstream import CONTRACTS, assert_fits, charts, crd_in
@@ -22,7 +22,9 @@ TYPES = {
     "duration": str,
     "condition": str,
     "bool": bool,
+    "int": int,
     "uint": int,
+    "number": int | float,
     "float": int | float,
     "array": list,
     "list": list,
@@ -64,6 +66,8 @@ def used_options():
 
 def test_alloy_and_vector_know_every_option_that_we_set():
     reference = yaml.safe_load(REFERENCE.read_text())
+    assert images.ALLOY.endswith(f":{reference['versions']['alloy']}")
+    assert f":{reference['versions']['vector'].removeprefix('v')}-" in images.VECTOR
     used = list(used_options())
     assert {name.partition("/")[0] for name, _ in used} == {"alloy", "vector"}
     for name, value in used:
@@ -146,5 +150,8 @@ def test_airms_queries_are_covered_by_our_list_and_the_simulator_invents_no_metr
 @pytest.mark.shared
 def test_the_simulated_agent_logs_what_the_real_one_does():
     agent = pytest.importorskip("airm_connect.sandbox.simulator.agent", reason="needs the sandbox extra")
-    recorded = re.findall(r"`([^`]+)`", (CONTRACTS.parent / "upstream" / "agent.md").read_text())
-    assert {*agent.HEALTHY_LOG, *agent.REFUSED_LOG} <= set(recorded)
+    recorded = json.loads((CONTRACTS.parent / "samples" / "agent" / "log-lines.json").read_text())
+    assert set(agent.HEALTHY_LOG) <= {line["msg"] for line in recorded["healthy"]}
+    [refused], (message, reason) = recorded["wrong password (exit 1)"], agent.REFUSED_LOG
+    assert refused["msg"] == message
+    assert reason in refused["error"]
