@@ -26,8 +26,7 @@ def mirror(mirror, stand_ins, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def connected(new_sandbox, mirror, tmp_path_factory):
-    """The DaemonSets of the GPU Operator's and AIM Engine's charts are still not ready on either node."""
+def stack(new_sandbox, mirror, tmp_path_factory):
     from airm_connect.sandbox import rabbitmq
 
     with new_sandbox() as sandbox:
@@ -41,8 +40,15 @@ def connected(new_sandbox, mirror, tmp_path_factory):
         project.kubectl("label", "nodes", "--all", "feature.node.kubernetes.io/amd-gpu=true")
         project.unpullable("aim-base")
         project.logins = {purpose: project.login_for(purpose) for purpose in ("preview", "verify", "up")}
-        project.pulumi("up", "--yes", env=project.logins["up"])
         yield project
+
+
+@pytest.fixture
+def connected(stack):
+    """Installed anew after a test that destroys it. The charts' DaemonSets are still not ready on either node."""
+    if not stack.releases():
+        stack.pulumi("up", "--yes", env=stack.logins["up"])
+    return stack
 
 
 def test_up_waits_for_nothing_on_gpu_nodes(connected):

@@ -46,6 +46,12 @@ def project(new_sandbox, mirror, tmp_path_factory):
         yield project
 
 
+@pytest.fixture(autouse=True)
+def no_output_holds_a_secret(project):
+    yield
+    assert not re.search(f"hunter2|{PASSWORD}|6eed6eed|aHVudGVy", project.transcript)
+
+
 def patch(project, target, changes):
     project.kubectl("patch", *target, "--type=merge", "-p", json.dumps(changes))
 
@@ -101,6 +107,7 @@ def test_edits_are_drift_that_up_leaves_and_the_named_command_undoes(project):
     text = project.cli("diff", status=1).stdout
     assert 'metadata.annotations.release: "1.1" -> "1.10"' in text
     assert "spec.replicas: 3 -> 0" in text
+    assert "[secret]" in project.transcript
     assert "<details><summary>Drift</summary>" in project.cli("diff", "--markdown", status=1).stdout
     findings = drift_in_verify(project)
     assert has(findings, "kserve-mlserver differs at spec.disabled. To put it back: airm-connect repair")
@@ -276,8 +283,3 @@ def test_every_random_edit_is_found_by_both_logins_and_undone(project):
     # An edited webhook may hold up other objects until it is put back itself.
     eventually(lambda: "Nothing has been edited" in project.cli("repair", "--yes", status=...).stdout)
     project.diff(status=0)
-
-
-def test_no_output_holds_a_secret(project):
-    assert "[secret]" in project.transcript
-    assert not re.search(f"hunter2|{PASSWORD}|6eed6eed|aHVudGVy", project.transcript)

@@ -23,10 +23,22 @@ def flaky(new_sandbox, mirror, tmp_path_factory):
         yield gateway
 
 
+@pytest.fixture(autouse=True)
+def no_faults_left(flaky):
+    yield
+    flaky.choose, flaky.hidden_headers = lambda request: None, ()
+
+
 @pytest.fixture
 def api(flaky):
-    yield Api("sandbox", flaky.env["KUBECONFIG"], seconds=3)
-    flaky.choose, flaky.hidden_headers = lambda request: None, ()
+    return Api("sandbox", flaky.env["KUBECONFIG"], seconds=3)
+
+
+@pytest.fixture
+def installed(flaky):
+    if not flaky.project.releases():
+        flaky.project.up()
+        eventually(lambda: results(flaky.project)["exporter"] == {"pass"}, pause=2)
 
 
 def once(fault):
@@ -76,6 +88,7 @@ def test_with_one_request_in_ten_failing_the_results_are_the_same(flaky, tmp_pat
     assert flaky.faults.keys() >= {*faulty.FAULTS}
 
 
+@pytest.mark.usefixtures("installed")
 def test_throttling_is_no_dead_exporter_and_a_stall_ends_with_the_timeout(flaky):
     flaky.choose = lambda request: "throttled" if "/proxy/" in request.path else None
     assert results(flaky.project, "--timeout=5", env=flaky.env)["exporter"] == {"check-incomplete"}
@@ -84,7 +97,7 @@ def test_throttling_is_no_dead_exporter_and_a_stall_ends_with_the_timeout(flaky)
 
 
 @pytest.fixture
-def vanishing_record(flaky):
+def vanishing_record(flaky, installed):
     """KubeRay's is listed, and deleted just as it is asked for."""
     api = flaky.project.sandbox.api()
     path = next(each.path for each in releases.latest(api).values() if each.name == "kuberay-operator")
@@ -110,6 +123,7 @@ def test_another_command_says_that_a_release_was_deleted_under_it(flaky):
     flaky.project.diff(env=flaky.env, status=0)
 
 
+@pytest.mark.usefixtures("installed")
 def test_our_providers_destroy_through_it(flaky):
     flaky.fail_one_in_ten(seed=2)
     flaky.project.destroy(env=flaky.env)

@@ -1,7 +1,9 @@
 """`verify` against faults that are planted in the cluster, one at a time, with a real RabbitMQ and a real store."""
 
 import base64
+import inspect
 import json
+import pkgutil
 import re
 import shlex
 import zipfile
@@ -408,24 +410,31 @@ FAULTS = [
 ]
 
 
+# The findings that no fault above plants, and the test that brings each about.
+TESTED_ELSEWHERE = {
+    "airm-name-taken": "unit.test_airm:test_what_verify_makes_of_a_record",
+    "airm-unknown": "unit.test_airm:test_what_verify_makes_of_a_record",
+    "broker-certificate": "engine.test_registration:test_the_sidecar_and_our_own_login_refuse_a_wrong_certificate",
+    "broker-unreachable": "engine.test_verify:test_preflight_tells_the_ways_in_which_a_login_fails",
+    "broker-vhost": "engine.test_verify:test_preflight_tells_the_ways_in_which_a_login_fails",
+    "cluster-unreadable": "engine.test_verify:test_with_no_stack_what_cannot_be_known_needs_a_waiver",
+    "drift": "engine.test_verify:test_the_command_that_drift_prints_puts_it_back",
+    "no-pool": "engine.test_gpu_nodes:test_two_pools_from_a_profile_and_a_node_that_moves",
+    "node-assigned": "engine.test_gpu_nodes:test_two_pools_from_a_profile_and_a_node_that_moves",
+    "pending": "engine.test_diff:test_a_change_is_shown_apart_from_drift_and_restarts_exactly_the_pods_that_it_names",
+    "probe": "engine.test_verify:test_preflight_tells_the_ways_in_which_a_login_fails",
+    "samples-doubled": "engine.test_verify:test_a_second_scraper_is_found",
+}
+
+
 def test_every_row_and_every_finding_has_a_test():
     planted = {cause for fault in FAULTS for cause in fault.causes.split()}
     assert {cause.partition("/")[0] for cause in planted} == set(checklist.ROWS)
-    in_this_file = {
-        "cluster-unreadable",
-        "drift",
-        "pending",
-        "samples-doubled",
-        "probe",
-        "broker-unreachable",
-        "broker-vhost",
-        "airm-unknown",  # These two are in tests/unit/test_airm.py.
-        "airm-name-taken",
-        "broker-certificate",  # In test_registration.py.
-        "no-pool",  # These two are in test_gpu_nodes.py.
-        "node-assigned",
-    }
-    assert {cause.partition("/")[2] for cause in planted} | in_this_file | WITHOUT_A_CLUSTER.keys() == KINDS.keys()
+    codes = {cause.partition("/")[2] for cause in planted}
+    assert codes | TESTED_ELSEWHERE.keys() | WITHOUT_A_CLUSTER.keys() == KINDS.keys()
+    for code, name in TESTED_ELSEWHERE.items():
+        source = inspect.getsource(pkgutil.resolve_name(f"tests.{name}"))
+        assert re.search(f'["/]{code}[":]', source), f"{name} no longer looks for {code}."
 
 
 def test_a_healthy_cluster_raises_no_alarm(project, tmp_path):
@@ -563,13 +572,22 @@ def test_preflight_tells_the_ways_in_which_a_login_fails(project):
     with mock.patch.object(broker, "COMMON_VHOST", "vh_gone"):
         refused = broker.login(address, CLUSTER_ID, PASSWORD)
     assert (refused.code, refused.message) == ("broker-vhost", f"127.0.0.1:{address.port} has no vhost vh_gone")
+    clean = project.stack_file.read_text()
     project.configure(rabbitmqHost="127.0.0.1:1")
-    findings = project.findings("--probe", status=1)
+    try:
+        findings = project.findings("--probe", status=1)
+    finally:
+        project.stack_file.write_text(clean)
     assert found(findings, "stop", broker.WRONG_PORT, "127.0.0.1:1")
     assert found(findings, "stop", "probe", "127.0.0.1:1")
 
 
 def test_a_second_scraper_is_found(project):
-    """Last, since the store keeps the second series for five minutes."""
-    with forwarding(lambda jobs: jobs.append(jobs[0] | {"job_name": "again"}))(project):
-        settle(project, {"forwarding/samples-doubled"}, "32 series for 16 GPUs")
+    settle(project)
+    try:
+        with forwarding(lambda jobs: jobs.append(jobs[0] | {"job_name": "again"}))(project):
+            settle(project, {"forwarding/samples-doubled"}, "32 series for 16 GPUs")
+    finally:
+        # The store would keep the second series for five minutes. In the sandbox, a new pod has an empty volume.
+        project.kubectl("delete", "pod", "airm-metrics-store-0", "-n", "airm-metrics", "--wait=false")
+    settle(project)
