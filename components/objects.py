@@ -14,7 +14,7 @@ from airm_connect.parts.kit.install import Handling
 from airm_connect.plan import annotations
 
 FORCE = {"pulumi.com/patchForce": "true"}
-"""Preflight has made sure that the object is ours, so a field that someone edited is no reason to fail."""
+"""The annotation that overrides others' edits. Preflight has made sure that the object is ours."""
 _SDK_VERSION = importlib.metadata.version("pulumi-kubernetes")
 _RESTORED = "airm-connect/restored-at"
 _OWN_ANNOTATIONS = ("pulumi.com/", "airm-connect/")
@@ -23,7 +23,7 @@ RESTORED_PATH = f'metadata.annotations["{_RESTORED}"]'
 
 
 def restored_now() -> Json:
-    """An annotation that is new at each run."""
+    """Return an annotation that is new at each run."""
     return {_RESTORED: f"{datetime.now(UTC):%FT%TZ}"}
 
 
@@ -32,14 +32,12 @@ def as_input(data: object) -> Any:
 
 
 def declare_object(name: str, obj: Json, opts: pulumi.ResourceOptions, *, gone: bool = False) -> pulumi.CustomResource:
-    """An object that is `gone` from the cluster is made again, although the state may still hold it."""
-    if gone:  # Pulumi compares inputs, and cannot update what is not there. So, a new input that replaces.
+    """Declare an object. One that is `gone` from the cluster is made again, although the state may still hold it."""
+    if gone:  # Pulumi compares inputs, and cannot update what is not there. So a new input replaces the object.
         obj = merge(obj, {"metadata": {"annotations": restored_now()}})
-    opts = opts.merge(
-        pulumi.ResourceOptions(replace_on_changes=[RESTORED_PATH], delete_before_replace=True)
-        if gone
-        else pulumi.ResourceOptions(ignore_changes=[RESTORED_PATH])
-    )
+        opts = opts.merge(pulumi.ResourceOptions(replace_on_changes=[RESTORED_PATH], delete_before_replace=True))
+    else:
+        opts = opts.merge(pulumi.ResourceOptions(ignore_changes=[RESTORED_PATH]))
     body = as_input(merge(obj, {"metadata": {"annotations": FORCE}}))
     if obj["kind"] == "Secret":
         body |= {key: pulumi.Output.secret(body[key]) for key in ("data", "stringData") if key in body}
@@ -47,7 +45,10 @@ def declare_object(name: str, obj: Json, opts: pulumi.ResourceOptions, *, gone: 
 
 
 def resource(name: str, body: Json, opts: pulumi.ResourceOptions, suffix: str = "") -> pulumi.CustomResource:
-    """Not the SDK's typed classes, which take a second to import; nor yaml.v2, which cannot preview without a CRD."""
+    """Declare a resource of the Kubernetes provider by its type.
+
+    The SDK's typed classes take a second to import, and yaml.v2 cannot preview an object without its CRD.
+    """
     api_version = body["apiVersion"] if "/" in body["apiVersion"] else f"core/{body['apiVersion']}"
     # The outputs are the live object, with whatever anyone has added to it.
     live = sorted({*_LIVE_FIELDS, *body} - {"apiVersion", "kind"})
@@ -86,17 +87,17 @@ class ObjectGroup(pulumi.ComponentResource):
         earlier: list[pulumi.Resource] = []
         for _, wave in groupby(sorted(objects, key=_wave), _wave):
             options = for_objects.merge(pulumi.ResourceOptions(parent=self, depends_on=earlier))
-            # The provider would watch each Service for ten seconds. As in Helm, its Deployment's readiness will do.
-            bodies = (
-                annotations.applied(obj, Handling("never"), 0) if obj["kind"] == "Service" else obj for obj in wave
-            )
-            earlier = [
-                declare_object(f"{name}:{name_of(obj)}", obj, options, gone=label_of(obj) in missing) for obj in bodies
-            ]
+            earlier = []
+            for obj in wave:
+                # The provider would watch a Service for ten seconds. As in Helm, its Deployment's readiness will do.
+                body = annotations.applied(obj, Handling("never"), 0) if obj["kind"] == "Service" else obj
+                earlier.append(declare_object(f"{name}:{name_of(obj)}", body, options, gone=label_of(obj) in missing))
             self.objects += earlier
         self.register_outputs({})
 
 
 def _wave(obj: Json) -> int:
-    """What pods need, then the pods, then the webhooks that they serve."""
-    return 2 if obj["kind"].endswith("WebhookConfiguration") else int(obj["kind"] in ("Deployment", "Service"))
+    """Put first what pods need, then the pods, and then the webhooks that those serve."""
+    if obj["kind"].endswith("WebhookConfiguration"):
+        return 2
+    return 1 if obj["kind"] in ("Deployment", "Service") else 0

@@ -10,7 +10,7 @@ from pulumi.runtime import config as runtime_config
 
 from airm_connect import machine, preflight
 from airm_connect.charts.staging import Staging
-from airm_connect.config.settings import Site
+from airm_connect.config import Site, StackConfig
 from airm_connect.errors import ConnectError
 from airm_connect.findings import journal
 from airm_connect.kube.client.api import Api
@@ -34,28 +34,35 @@ async def main() -> Json:
 
 
 async def _connect() -> Json:
-    # pulumi.Config cannot list keys, and an unknown one must be an error.
-    values = runtime_config.get_config_env() | runtime_config.CONFIG.get()
-    secret = [key for key in values if runtime_config.is_config_secret(key)]
-    config = load.from_pulumi(Path.cwd(), pulumi.get_stack(), values, secret)
-    if config.organization and config.organization.lower() != pulumi.get_organization().lower():
-        wanted = config.qualified(pulumi.get_stack())
-        raise ConnectError(f"This is stack {stack_name()}, but its file is for {wanted}. Pass `--stack {wanted}`.")
+    config = _config()
     threading.Thread(target=_warm_up, args=(config,), daemon=True).start()
     # A program is not given its own state, but it may refer to its own stack.
     previous = await pulumi.StackReference("previous-run", stack_name()).outputs.future() or {}
 
     staging = Staging(Path.cwd(), pulumi.get_stack(), config)
     previewing = pulumi.runtime.is_dry_run() and not journal.rehearsing()
-    plan = preflight.run(config, previous, staging, previewing=previewing)
-    gate.report(plan.findings)
-    connection = ClusterConnection("airm", config, plan=plan)
-    if reused := [f"{PARTS[key].title} from {each.owner}" for key, each in plan.decisions.items() if each.reused]:
+    assessment = preflight.run(config, previous, staging, previewing=previewing)
+    gate.report(assessment.findings)
+
+    connection = ClusterConnection("airm", config, plan=assessment)
+    reused = [f"{PARTS[key].title} from {found.owner}" for key, found in assessment.decisions.items() if found.reused]
+    if reused:
         pulumi.info(f"Reusing {', '.join(reused)}.")
     return connection.outputs
 
 
+def _config() -> StackConfig:
+    # pulumi.Config cannot list keys, and an unknown one must be an error.
+    values = runtime_config.get_config_env() | runtime_config.CONFIG.get()
+    secret = [key for key in values if runtime_config.is_config_secret(key)]
+    config = preflight.from_pulumi(Path.cwd(), pulumi.get_stack(), values, secret)
+    if config.organization and config.organization.lower() != pulumi.get_organization().lower():
+        wanted = config.qualified(pulumi.get_stack())
+        raise ConnectError(f"This is stack {stack_name()}, but its file is for {wanted}. Pass `--stack {wanted}`.")
+    return config
+
+
 def _warm_up(site: Site) -> None:
-    """The provider starts by reading this schema, which takes the API server seconds after any CRD has changed."""
+    """Have the API server build the schema that the provider starts by reading. After a new CRD that takes seconds."""
     with suppress(ConnectError):  # Preflight reports a cluster that does not answer.
         Api.of(site).touch("/openapi/v2", "application/com.github.proto-openapi.spec.v2@v1.0+protobuf")

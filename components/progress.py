@@ -16,7 +16,7 @@ _watchers: set[asyncio.Task[None]] = set()  # The event loop keeps only weak ref
 
 
 def explain_waits(site: Site, install: Install, previous: pulumi.Resource, release: pulumi.Resource) -> None:
-    """From when `previous` is done until `release` is."""
+    """Warn of each obstacle, from when `previous` is done until `release` is."""
     if not pulumi.runtime.is_dry_run():
         watcher = asyncio.ensure_future(_watch(site, install, previous, release))
         _watchers.add(watcher)

@@ -68,16 +68,17 @@ def last_by_pulumi(api: Api, release: Release) -> Release | None:
     """Return the newest revision that Pulumi made. Helm marks earlier ones as superseded, so go by who created each."""
     revisions = []
     for secret in records(api, release.namespace, release.name):
-        metadata = secret["metadata"]
-        if _creator(metadata).startswith("pulumi"):
-            labels = metadata["labels"]
+        if is_by_pulumi(secret):
+            labels = secret["metadata"]["labels"]
             revisions.append(Release(release.namespace, release.name, int(labels["version"]), labels["status"]))
     return max(revisions, default=None)
 
 
-def _creator(metadata: Json) -> str:
-    entries = metadata.get("managedFields") or ()
-    return next((entry["manager"] for entry in entries if "f:type" in entry.get("fieldsV1", {})), "")
+def is_by_pulumi(secret: Json) -> bool:
+    """Tell whether Pulumi created a revision's record. Only a Secret's creator sets its `type`."""
+    entries = secret["metadata"].get("managedFields") or ()
+    creator: str = next((entry["manager"] for entry in entries if "f:type" in entry.get("fieldsV1", {})), "")
+    return creator.startswith("pulumi")
 
 
 def record(api: Api, release: Release) -> Json:

@@ -21,7 +21,7 @@ from airm_connect.errors import ConfigError, Problem
 from airm_connect.findings.consent import HARMS
 from airm_connect.findings.finding import Finding, few
 from airm_connect.kube import manifests
-from airm_connect.parts.kit.subject import VerifyOptions
+from airm_connect.parts.kit.verify_context import VerifyOptions
 from airm_connect.parts.registry import PARTS
 from airm_connect.project import git
 from airm_connect.project.fleet import export as exports

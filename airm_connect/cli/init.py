@@ -13,7 +13,7 @@ from airm_connect.cluster import view
 from airm_connect.kube.client.api import Api
 from airm_connect.project import environment, stacks
 from airm_connect.project.init import project as projects
-from airm_connect.project.init.adoption import Adoption
+from airm_connect.project.init.adoption import Adopter
 from airm_connect.project.init.stack import Draft
 
 
@@ -100,7 +100,7 @@ def init(
     if adopt:
         interview.take_answers({CONTEXT: context})
         context = str(draft.get(CONTEXT.key))
-        adoption = Adoption(view.read(Api(context, draft.kubeconfig())), draft)
+        adoption = Adopter(view.read(Api(context, draft.kubeconfig())), draft)
         interview.is_connected = bool(adoption.view.agents())
     interview.take_answers({CONTEXT: context, NAME: cluster_name, BROKER: rabbitmq_host, STORE: remote_write_url})
     interview.take_registration(airm_url, has_snippet=snippet_file is not None)

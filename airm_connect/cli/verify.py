@@ -19,7 +19,7 @@ from airm_connect.errors import ConfigError, Problem
 from airm_connect.findings.catalogue import STATUS
 from airm_connect.findings.finding import Finding
 from airm_connect.kube.client.api import Api
-from airm_connect.parts.kit.subject import VerifyContext, VerifyOptions
+from airm_connect.parts.kit.verify_context import VerifyContext, VerifyOptions
 from airm_connect.project import live
 from airm_connect.verify import checklist, reports
 

@@ -109,21 +109,29 @@ class LoneRun:
         return as_configured(part, settings)
 
     def _unclear_owners(self, cluster: LoneCluster, decided: decisions.Decided) -> Iterator[Finding]:
-        """Refuse a part that may be this very stack's. Reusing it would drop its resources, and so delete them."""
-        view, uid = cluster.view, cluster.view.uid
-        reclaim = f"If it is this stack's, run `{identity.RECLAIM}={uid} pulumi up`."
+        fix = f"{_LEAVE} If the part is this stack's, run `{identity.RECLAIM}={cluster.view.uid} pulumi up`."
         for part in self.parts:
             decision = decided.decisions.get(part.key)
-            if not decision or (decision.owner == EXTERNAL and not self.given_facts.get("device_config_only")):
-                continue
-            key = part.objects_mark if decision.owner == EXTERNAL else part.key
-            if mark := cluster.foreign.get(key) or cluster.foreign.get(part.objects_mark):
+            if decision and (doubt := self._doubt(part, decision, cluster)):
+                yield Finding("stop", part.title, doubt, fix, code="other-stack")
+
+    def _doubt(self, part: Part, decision: Decision, cluster: LoneCluster) -> str:
+        """Say why a part can be neither installed nor reused. To reuse the stack's own part would be to delete it."""
+        view, keys = cluster.view, [part.key, part.objects_mark]
+        if decision.owner == EXTERNAL:
+            keys = [part.objects_mark] if self.given_facts.get("device_config_only") else []
+        for key in keys:
+            if mark := cluster.foreign.get(key):
                 identity.require_no_export(mark)
-                message = f"Stack {mark.stack} has installed {part.key} in this cluster."
-                yield Finding("stop", part.title, message, f"{_LEAVE} {reclaim}", code="other-stack")
-            elif decision.reused and _is_from_pulumi(part, view):
-                message = "A Pulumi stack has installed it, and no mark says which."
-                yield Finding("stop", part.title, message, f"{_LEAVE} {reclaim}", code="other-stack")
+                return f"Stack {mark.stack} has installed {key} in this cluster."
+        if decision.reused and _is_from_pulumi(part, view):
+            return "A Pulumi stack has installed this part, and no mark says which."
+        # Release 0.2.0 could mark someone else's release, and to resume that would take it over.
+        release = drift.our_release(view, part) if decision.resume else None
+        may_take_over = self.config.components.of(part).adopt or identity.reclaiming(view.uid)
+        if release and not (may_take_over or releases.last_by_pulumi(view.server.api, release)):
+            return f"Helm release {release.id} exists, and this stack did not make it."
+        return ""
 
     def _outline(self, assessment: Assessment) -> list[tuple[str, str]]:
         return [(install.mark, install.digest) for install in installs.of(assessment.context(self.config), self.parts)]

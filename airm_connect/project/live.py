@@ -17,7 +17,7 @@ from airm_connect.errors import ConnectError
 from airm_connect.kube.client.api import REQUEST_SECONDS, Api, ApiError
 from airm_connect.parts.kit.last_applied import LastApplied
 from airm_connect.parts.kit.record import Record
-from airm_connect.parts.kit.subject import VerifyContext, VerifyOptions
+from airm_connect.parts.kit.verify_context import VerifyContext, VerifyOptions
 from airm_connect.plan import installs
 from airm_connect.preflight import assess, put_back
 from airm_connect.project import export, stacks, state

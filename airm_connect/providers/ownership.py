@@ -89,4 +89,6 @@ def _predates(mark: marks.Mark, api: Api, inputs: OwnershipInputs) -> bool:
         return False
     marked_at = marks.written_at(api, inputs.part)
     records = releases.records(api, inputs.namespace, inputs.release)
-    return any(record["metadata"]["creationTimestamp"] < marked_at for record in records)
+    since = [record for record in records if record["metadata"]["creationTimestamp"] >= marked_at]
+    # A resumed or adopted release is older than its mark too, but Pulumi has upgraded it since.
+    return len(since) < len(records) and not any(map(releases.is_by_pulumi, since))

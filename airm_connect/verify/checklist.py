@@ -18,7 +18,7 @@ from airm_connect.kube import waiting
 from airm_connect.kube.client.api import Api
 from airm_connect.parts.kit.install import Install
 from airm_connect.parts.kit.last_applied import LastApplied
-from airm_connect.parts.kit.subject import VerifyCheck, VerifyContext, VerifyOptions
+from airm_connect.parts.kit.verify_context import VerifyCheck, VerifyContext, VerifyOptions
 from airm_connect.parts.registry import EVERY_PART, PARTS
 from airm_connect.verify import drift, parts
 

@@ -11,7 +11,7 @@ from airm_connect.findings.catalogue import fault
 from airm_connect.findings.finding import Finding, few
 from airm_connect.parts.kit.part import Part
 from airm_connect.parts.kit.record import Record
-from airm_connect.parts.kit.subject import VerifyContext
+from airm_connect.parts.kit.verify_context import VerifyContext
 
 
 def check(context: VerifyContext, part: Part) -> Iterator[Finding]:

@@ -11,7 +11,7 @@ from airm_connect.kube import workloads
 from airm_connect.kube.manifests import Json, dig, name_of
 from airm_connect.parts.kit import symptoms
 from airm_connect.parts.kit.part import Part, deployments_of
-from airm_connect.parts.kit.subject import VerifyContext
+from airm_connect.parts.kit.verify_context import VerifyContext
 
 
 def check(context: VerifyContext, part: Part) -> Iterator[Finding]:

@@ -13,7 +13,7 @@ from airm_connect.findings.finding import Finding
 from airm_connect.kube import workloads
 from airm_connect.kube.manifests import Json, name_of
 from airm_connect.parts.kit.part import deployments_of
-from airm_connect.parts.kit.subject import VerifyContext
+from airm_connect.parts.kit.verify_context import VerifyContext
 from airm_connect.parts.registry import EVERY_PART
 from airm_connect.verify.checklist import Row, missing_waivers, verdict, waived
 

@@ -9,7 +9,7 @@ import requests
 
 from airm_connect.kube.manifests import dump
 from airm_connect.parts.forwarder import store
-from airm_connect.parts.kit.subject import VerifyContext, VerifyOptions
+from airm_connect.parts.kit.verify_context import VerifyContext, VerifyOptions
 from tests.engine import servers
 from tests.engine.harness import eventually
 from tests.support import config, found

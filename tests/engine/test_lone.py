@@ -5,6 +5,7 @@ import re
 import pytest
 
 from airm_connect.parts.registry import PARTS
+from airm_connect.sandbox import demo
 from tests.engine.harness import helm_install, own_program
 from tests.engine.test_upgrade import pod_templates
 from tests.support import CLUSTER_ID, PASSWORD
@@ -12,12 +13,16 @@ from tests.support import CLUSTER_ID, PASSWORD
 PROGRAM = f"""
 import pulumi
 from airm_connect.config.metrics import Metrics
+from airm_connect.config.models import PartSettings
 
 CertManager("certs", cluster)
 GpuOperator("gpu", cluster, cluster_name="xx")
+Kaiwo("kaiwo", cluster, settings=PartSettings(**VERSIONS.get("kaiwo", {{}})))
+AimEngine("aim", cluster, settings=PartSettings(**VERSIONS.get("aimEngine", {{}})))
 MetricsForwarding("metrics", cluster, settings=Metrics(remote_write_url="http://metrics.example.com/api/v1/write"))
 password = pulumi.Output.secret({PASSWORD!r})
-ClusterAgent("agent", cluster, cluster_name="xx", broker="amqp://mq.example.com", username={CLUSTER_ID!r}, password=password)
+broker = "amqp://mq.example.com"
+ClusterAgent("agent", cluster, cluster_name="xx", broker=broker, username={CLUSTER_ID!r}, password=password)
 """
 
 
@@ -29,7 +34,8 @@ def edit(project, old, new):
 
 @pytest.mark.needs("git")
 def test_a_program_of_0_3_0_keeps_what_runs_and_gains_repairs_and_checks(checkout_of, sandbox, mirror, tmp_path):
-    theirs = own_program(tmp_path / "theirs", sandbox, mirror, PROGRAM)
+    versions = demo.chart_settings(mirror)["airm-connect:components"]
+    theirs = own_program(tmp_path / "theirs", sandbox, mirror, f"VERSIONS = {versions!r}\n{PROGRAM}")
     theirs.up(env={"PYTHONPATH": str(checkout_of("0.3.0"))})
     kinds = ("deployments,deviceconfigs", "-A")
     before = theirs.releases(), theirs.uids(*kinds)

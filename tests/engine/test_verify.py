@@ -19,7 +19,7 @@ from airm_connect.airm import broker
 from airm_connect.config.fields import Address
 from airm_connect.findings.catalogue import KINDS
 from airm_connect.kube.manifests import dig, manifest, merge
-from airm_connect.parts.kit.subject import VerifyOptions
+from airm_connect.parts.kit.verify_context import VerifyOptions
 from airm_connect.project import live
 from airm_connect.verify import checklist
 from tests import small_airm

@@ -29,7 +29,7 @@ from airm_connect.parts.kit.checks import Input
 from airm_connect.parts.kit.context import PreflightContext, Rewrite
 from airm_connect.parts.kit.install import Phase
 from airm_connect.parts.kit.record import Facts, Record
-from airm_connect.parts.kit.subject import VerifyContext, VerifyOptions
+from airm_connect.parts.kit.verify_context import VerifyContext, VerifyOptions
 from airm_connect.plan import installs as plan_installs
 from airm_connect.plan import outputs
 from airm_connect.plan.graph import object_key

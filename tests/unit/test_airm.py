@@ -11,7 +11,7 @@ from airm_connect.cluster.credentials import Credentials
 from airm_connect.errors import ConfigError
 from airm_connect.kube.manifests import merge
 from airm_connect.parts.agent import control_plane
-from airm_connect.parts.kit.subject import VerifyOptions
+from airm_connect.parts.kit.verify_context import VerifyOptions
 from airm_connect.sandbox.airm import api
 from tests import small_airm, small_broker
 from tests.support import CLUSTER_ID, config, found, install

@@ -14,7 +14,7 @@ from airm_connect.parts.forwarder import store
 from airm_connect.parts.gpu_operator import capacity, exporter
 from airm_connect.parts.kaiwo import preemption
 from airm_connect.parts.kit import symptoms
-from airm_connect.parts.kit.subject import VerifyContext, VerifyOptions
+from airm_connect.parts.kit.verify_context import VerifyContext, VerifyOptions
 from airm_connect.verify import checklist, parts
 from tests.support import CLUSTER_ID, config, found
 from tests.unit.views import Objects, deployment, gpu_node, installed, view

@@ -19,7 +19,7 @@ from airm_connect.kube.manifests import manifest, masked
 from airm_connect.parts import forwarder
 from airm_connect.parts.forwarder import doubling, scrapers, store
 from airm_connect.parts.kit.record import Facts
-from airm_connect.parts.kit.subject import VerifyContext, VerifyOptions
+from airm_connect.parts.kit.verify_context import VerifyContext, VerifyOptions
 from airm_connect.plan import installs
 from airm_connect.validation import rules
 from components import ClusterConnection

@@ -17,7 +17,7 @@ from airm_connect.parts.agent import control_plane
 from airm_connect.parts.forwarder import store
 from airm_connect.parts.gpu_operator import capacity
 from airm_connect.parts.kit.last_applied import LastApplied
-from airm_connect.parts.kit.subject import VerifyContext, VerifyOptions
+from airm_connect.parts.kit.verify_context import VerifyContext, VerifyOptions
 from airm_connect.project import live
 from airm_connect.validation import load
 from airm_connect.verify import checklist

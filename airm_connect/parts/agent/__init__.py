@@ -38,7 +38,7 @@ from airm_connect.parts.kit.part import Adoption, Checks, Part, Removal, Verific
 from airm_connect.parts.kit.policy import PART_LABEL
 from airm_connect.parts.kit.record import Facts
 from airm_connect.parts.kit.spec import Need, Pods, Unsupported
-from airm_connect.parts.kit.subject import VerifyContext
+from airm_connect.parts.kit.verify_context import VerifyContext
 
 
 def _install(context: InstallContext) -> Install:

@@ -14,7 +14,7 @@ from airm_connect.kube.client.api import ApiError
 from airm_connect.kube.manifests import Json
 from airm_connect.parts.agent import standing, tunnel
 from airm_connect.parts.kit import symptoms
-from airm_connect.parts.kit.subject import VerifyContext, once
+from airm_connect.parts.kit.verify_context import VerifyContext, once
 
 BROKER_FAULTS = ("broker-password", "broker-vhost", "broker-certificate", "agent/probe")
 _HEALTHY_FOR = timedelta(minutes=5)

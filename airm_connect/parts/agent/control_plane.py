@@ -8,7 +8,7 @@ from airm_connect.airm.login import AirmError, Login
 from airm_connect.findings.catalogue import fault, passed
 from airm_connect.findings.finding import Finding
 from airm_connect.kube.manifests import Json, dig
-from airm_connect.parts.kit.subject import VerifyContext
+from airm_connect.parts.kit.verify_context import VerifyContext
 
 
 def check(context: VerifyContext) -> Iterator[Finding]:

@@ -29,7 +29,7 @@ from airm_connect.parts.kit.checks import Input, PreflightCheck, Results
 from airm_connect.parts.kit.context import InstallContext, PreflightContext
 from airm_connect.parts.kit.install import Install, PartNamespace, Phase, own_objects
 from airm_connect.parts.kit.part import Checks, Part, Removal, Verification
-from airm_connect.parts.kit.subject import VerifyContext
+from airm_connect.parts.kit.verify_context import VerifyContext
 
 _WORKLOADS = ("Deployment", "DaemonSet", "StatefulSet")
 

@@ -24,7 +24,7 @@ from airm_connect.parts.forwarder.workload import NAME
 from airm_connect.parts.gpu_operator import exporter, scrapes
 from airm_connect.parts.gpu_operator.scrapes import Scrape
 from airm_connect.parts.kit import idle, symptoms
-from airm_connect.parts.kit.subject import VerifyContext
+from airm_connect.parts.kit.verify_context import VerifyContext
 
 _FORWARDER_DOWN = ("forwarding/pod-down", "forwarding/image-pull", "forwarding/part-missing")
 _NODES_A_QUERY = 20

@@ -11,7 +11,7 @@ from airm_connect.kube import workloads
 from airm_connect.kube.manifests import Json, dig, name_of
 from airm_connect.parts.gpu_operator import device_config, pools
 from airm_connect.parts.gpu_operator.partitions import allocatable
-from airm_connect.parts.kit.subject import VerifyContext
+from airm_connect.parts.kit.verify_context import VerifyContext
 
 _OPERATOR_MISSING = ("gpu-operator/part-missing", "gpu-operator/api-missing")
 OPERATOR_DOWN = (*_OPERATOR_MISSING, "gpu-operator/device-config", "gpu-operator/node-assigned", "gpu-operator/no-pool")

@@ -16,7 +16,7 @@ from airm_connect.parts.gpu_operator import reused, scrapes
 from airm_connect.parts.gpu_operator.capacity import OPERATOR_DOWN
 from airm_connect.parts.gpu_operator.scrapes import Scrape
 from airm_connect.parts.kit import advice
-from airm_connect.parts.kit.subject import VerifyContext
+from airm_connect.parts.kit.verify_context import VerifyContext
 
 _MISCONFIGURED = ("exporter-config", "exporter/name-mismatch")
 # A GPU has one of the two power metrics, and not every model has the rest.

@@ -11,7 +11,7 @@ from airm_connect import airm
 from airm_connect.kube import workloads
 from airm_connect.kube.client.api import ApiError
 from airm_connect.kube.manifests import Json
-from airm_connect.parts.kit.subject import VerifyContext, once
+from airm_connect.parts.kit.verify_context import VerifyContext, once
 
 NO_POD = "no exporter pod"
 

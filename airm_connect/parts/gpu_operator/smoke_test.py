@@ -9,7 +9,7 @@ from airm_connect.kube import waiting, workloads
 from airm_connect.kube.manifests import Json, dig, present
 from airm_connect.parts.gpu_operator import exporter, scrapes
 from airm_connect.parts.kit import pods, probes
-from airm_connect.parts.kit.subject import VerifyContext
+from airm_connect.parts.kit.verify_context import VerifyContext
 
 
 def check(context: VerifyContext, release: str) -> Iterator[Finding]:

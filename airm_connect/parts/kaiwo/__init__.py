@@ -22,7 +22,7 @@ from airm_connect.parts.kit.flows import Flow
 from airm_connect.parts.kit.install import Install, Phase
 from airm_connect.parts.kit.part import Checks, Part, Removal, Verification, stranded, usual_deployments
 from airm_connect.parts.kit.spec import Need, Pods
-from airm_connect.parts.kit.subject import VerifyContext
+from airm_connect.parts.kit.verify_context import VerifyContext
 
 _MADE_BY_KAIWO = {"KaiwoConfig kaiwo", "KaiwoQueueConfig kaiwo"}
 

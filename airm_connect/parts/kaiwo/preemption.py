@@ -9,7 +9,7 @@ from airm_connect.findings.catalogue import fault
 from airm_connect.findings.finding import Finding, few
 from airm_connect.kube import workloads
 from airm_connect.kube.manifests import Json
-from airm_connect.parts.kit.subject import VerifyContext
+from airm_connect.parts.kit.verify_context import VerifyContext
 
 _ANNOTATION_PREFIX = "kaiwo.silogen.ai/gpu-preemption."
 

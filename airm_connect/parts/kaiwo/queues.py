@@ -10,7 +10,7 @@ from airm_connect.kube import discovery
 from airm_connect.kube.client.api import ApiError
 from airm_connect.kube.manifests import Json, dig
 from airm_connect.parts.kit import work
-from airm_connect.parts.kit.subject import VerifyContext
+from airm_connect.parts.kit.verify_context import VerifyContext
 
 _SUBJECT = "Kaiwo"
 QUEUE_CONFIG = "/apis/kaiwo.silogen.ai/v1alpha1/kaiwoqueueconfigs/kaiwo"

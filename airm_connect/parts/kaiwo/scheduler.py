@@ -8,7 +8,7 @@ from airm_connect.findings.finding import Finding
 from airm_connect.kube.manifests import Json
 from airm_connect.parts.kit import work
 from airm_connect.parts.kit.context import RemovalContext
-from airm_connect.parts.kit.subject import VerifyContext
+from airm_connect.parts.kit.verify_context import VerifyContext
 
 NAME = "kaiwo-scheduler"
 

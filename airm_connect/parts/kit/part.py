@@ -23,7 +23,7 @@ from airm_connect.parts.kit.install import Install
 from airm_connect.parts.kit.reading import Reading
 from airm_connect.parts.kit.record import Record
 from airm_connect.parts.kit.spec import PartSpec
-from airm_connect.parts.kit.subject import VerifyCheck, VerifyContext
+from airm_connect.parts.kit.verify_context import VerifyCheck, VerifyContext
 
 
 def _nothing(*_: object) -> tuple[()]:

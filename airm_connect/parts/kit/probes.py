@@ -18,7 +18,7 @@ from airm_connect.parts.kit import pods
 from airm_connect.parts.kit.image_mirror import mirror_for, pull_secrets
 from airm_connect.parts.kit.part import Part, deployments_of
 from airm_connect.parts.kit.policy import rules_for
-from airm_connect.parts.kit.subject import VerifyContext
+from airm_connect.parts.kit.verify_context import VerifyContext
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from airm_connect.findings.finding import Finding
 from airm_connect.kube import workloads
 from airm_connect.kube.manifests import Json, dig, name_of
 from airm_connect.parts.kit import proxy
-from airm_connect.parts.kit.subject import VerifyContext
+from airm_connect.parts.kit.verify_context import VerifyContext
 
 
 def of(context: VerifyContext, deployment: Json, follows: tuple[str, ...] = ()) -> Iterator[Finding]:

@@ -16,7 +16,7 @@ from airm_connect.findings.catalogue import KINDS
 from airm_connect.kube import versions
 from airm_connect.kube.manifests import Json, digest
 from airm_connect.parts.kit.record import Record
-from airm_connect.parts.kit.subject import VerifyOptions
+from airm_connect.parts.kit.verify_context import VerifyOptions
 from airm_connect.parts.registry import PARTS
 from airm_connect.preflight.assess import UNREADABLE
 from airm_connect.project import live, stacks

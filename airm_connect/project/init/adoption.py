@@ -36,7 +36,7 @@ class _Candidate:
     """The config keys of `reading` that are valid."""
 
 
-class Adoption:
+class Adopter:
     def __init__(self, view: View, draft: Draft) -> None:
         """Give the draft what the cluster says of AIRM and the proxy. What the draft has already stays."""
         if claim := view.marked.get(marks.CLAIM):
