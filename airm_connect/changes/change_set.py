@@ -32,9 +32,10 @@ from airm_connect.plan.steps import Step
 
 @dataclass(eq=False)
 class ChangeSet:
-    """Everything is lazy. `verify` and `repair` ask only for drift, and so need neither `context` nor `staging`.
+    """A stack against its cluster, worked out only as far as it is asked for.
 
-    Preflight renders and dry-runs only the steps that are due.
+    `verify` and `repair` ask only for drift, and so need neither `context` nor `staging`. Preflight renders and
+    dry-runs only the steps that are due.
     """
 
     view: View
@@ -126,7 +127,8 @@ class ChangeSet:
 
     @cached_property
     def new_apis(self) -> NewApis:
-        resources, changing = list(self.view.served), set()
+        resources = list(self.view.served)
+        changing = set()
         outlines = parallel_map(lambda change: change.rendering.crd_outlines, self.due_steps)
         for change, crds in zip(self.due_steps, outlines, strict=True):
             for crd in crds:
@@ -149,7 +151,8 @@ class ChangeSet:
     @cached_property
     def _due(self) -> dict[Step, Due]:
         assert self.context
-        context, plan, record, releases = self.context, self.plan, self.last_applied.record, self.release_lapses
+        context, plan = self.context, self.plan
+        record, releases = self.last_applied.record, self.release_lapses
         _ = plan.digests  # From Python 3.12 on, each thread would otherwise hash the bundles for itself.
 
         def of_step(step: Step) -> Due:

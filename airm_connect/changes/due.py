@@ -1,4 +1,4 @@
-"""Whether the next `up` has to run a step. Pulumi compares only inputs, so it does not see what the cluster lost."""
+"""The steps that the next `up` has to run. Pulumi compares only inputs, so it does not see what the cluster lost."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -77,7 +77,8 @@ def of_step(
     lapse = _lapse(step, plan, record, view, releases)
     if step.key not in plan.digests:
         return Due(again=lapse.needs_repair, lapse=lapse)
-    key, is_release = step.install.part.key, isinstance(step, steps.ReleaseStep)
+    key = step.install.part.key
+    is_release = isinstance(step, steps.ReleaseStep)
     unknown = bool(record.parts) and not record.steps
     has_signs = any(_signs_of_change(step, record, view)) and not lapse.other_revision
     reasons_to_repeat = (
@@ -109,9 +110,10 @@ def _lapse(step: steps.Step, plan: Plan, record: Record, view: View, releases: M
 
 
 def _look_for(view: View, wanted: Iterable[Json], crds: Iterable[str] = ()) -> Lapse:
-    """Make one list for each kind and namespace, which is far quicker than a read for each object."""
+    """Find the missing objects. One list for each kind and namespace is far quicker than a read for each object."""
     present = {crd["metadata"]["name"] for crd in view.crds}
-    missing, unread = [f"{CRD} {name}" for name in crds if name not in present], set()
+    missing = [f"{CRD} {name}" for name in crds if name not in present]
+    unread = set()
     collections: dict[tuple[discovery.Resource, str | None], list[Json]] = defaultdict(list)
     for obj in wanted:
         if resource := discovery.any_version_of(obj, view.served):
@@ -122,7 +124,8 @@ def _look_for(view: View, wanted: Iterable[Json], crds: Iterable[str] = ()) -> L
         # Most collections have one object of ours.
         query = {"fieldSelector": f"metadata.name={group[0]['metadata']['name']}"} if len(group) == 1 else {}
         try:
-            if (listed := view.listed(resource)) is None:
+            listed = view.listed(resource)
+            if listed is None:
                 listed = view.items(resource.path(namespace=namespace), metadata_only=True, **query)
         except ApiError:
             unread.add(resource.plural)
@@ -160,15 +163,20 @@ def _signs_of_change(step: steps.Step, record: Record, view: View) -> Iterator[b
 
 def _has_new_secret(body: Json, view: View) -> bool:
     secrets = secrets_in(body)
-    if not secrets or any(isinstance(secret, LateSecret) for secret in secrets) or not (live := view.find(body)):
+    if not secrets or any(isinstance(secret, LateSecret) for secret in secrets):
+        return False
+    live = view.find(body)
+    if not live:
         return False
     known = {*_texts(live), *_texts(as_applied(masked(body)))}
     return not set(_texts(as_applied(revealed(body)))) <= known
 
 
 def _texts(data: object) -> Iterator[str]:
-    if isinstance(data, dict | list):
-        for inner in data.values() if isinstance(data, dict) else data:
+    if isinstance(data, dict):
+        yield from _texts(list(data.values()))
+    elif isinstance(data, list):
+        for inner in data:
             yield from _texts(inner)
     elif isinstance(data, str):
         yield data

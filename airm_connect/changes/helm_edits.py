@@ -11,7 +11,9 @@ from airm_connect.kube.manifests import Json, dig, label_of, leaves, revealed
 
 def of_step(change: StepChange) -> Iterator[Harm]:
     install = change.install
-    if change.is_release and change.due.runs and (losses := tuple(_losses(change))):
+    if not (change.is_release and change.due.runs):
+        return
+    if losses := tuple(_losses(change)):
         fix = (
             f"`helm get values {install.part.name} -n {install.namespace}` shows those values. To keep them, put them "
             f"in components.{install.part.key}.values."
@@ -42,6 +44,6 @@ def _losses(change: StepChange) -> Iterator[Loss]:
 
 
 def _differing(first: Json, second: Json) -> set[str]:
-    """Name the values only: what someone else has typed may be secret."""
-    paths = {path for values in (first, second) for path, value in leaves(values) if value not in (None, {})}
+    """Return the paths of the values that differ. What someone else has typed as a value may be secret."""
+    paths = {path for path, value in (*leaves(first), *leaves(second)) if value not in (None, {})}
     return {".".join(path) for path in paths if dig(first, *path) != dig(second, *path)}

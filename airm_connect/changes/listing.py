@@ -51,7 +51,8 @@ def of_step(change: StepChange, redactor: Redactor) -> Iterator[ObjectChange]:
 
 
 def _of_object(change: StepChange, outcome: Outcome, redactor: Redactor) -> Iterator[ObjectChange]:
-    obj, rewritten = outcome.wanted, change.rewrites(outcome.wanted)
+    obj = outcome.wanted
+    rewritten = change.rewrites(obj)
 
     def described(cause: Cause, fields: list[Difference], *, by_up: bool) -> ObjectChange:
         plain, earlier = without_secrets(change, obj), _plain_texts_of_last_run(change, outcome)
@@ -85,7 +86,8 @@ def without_secrets(change: StepChange, wanted: Json) -> Json:
 
 def _plain_texts_of_last_run(change: StepChange, outcome: Outcome) -> set[str]:
     """Collect the object's text that is known to come from the last run's plain settings."""
-    key, last, applied = change.install.part.key, change.last_applied, change.applied.get(label_of(outcome.wanted))
+    key, last = change.install.part.key, change.last_applied
+    applied = change.applied.get(label_of(outcome.wanted))
     if not (last.has_objects and applied and outcome.live) or key in last.outputs.get("secretText", ()):
         return set()
     if change.is_release:
@@ -134,7 +136,8 @@ def left_behind(
 
 def pruned(changes: Sequence[StepChange], last_applied: LastApplied, view: View) -> Iterator[ObjectChange]:
     """Find the objects of an export that the plan no longer has. Its charts' objects are its own too."""
-    planned, parts = _labels(changes), {part.key: part for part in EVERY_PART}
+    planned = _labels(changes)
+    parts = {part.key: part for part in EVERY_PART}
     for key, obj in last_applied.removable:
         if label_of(obj) not in planned and view.server.find(obj):
             yield ObjectChange(parts[key], "pending", "delete", label_of(obj))

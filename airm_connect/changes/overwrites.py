@@ -50,8 +50,11 @@ def _of_values(change: StepChange) -> Iterator[Loss]:
 
 
 def _of_objects(change: StepChange, redactor: Redactor) -> Iterator[Loss]:
-    for outcome in change.outcomes if takes_over(change) else ():
-        if not (outcome.live and (lost := lost_fields(change, outcome))):
+    if not takes_over(change):
+        return
+    for outcome in change.outcomes:
+        lost = lost_fields(change, outcome)
+        if not (outcome.live and lost):
             continue
         # A token must hold from a read-only preview to `up`, so it rests on no dry run.
         earlier = [] if change.is_release else [owners.set_with_kubectl(outcome.live)]
@@ -70,7 +73,8 @@ def takes_over(change: StepChange) -> bool:
 
 
 def lost_fields(change: StepChange, outcome: Outcome) -> list[Difference]:
-    live, lost = outcome.live or {}, [difference for difference in outcome.differences if difference.loses]
+    live = outcome.live or {}
+    lost = [difference for difference in outcome.differences if difference.loses]
     if change.is_release:
         return [difference for difference in lost if _is_a_setting(change, outcome.wanted, difference)]
     if not owners.applied_by_a_stack(live):

@@ -22,7 +22,9 @@ class Repair:
 
     @classmethod
     def of(cls, changes: ChangeSet) -> Self:
-        edited, part_keys, for_up = [], set(), []
+        edited = []
+        part_keys = set()
+        for_up = []
         for part in changes.parts:
             drift = changes.drift(part)
             edited += drift.edited

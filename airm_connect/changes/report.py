@@ -2,7 +2,6 @@
 
 import json
 import textwrap
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -25,9 +24,9 @@ class DiffReport:
     changes: list[ObjectChange]
     dry_run: bool
     local: int
-    """How many existing objects were compared without the API server's word."""
+    """The number of existing objects that were compared without a dry run."""
     findings: list[Finding]
-    """Preflight's, apart from those that pass."""
+    """Preflight's findings, apart from those that pass."""
     pods: dict[str, list[str] | None]
     exported: bool = False
 
@@ -53,7 +52,7 @@ def as_json(report: DiffReport) -> str:
             "part": change.part.key,
             "action": change.action,
             "object": change.label,
-            "fields": [{"field": each.field, "from": each.old, "to": each.new} for each in change.fields],
+            "fields": [{"field": field.field, "from": field.old, "to": field.new} for field in change.fields],
             "byUp": change.by_up,
         }
 
@@ -80,17 +79,15 @@ def as_markdown(report: DiffReport) -> str:
 
 
 def _summary(report: DiffReport) -> str:
-    """A line for each part at most, and a few more."""
-    pending, drift = (len({change.label for change in report.of(cause)}) for cause in _HEADINGS)
+    pending = len({change.label for change in report.of("pending")})
+    drift = len({change.label for change in report.of("drift")})
     lines = [f"Stack {report.stack}. Objects with pending changes: {pending}. Objects with drift: {drift}."]
     if not report.dry_run:
         lines.append("Compared without the API server's dry run, since these credentials may not write.")
     elif report.local:
         lines.append(f"Objects compared without a dry run, which the API server could not give: {report.local}.")
     if report.changes:
-        rows = [_COLUMNS, *_rows(report)]
-        width = max(len(row[0]) for row in rows)
-        lines += ["", *(row[0].ljust(width) + "".join(cell.rjust(10) for cell in row[1:]) for row in rows)]
+        lines += ["", *_table(report)]
     if report.stops:
         lines += ["", f"`{'airm-connect export' if report.exported else 'pulumi up'}` would stop: see Obstacles below."]
     if any(not change.by_up for change in report.changes):
@@ -98,35 +95,50 @@ def _summary(report: DiffReport) -> str:
     return "\n".join(lines)
 
 
-def _rows(report: DiffReport) -> Iterator[tuple[str, ...]]:
+def _table(report: DiffReport) -> Iterator[str]:
+    rows: list[tuple[str, ...]] = [_COLUMNS]
     for part in dict.fromkeys(change.part for change in report.changes):
-        own = [change for change in report.changes if change.part is part]
-        objects = {(change.action if change.cause == "pending" else "drift", change.label) for change in own}
-        counts = Counter[str](column for column, _ in objects)
-        restarts = len({label_of(each) for change in own if change.by_up for each in change.restarts})
-        yield part.title, *(str(count or "-") for count in (*(counts[each] for each in (*_SIGNS, "drift")), restarts))
+        counts = _counts([change for change in report.changes if change.part is part])
+        rows.append((part.title, *(str(count or "-") for count in counts)))
+    width = max(len(row[0]) for row in rows)
+    for title, *cells in rows:
+        yield title.ljust(width) + "".join(cell.rjust(10) for cell in cells)
+
+
+def _counts(changes: list[ObjectChange]) -> list[int]:
+    """Count one part's objects for each column of the table."""
+    labels: dict[str, set[str]] = {column: set() for column in (*_SIGNS, "drift", "restarts")}
+    for change in changes:
+        labels[change.action if change.cause == "pending" else "drift"].add(change.label)
+        if change.by_up:
+            labels["restarts"].update(map(label_of, change.restarts))
+    return [len(found) for found in labels.values()]
 
 
 def _sections(report: DiffReport) -> Iterator[tuple[str, str]]:
-    restarts = (
-        f"{workload}: {'its pods could not be listed' if pods is None else few(pods) or 'it has no pod now'}"
-        for workload, pods in report.pods.items()
-    )
-    for heading, entries in (
-        ("Obstacles", map(str, report.stops)),
-        ("Warnings", (str(finding) for finding in report.findings if finding.level != "stop")),
-        ("Pods that restart", restarts),
-    ):
-        if text := "\n".join(textwrap.indent(entry, "  ") for entry in entries):
-            yield heading, text
+    lists = {
+        "Obstacles": [str(stop) for stop in report.stops],
+        "Warnings": [str(finding) for finding in report.findings if finding.level != "stop"],
+        "Pods that restart": [f"{workload}: {_pod_names(pods)}" for workload, pods in report.pods.items()],
+    }
+    for heading, entries in lists.items():
+        if entries:
+            yield heading, "\n".join(textwrap.indent(entry, "  ") for entry in entries)
     for cause, heading in _HEADINGS.items():
-        if text := "\n".join(line for change in report.of(cause) for line in _lines(change)):
-            yield heading, text
+        if changes := report.of(cause):
+            yield heading, "\n".join(line for change in changes for line in _lines(change))
+
+
+def _pod_names(pods: list[str] | None) -> str:
+    if pods is None:
+        return "its pods could not be listed"
+    return few(pods) or "it has no pod now"
 
 
 def _lines(change: ObjectChange) -> Iterator[str]:
     yield f"{_SIGNS[change.action]} {change.label}" + ("" if change.by_up else " (`up` leaves this)")
-    yield from (f"    {line}" for field in change.fields for line in field_lines(field))
+    for field in change.fields:
+        yield from (f"    {line}" for line in field_lines(field))
 
 
 def field_lines(field: Difference) -> Iterator[str]:
@@ -144,6 +156,6 @@ def field_lines(field: Difference) -> Iterator[str]:
 
 
 def _shown(value: Any) -> str:
-    """As JSON, which also escapes what a terminal would act on."""
+    """Spell a value as JSON, which also escapes what a terminal would act on."""
     text = json.dumps(value)
     return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}... (whole in --json)"

@@ -12,10 +12,12 @@ from airm_connect.parts.kit.context import PreflightContext, Rewrite
 from airm_connect.parts.registry import EVERY_PART
 from airm_connect.plan.graph import object_key
 
-_S = TypeVar("_S", bound=PreflightContext)
+_Context = TypeVar("_Context", bound=PreflightContext)
 
 
-def in_cluster(context: _S) -> _S:
+def in_cluster(context: _Context) -> _Context:
+    """Give the context its `rewrites`, with each object's earlier form read from the cluster."""
+
     @cache
     def rewrites(kind: str) -> list[Rewrite]:
         found = []
@@ -40,8 +42,8 @@ def edited(context: PreflightContext) -> Iterator[Rewrite]:
                 yield Rewrite(live, wanted)
 
 
-def from_record(context: _S) -> _S:
-    """The record holds only digests, so an object's earlier form is no more than its name."""
+def from_record(context: _Context) -> _Context:
+    """Give the context its `rewrites` without the cluster. The record tells only the name of an earlier object."""
 
     def rewrites(kind: str) -> Iterator[Rewrite]:
         earlier = {key for key in context.previous.steps if key.startswith(f"{kind}/")}
@@ -57,7 +59,8 @@ def from_record(context: _S) -> _S:
 
 
 def _wanted(context: PreflightContext, kind: str) -> list[Json]:
-    return [obj for install in context.installs for obj in install.objects if obj["kind"] == kind]
+    objects = [obj for install in context.installs for obj in install.objects]
+    return [obj for obj in objects if obj["kind"] == kind]
 
 
 def _has_changed(wanted: Json, context: PreflightContext) -> bool:

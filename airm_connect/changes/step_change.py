@@ -38,7 +38,7 @@ class NewApis(NamedTuple):
 
 @dataclass(eq=False)
 class StepChange:
-    """Nothing is rendered or dry-run until it is asked for, and then only once."""
+    """One step against the cluster. Nothing is rendered or dry-run until it is asked for, and then only once."""
 
     step: Step
     due: Due
@@ -74,6 +74,7 @@ class StepChange:
 
     @property
     def upgrades(self) -> bool:
+        """Tell whether the run upgrades a chart that is installed already."""
         is_in_git = self.exported and self.is_release and self.install.mark in self.view.marked
         return self.due.runs and bool(is_in_git or self.installed)
 
@@ -133,12 +134,13 @@ class StepChange:
 
     def _outcome(self, obj: Json, applied: Json | None) -> Outcome | None:
         server, step = self.view.server, self.step
-        live, earlier = server.find(obj), [applied] if applied else []
+        live = server.find(obj)
         if not live:
             return None if isinstance(step, RestartStep) else server.compare(obj, None, (), self._unaskable(obj))
         if isinstance(step, NamespaceStep):
             update = namespaces.update(live, obj)
             return server.compare(update, live) if update and differences.overlaid(live, update) != live else None
+        earlier = [applied] if applied else []
         if isinstance(step, ObjectStep | ObjectGroupStep) and self.rewrites(obj):
             earlier.append(owners.set_with_kubectl(live))
         if not (self.is_release or self.last_applied.has_objects):
@@ -146,6 +148,7 @@ class StepChange:
         return server.compare(obj, live, earlier, self._unaskable(obj))
 
     def _unaskable(self, obj: Json) -> str:
+        """Return the reason why a dry run of the object would mislead, if there is one."""
         is_changing = obj["apiVersion"].rpartition("/")[0] in self.new_apis().changing_groups
         return "a CRD is about to change" if is_changing and discovery.any_version_of(obj, self.view.served) else ""
 
@@ -189,8 +192,10 @@ class StepChange:
     def schema_changes(self) -> dict[str, list[Difference]]:
         """Compare the schemas of each rewritten CRD, by its name."""
         live = {pair.live["metadata"]["name"]: pair.live for pair in self.rewritten_crds}
+        if not live:
+            return {}
         changes = {}
-        for crd in self.rendering.whole_crds(live) if live else ():
+        for crd in self.rendering.whole_crds(live):
             name = crd["metadata"]["name"]
             found = differences.between(_schemas(live[name]), _schemas(crd))
             changes[name] = [difference for difference in found if difference.old or difference.new]

@@ -18,15 +18,18 @@ from airm_connect.plan import steps
 
 
 def of_part(install: Install, due: Sequence[StepChange], view: View, record: Record) -> Iterator[Finding | Harm]:
-    before = _version_in_place(view, install, record) if install.sources else ""
+    if not install.sources:
+        return
+    before = _version_in_place(view, install, record)
     if before not in ("", install.version):
         yield _announcement(install, before, due, view)
 
 
 def _version_in_place(view: View, install: Install, record: Record) -> str:
-    """The record knows only the last run that succeeded, and nothing after a lost state or a `helm upgrade`."""
+    """Return the version that runs. The record misses a failed run, a lost state and someone's `helm upgrade`."""
     part = install.part
-    stored, release = record.part(part.key), view.helm.get(install.release)
+    stored = record.part(part.key)
+    release = view.helm.get(install.release)
     recorded = stored.version if stored.ours else ""
     if part.key not in view.marked:
         return recorded
@@ -53,26 +56,19 @@ def new_versions(context: PreflightContext) -> Iterator[Loss]:
 
 def _announcement(install: Install, before: str, due: Sequence[StepChange], view: View) -> Finding | Harm:
     part = install.part
-    pairs = [pair for step in due if step.install is install for pair in step.rewritten_crds]
-    restarting: set[str] = set()
+    pairs: list[CrdPair] = []
     for step in due:
-        # A new version of one part may be why another part's pods restart.
-        if step.install is install or isinstance(step.step, steps.RestartStep):
-            for outcome in step.outcomes:
-                restarting.update(map(label_of, step.restarts(outcome, outcome.differences)))
-    unreadable = {
-        f"{wanted['spec']['group']}/{_storage(wanted)}"
-        for live, wanted in pairs
-        if _storage(wanted) not in _known(live)
-    }
-    effects = f"This run restarts {few(restarting, 10) or 'nothing'}. {_going(view, pairs)}"
-    change, key = f"from {before} to {install.version}", f"components.{part.key}.version"
+        if step.install is install:
+            pairs += step.rewritten_crds
+    effects = f"This run restarts {few(_restarting(install, due), 10) or 'nothing'}. {_going(view, pairs)}"
+    change = f"from {before} to {install.version}"
     if versions.older(install.version, before):
         crds = {live["metadata"]["name"] for live, _ in pairs}
         message = f"Downgrade {change}. {effects} An older version drops the fields that it does not know from"
         loss = Loss(f"the objects of {few(crds) or 'its CRDs'}", part.key, change)
-        return Harm("downgrade", part.title, message, f"To stay, set {key} to {before}.", (loss,))
-    if unreadable:
+        fix = f"To stay, set components.{part.key}.version to {before}."
+        return Harm("downgrade", part.title, message, fix, (loss,))
+    if unreadable := _unreadable_apis(pairs):
         message = f"Upgrade {change}, with no way back. {effects} The CRDs of {before} lack what objects are stored as"
         loss = Loss(few(unreadable, 10), part.key, change, unreadable)
         return Harm("one-way", part.title, message, "Back those objects up first.", (loss,))
@@ -85,39 +81,61 @@ def _announcement(install: Install, before: str, due: Sequence[StepChange], view
     )
 
 
-def _storage(crd: Json) -> str:
-    return str(next(each["name"] for each in crd["spec"]["versions"] if each["storage"]))
+def _restarting(install: Install, due: Sequence[StepChange]) -> set[str]:
+    labels: set[str] = set()
+    for step in due:
+        # A new version of one part may be why another part's pods restart.
+        if step.install is install or isinstance(step.step, steps.RestartStep):
+            for outcome in step.outcomes:
+                labels.update(map(label_of, step.restarts(outcome, outcome.differences)))
+    return labels
 
 
-def _known(crd: Json) -> list[str]:
-    return [each["name"] for each in crd["spec"]["versions"]]
+def _unreadable_apis(pairs: list[CrdPair]) -> set[str]:
+    """List the API versions in which objects will be stored, and which the cluster's present CRDs lack."""
+    return {
+        f"{wanted['spec']['group']}/{storage_version(wanted)}"
+        for live, wanted in pairs
+        if storage_version(wanted) not in version_names(live)
+    }
+
+
+def storage_version(crd: Json) -> str:
+    return str(next(version["name"] for version in crd["spec"]["versions"] if version["storage"]))
+
+
+def version_names(crd: Json) -> list[str]:
+    return [version["name"] for version in crd["spec"]["versions"]]
 
 
 def _going(view: View, pairs: list[CrdPair]) -> str:
+    """Say which API versions the run stops serving, and how many objects were last written in each."""
     counts: dict[str, int | None] = {}
     for live, wanted in pairs:
-        going = [
-            f"{live['spec']['group']}/{name}" for name in served_versions(live) if name not in served_versions(wanted)
-        ]
+        going = [name for name in served_versions(live) if name not in served_versions(wanted)]
         written = _last_written_in(view, live) if going else []
-        for api in going:
+        for name in going:
+            api = f"{live['spec']['group']}/{name}"
             so_far = counts.get(api, 0)
             counts[api] = None if written is None or so_far is None else so_far + written.count(api)
-    described = (
-        f"{api} ({'its objects could not be counted' if count is None else f'objects last written in it: {count}'})"
-        for api, count in sorted(counts.items())
-    )
-    return f"It stops serving {', '.join(described)}." if counts else "No API version goes."
+    if not counts:
+        return "No API version goes."
+    described = []
+    for api, count in sorted(counts.items()):
+        objects = "its objects could not be counted" if count is None else f"objects last written in it: {count}"
+        described.append(f"{api} ({objects})")
+    return f"It stops serving {', '.join(described)}."
 
 
 def _last_written_in(view: View, crd: Json) -> list[str] | None:
-    """For each object, the API version of its last write. A controller's writes of its status and finalizers aside."""
+    """List the API version in which each object's spec was last written. None stands for a list that failed."""
     try:
         objects = view.items(discovery.defined_by(crd)[0].path(), metadata_only=True)
     except ApiError:
         return None
-    histories = (
-        [each for each in obj["metadata"].get("managedFields") or () if "f:spec" in each.get("fieldsV1", {})]
-        for obj in objects
-    )
-    return [max(entries, key=lambda each: each.get("time", ""))["apiVersion"] for entries in histories if entries]
+    apis = []
+    for obj in objects:
+        entries = obj["metadata"].get("managedFields") or ()
+        if writes := [entry for entry in entries if "f:spec" in entry.get("fieldsV1", {})]:
+            apis.append(max(writes, key=lambda entry: entry.get("time", ""))["apiVersion"])
+    return apis
