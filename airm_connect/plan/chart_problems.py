@@ -18,7 +18,8 @@ def of_install(install: Install, steps: list[Step], project: Path) -> Iterator[P
     if isinstance(controller, ReleaseStep) and (misread := list(switches.problems(controller, project))):
         yield from misread
         return
-    own_check, has_patches = part_of(install).checks.chart, install.patches and not install.objects_only
+    own_check = part_of(install).checks.chart
+    has_patches = install.patches and not install.objects_only
     if not (own_check or has_patches):
         return
     published = render(controller, project).whole_objects() if controller else []

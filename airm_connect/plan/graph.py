@@ -71,6 +71,7 @@ class Plan:
 
 
 def _content(step: Step, project: Path) -> object:
+    """Return what a step's digest covers. The stack's outputs store the digests: never change this."""
     install = step.install
     labels = [install.metadata] if install.metadata else []
     match step:
@@ -107,8 +108,11 @@ class Planner:
 
     def add(self, installs: Sequence[Install]) -> Plan:
         """Stage the charts, and return the new steps. `installs` holds each part after those that it needs."""
-        wanted = {source: install.version for install in installs for source in install.sources}
-        files, start = self.staging.stage_all(wanted), len(self._steps)
+        wanted: dict[Source, str] = {}
+        for install in installs:
+            wanted |= dict.fromkeys(install.sources, install.version)
+        files = self.staging.stage_all(wanted)
+        start = len(self._steps)
         for install in installs:
             self._add_part(install, files)
         plan = Plan(self.staging.project, tuple(self._steps[start:]))
@@ -170,7 +174,8 @@ class Planner:
         # Bundles take turns. Side by side they would hold up the first releases, as Pulumi gives our providers four
         # threads, and on two cores runs eight operations in all.
         ahead = tuple(step for step in self._steps if isinstance(step, CrdBundleStep))[-1:]
-        self._add(bundle := CrdBundleStep(install, install.part.name, ahead, files[install.bundle]))
+        bundle = CrdBundleStep(install, install.part.name, ahead, files[install.bundle])
+        self._add(bundle)
         return bundle
 
     def _controller(self, install: Install, ready: Steps, files: Mapping[Source, Path]) -> Steps:

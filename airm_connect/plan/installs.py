@@ -67,7 +67,8 @@ def _under_policy(install: Install, site: Site, api_ports: tuple[int, ...]) -> I
 def _without_secrets(install: Install) -> Install:
     """Leave the Secrets to the site. A secret's digest, which restarts a pod, becomes that of their plain content."""
     secrets = [obj for obj in install.objects if obj["kind"] == "Secret"]
-    supplied, stand_in = tuple(filter(secrets_in, secrets)), digest(secrets)
+    supplied = tuple(filter(secrets_in, secrets))
+    stand_in = digest(secrets)
 
     def public(obj: Json) -> Json:
         annotations = workloads.pod_annotations(obj)

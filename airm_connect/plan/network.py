@@ -1,6 +1,7 @@
 """An install's flows, as NetworkPolicies."""
 
 from collections.abc import Collection, Iterator
+from itertools import product
 
 from airm_connect.config.settings import Site
 from airm_connect.kube.manifests import Json, manifest, present
@@ -11,29 +12,32 @@ from airm_connect.parts.kit.policy import PART_LABEL
 
 
 def table(install: Install, site: Site, api_ports: Collection[int] = ()) -> list[Flow]:
-    """With the ports that the site adds. Empty for a reused part, whose pods are not ours to isolate."""
-    proxy = (*flows.port_of(site.http_proxy), *flows.port_of(site.https_proxy))
+    """List the install's flows, with the ports that the site adds."""
+    if install.objects_only:  # A reused part's pods are not ours to isolate.
+        return []
+    proxy_ports = (*flows.port_of(site.http_proxy), *flows.port_of(site.https_proxy))
 
     def completed(flow: Flow) -> Flow:
-        to_api = (flow.direction, flow.peer) == ("out", flows.API_SERVER)
-        more = api_ports if to_api else proxy if flow.proxied else ()
-        return flow._replace(ports=tuple(dict.fromkeys((*flow.ports, *more))))
+        ports = list(flow.ports)
+        if (flow.direction, flow.peer) == ("out", flows.API_SERVER):
+            ports += api_ports
+        elif flow.proxied:
+            ports += proxy_ports
+        return flow._replace(ports=tuple(dict.fromkeys(ports)))
 
     common = flows.basics() if install.controller else ()
-    return (
-        []
-        if install.objects_only
-        else [completed(each) for each in (*common, *install.part.pods.flows, *install.flows)]
-    )
+    return [completed(flow) for flow in (*common, *install.part.pods.flows, *install.flows)]
 
 
 def policies(install: Install, table: list[Flow]) -> Iterator[Json]:
+    if not table:
+        return
     own = PodGroup("", "", {"matchLabels": {PART_LABEL: install.part.name}})
     groups = {(flow.pods or own).name: flow.pods or own for flow in table}
     homes = [(install.namespace, pods) for pods in groups.values()]
-    homes += (
-        (each, own._replace(name=each)) for each in install.part.pods.also_run_in if table and each != install.namespace
-    )
+    for namespace in install.part.pods.also_run_in:
+        if namespace != install.namespace:
+            homes.append((namespace, own._replace(name=namespace)))
     for namespace, pods in homes:
         theirs = [flow for flow in table if (flow.pods or own).selector == pods.selector]
         spec = {"podSelector": pods.selector, "policyTypes": ["Ingress", "Egress"]} | present(
@@ -46,7 +50,7 @@ def policies(install: Install, table: list[Flow]) -> Iterator[Json]:
 
 def _rule(flow: Flow, side: str) -> Json:
     protocols = ("TCP", "UDP") if flow.udp_too else ("TCP",)
-    rule: Json = {"ports": [{"port": port, "protocol": protocol} for port in flow.ports for protocol in protocols]}
+    rule: Json = {"ports": [{"port": port, "protocol": protocol} for port, protocol in product(flow.ports, protocols)]}
     if flow.selects:
         namespace, labels = flow.selects
         home = {"matchLabels": {"kubernetes.io/metadata.name": namespace}}

@@ -26,6 +26,6 @@ def describe(context: InstallContext, installs: Iterable[Install]) -> Json:
         "facts": context.facts.stored(),
         "digests": {install.part.key: install.digest for install in installs},
     }
-    # So that `diff` does not take such a part's earlier text for plain.
+    # `diff` must not take the earlier text of these parts for plain text.
     record |= present(secretText=[key for key, part in PARTS.items() if context.settings(part).holds_secret_text])
     return reduce(merge, (part.outputs(context.config) for part in EVERY_PART), record)

@@ -44,7 +44,7 @@ def render(step: Step, project: Path, target: RenderTarget = ANY_CLUSTER) -> "Re
 
 @dataclass
 class Rendering:
-    """Each piece is worked out when it is first asked for, as parsing a chart's CRDs can take seconds."""
+    """A step's objects. Each piece is worked out when first asked for, as parsing a chart's CRDs can take seconds."""
 
     step: Step
     project: Path
@@ -84,7 +84,11 @@ class Rendering:
     def hooks(self, *operations: str) -> list[Json]:
         """List the hooks that we let Helm run in an `install` or an `upgrade`."""
         running = set(operations) & set(self.step.install.hooks)
-        return [hook for hook in self.all_hooks if any(operation in contents.phases(hook) for operation in running)]
+
+        def runs(hook: Json) -> bool:
+            return any(operation in contents.phases(hook) for operation in running)
+
+        return list(filter(runs, self.all_hooks))
 
     @lazy
     def crd_outlines(self) -> list[Json]:

@@ -16,32 +16,48 @@ _NEVER_DELETED = {("", "namespaces"), ("apiextensions.k8s.io", "customresourcede
 
 
 def needed(purpose: Purpose, objects: Iterable[Json]) -> set[Right]:
-    """`objects` are those of the plan, or of the steps that will run."""
+    """Return the rights for a purpose. `objects` are those of the plan, or of the steps that will run."""
     kinds = {(obj["apiVersion"].rpartition("/")[0], _plural(obj["kind"])) for obj in objects}
-    rights = _always().union(*(to(READ, *kind) for kind in kinds), *(part.checks.rights for part in EVERY_PART))
+    rights = _always()
+    for group, plural in kinds:
+        rights |= to(READ, group, plural)
+    for part in EVERY_PART:
+        rights.update(part.checks.rights)
     if purpose == "verify":
         rights |= to("list", "", "pods events") | to("get", "", "pods/log pods/proxy")
     if purpose == "up":
-        rights = rights.union(_to_install(), *(part.checks.rights_for_up for part in EVERY_PART))
-        rights = rights.union(*(to(_WRITE, *kind) for kind in kinds - _NEVER_DELETED))
-        rights = rights.union(*(to("create update patch", *kind) for kind in kinds & _NEVER_DELETED))
-        # The charts' roles grant much that this one need not hold itself.
-        rights |= {
-            each for group, plural in kinds if plural.endswith("roles") for each in to("bind escalate", group, plural)
-        }
-        rights |= to("bind", _RBAC, "clusterroles") if (_RBAC, "rolebindings") in kinds else set()
+        rights |= _to_install()
+        for part in EVERY_PART:
+            rights.update(part.checks.rights_for_up)
+        for group, plural in kinds:
+            rights |= _to_write(group, plural)
     return rights
 
 
 def _always() -> set[Right]:
-    listed = (re.fullmatch(r"/api(?:s/([^/]+))?/[^/]+/(\w+)", path) for path in view.LISTED)
-    groups = {group for part in EVERY_PART for signature in part.signatures for group in signature.groups}
-    return {Right("list", match[1] or "", match[2]) for match in listed if match}.union(
-        to("get", "", "configmaps namespaces secrets services"),
-        to("get", "apiextensions.k8s.io", "customresourcedefinitions"),
-        to("list", "networking.k8s.io", "servicecidrs"),
-        *(to(READ, group, "*") for group in groups),
+    rights = (
+        to("get", "", "configmaps namespaces secrets services")
+        | to("get", "apiextensions.k8s.io", "customresourcedefinitions")
+        | to("list", "networking.k8s.io", "servicecidrs")
     )
+    for path in view.LISTED:
+        if match := re.fullmatch(r"/api(?:s/([^/]+))?/[^/]+/(\w+)", path):
+            rights.add(Right("list", match[1] or "", match[2]))
+    signatures = [signature for part in EVERY_PART for signature in part.signatures]
+    for signature in signatures:
+        for group in signature.groups:
+            rights |= to(READ, group, "*")
+    return rights
+
+
+def _to_write(group: str, plural: str) -> set[Right]:
+    rights = to("create update patch" if (group, plural) in _NEVER_DELETED else _WRITE, group, plural)
+    # The charts' roles grant much that the role for `up` need not hold itself.
+    if plural.endswith("roles"):
+        rights |= to("bind escalate", group, plural)
+    if (group, plural) == (_RBAC, "rolebindings"):
+        rights |= to("bind", _RBAC, "clusterroles")
+    return rights
 
 
 def _to_install() -> set[Right]:

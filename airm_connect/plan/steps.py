@@ -14,16 +14,16 @@ from airm_connect.parts.kit.install import AirmRecord, Handling, Install, Phase
 @dataclass(frozen=True, eq=False)
 class Step:
     key_prefix: ClassVar[str]
-    """The start of its key, which the stack's outputs store: never change it."""
+    """The start of the step's key, which the stack's outputs store: never change it."""
 
     install: Install
     name: str
-    """The stem of its resource's name. Stored in state: never change how it is made."""
+    """The stem of the resource's name. Stored in state: never change how it is made."""
     after: tuple[Step, ...]
 
     @property
     def key(self) -> str:
-        """Unique in a plan, and the same in the next."""
+        """Return a name that is unique in a plan, and the same in the next plan."""
         return f"{self.key_prefix}/{self.name}"
 
 
@@ -40,7 +40,7 @@ class NamespaceStep(Step):
 
 @dataclass(frozen=True, eq=False)
 class PasswordStep(Step):
-    """Generated once, for the part's `Generated` secrets."""
+    """A password that is generated once, for the part's `LateSecret`s."""
 
     key_prefix = "Password"
 
@@ -59,7 +59,7 @@ class CrdBundleStep(Step):
 
     key_prefix = "Bundle"
     file: Path
-    """From the project's folder, like every step's file."""
+    """The path from the project's folder, like every step's file."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +93,7 @@ class ObjectStep(Step):
     handling: Handling
     retain: bool
     schema_from: CrdBundleStep | None = None
-    """The bundle that holds its CRD."""
+    """The bundle that holds the object's CRD."""
 
     @property
     def key(self) -> str:
@@ -110,7 +110,7 @@ class RestartStep(Step):
 
 @dataclass(frozen=True, eq=False)
 class WebhookStep(Step):
-    """Waits until the release's webhook answers for this object."""
+    """A wait until the release's webhook answers for this object."""
 
     key_prefix = "Webhook"
     body: Json

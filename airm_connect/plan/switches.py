@@ -20,9 +20,10 @@ _Path = tuple[Any, ...]
 
 
 def problems(step: ReleaseStep, project: Path) -> Iterator[Problem]:
-    """Refuse, and not convert: a part reads its values too, before it has a chart to ask."""
+    """Refuse such text. It cannot be converted, since a part reads its values before it has a chart to ask."""
     install = step.install
-    if not (texts := dict(_texts(install.settings.values, ()))):
+    texts = dict(_texts(install.settings.values, ()))
+    if not texts:
         return
     defaults = merge(_defaults(project / step.file), install.our_values)
     for path, text in texts.items():
@@ -40,8 +41,10 @@ def problems(step: ReleaseStep, project: Path) -> Iterator[Problem]:
 def _texts(value: object, path: _Path) -> Iterator[tuple[_Path, str]]:
     if isinstance(value, str) and value:
         yield path, value
-    elif isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+    elif isinstance(value, list):
+        yield from _texts(dict(enumerate(value)), path)
+    elif isinstance(value, dict):
+        for key, item in value.items():
             yield from _texts(item, (*path, key))
 
 
