@@ -27,7 +27,7 @@ Deferred = Mapping[str, Callable[[], list[Finding]]]
 
 @dataclass(frozen=True)
 class Trial:
-    """One object, and its pod if it has a template."""
+    """The dry run of one object, and of its pod if it has a template."""
 
     step: steps.Step
     outcome: Outcome
@@ -45,10 +45,12 @@ class Trial:
 
 
 def trials(changes: ChangeSet) -> list[Trial]:
-    server, relabelled = changes.view.server, _relabelled_namespaces(changes.due_steps)
+    server = changes.view.server
+    relabelled = _relabelled_namespaces(changes.due_steps)
 
     def tried(step: steps.Step, outcome: Outcome) -> Trial:
-        trial, namespace = _tried(server, step, outcome), outcome.wanted["metadata"].get("namespace")
+        trial = _tried(server, step, outcome)
+        namespace = outcome.wanted["metadata"].get("namespace")
         if trial.pod and namespace in relabelled:
             return replace(trial, pod=Answer(unchecked=f"the Pod Security level of {namespace} is about to change"))
         return trial
@@ -78,42 +80,43 @@ def _tried(server: Server, step: steps.Step, outcome: Outcome) -> Trial:
     # A merge of our own may be no valid pod.
     pod = _pod(outcome.after if outcome.answer.stored else outcome.wanted, outcome.wanted["metadata"]["namespace"])
     answer = server.create(pod)
-    if "serviceaccount" in answer.unchecked:  # It comes with the workload, and the namespace's own will do.
+    if "serviceaccount" in answer.unchecked:  # The account comes with the workload, so use the default one.
         answer = server.create(pod | {"spec": pod["spec"] | {"serviceAccountName": "default", "serviceAccount": ""}})
     return Trial(step, outcome, answer)
 
 
 def _pod(workload: Json, namespace: str) -> Json:
     template = workloads.template(workload) or {}
-    claims = [each["metadata"]["name"] for each in workload["spec"].get("volumeClaimTemplates") or ()]
+    claims = [claim["metadata"]["name"] for claim in workload["spec"].get("volumeClaimTemplates") or ()]
     volumes = [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims]
     pod = manifest("v1", "Pod", f"{workload['metadata']['name']}-dry-run", namespace)
     return merge(merge(template, pod), {"spec": {"volumes": template["spec"].get("volumes", []) + volumes}})
 
 
-def findings(tried: Iterable[Trial], redactor: Redactor) -> Iterator[Finding]:
-    refusals: dict[tuple[PartSpec, bool], list[str]] = defaultdict(list)
+def refusals(tried: Iterable[Trial], redactor: Redactor) -> Iterator[Finding]:
+    by_part: dict[tuple[PartSpec, bool], list[str]] = defaultdict(list)
     for trial in tried:
-        outcome, part, label = trial.outcome, trial.step.install.part, label_of(trial.outcome.wanted)
+        outcome, part = trial.outcome, trial.step.install.part
+        label = label_of(outcome.wanted)
         if outcome.answer.refusal and outcome.writes:
-            refusals[part, False].append(f"{label}: {outcome.answer.refusal}")
+            by_part[part, False].append(f"{label}: {outcome.answer.refusal}")
         elif trial.pod and trial.pod.refusal:
             # A quota counts the running pods too, whose place the new ones will take.
             runs = dig(outcome.live, "status", "availableReplicas") or dig(outcome.live, "status", "numberAvailable")
             stands = not trial.starts_pods or bool(runs and _QUOTA.search(trial.pod.refusal))
-            refusals[part, stands].append(f"the pods of {label}: {trial.pod.refusal}")
-    for (part, stands), refused in refusals.items():
+            by_part[part, stands].append(f"the pods of {label}: {trial.pod.refusal}")
+    for (part, stands), refused in by_part.items():
         more = f" It refuses {len(refused) - 3} more." if len(refused) > 3 else ""
-        message = "The API server refuses " + "; and ".join(each.rstrip(".") for each in refused[:3]) + f".{more}"
+        message = "The API server refuses " + "; and ".join(entry.rstrip(".") for entry in refused[:3]) + f".{more}"
         keys = f"`policy`, components.{part.key}.values or .patches" if part.from_upstream else "`policy`"
         fix = f"Have the cluster's policy allow it, or meet it with the key {keys}."
         yield obstacle(part.title, redactor.text(message), fix, stands=stands, code="admission")
 
 
 def of_marks(changes: ChangeSet, metadata: Json) -> Iterator[Finding]:
-    """The first thing that a run writes."""
-    installs = (change.install for change in changes.due_steps)
-    if changes.view.marked and all(each.mark in ("", *changes.view.marked) for each in installs):
+    """Dry-run the ConfigMap of ownership marks, which is the first thing that a run writes."""
+    marked = changes.view.marked
+    if marked and all(change.install.mark in ("", *marked) for change in changes.due_steps):
         return
     obj = manifest("v1", "ConfigMap", marks.NAME, marks.NAMESPACE, data={"dry-run": "{}"})
     obj = merge(obj, {"metadata": metadata})
@@ -151,12 +154,13 @@ def not_yet(tried: Sequence[Trial], redactor: Redactor) -> Iterator[Finding]:
 
 
 def deferred(tried: Iterable[Trial], changes: ChangeSet) -> Deferred:
-    """By step, the check to make once all that it waits for is there. Without one, Pulumi fails at once too."""
+    """Return the checks to make once a step's namespace and CRDs exist, by the step's key."""
     by_step: dict[str, list[Trial]] = defaultdict(list)
     for trial in tried:
+        # Any other object needs no check, as Pulumi fails at once if it is refused.
         if trial.unchecked and (trial.pod or isinstance(trial.step, steps.ReleaseStep | steps.ObjectGroupStep)):
             by_step[trial.step.key].append(trial)
-    return {key: partial(_again, each, changes.view.server, changes.redactor) for key, each in by_step.items()}
+    return {key: partial(_again, own, changes.view.server, changes.redactor) for key, own in by_step.items()}
 
 
 def _again(tried: list[Trial], stale: Server, redactor: Redactor) -> list[Finding]:
@@ -174,14 +178,9 @@ def _again(tried: list[Trial], stale: Server, redactor: Redactor) -> list[Findin
         return trial
 
     tried = parallel_map(retried, tried)
-    unchecked = (
-        Finding(
-            "skip",
-            each.step.install.part.title,
-            f"Not checked: {label_of(each.outcome.wanted)}, since {reason}.",
-            code="admission-unchecked",
-        )
-        for each in tried
-        if (reason := redactor.text(each.unchecked))
-    )
-    return [*findings(tried, redactor), *unchecked]
+    findings = list(refusals(tried, redactor))
+    for trial in tried:
+        if reason := redactor.text(trial.unchecked):
+            message = f"Not checked: {label_of(trial.outcome.wanted)}, since {reason}."
+            findings.append(Finding("skip", trial.step.install.part.title, message, code="admission-unchecked"))
+    return findings

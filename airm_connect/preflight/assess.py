@@ -78,12 +78,14 @@ def check(
     request: consent.Request | None = None,
 ) -> Assessment:
     """Run the table of checks, and settle each harm against the tokens that the stack accepts."""
-    if not (changes := assessment.changes):
+    changes = assessment.changes
+    if not changes:
         return assessment
     inspection = rewrites.in_cluster(Inspection.of(changes, previewing=previewing))
-    config, exported, request = inspection.config, inspection.facts.exported, request or _request(inspection)
+    exported = inspection.facts.exported
+    request = request or _request(inspection)
     checked = checks.run(inspection, inputs, assessment.findings)
-    findings = consent.settle(checked.results, config.accept, changes.view.uid, request, exported=exported)
+    findings = consent.settle(checked.results, inspection.config.accept, changes.view.uid, request, exported=exported)
     if checked.stopped:
         return replace(assessment, findings=findings)
     may_read = all(finding.code != FORBIDDEN for finding in findings)
@@ -149,7 +151,8 @@ def _from_memory(config: StackConfig, previous: Json, staging: Staging, cause: s
 
 def remembered(config: StackConfig, previous: Json) -> Assessment:
     """Repeat what the last run decided, with no look at the cluster."""
-    record, decided, findings = Record.model_validate(previous), {}, []
+    record = Record.model_validate(previous)
+    decided, findings = {}, []
     for key, part in PARTS.items():
         decided[key], found = decisions.without_cluster(part, config.components.of(part), record.part(key))
         findings += found

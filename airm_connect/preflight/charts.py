@@ -1,4 +1,4 @@
-"""What only the staged charts can tell."""
+"""The checks that need the staged charts."""
 
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -38,8 +38,10 @@ def _requirements(step: steps.ReleaseStep, project: Path, kubernetes: str) -> It
             f"Upgrade the cluster, or lower components.{part.key}.version.",
             code="kubernetes-version",
         )
-    hooks = render(step, project).hooks("install", "upgrade") if mirror else []
-    if mirror and (public := sorted(image for image in images.named_in(hooks) if not mirror.holds(image))):
+    if not mirror:
+        return
+    hooks = render(step, project).hooks("install", "upgrade")
+    if public := sorted(image for image in images.named_in(hooks) if not mirror.holds(image)):
         yield Finding(
             "warn",
             part.title,
@@ -60,34 +62,34 @@ def against_cluster(changes: ChangeSet, decided: Collection[str]) -> Iterator[Fi
 
 
 def _name_clashes(install: Install, objects: list[Json], view: View, *, adopts: bool) -> Iterator[Finding]:
-    """Kaiwo calls its role plain `manager-role`, as other kubebuilder projects may."""
+    """Find others' roles that have our names. Kaiwo's is plain `manager-role`, like other kubebuilder projects'."""
     ours = {Owner("Helm", install.release), Owner("an export", install.release)}
     if adopts and not isinstance(install.controller, Chart):
         ours.add(Owner("plain manifests"))
     existing = {"ClusterRole": view.cluster_roles, "ClusterRoleBinding": view.cluster_role_bindings}
     needed = {(obj["kind"], obj["metadata"]["name"]) for obj in objects}
-    if clashes := [
-        (kind, live)
-        for kind, found in existing.items()
-        for live in found
-        if (kind, live["metadata"]["name"]) in needed and owner_of(live) not in ours and not applied_by_pulumi(live)
-    ]:
-        names = ", ".join(f"{kind} {live['metadata']['name']} (from {owner_of(live)})" for kind, live in clashes)
+    clashes: list[tuple[str, Json]] = []
+    for kind, found in existing.items():
+        same_name = [live for live in found if (kind, live["metadata"]["name"]) in needed]
+        clashes += [(kind, live) for live in same_name if owner_of(live) not in ours and not applied_by_pulumi(live)]
+    if not clashes:
+        return
+    names = ", ".join(f"{kind} {live['metadata']['name']} (from {owner_of(live)})" for kind, live in clashes)
+    if users := _users({live["metadata"]["name"] for _, live in clashes}, view):
+        fix = f"Have their owner rename them. Deleting them would take rights from {few(users)}."
+        command = ""
+    else:
         fix = "Have their owner rename them or, if nothing uses them any more, run:"
         command = "kubectl delete " + " ".join(f"{kind.lower()}/{live['metadata']['name']}" for kind, live in clashes)
-        if users := _users({live["metadata"]["name"] for _, live in clashes}, view):
-            fix, command = f"Have their owner rename them. Deleting them would take rights from {few(users)}.", ""
-        yield Finding("stop", install.part.title, f"It needs the names of {names}.", fix, command, code="name-clash")
+    yield Finding("stop", install.part.title, f"It needs the names of {names}.", fix, command, code="name-clash")
 
 
 def _users(names: Collection[str], view: View) -> list[str]:
     """Name the workloads whose service accounts have rights through these ClusterRoles or their bindings."""
-    accounts = {
-        (subject.get("namespace"), subject["name"])
-        for binding in (*view.cluster_role_bindings, *view.role_bindings)
-        if binding["metadata"]["name"] in names or binding["roleRef"]["name"] in names
-        for subject in binding.get("subjects") or ()
-    }
+    accounts = set()
+    for binding in (*view.cluster_role_bindings, *view.role_bindings):
+        if binding["metadata"]["name"] in names or binding["roleRef"]["name"] in names:
+            accounts |= {(subject.get("namespace"), subject["name"]) for subject in binding.get("subjects") or ()}
     return [name_of(user) for user in (*view.deployments, *view.daemon_sets) if workloads.account(user) in accounts]
 
 
@@ -96,9 +98,10 @@ def _unserved_kinds(changes: ChangeSet, decided: Collection[str]) -> Iterator[Fi
     for change in changes.due_steps:
         part = change.install.part
         # A component that is used alone leaves the parts that it needs to the rest of its program.
-        promised = set[str]().union(
-            *(PARTS[need.part].signature.groups for need in part.needs if need.part not in decided)
-        )
+        promised: set[str] = set()
+        for need in part.needs:
+            if need.part not in decided:
+                promised.update(PARTS[need.part].signature.groups)
         for obj in (*change.objects, *change.hooks):
             is_promised = obj["apiVersion"].rpartition("/")[0] in promised
             if not (is_promised or discovery.resource_of(obj, changes.new_apis.resources)):

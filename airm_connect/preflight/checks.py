@@ -47,7 +47,7 @@ def stages(parts: Collection[Part]) -> list[Sequence[Row]]:
         [
             Row("the cluster's version and health", _VIEW, _health),
             Row("your permissions", _VIEW, _permissions),
-            Row("what `policy` does not reach", _VIEW, policy.findings),
+            Row("what `policy` does not reach", _VIEW, policy.gaps),
             Row("what is installed there, and who depends on it", _VIEW, _takeovers, _parts_that_come_or_go),
             Row("unusual settings", Input.CONFIG, _unusual_settings),
             *(row for row in rows if Input.CHARTS not in row.needs),
@@ -105,7 +105,8 @@ def not_checked(rows: Collection[Row], cause: str) -> Iterator[Finding]:
 def needed(rows: Collection[Row], context: PreflightContext) -> Harm | None:
     """Describe the unmade checks that this change needs, as one harm."""
     concerned = {row.name: list(row.concerns(context)) for row in rows if row.concerns}
-    changes = {(loss.uid, loss.change): loss for found in concerned.values() for loss in found}
+    losses = [loss for found in concerned.values() for loss in found]
+    changes = {(loss.uid, loss.change): loss for loss in losses}
     if not changes:
         return None
     names = "; ".join(name for name, found in concerned.items() if found)
@@ -126,17 +127,19 @@ def _with_releases(row: Row, inspection: Inspection) -> Results:
     return row.run(replace(inspection, rewrites=rewrites, upgrading={change.install.part.key for change in upgraded}))
 
 
-def _new(context: PreflightContext) -> list[Install]:
+def _new_installs(context: PreflightContext) -> list[Install]:
     return [install for install in context.installs if install.mark and install.mark not in context.view.marked]
 
 
 def _health(context: PreflightContext) -> Results:
     view = context.view
-    written = {"kube-system", *(home.namespace for install in context.installs for home in install.homes)}
-    installs_more = bool(_new(context)) or not view.marked
+    written = {"kube-system"}
+    for install in context.installs:
+        written.update(home.namespace for home in install.homes)
+    installs_more = bool(_new_installs(context)) or not view.marked
     yield from health.kubernetes(view)
     yield from health.openshift(view, installs_more=installs_more)
-    yield from terminating.findings(view, written)
+    yield from terminating.namespaces(view, written)
     yield from health.dead_webhooks(view, written, installs_more=installs_more)
     yield from health.api_services(view)
 
@@ -147,8 +150,8 @@ def _permissions(context: PreflightContext) -> Results:
 
 
 def _takeovers(context: PreflightContext) -> Results:
-    for install in _new(context):
-        yield from takeover.findings(install, context.view)
+    for install in _new_installs(context):
+        yield from takeover.obstacles(install, context.view)
         yield from takeover.prerequisites(install, context)
 
 
@@ -171,7 +174,7 @@ def _requirements(inspection: Inspection) -> Results:
 
 def _repairs(inspection: Inspection) -> Results:
     if not inspection.facts.exported:  # Flux and Argo CD have rights of their own, and repair by themselves.
-        yield from repair.findings(inspection.changes.steps)
+        yield from repair.lapses(inspection.changes.steps)
         yield from permissions.for_steps(inspection.changes, previewing=inspection.previewing)
 
 
@@ -189,15 +192,15 @@ def _overwrites(inspection: Inspection) -> Results:
 
 def _values_and_hooks(inspection: Inspection) -> Results:
     for change in inspection.changes.due_steps:
-        yield from values.findings(change)
+        yield from values.ignored(change)
         yield from policy.hooks(change)
 
 
 def _admission(inspection: Inspection) -> Results:
     changes, trials = inspection.changes, inspection.trials
-    yield from placement.findings(trials, changes.view)
+    yield from placement.unschedulable(trials, changes.view)
     if changes.view.server.dry_runs:
         yield from admission.of_marks(changes, policy_metadata(inspection.config.policy))
-        yield from admission.findings(trials, changes.redactor)
+        yield from admission.refusals(trials, changes.redactor)
         yield from admission.behind_dead_webhooks(trials, changes.view)
         yield from admission.not_yet(trials, changes.redactor)

@@ -1,4 +1,4 @@
-"""Whether the cluster can take a part's CRDs. It refuses one that drops a version in which objects are stored."""
+"""The check of a part's CRDs. The API server refuses one that drops a version in which objects are stored."""
 
 import json
 import re
@@ -15,14 +15,17 @@ from airm_connect.parts.kit.install import Install
 
 
 def stored_versions(install: Install, view: View, pairs: Iterable[tuple[Json, Json]]) -> Iterator[Finding]:
-    """`pairs` holds each CRD as it is and as it would be."""
-    part, version, running = install.part, install.version, upgrades.running(install.part, view)
+    """Check each CRD for stored versions that the run would drop. `pairs` holds it as it is and as it would be."""
+    part, version = install.part, install.version
+    running = upgrades.running(part, view)
     ahead, rewrite, remove = [], [], []
     for live, wanted in pairs:
-        name, offered = live["metadata"]["name"], [each["name"] for each in wanted["spec"]["versions"]]
-        if not (lost := set(dig(live, "status", "storedVersions") or ()) - set(offered)):
+        name = live["metadata"]["name"]
+        offered = upgrades.version_names(wanted)
+        lost = set(dig(live, "status", "storedVersions") or ()) - set(offered)
+        if not lost:
             continue
-        storage = next(each["name"] for each in live["spec"]["versions"] if each["storage"])
+        storage = upgrades.storage_version(live)
         entry = f"{name} ({', '.join(sorted(lost))})"
         if storage in offered:
             rewrite.append((entry, _rewriting(name, storage)))
@@ -37,7 +40,7 @@ def stored_versions(install: Install, view: View, pairs: Iterable[tuple[Json, Js
 
     key = f"components.{part.key}.version"
     if ahead:
-        newer = next((each for each in (running, *part.versions) if versions.older(version, each)), None)
+        newer = next((other for other in (running, *part.versions) if versions.older(version, other)), None)
         yield stop(
             ahead,
             f"A newer version has been installed here. Set {key} to {newer or 'that version'}.",
@@ -51,7 +54,8 @@ def stored_versions(install: Install, view: View, pairs: Iterable[tuple[Json, Js
         stay = f"Set {key} to {running}. Or" if running and running != version else "To go on,"
         fix = f"{stay} save the objects and delete their CRD; after the run, apply them in the new API version:"
         commands = tuple(map(_removing, names))
-        namespaces = {obj["metadata"].get("namespace") for name in names for obj in view.objects_of(name)}
+        objects = [obj for name in names for obj in view.objects_of(name)]
+        namespaces = {obj["metadata"].get("namespace") for obj in objects}
         if pods := [pod for pod in work.gpu_pods(view) if {None, pod["metadata"]["namespace"]} & namespaces]:
             fix, commands = f"{stay} let {work.named(pods)} end first: those objects would have to be deleted.", ()
         yield stop(entries, fix, commands, code="stored-version-gone")
@@ -59,22 +63,24 @@ def stored_versions(install: Install, view: View, pairs: Iterable[tuple[Json, Js
 
 def _rank(api_version: str) -> tuple[int, int, int]:
     match = re.fullmatch(r"v(\d+)(?:(alpha|beta)(\d+))?", api_version)
-    return (int(match[1]), ("alpha", "beta", None).index(match[2]), int(match[3] or 0)) if match else (0, 0, 0)
+    if not match:
+        return 0, 0, 0
+    return int(match[1]), ("alpha", "beta", None).index(match[2]), int(match[3] or 0)
 
 
 def _rewriting(crd: str, storage: str) -> str:
-    """Any write stores an object again, and an empty patch changes nothing else."""
-    each = f"kubectl get {crd} -A --no-headers -o custom-columns=:metadata.name,:metadata.namespace"
+    """Return commands that store each object again. Any write does that, and an empty patch changes nothing else."""
+    listing = f"kubectl get {crd} -A --no-headers -o custom-columns=:metadata.name,:metadata.namespace"
     write = f'kubectl patch {crd} "$name" -n "$namespace" --type=merge -p {{}}'
     status = shlex.quote(json.dumps({"status": {"storedVersions": [storage]}}))
     return (
-        f"{each} | while read -r name namespace; do {write} || exit; done &&\n"
+        f"{listing} | while read -r name namespace; do {write} || exit; done &&\n"
         f"kubectl patch crd {crd} --subresource=status --type=merge -p {status}"
     )
 
 
 def _removing(crd: str) -> str:
-    """Orphan what the objects own, such as Secrets, which deleting the CRD would delete too."""
+    """Return commands that delete a CRD but orphan what its objects own, such as Secrets."""
     return (
         f"kubectl get {crd} -A -o yaml > saved-{crd}.yaml &&\n"
         f"kubectl delete {crd} -A --all --cascade=orphan && kubectl delete crd {crd}"

@@ -32,19 +32,16 @@ def stops(api: Api, stack: str, owner: str, only: str) -> list[Finding]:
 
 def findings(config: StackConfig, record: Record, stack: str) -> list[Finding]:
     view = cluster_view.read(Api.of(config))
-    # The outputs still tell once the marks are gone.
+    # The outputs still name our parts once the marks are gone.
     owned: removal.Owned = {**{key: part for key, part in record.parts.items() if part.ours}, **view.marked}
     command = ["airm-connect", "preflight", "--destroy"] if record.facts.exported else ["pulumi", "destroy"]
+    if stack:
+        command += ["--stack", stack]
     found: list[Finding] = []
     try:
         identity.require_same_cluster(config.context, record.cluster_uid or view.uid, view.uid)
         if owned:
-            found += _settled(
-                removal.findings(view, owned),
-                view,
-                [*command, *(["--stack", stack] if stack else [])],
-                exported=record.facts.exported,
-            )
+            found += _settled(removal.findings(view, owned), view, command, exported=record.facts.exported)
         for part in EVERY_PART:
             found += part.removal.outside_cluster(config, record)
         if not record.facts.exported:

@@ -1,4 +1,4 @@
-"""Whether the cluster can take an install at all."""
+"""The checks of whether the cluster can take an install at all."""
 
 from collections.abc import Collection, Iterator
 
@@ -51,12 +51,13 @@ def openshift(view: View, *, installs_more: bool) -> Iterator[Finding]:
 
 def unread(view: View) -> Iterator[Finding]:
     if view.unread:
-        message = f"Not checked: whatever takes a list of {', '.join(view.unread)}, such as parts with renamed images."
+        kinds = ", ".join(view.unread)
+        message = f"These credentials cannot list {kinds}, so preflight may miss a part whose image was renamed."
         yield Finding("warn", "Permissions", message, "Allow these credentials to list them.", code="lists-unread")
 
 
 def dead_api_services(view: View) -> Iterator[tuple[Json, str]]:
-    """Each with the reason."""
+    """Yield each APIService that is not available, with the reason."""
     for service in view.api_services:
         for condition in dig(service, "status", "conditions") or ():
             if (condition["type"], condition["status"]) == ("Available", "False"):
@@ -70,8 +71,8 @@ def api_services(view: View) -> Iterator[Finding]:
 
 
 def dead_webhooks(view: View, ours: Collection[str], *, installs_more: bool) -> Iterator[Finding]:
-    """`ours` are the namespaces that we write to. For a change to a part that is there, the dry runs decide."""
-    existing = {each["metadata"]["name"]: each["metadata"].get("labels", {}) for each in view.namespaces}
+    """Find the dead webhooks that block an install in the namespaces `ours`. For other changes, dry runs decide."""
+    existing = {live["metadata"]["name"]: live["metadata"].get("labels", {}) for live in view.namespaces}
     labels = [existing.get(name, MANAGED_BY | {"kubernetes.io/metadata.name": name}) for name in ours]
     in_the_way = {
         (hook.resource, hook.configuration["metadata"]["name"], *hook.service)
@@ -94,20 +95,25 @@ def is_repairable(view: View, namespace: str) -> bool:
 
 
 def _blocks(hook: Json, namespace_labels: list[Json]) -> bool:
-    """A hook that picks objects by their labels, or by a condition, gets the benefit of the doubt."""
-    if (
-        hook.get("failurePolicy") == "Ignore"
-        or hook.get("matchConditions")
-        or not selects(hook.get("objectSelector"), {})
-    ):
+    """Tell whether a webhook fails closed on an object that an install creates."""
+    if hook.get("failurePolicy") == "Ignore":
+        return False
+    # A hook that picks objects by a condition, or by their labels, gets the benefit of the doubt.
+    if hook.get("matchConditions") or not selects(hook.get("objectSelector"), {}):
         return False
     in_our_namespaces = any(selects(hook.get("namespaceSelector"), labels) for labels in namespace_labels)
-    return any(
-        {"*", "CREATE"} & set(rule["operations"])
-        and {"*", group} & set(rule["apiGroups"])
-        and {"*", "*/*", resource} & set(rule["resources"])
-        and (rule.get("scope") != "Namespaced" if resource in _CLUSTER_WIDE else in_our_namespaces)
-        for rule in hook.get("rules") or ()
-        for group, resources in _CREATED.items()
-        for resource in resources
-    )
+    for rule in hook.get("rules") or ():
+        for resource in _created_under(rule):
+            applies = rule.get("scope") != "Namespaced" if resource in _CLUSTER_WIDE else in_our_namespaces
+            if applies:
+                return True
+    return False
+
+
+def _created_under(rule: Json) -> Iterator[str]:
+    """Yield the resources that an install creates and a webhook's rule covers."""
+    if not {"*", "CREATE"} & set(rule["operations"]):
+        return
+    for group, resources in _CREATED.items():
+        if {"*", group} & set(rule["apiGroups"]):
+            yield from (resource for resource in resources if {"*", "*/*", resource} & set(rule["resources"]))

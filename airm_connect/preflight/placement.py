@@ -11,14 +11,15 @@ from airm_connect.parts.kit.spec import PartSpec
 from airm_connect.preflight.admission import Trial
 
 
-def findings(tried: Iterable[Trial], view: View) -> Iterator[Finding]:
+def unschedulable(tried: Iterable[Trial], view: View) -> Iterator[Finding]:
     homeless: dict[tuple[PartSpec, str, bool], list[str]] = defaultdict(list)
     for trial in tried:
         if not trial.pod or trial.outcome.wanted["kind"] == "DaemonSet":
             continue
         # Admission may add tolerations.
         pod = trial.pod.stored or workloads.template(trial.outcome.after) or {}
-        if all(obstacles := [scheduling.obstacle(pod["spec"], node) for node in view.nodes]):
+        obstacles = [scheduling.obstacle(pod["spec"], node) for node in view.nodes]
+        if all(obstacles):
             cause = f"each has {' or '.join(sorted(set(obstacles))[:3])}" if obstacles else "there is none"
             homeless[trial.step.install.part, cause, trial.starts_pods].append(label_of(trial.outcome.wanted))
     scales = bool(homeless) and _has_autoscaler(view)

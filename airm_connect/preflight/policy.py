@@ -14,7 +14,7 @@ from airm_connect.parts.registry import PARTS
 _SUBJECT = "Policy"
 
 
-def findings(context: PreflightContext) -> Iterator[Finding]:
+def gaps(context: PreflightContext) -> Iterator[Finding]:
     policy, view = context.config.policy, context.view
     if policy.is_set:
         yield from _out_of_reach(context)
@@ -28,34 +28,29 @@ def _out_of_reach(context: PreflightContext) -> Iterator[Finding]:
     if theirs := [PARTS[key].title for key, decision in context.decisions.items() if not decision.ours]:
         message = f"It does not reach the parts that this stack does not install: {', '.join(theirs)}."
         yield Finding("skip", _SUBJECT, message, "Their owners have to apply it.", code="policy-reused")
-    foreign = {each["metadata"]["name"] for each in context.view.namespaces if not has_our_label(each)}
-    homes = {home.namespace for install in context.installs for home in install.homes}
-    unreached = [
-        *(each.part.pods.out_of_reach for each in context.installs if each.part.pods.out_of_reach),
-        *(f"the namespace {name}, which someone else made" for name in sorted(homes & foreign)),
-        *(
-            f"the volume claims of {label_of(obj)}"
-            for each in context.installs
-            for obj in each.objects
-            if dig(obj, "spec", "volumeClaimTemplates")
-        ),
-        "Helm's records of its releases",
+    foreign = {namespace["metadata"]["name"] for namespace in context.view.namespaces if not has_our_label(namespace)}
+    homes = [home for install in context.installs for home in install.homes]
+    objects = [obj for install in context.installs for obj in install.objects]
+    unreached = [install.part.pods.out_of_reach for install in context.installs if install.part.pods.out_of_reach]
+    for name in sorted(foreign.intersection(home.namespace for home in homes)):
+        unreached.append(f"the namespace {name}, which someone else made")
+    unreached += [
+        f"the volume claims of {label_of(obj)}" for obj in objects if dig(obj, "spec", "volumeClaimTemplates")
     ]
+    unreached.append("Helm's records of its releases")
     fix = "Exempt those from an admission policy that demands labels or requests."
     yield Finding("skip", _SUBJECT, f"It does not reach {'; '.join(unreached)}.", fix, code="policy-unreached")
 
 
 def _closed_namespaces(view: View, installs: Iterable[Install]) -> set[str]:
-    """Those in which a policy isolates every pod in one direction, and none lets everything through."""
-    homes = {
-        namespace
-        for install in installs
-        if install.controller or install.flows
-        for namespace in (install.namespace, *install.part.pods.also_run_in)
-    }
+    """List our namespaces in which a policy isolates every pod in one direction, and none lets everything through."""
+    homes = set()
+    for install in installs:
+        if install.controller or install.flows:
+            homes |= {install.namespace, *install.part.pods.also_run_in}
     isolated, opened = set(), set()
-    for each in view.network_policies:
-        spec, namespace = each["spec"], each["metadata"]["namespace"]
+    for policy in view.network_policies:
+        spec, namespace = policy["spec"], policy["metadata"]["namespace"]
         if namespace in homes and not any((spec.get("podSelector") or {}).values()):
             for direction in spec["policyTypes"]:
                 isolated.add((namespace, direction))
@@ -67,7 +62,9 @@ def _closed_namespaces(view: View, installs: Iterable[Install]) -> set[str]:
 def hooks(change: StepChange) -> Iterator[Finding]:
     """Warn of a chart version that has other hooks than we know, or whose values the stack overrides."""
     rules, part = change.install.rules, change.install.part
-    if rules and (missed := [label_of(hook) for hook in change.hooks if rules.to_object(hook) != hook]):
+    if not rules:
+        return
+    if missed := [label_of(hook) for hook in change.hooks if rules.to_object(hook) != hook]:
         message = f"It does not reach these hooks of {part.title}: {few(missed)}."
         fix = f"Give them what they need in components.{part.key}.values."
         yield Finding("warn", _SUBJECT, message, fix, code="policy-hooks")

@@ -62,8 +62,9 @@ def _gpu_work(view: View, going: Mapping[Part, str], lone_stack: str) -> Iterato
 
 
 def _dependants(view: View, part: Part, going: Mapping[Part, str], owned: Owned) -> Results:
-    staying, own = list(_other_peoples(view, part, going, owned)), part.removal.dependants
-    losses = [*_parts_that_stay(view, part, owned), *(own(view, staying) if own else stranded(part, staying))]
+    staying = list(_other_peoples(view, part, going, owned))
+    losses = list(_parts_that_stay(view, part, owned))
+    losses += part.removal.dependants(view, staying) if part.removal.dependants else stranded(part, staying)
     if not losses:
         yield Finding("ok", part.title, "Nothing that stays depends on it.", code="no-dependants")
         return
@@ -84,11 +85,12 @@ def _parts_that_stay(view: View, needed: Part, owned: Owned) -> Iterator[Loss]:
         may_go = part.key in owned and not owned[part.key].retain
         if may_go or all(need.part != needed.key for need in part.needs):
             continue
-        for controller in view.controllers(part.signature)[:1]:
-            yield Loss(f"{part.title} in {controller['metadata']['namespace']}", part.key, f"loses {needed.key}")
+        if controllers := view.controllers(part.signature):
+            yield Loss(f"{part.title} in {controllers[0]['metadata']['namespace']}", part.key, f"loses {needed.key}")
 
 
 def _other_peoples(view: View, part: Part, going: Mapping[Part, str], owned: Owned) -> Iterator[Json]:
+    """Yield the objects of the part's kinds that the removal leaves in the cluster."""
     releases = {f"{namespace}/{other.name}" for other, namespace in going.items() if other.key in owned}
 
     def stays(obj: Json) -> bool:

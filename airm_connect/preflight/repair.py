@@ -8,7 +8,7 @@ from airm_connect.findings.finding import Finding, few
 from airm_connect.kube.manifests import CRD
 
 
-def findings(changes: Sequence[StepChange]) -> Iterator[Finding]:
+def lapses(changes: Sequence[StepChange]) -> Iterator[Finding]:
     missing: dict[str, set[str]] = defaultdict(set)
     for change in changes:
         title = change.install.part.title
@@ -26,11 +26,12 @@ def findings(changes: Sequence[StepChange]) -> Iterator[Finding]:
             )
     for title, labels in missing.items():
         crds = {label for label in labels if label.startswith(f"{CRD} ")}  # First, since their objects went with them.
-        listed = ", ".join(few(each, 10) for each in (crds, labels - crds) if each)
+        listed = ", ".join(few(group, 10) for group in (crds, labels - crds) if group)
         yield Finding(
             "warn", title, f"Missing from the cluster: {listed}.", "`pulumi up` puts that back.", code="missing"
         )
-    if unread := {resource for change in changes for resource in change.due.lapse.unread}:
+    unread = {resource for change in changes for resource in change.due.lapse.unread}
+    if unread:
         message = f"Not checked: whether our {few(unread, 5)} are all there, since those could not be listed."
         yield Finding(
             "warn",

@@ -12,32 +12,37 @@ _ON_NODES = {"microk8s.io/": "microk8s", "rke.cattle.io/": "rke", "kubeadm.alpha
 
 
 def distribution(view: View) -> str:
-    """Empty where nothing tells."""
-    keys = {
-        key for node in view.nodes for kind in ("labels", "annotations") for key in node["metadata"].get(kind) or ()
-    }
-    by_version = (name for sign, name in _IN_VERSION.items() if sign in view.version)
-    by_nodes = (name for prefix, name in _ON_NODES.items() if any(key.startswith(prefix) for key in keys))
-    return next(by_version, next(by_nodes, ""))
+    """Name the cluster's distribution, or return an empty text where nothing tells."""
+    for sign, name in _IN_VERSION.items():
+        if sign in view.version:
+            return name
+    keys: set[str] = set()
+    for node in view.nodes:
+        keys.update(node["metadata"].get("labels") or (), node["metadata"].get("annotations") or ())
+    for prefix, name in _ON_NODES.items():
+        if any(key.startswith(prefix) for key in keys):
+            return name
+    return ""
 
 
 def direct_hosts(view: View, remembered: tuple[str, ...]) -> tuple[str, ...]:
-    """What no pod may reach through the proxy. It only grows, as each change restarts cert-manager."""
+    """List what no pod may reach through the proxy. The list only grows, as each change restarts cert-manager."""
     found = {*remembered, *_ranges_and_domains(view)}
     if service := view.fetch("services", "default", "kubernetes"):
         found.update(service["spec"]["clusterIPs"])
     if not remembered:  # Managed control planes move, and pods use the Service's address.
-        for each in _api_servers(view):
-            found.update(address for endpoint in each["endpoints"] for address in endpoint["addresses"])
+        for endpoint_slice in _api_servers(view):
+            found.update(address for endpoint in endpoint_slice["endpoints"] for address in endpoint["addresses"])
     return tuple(sorted(found))
 
 
 def api_ports(view: View) -> tuple[int, ...]:
-    return tuple(sorted({port["port"] for each in _api_servers(view) for port in each.get("ports") or ()}))
+    ports = [port for endpoint_slice in _api_servers(view) for port in endpoint_slice.get("ports") or ()]
+    return tuple(sorted({port["port"] for port in ports}))
 
 
 def _api_servers(view: View) -> list[Json]:
-    return [each for each in view.endpoint_slices if name_of(each) == "default/kubernetes"]
+    return [found for found in view.endpoint_slices if name_of(found) == "default/kubernetes"]
 
 
 def _ranges_and_domains(view: View) -> Iterator[str]:
@@ -47,12 +52,15 @@ def _ranges_and_domains(view: View) -> Iterator[str]:
     kubeadm = config("kubeadm-config", "ClusterConfiguration")
     for ranges in re.findall(r"(?:pod|service)Subnet: *([\da-f.:/,]+)", kubeadm):
         yield from ranges.split(",")
-    for resource in (each for each in view.served if each.plural == "servicecidrs"):
-        yield from (cidr for each in view.items(resource.path()) for cidr in each["spec"]["cidrs"])
+    for resource in view.served:
+        if resource.plural == "servicecidrs":
+            for service_cidr in view.items(resource.path()):
+                yield from service_cidr["spec"]["cidrs"]
     if "podSubnet" not in kubeadm:
         for node in view.nodes:
             for network in map(ipaddress.ip_network, dig(node, "spec", "podCIDRs") or ()):
                 # Widened, so that the next node's range is already covered.
                 yield str(network.supernet(new_prefix=min(network.prefixlen, 16 if network.version == 4 else 48)))
-    for corefile in (config(name, "Corefile") for name in ("coredns", "rke2-coredns-rke2-coredns")):
+    for name in ("coredns", "rke2-coredns-rke2-coredns"):
+        corefile = config(name, "Corefile")
         yield from (f".{domain}" for domain in re.findall(r"(?m)^\s*kubernetes\s+([a-z0-9.-]*[a-z0-9])", corefile))

@@ -1,4 +1,4 @@
-"""Nothing of someone else's is taken over without `adopt`."""
+"""The checks of a first install: nothing of someone else's is taken over without `adopt`."""
 
 from collections.abc import Iterator
 
@@ -9,11 +9,11 @@ from airm_connect.kube.manifests import Json, name_of
 from airm_connect.parts.kit.context import PreflightContext
 from airm_connect.parts.kit.install import Install
 from airm_connect.parts.registry import PARTS
-from airm_connect.preflight import decisions
+from airm_connect.preflight import presence
 
 
-def findings(install: Install, view: View) -> Iterator[Finding]:
-    """For a part that the stack is about to make its own."""
+def obstacles(install: Install, view: View) -> Iterator[Finding]:
+    """Find what is in the way of a part that the stack is about to make its own."""
     key, title = f"components.{install.part.key}", install.part.title
     for obj in install.objects:
         live = view.find(obj)
@@ -50,6 +50,8 @@ def prerequisites(install: Install, context: PreflightContext) -> Iterator[Findi
     for need in install.part.needs:
         needed = PARTS[need.part]
         stands = context.decision(need.part).reused and context.reused_before(need.part)
-        if stands and need.stage == "running" and (down := decisions.unavailable(needed, context.view)):
+        if not (stands and need.stage == "running"):
+            continue
+        if down := presence.unavailable(needed, context.view):
             message = f"It needs {needed.title}, and {down} has no available pod."
             yield Finding("stop", install.part.title, message, "Have that part's owner repair it.", code="unusable")

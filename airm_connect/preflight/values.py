@@ -14,22 +14,25 @@ from airm_connect.plan import steps
 from airm_connect.plan.render import render
 
 
-def findings(change: StepChange) -> Iterator[Finding]:
+def ignored(change: StepChange) -> Iterator[Finding]:
     step, install = change.step, change.install
-    if isinstance(step, steps.ReleaseStep) and install.settings.values and (ignored := _ignored(step, change)):
+    if not (isinstance(step, steps.ReleaseStep) and install.settings.values):
+        return
+    if paths := _ignored_paths(step, change):
         yield Finding(
             "warn",
             f"components.{install.part.key}.values",
-            f"Chart {install.version} makes the same objects without {few(ignored, 10)}.",
+            f"Chart {install.version} makes the same objects without {few(paths, 10)}.",
             "Check the spelling against `helm show values`, or use a patch for what the chart has no value for.",
             code="value-ignored",
         )
 
 
-def _ignored(step: steps.ReleaseStep, change: StepChange) -> list[str]:
+def _ignored_paths(step: steps.ReleaseStep, change: StepChange) -> list[str]:
     """Render without each value: charts read values that they do not declare, and declare some that they never read."""
     install, project = step.install, change.rendering.project
-    target, given = change.rendering.target._replace(with_secrets=False), install.settings.values
+    target = change.rendering.target._replace(with_secrets=False)
+    given = install.settings.values
     defaults = merge(contents.default_values(project / step.file), install.our_values)
     suspects = [path for path, value in leaves(given) if dig(defaults, *path) != value]
     whole = render(step, project, target).text if suspects else ""
@@ -41,4 +44,4 @@ def _ignored(step: steps.ReleaseStep, change: StepChange) -> list[str]:
         return False
 
     verdicts = parallel_map(is_ignored, suspects)
-    return [".".join(path) for path, ignored in zip(suspects, verdicts, strict=True) if ignored]
+    return [".".join(path) for path, verdict in zip(suspects, verdicts, strict=True) if verdict]
