@@ -53,8 +53,10 @@ def _of_objects(change: StepChange, redactor: Redactor) -> Iterator[Loss]:
     if not takes_over(change):
         return
     for outcome in change.outcomes:
+        if not outcome.live:
+            continue
         lost = lost_fields(change, outcome)
-        if not (outcome.live and lost):
+        if not lost:
             continue
         # A token must hold from a read-only preview to `up`, so it rests on no dry run.
         earlier = [] if change.is_release else [owners.set_with_kubectl(outcome.live)]
