@@ -25,6 +25,7 @@ from airm_connect.parts.kit import policy
 from airm_connect.parts.kit.context import InstallContext
 from airm_connect.parts.kit.install import Install
 from airm_connect.parts.kit.part import Part
+from airm_connect.parts.kit.record import ExporterSet
 from airm_connect.plan import installs
 from airm_connect.plan.graph import Plan, Planner
 from airm_connect.plan.steps import Step
@@ -79,6 +80,8 @@ class Cluster:
         self.resources: dict[Step, pulumi.Resource] = {}
         self.guards: dict[str, pulumi.Resource] = {}
         """The `Guard` of each part that is used alone, by the part's key."""
+        self.exporters: tuple[str, tuple[ExporterSet, ...]] = ("", ())
+        """The namespace and the pods of the exporters, once a `GpuOperator` has been declared."""
         self._config = _without_parts(site)
         self._planner = Planner(self.staging)
         self._checked: ChangeSet | None = None

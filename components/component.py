@@ -61,7 +61,8 @@ class Component(pulumi.ComponentResource):
         given_facts = {"lone_stack": "" if cluster.claim else cluster.stack, **(facts or {})}
         run = LoneRun(self.parts, config, given_facts, cluster.staging)
         assessment, gate = cluster.preflight or lone.preflight(cluster, run, depends_on, late_text)
-        plan = cluster.add(self.parts, assessment.context(config))
+        self._context = assessment.context(config)
+        plan = cluster.add(self.parts, self._context)
 
         # An edge on a component is not recorded on its children, so each of them gets it too.
         own = pulumi.ResourceOptions(parent=self, depends_on=[cluster.claim] if cluster.claim else [])

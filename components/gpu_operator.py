@@ -38,3 +38,4 @@ class GpuOperator(Component):
             keys={"cluster_name": fields.checked("cluster_name", fields.ClusterName, cluster_name), "gpu": gpus},
             facts={"device_config_only": True} if device_config_only else {},
         )
+        cluster.exporters = gpu_operator.exporters(self._context)

@@ -32,14 +32,15 @@ class MetricsForwarding(Component):
         cluster_name: str = "",
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
-        """Declare the forwarder. By default it scrapes the exporters of a `GpuOperator` with default settings."""
+        """Declare the forwarder. By default it scrapes the exporters of the `GpuOperator` that was declared earlier."""
         cluster_name = cluster_name and fields.checked("cluster_name", fields.ClusterName, cluster_name)
-        operator = PartSettings(mode="external", namespace=exporter_namespace)
+        known_namespace, known_sets = cluster.exporters
+        operator = PartSettings(mode="external", namespace=exporter_namespace or known_namespace)
         super().__init__(
             name,
             cluster,
             opts,
-            components={"gpu_operator": operator} if exporter_namespace else {},
+            components={"gpu_operator": operator},
             keys={"cluster_name": cluster_name, "metrics": settings, **fields_of(secrets, MetricsSecrets)},
-            facts={"their_exporters": exporter_sets},
+            facts={"their_exporters": exporter_sets or known_sets},
         )

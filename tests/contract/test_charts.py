@@ -45,7 +45,7 @@ def test_the_chart_knows_every_value_that_we_set(chart):
 
 @pytest.mark.parametrize("chart", charts("gpuOperator"))
 def test_the_device_config_fits_the_real_schema(chart):
-    device_config, crd = one(our_install(chart).after, "DeviceConfig"), chart.crd("deviceconfigs.amd.com")
+    device_config, crd = one(our_install(chart).objects, "DeviceConfig"), chart.crd("deviceconfigs.amd.com")
     assert_fits(device_config, crd)
     with pytest.raises(jsonschema.ValidationError):
         assert_fits(manifests.merge(device_config, {"spec": {"devicePlugin": {"pulse": 10}}}), crd)

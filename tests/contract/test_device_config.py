@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from pydantic import SecretStr
 
 from airm_connect.config import gpus
+from airm_connect.parts.kit.install import Phase
 from tests.contract.upstream import assert_fits, charts
 from tests.support import install
 
@@ -66,7 +67,7 @@ def test_every_device_config_fits(chart):
     def fits(gpu, mirror, standalone):
         gpu = gpu | {"devicePlugin": gpu.get("devicePlugin", {}) | {"standalone": standalone}}
         components = {"gpuOperator": {"version": chart.version}}
-        device_configs = install("gpuOperator", gpu=gpu, components=components, **mirror).after
+        device_configs = install("gpuOperator", gpu=gpu, components=components, **mirror).in_phase(Phase.AFTER)
         assert device_configs
         for device_config in device_configs:
             assert_fits(device_config, crd)

@@ -110,7 +110,7 @@ def test_secret_stores_fit_the_real_schemas(chart, backend):
         rabbitmqUsername=None,
         rabbitmqPassword=None,
         **keys,
-    ).chain
+    ).objects
     assert chain[-1]["kind"] == "ExternalSecret"
     for obj in (obj for obj in chain if obj["apiVersion"] != "v1"):
         assert_fits(obj, chart.crd(f"{obj['kind'].lower()}s.external-secrets.io"))

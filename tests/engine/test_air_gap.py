@@ -154,9 +154,9 @@ def test_with_an_image_mirror_no_image_is_public_or_latest(mirror, tmp_path, ver
     assert [
         image for image in references if not image.startswith("images.example.com/airm/") or "latest" in image
     ] == []
-    assert chart_checks.findings(Plan.of(installs(stack), staging), "1.34") == []
+    assert chart_checks.requirements(Plan.of(installs(stack), staging), "1.34") == []
 
     reset = {"values": {"controllerManager": {"manager": {"image": {"repository": "quay.io/elsewhere/check"}}}}}
     stack = config(chartMirror=str(mirror), imageMirror="images.example.com", components={"gpuOperator": reset})
-    [finding] = chart_checks.findings(Plan.of(installs(stack)[:3], staging), "1.34")
+    [finding] = chart_checks.requirements(Plan.of(installs(stack)[:3], staging), "1.34")
     assert "quay.io/elsewhere/check" in finding.message

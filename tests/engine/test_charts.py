@@ -5,15 +5,19 @@ import subprocess
 import sys
 import tarfile
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from pydantic import SecretStr
 
-from airm_connect.charts import archives, contents
+from airm_connect.charts import archives
 from airm_connect.charts.staging import Staging
 from airm_connect.errors import ConfigError
 from airm_connect.kube import manifests, workloads
 from airm_connect.parts.registry import PARTS
+from airm_connect.plan.graph import Plan
+from airm_connect.plan.render import render
+from airm_connect.plan.steps import ReleaseStep
 from tests.engine.harness import Project
 from tests.support import config, install, installs, one
 
@@ -28,7 +32,7 @@ def test_an_agent_chart_that_ignores_the_name_is_refused_whatever_its_version(mi
     subprocess.run(["helm", "package", chart, "--destination", tmp_path], check=True)
     shutil.rmtree(chart)
     with pytest.raises(ConfigError, match=r"components\.agent\.version: this chart does not pass clusterName"):
-        Staging(tmp_path, "prod", config(chartMirror=".")).stage_all(installs(config())[-1:])
+        Plan.of(installs(config())[-1:], Staging(tmp_path, "prod", config(chartMirror=".")))
 
 
 @pytest.mark.needs("provider")
@@ -59,10 +63,11 @@ CALLING_OUT = {
 def test_a_charts_pods_take_a_secret_proxy_from_our_secret(mirror, key, version):
     part = install(key, httpsProxy=SecretStr("http://bob:hunter2@proxy:3128"), components={key: {"version": version}})
     revealed = replace(part, our_values=manifests.revealed(part.our_values))
-    objects = contents.controller(mirror / part.controller.filename(version), revealed)
+    step = ReleaseStep(revealed, key, (), Path(part.controller.filename(version)), None)
+    objects = render(step, mirror).objects
     assert "hunter2" not in str(objects)
 
-    reference = {"secretKeyRef": {"name": one(part.before, "Secret")["metadata"]["name"], "key": "HTTPS_PROXY"}}
+    reference = {"secretKeyRef": {"name": one(part.objects, "Secret")["metadata"]["name"], "key": "HTTPS_PROXY"}}
     proxied = [obj for obj in objects if obj["kind"] == "Deployment" and "HTTPS_PROXY" in workloads.variables(obj)]
     assert {obj["metadata"]["name"] for obj in proxied} == CALLING_OUT[key]
     for variables in map(workloads.variables, proxied):

@@ -68,7 +68,8 @@ def test_a_component_alone_touches_nothing_that_is_not_its_own(project, mirror, 
     kept = ("airm-connect", "gpu-config")
     before = cluster()
     theirs = own_program(tmp_path / "theirs", project.sandbox, mirror, "GpuOperator('gpu', cluster, cluster_name='xx')")
-    refusal = "this stack did not make it" if owner == "Helm" else "airm-connect/prod has installed gpuOperator"
+    # An operator from Helm would be reused, but the exporter of its DeviceConfig lacks what AIRM needs.
+    refusal = "DeviceConfig" if owner == "Helm" else "airm-connect/prod has installed gpuOperator"
     assert refusal in theirs.pulumi("preview", status=None)
     assert refusal in theirs.up(status=None)
     theirs.destroy()

@@ -186,6 +186,15 @@ def test_a_connection_declares_the_plan_that_preflight_checked_and_stages_no_cha
     assert (from_preflight.inputs, from_preflight.edges) == (from_arguments.inputs, from_arguments.edges)
 
 
+def test_a_lone_forwarder_scrapes_the_exporters_of_the_operator_before_it(declare):
+    def program():
+        cluster = Cluster("own", SITE)
+        GpuOperator("gpu", cluster, cluster_name="ab", settings=PartSettings(namespace="amd"))
+        MetricsForwarding("metrics", cluster, settings=config().metrics)
+
+    assert declare(program).inputs["Role own-metrics-forwarder"]["metadata"]["namespace"] == "amd"
+
+
 def test_a_lone_agent_registers_its_cluster_but_cannot_deregister(declare):
     def program(**airm):
         settings = Airm(url="https://airmapi.example.com", register=True, **airm)
