@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from airm_connect.cli import reference
-from airm_connect.delivery import json_schema
+from airm_connect.config import json_schema
 from airm_connect.delivery.pages import config, findings, firewall, graph
 
 

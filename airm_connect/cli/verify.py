@@ -90,11 +90,11 @@ def verify(
                 if not display.console.is_terminal:
                     display.console.print(f"Waiting for {', '.join(awaited)}")
         display.update("")
-    subject, rows, _ = attempt
-    if fail_on_drift and subject and subject.exported:
+    verified, rows, _ = attempt
+    if fail_on_drift and verified and verified.exported:
         if context:
             raise ConfigError([Problem("--fail-on-drift", "needs an export's stack. Pass --stack, not --context")])
-        rows = live.with_drift_of_export(project, options.chosen_stack(project, stack), subject, rows)
+        rows = live.with_drift_of_export(project, options.chosen_stack(project, stack), verified, rows)
     if as_json:
         typer.echo(reports.as_json(rows))
     else:
@@ -102,12 +102,12 @@ def verify(
         typer.echo(_verdict(rows))
     drifted = [row for row in rows if fail_on_drift and _has_drift(row)]
     failing = checklist.failing(rows, settings) + drifted
-    if subject and not drifted and checklist.lacks_only_waivers(rows, settings):
-        typer.echo(_how_to_waive(subject, checklist.missing_waivers(rows)), err=as_json)
+    if verified and not drifted and checklist.lacks_only_waivers(rows, settings):
+        typer.echo(_how_to_waive(verified, checklist.missing_waivers(rows)), err=as_json)
     if junit:
         junit.write_bytes(reports.as_junit(rows, failing))
     if bundle:
-        reports.write_bundle(bundle, rows, subject)
+        reports.write_bundle(bundle, rows, verified)
     raise typer.Exit(bool(failing))
 
 
@@ -125,13 +125,13 @@ def _verdict(rows: list[checklist.Row]) -> str:
     return f"Verdict: {checklist.verdict(rows)}.{''.join(notes)}"
 
 
-def _how_to_waive(subject: VerifyContext, missing: list[str]) -> str:
+def _how_to_waive(verified: VerifyContext, missing: list[str]) -> str:
     lines = [
         "Only what was checked or waived passes. To pass without the checks that could not be made, run:",
         f"  {options.again_waiving(missing)}",
     ]
-    if subject.config and set(missing).isdisjoint(subject.config.waive):
-        entry = f"airm-connect:waive: [{', '.join([*subject.config.waive, *missing])}]"
+    if verified.config and set(missing).isdisjoint(verified.config.waive):
+        entry = f"airm-connect:waive: [{', '.join([*verified.config.waive, *missing])}]"
         lines += ["To waive them on every run, put this under `config` in the stack's file:", f"  {entry}"]
     return "\n".join(lines)
 

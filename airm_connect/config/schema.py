@@ -7,6 +7,9 @@ from pydantic.fields import FieldInfo
 
 from airm_connect.config.base import Model
 
+NAMESPACE = "airm-connect"
+"""The namespace of our keys in Pulumi's config."""
+
 _ITEM_SUFFIXES: dict[object, str] = {dict: ".<name>", tuple: "[]"}
 
 

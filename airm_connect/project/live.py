@@ -54,9 +54,9 @@ def reader(project: Path, stack: str, options: VerifyOptions) -> Callable[[], Ve
         resolved = resolved.model_copy(update={"metrics_password": resolved.metrics_password or SecretStr(generated)})
 
     def read() -> VerifyContext:
-        subject = checklist.read(Api.of(config, options.timeout), resolved, options, wanted, stored)
-        identity.require_same_cluster(config.context, cluster_uid or subject.view.uid, subject.view.uid)
-        return subject
+        verified = checklist.read(Api.of(config, options.timeout), resolved, options, wanted, stored)
+        identity.require_same_cluster(config.context, cluster_uid or verified.view.uid, verified.view.uid)
+        return verified
 
     return read
 
@@ -95,13 +95,13 @@ def _diff(project: Path, stack: str, seconds: float) -> DiffReport:
     )
 
 
-def with_drift_of_export(project: Path, stack: str, subject: VerifyContext, rows: list[Row]) -> list[Row]:
+def with_drift_of_export(project: Path, stack: str, verified: VerifyContext, rows: list[Row]) -> list[Row]:
     """Add an export's drift to the rows. That renders the charts, as an export's record holds no objects."""
     try:
-        found = diff(project, stack, subject.options.timeout).of("drift")
+        found = diff(project, stack, verified.options.timeout).of("drift")
     except ConnectError as error:
         first, *others = rows
-        unchecked = drift.unchecked_export(subject.redacted(str(error)), first.name)
+        unchecked = drift.unchecked_export(verified.redacted(str(error)), first.name)
         return [Row(first.name, [*first.findings, unchecked]), *others]
     return [Row(row.name, [*row.findings, *drift.of_export(found, row.name)]) for row in rows]
 

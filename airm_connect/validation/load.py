@@ -14,12 +14,13 @@ from pydantic_core import ErrorDetails
 from airm_connect.config import fields, schema, secret_text
 from airm_connect.config.fields.credentials import ReadFile, read_in
 from airm_connect.config.models import StackConfig
+from airm_connect.config.schema import NAMESPACE
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.kube.manifests import Json, secrets_in
 from airm_connect.validation import rules, size, stackfile
 from airm_connect.validation.profiles import Layers
 
-_PREFIX = f"{stackfile.NAMESPACE}:"
+_PREFIX = f"{NAMESPACE}:"
 _KEYS = schema.keys(StackConfig)
 # Keys that make sense only together: when one is bad, the rules have nothing true to say of the others.
 _COMPANIONS = {
@@ -145,9 +146,9 @@ def _ours(raw: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     """Yield our keys, and those in other namespaces that were plainly meant to be ours."""
     for key, value in raw.items():
         namespace, _, name = key.partition(":")
-        if namespace == stackfile.NAMESPACE:
+        if namespace == NAMESPACE:
             yield name, value
-        elif namespace.lower().replace("_", "-") in ("kubernetes", stackfile.NAMESPACE) or name in _KEYS:
+        elif namespace.lower().replace("_", "-") in ("kubernetes", NAMESPACE) or name in _KEYS:
             yield key, value
 
 
@@ -204,7 +205,7 @@ def _suggestion(key: str) -> str:
         return f"Its dots are part of its name: remove it, and use `pulumi config set --path {key}`"
     namespace, _, name = key.rpartition(":")
     if namespace and name in _KEYS:
-        return f"Did you mean {stackfile.NAMESPACE}:{name}?"
+        return f"Did you mean {NAMESPACE}:{name}?"
     if "." in namespace:
         return "Put a space after its colon"
     by_spelling = {path.lower(): path for path in sorted(known)}

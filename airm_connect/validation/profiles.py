@@ -7,9 +7,9 @@ from typing import Annotated, Any, NamedTuple, Self
 
 from airm_connect.config import fields
 from airm_connect.config.models import StackConfig
+from airm_connect.config.schema import NAMESPACE
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.kube.manifests import Json, dig, leaves
-from airm_connect.validation import stackfile
 
 _PROJECT_FILE = "Pulumi.yaml"
 
@@ -76,9 +76,9 @@ def _extended(values: Json) -> Iterator[Layer]:
 
 
 def _keys_of(name: str, profile: Json) -> Json:
-    keys = {key.removeprefix(f"{stackfile.NAMESPACE}:"): value for key, value in profile.items()}
+    keys = {key.removeprefix(f"{NAMESPACE}:"): value for key, value in profile.items()}
     if len(keys) < len(profile):
-        message = f"sets a key twice, with and without `{stackfile.NAMESPACE}:`. Keep one"
+        message = f"sets a key twice, with and without `{NAMESPACE}:`. Keep one"
         raise ConfigError([Problem(f"profiles.{name}", message)])
     if misplaced := keys.keys() & {"extends", "profiles"}:
         message = "cannot be in a profile. List both profiles in the stack's `extends`"

@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from airm_connect.config.schema import NAMESPACE
 from airm_connect.errors import Problem
 from airm_connect.kube.manifests import revealed
-from airm_connect.validation.stackfile import NAMESPACE
 
 # It all goes into one environment variable, and Linux allows one 128 KiB, with its name and a closing zero.
 MAX_BYTES = 128 * 1024 - len("PULUMI_CONFIG=\0")

@@ -11,11 +11,11 @@ import yaml
 from airm_connect.config import schema
 from airm_connect.config.fields import MAX_DEPTH, Encrypted, shallow
 from airm_connect.config.models import StackConfig
+from airm_connect.config.schema import NAMESPACE
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.kube.manifests import Json, secrets_in
 from airm_connect.validation import scalars
 
-NAMESPACE = "airm-connect"
 MAX_BYTES = 1_000_000
 
 _TOP_NAMES = {key.lower() for key in schema.keys(StackConfig)}

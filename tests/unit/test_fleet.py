@@ -12,8 +12,8 @@ import yaml
 from typer.testing import CliRunner
 
 from airm_connect.cli import app
+from airm_connect.config import json_schema
 from airm_connect.delivery import config_diff as diff
-from airm_connect.delivery import json_schema
 from airm_connect.errors import ConfigError, ConnectError
 from airm_connect.findings import consent, journal
 from airm_connect.findings.finding import Finding

@@ -50,7 +50,7 @@ keys:
 # yaml-language-server: $schema=docs/stack.schema.json
 ```
 
-Outside a clone of the repository, `venv/bin/python -m airm_connect.delivery.json_schema` prints that schema.
+Outside a clone of the repository, `venv/bin/python -m airm_connect.config.json_schema` prints that schema.
 """
 
 

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from pulumi import automation
 
 from airm_connect.charts import staging
+from airm_connect.config.schema import NAMESPACE
 from airm_connect.errors import ConnectError
 from airm_connect.findings import journal
 from airm_connect.findings.catalogue import KINDS
@@ -21,7 +22,6 @@ from airm_connect.parts.registry import PARTS
 from airm_connect.preflight.assess import UNREADABLE
 from airm_connect.project import live, stacks
 from airm_connect.project.fleet.rollout import StackReport
-from airm_connect.validation import stackfile
 from airm_connect.verify import checklist, reports
 
 
@@ -117,7 +117,7 @@ def _preview(project: Path, report: StackReport, *, rehearsal: bool = False) -> 
 def _accept(project: Path, stack: str, tokens: Collection[str]) -> None:
     """Add to the tokens in force, a profile's included, since the stack's own list replaces that of a profile."""
     every = dict.fromkeys([*stacks.config(project, stack).accept, *sorted(tokens)])
-    key, name = f"{stackfile.NAMESPACE}:accept", stacks.qualified(project, stack)
+    key, name = f"{NAMESPACE}:accept", stacks.qualified(project, stack)
     stacks.pulumi(project, "config", "set", "--plaintext", key, ",".join(every), "--stack", name)
 
 

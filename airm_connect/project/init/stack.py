@@ -14,6 +14,7 @@ from airm_connect.config import fields
 from airm_connect.config.fields import Encrypted
 from airm_connect.config.fields.credentials import read_in
 from airm_connect.config.models import StackConfig, qualified
+from airm_connect.config.schema import NAMESPACE
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.kube import manifests
 from airm_connect.kube.client import kubeconfigs
@@ -30,11 +31,11 @@ _SECRET_URLS = {"metrics.remoteWriteUrl": "metricsRemoteWriteUrl", "metrics.quer
 
 
 def full_key(key: str) -> str:
-    return key if ":" in key.partition(".")[0] else f"{stackfile.NAMESPACE}:{key}"
+    return key if ":" in key.partition(".")[0] else f"{NAMESPACE}:{key}"
 
 
 def _bare(key: str) -> str:
-    return key.removeprefix(f"{stackfile.NAMESPACE}:")
+    return key.removeprefix(f"{NAMESPACE}:")
 
 
 @dataclass

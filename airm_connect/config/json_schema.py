@@ -1,34 +1,35 @@
-"""Prints docs/stack.schema.json, for editors: python -m airm_connect.delivery.json_schema
+"""Prints docs/stack.schema.json, for editors: python -m airm_connect.config.json_schema
 
 The schema knows the keys and their meanings, and is lenient about values, as the models tidy much of what people type.
 """
 
 import json
-from typing import get_origin
+from typing import Any, get_origin
 
 from pydantic.fields import FieldInfo
 
 from airm_connect.config import schema, secret_text
 from airm_connect.config.base import Model
 from airm_connect.config.models import StackConfig
+from airm_connect.config.schema import NAMESPACE
 from airm_connect.config.tolerations import AnyToleration
-from airm_connect.kube.manifests import Json, present
-from airm_connect.validation.stackfile import NAMESPACE
 
 
-def _model(model: type[Model]) -> Json:
+def _model(model: type[Model]) -> dict[str, Any]:
     keys = schema.keys(model)
     required = [key for key, field in keys.items() if field.is_required()]
     properties = {key: _field(field) for key, field in keys.items()}
     if issubclass(model, AnyToleration):  # A toleration may also be written as in a pod spec.
         properties["operator"] = {}
-    return {"properties": properties, "additionalProperties": False} | present(required=required)
+    return {"properties": properties, "additionalProperties": False} | ({"required": required} if required else {})
 
 
-def _field(field: FieldInfo) -> Json:
-    described = present(
-        description=" ".join((field.description or "").split()), examples=list(schema.choices(field.annotation))
-    )
+def _field(field: FieldInfo) -> dict[str, Any]:
+    described: dict[str, Any] = {}
+    if field.description:
+        described["description"] = " ".join(field.description.split())
+    if examples := list(schema.choices(field.annotation)):
+        described["examples"] = examples
     if isinstance(field.default, str | int):
         described["default"] = field.default
     if not (inner := schema.nested(field.annotation)):
