@@ -124,7 +124,7 @@ def _link(name: str, target: Path) -> None:
 
 
 def _conda(packages: dict[str, list[str]], suffix: str = "") -> Path:
-    """`suffix` is for the programs' names, where the tests need a second version."""
+    """Install packages from conda-forge. `suffix` is for the programs' names, where the tests need a second version."""
     prefix = CACHE / "conda" / hashlib.sha256(" ".join(packages).encode()).hexdigest()[:12]
     names = ", ".join(packages) if len(packages) == 1 else "Kubernetes, Helm and Pulumi"
     with step(prefix.name, f"Installing {names} from conda-forge", (prefix / "complete").exists) as log:
@@ -136,8 +136,9 @@ def _conda(packages: dict[str, list[str]], suffix: str = "") -> Path:
                 rattler.install(asyncio.run(solving), prefix, CACHE / "conda" / "packages", show_progress=False)
             )
             (prefix / "complete").touch()
-        for program in (program for programs in packages.values() for program in programs):
-            _link(program + suffix, prefix / "bin" / program)
+        for programs in packages.values():
+            for program in programs:
+                _link(program + suffix, prefix / "bin" / program)
     return prefix
 
 
@@ -150,7 +151,9 @@ def _debian(programs: list[str]) -> None:
     (folder / "lists" / "partial").mkdir(parents=True, exist_ok=True)
     apt = ["apt-get", f"-oDir::State::Lists={folder / 'lists'}", f"-oDir::Cache={folder}", "-oAPT::Sandbox::User=root"]
     with step("debian", f"Unpacking {', '.join(missing.values())} from Debian", lambda: not missing) as log:
-        for arguments in (["update"], ["download", *" ".join(missing).split()]) if log else ():
+        if log is None:
+            return
+        for arguments in (["update"], ["download", *" ".join(missing).split()]):
             subprocess.run([*apt, *arguments], cwd=folder, stdout=log, stderr=log, check=True)
         for names, program in missing.items():
             for package in names.split():
@@ -163,12 +166,12 @@ def _debian(programs: list[str]) -> None:
 
 
 def rabbitmq() -> Path:
-    """Its own prefix, since its scripts need Erlang beside them."""
+    """Install RabbitMQ in a prefix of its own, since its scripts need Erlang beside them."""
     return _conda({"rabbitmq-server=4.2": []})
 
 
 def _provider() -> None:
-    """The publisher's build where it can be reached, unless AIRM_BUILD_TOOLS asks for our own."""
+    """Install the publisher's build where it can be reached, unless AIRM_BUILD_TOOLS asks for our own."""
     version = importlib.metadata.version("pulumi-kubernetes")
     if (Path(os.environ["PULUMI_HOME"]) / "plugins" / f"resource-kubernetes-v{version}").is_dir():
         return
