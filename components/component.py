@@ -50,7 +50,11 @@ class Component(pulumi.ComponentResource):
         late_text: pulumi.Output[str] | None = None,
         type_name: str = "",
     ) -> None:
-        """Declare the parts. `components` and `keys` are fields of the stack's config, and `facts` of `Facts`."""
+        """Decide on the parts, plan them, and declare a resource for each step.
+
+        `components` and `keys` are the fields of the stack's config for which the subclass's arguments stand, and
+        `facts` those of `Facts`. `late_text` is the output from which any `LateSecret` among the keys follows.
+        """
         super().__init__(f"airm-connect:index:{type_name or type(self).__name__}", name, None, opts)
         self.cluster = cluster
         config = cluster.config_with(components, keys or {})
@@ -58,9 +62,12 @@ class Component(pulumi.ComponentResource):
             raise ConfigError(problems)
 
         depends_on = opts.depends_on if opts else None
-        given_facts = {"lone_stack": "" if cluster.claim else cluster.stack, **(facts or {})}
-        run = LoneRun(self.parts, config, given_facts, cluster.staging)
-        assessment, gate = cluster.preflight or lone.preflight(cluster, run, depends_on, late_text)
+        if cluster.preflight:
+            assessment, gate = cluster.preflight
+        else:
+            given_facts = {"lone_stack": "" if cluster.claim else cluster.stack, **(facts or {})}
+            run = LoneRun(self.parts, config, given_facts, cluster.staging)
+            assessment, gate = lone.preflight(cluster, run, depends_on, late_text)
         self._context = assessment.context(config)
         plan = cluster.add(self.parts, self._context)
 
@@ -89,37 +96,38 @@ class Component(pulumi.ComponentResource):
 
     def _declare_guards(self, plan: Plan, gate: Gate) -> None:
         """Put a `Guard` behind a part's resources, which checks a removal before Pulumi deletes any of them."""
-        cluster = self.cluster
-
-        def guard(key: str, own: list[steps.Step]) -> Guard:
-            props = GuardInputs.model_construct(
-                **cluster.connection, stack=cluster.stack, owner=cast(str, cluster.owner), part=key
-            )
-            after = pulumi.ResourceOptions(depends_on=[cluster.resources[step] for step in own])
-            passed = pulumi.ResourceOptions(depends_on=gate.passed)
-            return Guard(f"{cluster.name}-{key}", props, self._options.merge(after).merge(passed))
-
-        if (
-            cluster.preflight
-        ):  # A whole stack has a Seal for that, and needs guards only while its first `up` is unfinished.
-            for part in self.parts:
-                if part.deleted_by_pulumi:
-                    guard(part.key, plan.steps_of(part))
+        if not self.cluster.preflight:
+            for install in plan.installs:
+                guard = self._guard(install.mark or install.part.key, plan.steps_of(install.part), gate)
+                self.cluster.guards[install.part.key] = guard
             return
-        for install in plan.installs:
-            cluster.guards[install.part.key] = guard(install.mark or install.part.key, plan.steps_of(install.part))
+        # A whole stack has a Seal, and needs guards only while its first `up` is unfinished.
+        for part in self.parts:
+            if part.deleted_by_pulumi:
+                self._guard(part.key, plan.steps_of(part), gate)
+
+    def _guard(self, key: str, guarded: list[steps.Step], gate: Gate) -> Guard:
+        cluster = self.cluster
+        props = GuardInputs.model_construct(
+            **cluster.connection, stack=cluster.stack, owner=cast(str, cluster.owner), part=key
+        )
+        options = self._options.merge(pulumi.ResourceOptions(depends_on=[cluster.resources[step] for step in guarded]))
+        return Guard(f"{cluster.name}-{key}", props, options.merge(pulumi.ResourceOptions(depends_on=gate.passed)))
 
     def _register_outputs(self, plan: Plan, assessment: Assessment, gate: Gate) -> None:
         created = []
         for step in plan.steps:
             resource = self.cluster.resources[step]
             created += resource.objects if isinstance(resource, ObjectGroup) else [resource]
+        # The gate is a secret wherever it waits for credentials, and these outputs are not.
         done = pulumi.Output.all(urns_of(created), pulumi.Output.unsecret(pulumi.Output.from_input(gate.passed)))
         leading = self.parts[-1]
         if decision := assessment.decisions.get(leading.key):
             namespace, version, ready = decision.namespace, decision.version, decision.owner != EXTERNAL
         else:
-            namespace, version, ready = next((install.namespace for install in plan.installs), ""), "", bool(plan.steps)
+            # Nobody decides on the forwarder, which has no publisher and so no version.
+            namespace = next((install.namespace for install in plan.installs), "")
+            version, ready = "", bool(plan.steps)
         self.namespace = done.apply(lambda _: namespace)
         self.version = done.apply(lambda _: version)
         self.ready = done.apply(lambda _: ready)
