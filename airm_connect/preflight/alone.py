@@ -1,8 +1,9 @@
 """Preflight for parts in someone's own program. Such a stack keeps no record, so the cluster stands in for one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from airm_connect import airm
 from airm_connect.changes import drift, upgrades
 from airm_connect.changes.change_set import ChangeSet
 from airm_connect.changes.step_change import StepChange
@@ -90,11 +91,15 @@ class LoneRun:
         stored = {part.key: running for part in self.parts if (running := _as_stored(part, view))}
         record = Record(parts=stored, facts=Facts(**self.given_facts))
         decided = decisions.of_parts(self.parts, self.config, record, view)
-        # Whether the agent has restarted takes a record, and without one its annotations stay on its pods.
-        found = facts.of_parts(self.parts, self.config, decided, record, view) | {"agent_as_installed": False}
         for part in self.parts:
             if part.from_upstream and decided.decisions[part.key].owner == EXTERNAL:
                 decided.decisions[part.key] = self._as_configured(part)
+        # Whether the agent has restarted takes a record, and without one its annotations stay on its pods.
+        found = facts.of_parts(self.parts, self.config, decided, record, view) | {"agent_as_installed": False}
+        for part in self.parts:
+            if identity.reclaiming(view.uid) and self._has_unmarked_device_config(part, decided.decisions, view):
+                decided.decisions[part.key] = replace(decided.decisions[part.key], resume="retry")  # Marks it again.
+                found |= {"device_config_only": True, "their_exporters": ()}
         findings = [*self._unclear_owners(cluster, decided), *decided.findings]
         assessment = Assessment(decided.decisions, Facts(**found | self.given_facts), findings)
         last_applied = LastApplied(record.model_dump(by_alias=True))
@@ -111,13 +116,12 @@ class LoneRun:
     def _unclear_owners(self, cluster: LoneCluster, decided: decisions.Decided) -> Iterator[Finding]:
         fix = f"{_LEAVE} If the part is this stack's, run `{identity.RECLAIM}={cluster.view.uid} pulumi up`."
         for part in self.parts:
-            decision = decided.decisions.get(part.key)
-            if decision and (doubt := self._doubt(part, decision, cluster)):
+            if part.from_upstream and (doubt := self._doubt(part, decided.decisions, cluster)):
                 yield Finding("stop", part.title, doubt, fix, code="other-stack")
 
-    def _doubt(self, part: Part, decision: Decision, cluster: LoneCluster) -> str:
+    def _doubt(self, part: Part, decided: Mapping[str, Decision], cluster: LoneCluster) -> str:
         """Say why a part can be neither installed nor reused. To reuse the stack's own part would be to delete it."""
-        view, keys = cluster.view, [part.key, part.objects_mark]
+        view, decision, keys = cluster.view, decided[part.key], [part.key, part.objects_mark]
         if decision.owner == EXTERNAL:
             keys = [part.objects_mark] if self.given_facts.get("device_config_only") else []
         for key in keys:
@@ -126,12 +130,23 @@ class LoneRun:
                 return f"Stack {mark.stack} has installed {key} in this cluster."
         if decision.reused and _is_from_pulumi(part, view):
             return "A Pulumi stack has installed this part, and no mark says which."
+        if self._has_unmarked_device_config(part, decided, view) and not identity.reclaiming(view.uid):
+            return "A Pulumi stack has made its DeviceConfig, and no mark says which."
         # Release 0.2.0 could mark someone else's release, and to resume that would take it over.
         release = drift.our_release(view, part) if decision.resume else None
         may_take_over = self.config.components.of(part).adopt or identity.reclaiming(view.uid)
         if release and not (may_take_over or releases.last_by_pulumi(view.server.api, release)):
             return f"Helm release {release.id} exists, and this stack did not make it."
         return ""
+
+    def _has_unmarked_device_config(self, part: Part, decided: Mapping[str, Decision], view: View) -> bool:
+        """Tell whether Pulumi has made a DeviceConfig under our name for someone else's operator, with no mark."""
+        if not part.objects_mark or part.objects_mark in view.marked:
+            return False
+        if not (decided[part.key].reused or self.given_facts.get("device_config_only")):
+            return False
+        named_as_ours = (obj for obj in view.device_configs if obj["metadata"]["name"].startswith(airm.DEVICE_CONFIG))
+        return any(map(owners.applied_by_pulumi, named_as_ours))
 
     def _outline(self, assessment: Assessment) -> list[tuple[str, str]]:
         return [(install.mark, install.digest) for install in installs.of(assessment.context(self.config), self.parts)]

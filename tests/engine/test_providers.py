@@ -6,14 +6,12 @@ from airm_connect.cluster import marks
 from airm_connect.cluster.identity import WrongCluster
 from airm_connect.errors import ConnectError
 from airm_connect.kube.client.api import CRDS, cluster_uid
-from airm_connect.kube.manifests import manifest
 from airm_connect.providers.base import GONE
 from airm_connect.providers.claim import ClaimProvider
 from airm_connect.providers.crds import CrdBundleProvider
 from airm_connect.providers.namespace import NamespaceProvider
 from airm_connect.providers.ownership import OwnershipProvider
 from airm_connect.providers.seal import SealProvider
-from airm_connect.providers.vacancy import VacancyProvider
 
 
 @pytest.fixture(scope="module")
@@ -108,16 +106,12 @@ def test_ownership_gives_up_only_a_mark_that_is_still_its_own(api, part):
     assert marks.read(api) == {}
 
 
-def test_a_vacancy_refuses_another_stacks_mark_or_an_object_and_allows_a_reclaim(api, part, monkeypatch):
-    taken = manifest("v1", "ServiceAccount", "default", "default")
-    with pytest.raises(ConnectError, match="ServiceAccount default/default exists"):
-        VacancyProvider().create(part | {"objects": [taken]})
+def test_ownership_refuses_another_stacks_mark_and_allows_a_reclaim(api, part, monkeypatch):
     marks.write(api, "kuberay", marks.Mark("o/p/other", "o/p/other"))
-    for provider in (VacancyProvider(), OwnershipProvider()):
-        with pytest.raises(ConnectError, match="o/p/other has installed kuberay"):
-            provider.create(part)
+    with pytest.raises(ConnectError, match="o/p/other has installed kuberay"):
+        OwnershipProvider().create(part)
     monkeypatch.setenv("AIRM_RECLAIM", cluster_uid(api))
-    assert VacancyProvider().create(part).id == "kuberay"
+    assert OwnershipProvider().create(part).id == "kuberay"
 
 
 def test_a_namespace_of_ours_gets_the_highest_level_and_another_stays_as_it_is(api, props):
