@@ -55,7 +55,8 @@ class ClusterConnection(pulumi.ComponentResource):
             journal.write(plan.findings)
             gate.refuse(plan.stops)
         super().__init__("airm-connect:index:ClusterConnection", name, None, opts)
-        parts, depends_on = config.components, opts.depends_on if opts else None
+        parts = config.components
+        depends_on = opts.depends_on if opts else None
         adopts = any(settings.adopt for _, settings in parts)
         cluster = Cluster(name, config, claim=True, parent=self, adopts=adopts)
         if plan:
@@ -123,7 +124,7 @@ class ClusterConnection(pulumi.ComponentResource):
         ]
         components += [OtherParts(name, cluster, others, child) for others in _unclaimed_parts(components)]
 
-        described = outputs.describe(assessment.context(config), cluster.installs) | _left_behind(cluster)
+        described = outputs.describe(assessment.context(config), cluster.installs) | _for_next_run(cluster)
         if self.metrics_forwarding.generated_password is not None:
             described["metricsStorePassword"] = self.metrics_forwarding.generated_password
         seal = self._seal(cluster, assessment, described, components)
@@ -162,7 +163,7 @@ def _unclaimed_parts(components: list[Component]) -> list[list[Part]]:
     return list(groups.values())
 
 
-def _left_behind(cluster: Cluster) -> Json:
+def _for_next_run(cluster: Cluster) -> Json:
     """Describe what this run leaves in the cluster, for the next run to check the cluster against."""
     assert cluster.claim
     revisions, crds = {}, {}

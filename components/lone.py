@@ -30,13 +30,13 @@ def preflight(
         if cluster.at_start:
             declared = run.decide(cluster.at_start)
     first = pulumi.ResourceOptions(depends_on=cluster.claim).merge(pulumi.ResourceOptions(depends_on=depends_on))
-    may_be_cured = bool(depends_on is not None and pulumi.runtime.is_dry_run())
+    may_be_cured = depends_on is not None and pulumi.runtime.is_dry_run()
 
     def check(text: str | None) -> Assessment:
         assessment = _checked(cluster, _with_late_secrets(run, text), declared)
-        return (
-            replace(assessment, findings=list(map(_provisional, assessment.findings))) if may_be_cured else assessment
-        )
+        if may_be_cured:
+            return replace(assessment, findings=list(map(_provisional, assessment.findings)))
+        return assessment
 
     gate.check_later(check, first.depends_on, late_text)
     return declared, gate
