@@ -2,8 +2,6 @@
 
 import re
 
-import pytest
-
 from airm_connect.parts.registry import PARTS
 from airm_connect.sandbox import demo
 from tests.engine.harness import helm_install, own_program
@@ -32,7 +30,6 @@ def edit(project, old, new):
     program.write_text(program.read_text().replace(old, new))
 
 
-@pytest.mark.needs("git")
 def test_a_program_of_0_3_0_keeps_what_runs_and_gains_repairs_and_checks(checkout_of, sandbox, mirror, tmp_path):
     versions = demo.chart_settings(mirror)["airm-connect:components"]
     theirs = own_program(tmp_path / "theirs", sandbox, mirror, f"VERSIONS = {versions!r}\n{PROGRAM}")
