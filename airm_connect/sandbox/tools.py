@@ -99,12 +99,12 @@ class GoProgram:
         return path
 
 
-PROVIDER = GoProgram("provider", 12)
+PROVIDER = GoProgram("provider", 8)
 _ONLY_KUBERNETES = "remove_all_sd,enable_kubernetes_sd"
 _BUILT = {
     # Debian's build cannot discover pods.
-    "prometheus": GoProgram("prometheus", 4, "github.com/prometheus/prometheus/cmd/prometheus", tags=_ONLY_KUBERNETES),
-    "kaiwo-operator": GoProgram("kaiwo", 7, "github.com/silogen/kaiwo/cmd/operator"),
+    "prometheus": GoProgram("prometheus", 3, "github.com/prometheus/prometheus/cmd/prometheus", tags=_ONLY_KUBERNETES),
+    "kaiwo-operator": GoProgram("kaiwo", 3, "github.com/silogen/kaiwo/cmd/operator"),
     "otelcol": GoProgram("otelcol", 5, tags=_ONLY_KUBERNETES),
     "pulumi-newest": GoProgram(
         "pulumi",
