@@ -10,7 +10,7 @@ import pulumi_random
 from pydantic import SecretStr
 
 from airm_connect.charts.sources import Chart
-from airm_connect.kube.manifests import Json, label_of, map_secrets, merge
+from airm_connect.kube.manifests import Json, label_of, map_secrets, merge, present
 from airm_connect.parts.kit.decision import Decision
 from airm_connect.parts.kit.install import LateSecret
 from airm_connect.plan import annotations, steps
@@ -108,7 +108,8 @@ class Declarer:
             owner=cast(str, self.cluster.owner),
             part=install.mark,
             namespace=install.namespace,
-            release=install.part.name if isinstance(install.controller, Chart) else "",
+            release=install.release_name if isinstance(install.controller, Chart) else "",
+            **present(other_release_name=install.other_release_name),
             timeout_seconds=install.settings.timeout_seconds,
             retain=install.settings.retain,
             resume=decision.resume,

@@ -35,7 +35,7 @@ def declare(
     )
     return k8s.helm.v3.Release(
         name,
-        name=install.part.name,
+        name=install.release_name,
         namespace=install.namespace,
         chart=str(step.file),
         values=as_input(install.values),

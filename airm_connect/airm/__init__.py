@@ -1,7 +1,6 @@
 """AMD Resource Manager: the names that it expects of a connected cluster, and its broker."""
 
 RABBITMQ_SECRET = "airm-rabbitmq-common-vhost-user"
-AGENT_DEPLOYMENT = "agent-agent"
 AGENT_VARIABLES = ("RABBITMQ_HOST", "KUBE_CLUSTER_NAME")
 """The variables that only the agent has. Its webhook, which runs the same image, has neither."""
 

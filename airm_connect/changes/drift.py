@@ -50,7 +50,7 @@ def applied_again(view: View, applied: Json, live: Json | None) -> Outcome:
 
 def our_release(view: View, part: PartSpec) -> Release | None:
     mark = view.marked.get(part.key)
-    return view.helm.get(f"{mark.namespace}/{part.name}") if mark else None
+    return view.helm.get(part.release_at(mark)) if mark else None
 
 
 def other_revision(view: View, record: Record, part: PartSpec) -> OtherRevision | None:

@@ -15,8 +15,8 @@ def of_step(change: StepChange) -> Iterator[Harm]:
         return
     if losses := tuple(_losses(change)):
         fix = (
-            f"`helm get values {install.part.name} -n {install.namespace}` shows those values. To keep them, put them "
-            f"in components.{install.part.key}.values."
+            f"`helm get values {install.release_name} -n {install.namespace}` shows those values. To keep them, put "
+            f"them in components.{install.part.key}.values."
         )
         yield Harm("helm-upgrade", install.part.title, "This run would undo what someone did with Helm", fix, losses)
 

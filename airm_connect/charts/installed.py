@@ -13,6 +13,10 @@ class Installed:
     served: list[discovery.Resource]
 
     @property
+    def chart(self) -> str:
+        return str(self.record["chart"]["metadata"].get("name", ""))
+
+    @property
     def version(self) -> str:
         return str(self.record["chart"]["metadata"]["version"])
 

@@ -40,8 +40,18 @@ def path(namespace: str, name: str) -> str:
     return f"/api/v1/namespaces/{namespace}/secrets/{name}"
 
 
-def agent_path(namespace: str) -> str:
-    return f"/apis/apps/v1/namespaces/{namespace}/deployments/{airm.AGENT_DEPLOYMENT}"
+def agents(api: Api, namespace: str) -> list[Json]:
+    return list(filter(_is_agent, api.items(f"/apis/apps/v1/namespaces/{namespace}/deployments")))
+
+
+def agent_pods(api: Api, namespace: str) -> list[Json]:
+    pods = api.items(f"/api/v1/namespaces/{namespace}/pods")
+    return [pod for pod in pods if _is_agent({"spec": {"template": pod}})]
+
+
+def _is_agent(deployment: Json) -> bool:
+    """Recognise the agent by its variables, since its name and labels follow the name of its Helm release."""
+    return workloads.variables(deployment).keys() >= set(airm.AGENT_VARIABLES)
 
 
 def read(api: Api, namespace: str, name: str) -> Credentials | None:
@@ -55,6 +65,6 @@ def secret_name(agent: Json) -> str:
 
 def of_agent(api: Api, namespace: str) -> Credentials | None:
     """Read the credentials that the installed agent has, wherever they came from."""
-    agent = api.get(agent_path(namespace))
+    agent = next(iter(agents(api, namespace)), None)
     name = agent and secret_name(agent)
     return read(api, namespace, name) if name else None

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from airm_connect.kube.client.api import Api
-from airm_connect.kube.manifests import Json, dig, manifest, merge
+from airm_connect.kube.manifests import Json, dig, manifest, merge, present
 
 CLAIM = "claim"
 EXPORT = "export"
@@ -28,6 +28,8 @@ class Mark:
     """Whether the state is known to hold the part's release. For the claim: whether a run has completed, and no
     destroy has begun since."""
     retain: bool = False
+    release: str = ""
+    """The name of the part's Helm release, if that is not the default."""
 
     @property
     def claimed(self) -> bool:
@@ -41,7 +43,7 @@ class Mark:
             "namespace": self.namespace,
             "settled": self.settled,
             "retain": self.retain,
-        }
+        } | present(release=self.release)
 
     @classmethod
     def from_stored(cls, stored: Json) -> "Mark":
@@ -51,6 +53,7 @@ class Mark:
             namespace=stored.get("namespace", ""),
             settled=stored.get("settled", True),
             retain=stored.get("retain", False),
+            release=stored.get("release", ""),
         )
 
 

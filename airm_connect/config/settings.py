@@ -11,6 +11,9 @@ from airm_connect.config.policy import Policy
 
 AMQP_PORT = 5672
 Waiver = Literal["store", "airm"]
+ReleaseName = Annotated[
+    str, fields.matching(r"[a-z0-9]([a-z0-9.-]{0,51}[a-z0-9])?", "must be up to 53 lower-case letters, digits, - or .")
+]
 
 
 class PartSettings(Model):
@@ -21,6 +24,9 @@ class PartSettings(Model):
     """An exact version. The default is in the table of parts."""
     namespace: fields.Namespace | None = None
     """The namespace in which the part runs. The default is in the table of parts."""
+    release: ReleaseName | None = None
+    """The name of the part's Helm release, which cannot change later. The default is the name of the release that is
+    adopted, or else the one in the table of parts."""
     values: Annotated[fields.HelmValues, AfterValidator(secret_text.without_references)] = Field(default_factory=dict)
     """Helm values, merged over ours. They are stored in plain text, but may refer to a secret as
     `((secret-<name>))`."""

@@ -56,7 +56,9 @@ def _under_policy(install: Install, site: Site, api_ports: tuple[int, ...]) -> I
     if not site.policy.is_set:
         return install
     pods = install.part.pods
-    rules = policy.rules_for(site.policy, install.part.name, pods.doubled)
+    # A chart names its main Deployment after the release alone, if the release's name contains the chart's.
+    doubled = (*pods.doubled, install.release_name) if install.other_release_name else pods.doubled
+    rules = policy.rules_for(site.policy, install.part.name, doubled)
     if site.policy.network_policies:
         install = install.adding(Phase.BEFORE, network.policies(install, network.table(install, site, api_ports)))
     if site.policy.high_availability:

@@ -16,6 +16,7 @@ def describe(context: InstallContext, installs: Iterable[Install]) -> Json:
             owner=decision.owner,
             version=decision.version,
             namespace=decision.namespace,
+            release=decision.release,
             retain=decision.ours and context.settings(PARTS[key]).retain,
         ).stored()
         for key, decision in context.decisions.items()

@@ -119,7 +119,7 @@ class Rendering:
 
         def with_values(values: Json) -> str:
             chart, version = self.project / step.file, self.target.kubernetes
-            return helm.render(chart, install.part.name, install.namespace, values, *flags, kubernetes=version)
+            return helm.render(chart, install.release_name, install.namespace, values, *flags, kubernetes=version)
 
         if not self.target.with_secrets:
             return with_values(install.values)

@@ -168,7 +168,9 @@ def _as_stored(part: Part, view: View) -> StoredPart | None:
     """Describe a part as the outputs of a complete run would. None unless this stack has got the part running."""
     mark = view.marked.get(part.key)
     if not mark and identity.reclaiming(view.uid) and _is_from_pulumi(part, view):
-        return StoredPart(owner=THIS_STACK, namespace=view.controllers(part.signature)[0]["metadata"]["namespace"])
+        controller = view.controllers(part.signature)[0]
+        release_name = owners.owner_of(controller).name.partition("/")[2]
+        return StoredPart(owner=THIS_STACK, namespace=controller["metadata"]["namespace"], release=release_name)
     if not mark:
         return None
     version = upgrades.running(part, view)
@@ -177,7 +179,9 @@ def _as_stored(part: Part, view: View) -> StoredPart | None:
         if not (release and releases.ever_deployed(view.server.api, release)):
             return None
         version = part.version(view.installed(release).version)
-    return StoredPart(owner=THIS_STACK, version=version, namespace=mark.namespace, retain=mark.retain)
+    return StoredPart(
+        owner=THIS_STACK, version=version, namespace=mark.namespace, release=mark.release, retain=mark.retain
+    )
 
 
 def _is_as_applied(change: StepChange) -> bool:

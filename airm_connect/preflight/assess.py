@@ -154,7 +154,7 @@ def remembered(config: StackConfig, previous: Json) -> Assessment:
     record = Record.model_validate(previous)
     decided, findings = {}, []
     for key, part in PARTS.items():
-        decided[key], found = decisions.without_cluster(part, config.components.of(part), record.part(key))
+        decided[key], found = decisions.without_cluster(part, config.components.of(part), record)
         findings += found
     return Assessment(decided, record.facts, findings)
 

@@ -49,10 +49,12 @@ class Assessment:
             if key in self.facts.adopted and "retain" not in settings.model_fields_set:
                 settings = settings.model_copy(update={"retain": True})
             if decision.ours:
-                resolved[to_snake(key)] = settings
+                resolved[to_snake(key)] = decision.located(settings)
             else:
                 found = {"namespace": decision.namespace or settings.namespace, "version": decision.version or None}
-                resolved[to_snake(key)] = settings.model_copy(update=found | {"mode": "external", "values": {}})
+                resolved[to_snake(key)] = settings.model_copy(
+                    update=found | {"mode": "external", "values": {}, "release": None}
+                )
         distribution = config.gpu.distribution or self.facts.distribution or None
         return config.model_copy(
             update={

@@ -1,6 +1,6 @@
 """The decision on each part: install it, reuse it, or stop and explain."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -16,13 +16,15 @@ from airm_connect.kube.manifests import dig
 from airm_connect.parts.kit.decision import EXTERNAL, Decision, as_configured
 from airm_connect.parts.kit.part import Part
 from airm_connect.parts.kit.record import Record, StoredPart
+from airm_connect.parts.kit.spec import Location
 from airm_connect.preflight.presence import Presence, unavailable
 
 
-def without_cluster(part: Part, settings: PartSettings, stored: StoredPart) -> tuple[Decision, list[Finding]]:
-    """Repeat what the last run decided. `stored` is the part's entry in that run's outputs."""
+def without_cluster(part: Part, settings: PartSettings, record: Record) -> tuple[Decision, list[Finding]]:
+    """Repeat what the last run decided."""
+    stored = record.part(part.key)
     if stored.ours:
-        return _keep(part, settings, stored.namespace, may_leave=stored.retain)
+        return _keep(part, _staying(part, settings, stored, record), stored, may_leave=stored.retain)
     if settings.mode == "auto" and not settings.adopt and stored.owner != EXTERNAL:
         return Decision(stored.owner, stored.version, stored.namespace), []
     return as_configured(part, settings), []
@@ -42,17 +44,44 @@ def of_parts(parts: Iterable[Part], config: StackConfig, record: Record, view: V
     for part in parts:
         if not part.from_upstream:
             continue
-        decider = Decider(
-            part, config.components.of(part), view, record.part(part.key), reclaiming, record.facts.exported
-        )
+        settings = located(part, config.components.of(part), record, view)
+        decider = Decider(part, settings, view, record.part(part.key), reclaiming, record.facts.exported)
         decisions[part.key] = decision = decider.decide()
         findings += decider.findings
         if decision.ours:
             subcharts += decider.presence.site_subcharts
+        if decision.ours and not record.facts.lone_stack:
+            findings += _unsaid(part, config.components.of(part), decision)
     return Decided(decisions, findings, tuple(subcharts))
 
 
-def _keep(part: Part, settings: PartSettings, namespace: str, *, may_leave: bool) -> tuple[Decision, list[Finding]]:
+def located(part: Part, settings: PartSettings, record: Record, view: View) -> PartSettings:
+    """Fill in the release and the namespace that the stack leaves unsaid, from what it has installed or adopts."""
+    stored = record.part(part.key)
+    if part.key in view.marked or stored.ours:
+        return _staying(part, settings, view.marked.get(part.key, stored), record)
+    if release := settings.adopt and Presence(part, settings, view).release_to_adopt():
+        return settings.model_copy(update={"namespace": release.namespace, "release": release.name})
+    return settings
+
+
+def _staying(part: Part, settings: PartSettings, location: Location, record: Record) -> PartSettings:
+    adopted = settings.adopt or part.key in record.facts.adopted
+    namespace = settings.namespace or (location.namespace if adopted else None)
+    return settings.model_copy(update={"namespace": namespace, "release": settings.release or location.release})
+
+
+def _unsaid(part: Part, settings: PartSettings, decision: Decision) -> Iterator[Finding]:
+    if part.release_at(as_configured(part, settings)) != part.release_at(decision):
+        key = f"components.{part.key}"
+        message = (
+            f"Only the cluster says that its release is {part.release_at(decision)}, and `render` reads no cluster."
+        )
+        fix = f"Set {key}.namespace to {decision.namespace}, and {key}.release to {decision.release or part.name}."
+        yield Finding("warn", part.title, message, fix, code="release-unsaid")
+
+
+def _keep(part: Part, settings: PartSettings, location: Location, *, may_leave: bool) -> tuple[Decision, list[Finding]]:
     """Decide on a part that this stack has installed, and refuse to uninstall or move it."""
     key = f"components.{part.key}"
     decision = as_configured(part, settings)
@@ -64,10 +93,14 @@ def _keep(part: Part, settings: PartSettings, namespace: str, *, may_leave: bool
         fix = f"{retain} run `pulumi up`; then set the mode."
         for_export = f"{retain} have an export applied; then set the mode."
         findings.append(Finding("stop", part.title, message, fix, code="would-uninstall", fix_for_export=for_export))
-    if decision.ours and decision.namespace != namespace:
-        message = f"It runs in {namespace}, and a release cannot move."
-        fix = f"Set {key}.namespace to {namespace}."
+    if decision.ours and decision.namespace != location.namespace:
+        message = f"It runs in {location.namespace}, and a release cannot move."
+        fix = f"Set {key}.namespace to {location.namespace}."
         findings.append(Finding("stop", part.title, message, fix, code="namespace-moved"))
+    name = location.release or part.name
+    if decision.ours and settings.release not in (None, "", name):
+        message = f"Its Helm release is called {name}, and a release cannot be renamed."
+        findings.append(Finding("stop", part.title, message, f"Set {key}.release to {name}.", code="release-renamed"))
     return decision, findings
 
 
@@ -119,10 +152,10 @@ class Decider:
 
     def _ours(self) -> Decision:
         mark = self.view.marked.get(self.part.key)
-        namespace = mark.namespace if mark else self.stored.namespace
+        location: Location = mark or self.stored
         retained = self.stored.retain and (mark is None or mark.retain)
-        abandoned = self.settings.mode == "external" and not (retained or self.exported) and self._unfinished(namespace)
-        decision, findings = _keep(self.part, self.settings, namespace, may_leave=retained or abandoned)
+        abandoned = self.settings.mode == "external" and not (retained or self.exported) and self._unfinished(location)
+        decision, findings = _keep(self.part, self.settings, location, may_leave=retained or abandoned)
         self.findings += findings
         if abandoned:
             outcome = "leaves it as it is" if mark and mark.retain else "removes it"
@@ -157,11 +190,11 @@ class Decider:
             return self._with_crds(replace(decision, resume="retry"))
         return self._with_crds(decision) if self.presence.crd_releases else decision
 
-    def _unfinished(self, namespace: str) -> bool:
+    def _unfinished(self, location: Location) -> bool:
         """Tell whether the part has never run, so that removing it loses nothing."""
         if self.stored.ours or self.settings.adopt or not self.view.api:
             return False
-        return not self.presence.has_run(namespace)
+        return not self.presence.has_run(location)
 
     def _external(self) -> Decision:
         if self.presence.evidence or (not self.part.controller and not self.presence.missing_apis()):
@@ -208,7 +241,7 @@ class Decider:
                 return self._adopt(f"it from {found.owner}")
             self._stop(
                 f"{where} cannot be adopted: {cause}.",
-                f"Remove {self._key}.adopt to reuse it, or set {self._key}.namespace if only that differs.",
+                f"Remove {self._key}.adopt to reuse it, or correct {self._key}.namespace or .release.",
                 code="unadoptable",
             )
         elif self.settings.mode == "install":

@@ -18,8 +18,9 @@ from airm_connect.config.settings import PartSettings
 from airm_connect.kube import versions, workloads
 from airm_connect.kube.manifests import Json, dig, label_of, name_of
 from airm_connect.parts.kit.decision import Decision, as_configured
-from airm_connect.parts.kit.install import namespace_of
+from airm_connect.parts.kit.install import Install
 from airm_connect.parts.kit.part import Part
+from airm_connect.parts.kit.spec import Location
 
 
 def unavailable(part: Part, view: View) -> str:
@@ -47,7 +48,7 @@ class Presence:
 
     @property
     def release_id(self) -> str:
-        return f"{self.wanted.namespace}/{self.part.name}"
+        return self.part.release_at(self.wanted)
 
     @property
     def release(self) -> Release | None:
@@ -58,7 +59,8 @@ class Presence:
     def evidence(self) -> list[Json]:
         """List the part's controllers or, for a part that has none, its CRDs unless we left them."""
         if self.part.controller:
-            return self.view.controllers(self.part.signature)
+            controllers = self.view.controllers(self.part.signature)
+            return sorted(controllers, key=lambda found: not owner_of(found).is_release(self.release_id))
         return [crd for crd in self.view.crds_of(self.part.signature) if not (applied_by_us(crd) or is_exported(crd))]
 
     @property
@@ -74,6 +76,14 @@ class Presence:
             version = dig(first, "metadata", "annotations", "gateway.networking.k8s.io/bundle-version")
         version = self.part.version(version) if versions.numbers(version) else ""
         return Decision(str(self.owner), version, first["metadata"].get("namespace", ""))
+
+    def release_to_adopt(self) -> Release | None:
+        """Return the controller's Helm release, if that fits the namespace and name that the stack gives."""
+        owners = map(owner_of, self.evidence if isinstance(self.part.controller, Chart) else ())
+        for release in filter(None, (self.view.helm.get(owner.name) for owner in owners if owner.tool == "Helm")):
+            if self.settings.namespace in (None, release.namespace) and self.settings.release in (None, release.name):
+                return release
+        return None
 
     def faults(self, version: str) -> Iterator[str]:
         """Say why the installation that is there cannot do its job."""
@@ -96,17 +106,17 @@ class Presence:
             if signature.webhooks and not hook.dead and re.fullmatch(signature.webhooks, hook.spec.get("name", "")):
                 yield f"{hook.resource} {name_of(hook.configuration)} has a backend"
 
-    def has_run(self, namespace: str) -> bool:
-        """Tell whether an install of the part in this namespace has ever finished."""
+    def has_run(self, location: Location) -> bool:
+        """Tell whether an install of the part in this location has ever finished."""
         if not isinstance(self.part.controller, Chart):
             return any(map(workloads.is_available, self.view.controllers(self.part.signature)))
-        release = self.view.helm.get(f"{namespace}/{self.part.name}")
+        release = self.view.helm.get(self.part.release_at(location))
         return bool(release and releases.ever_deployed(self.view.server.api, release))
 
     @cached_property
     def site_subcharts(self) -> tuple[str, ...]:
         """List the subcharts that the site runs itself."""
-        release = f"{namespace_of(self.part, self.settings)}/{self.part.name}"
+        release = Install(self.part, self.settings).release
         names = []
         for name, signature in self.part.subcharts.items():
             owners = set(map(owner_of, self.view.controllers(signature)))
@@ -119,8 +129,12 @@ class Presence:
         """Say why the installation that is there cannot be adopted, if it cannot."""
         owner = self.owner
         if isinstance(self.part.controller, Chart):
-            fits = self.release and owner == Owner("Helm", self.release.id)
-            return "" if fits else f"it belongs to {owner}, and not to Helm release {self.release_id}"
+            if not (self.release and owner == Owner("Helm", self.release.id)):
+                return f"it belongs to {owner}, and not to Helm release {self.release_id}"
+            # Our chart would take the place of one that has the part as a subchart. Kaiwo's goes by two names.
+            chart, ours = self.view.installed(self.release).chart, self.part.controller.name
+            fits = chart in ("", ours, ours.removesuffix("-chart"))
+            return "" if fits else f"Helm release {self.release_id} is of chart {chart}, and not of {ours}"
         if self.found().namespace != self.wanted.namespace:
             return f"its manifest puts it in {self.wanted.namespace}"
         fits = owner.tool == "plain manifests" or self._holds_only_crds(owner)

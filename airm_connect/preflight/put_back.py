@@ -13,7 +13,9 @@ from airm_connect.preflight.inspection import Inspection
 
 def stops(config: StackConfig, stack: str, changes: ChangeSet, repair: Repair) -> list[Finding]:
     record, view = changes.last_applied.record, changes.view
-    decisions = {key: Decision(part.owner, part.version, part.namespace) for key, part in record.parts.items()}
+    decisions = {
+        key: Decision(part.owner, part.version, part.namespace, part.release) for key, part in record.parts.items()
+    }
     inspection = Inspection(
         config,
         decisions,

@@ -109,6 +109,8 @@ class OwnershipInputs(Bound, frozen=True):
     namespace: str
     release: str
     """The name of the Helm release. Empty for a part that has none."""
+    other_release_name: str = ""
+    """The same name if it is not the part's default, for the mark."""
     owner: str
     timeout_seconds: int
     retain: bool = False

@@ -67,7 +67,8 @@ def _require_vacant(inputs: OwnershipInputs) -> None:
 def _own(inputs: OwnershipInputs, *, settled: bool) -> Json:
     api = inputs.api()
     namespace, name = inputs.namespace, inputs.release
-    marks.write(api, inputs.part, marks.Mark(inputs.stack, inputs.owner, namespace, settled, inputs.retain))
+    mark = marks.Mark(inputs.stack, inputs.owner, namespace, settled, inputs.retain, inputs.other_release_name)
+    marks.write(api, inputs.part, mark)
     for crd in inputs.leftover_crds:
         # Helm refuses an object that does not name its release.
         annotations = {"meta.helm.sh/release-name": name, "meta.helm.sh/release-namespace": namespace}

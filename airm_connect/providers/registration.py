@@ -8,7 +8,6 @@ from datetime import datetime
 
 from pulumi import dynamic
 
-from airm_connect import airm
 from airm_connect.airm import records
 from airm_connect.airm.client import Client, ClusterRecord
 from airm_connect.airm.login import AirmError
@@ -112,8 +111,8 @@ def _hand_over(api: Api, inputs: RegistrationInputs, given: Credentials) -> None
 
 
 def _restart_agent(api: Api, namespace: str, cluster_id: str) -> None:
-    path = credentials.agent_path(namespace)
-    if api.metadata(path):
+    for agent in credentials.agents(api, namespace):
+        path = f"/apis/apps/v1/namespaces/{namespace}/deployments/{agent['metadata']['name']}"
         api.patch(path, workloads.annotating_pods({"airm-connect/cluster-id": cluster_id}))
 
 
@@ -129,9 +128,7 @@ class HeartbeatProvider(RepeatableProvider):
 
 def _wait(inputs: HeartbeatInputs) -> None:
     client = Client(inputs.login)
-    pods = inputs.api().items(
-        f"/api/v1/namespaces/{inputs.namespace}/pods", labelSelector=f"app={airm.AGENT_DEPLOYMENT}"
-    )
+    pods = credentials.agent_pods(inputs.api(), inputs.namespace)
     started = max((datetime.fromisoformat(pod["metadata"]["creationTimestamp"]) for pod in pods), default=None)
     for _ in waiting.polls(inputs.timeout_seconds, pause=1):
         try:

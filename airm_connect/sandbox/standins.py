@@ -55,6 +55,7 @@ def _template(entry: Json, obj: Json) -> str:
         manifests.dump(obj).replace("'<<", "<<").replace(">>'", ">>"),
         flags=re.S,
     )
+    text = text.replace("RELEASE", "{{ .Release.Name }}")
     if repository := entry.get("repository"):
         text = re.sub(r"image: [^:\s]+", "image: {{ " + repository + " }}", text)
     if "envFrom" in entry:

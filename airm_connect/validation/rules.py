@@ -28,6 +28,8 @@ def _settings_problems(part: Part, settings: PartSettings) -> Iterator[Problem]:
     if installed and not isinstance(part.controller, Chart):
         if settings.values:
             yield Problem(f"{key}.values", f"{part.title} has no Helm chart. Remove the values")
+        if settings.release:
+            yield Problem(f"{key}.release", f"{part.title} has no Helm release. Remove the key")
         if settings.namespace not in (None, part.namespace):
             yield Problem(f"{key}.namespace", f"is fixed by {part.title}'s manifest. Remove it")
     for path, reason in part.reserved.items():

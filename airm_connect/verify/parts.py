@@ -17,7 +17,7 @@ from airm_connect.parts.kit.verify_context import VerifyContext
 def check(context: VerifyContext, part: Part) -> Iterator[Finding]:
     controllers = context.view.controllers(part.signature)
     mark = context.view.marked.get(part.key)
-    release = context.view.helm.get(f"{mark.namespace}/{part.name}") if mark else None
+    release = context.view.helm.get(part.release_at(mark)) if mark else None
     if release and release.status != "deployed":
         # A pod that cannot start is the likelier cause.
         causes = (f"{part.row}/{code}" for code in ("image-pull", "pod-down"))

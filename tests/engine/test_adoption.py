@@ -181,7 +181,7 @@ def test_init_adopt_and_up_lose_no_field_and_restart_only_what_diff_names(projec
     # The proxy's login moves into a Secret.
     before, running = {field for field in fields(project) if field[1] != PROXY}, project.pod_names()
     output = project.run(project.command, "init", "--adopt", "--context=sandbox", *mirror_flags(mirror)).stdout
-    assert "KubeRay: left as it is, and not adopted: it belongs to Helm (kuberay-system/ray)" in output
+    assert "KubeRay: adopted" in output
     assert "Kaiwo: not found" in output
     text = project.stack_file.read_text()
     config = {key.removeprefix("airm-connect:"): value for key, value in yaml.safe_load(text)["config"].items()}
@@ -210,7 +210,7 @@ def test_init_adopt_and_up_lose_no_field_and_restart_only_what_diff_names(projec
     assert running - project.pod_names() <= named
     assert [pod for pod in named if pod.startswith("gpu-operator-")] == []
     owners = {key: part["owner"] for key, part in project.outputs()["parts"].items() if part["owner"] != "this stack"}
-    assert owners == {"kuberay": "Helm (kuberay-system/ray)"}
+    assert (owners, config["components"]["kuberay"]["release"]) == ({}, "ray")
     assert "kserve-crd" not in project.releases()
     project.diff(status=0)
     assert project.changes() == set()

@@ -26,6 +26,7 @@ from airm_connect.parts.agent import (
     restart,
     rules,
     sources,
+    standing,
     trial,
     tunnel,
 )
@@ -48,7 +49,8 @@ def _install(context: InstallContext) -> Install:
     login = sources.of(config, namespace, context.facts.secrets_api)
     host, port = tunnel.ENTRANCE if broker.tls else broker
     rabbitmq = {"host": host, "port": port, "userSecretName": login.secret_name}
-    restarts = restart.fields(namespace, login.digest, context.decisions.get(external_secrets.PART.key))
+    deployment = standing.deployment_name(settings.release)
+    restarts = restart.fields(namespace, deployment, login.digest, context.decisions.get(external_secrets.PART.key))
     install = Install(
         PART,
         settings,
@@ -61,7 +63,7 @@ def _install(context: InstallContext) -> Install:
     if not broker.tls:
         return install
     files = tunnel.config_map(broker, config.rabbitmq_tls, namespace)
-    sidecar = tunnel.sidecar(broker, config.rabbitmq_tls, files)
+    sidecar = tunnel.sidecar(broker, config.rabbitmq_tls, files, deployment)
     return replace(install, our_patches=(sidecar,)).adding(Phase.BEFORE, [files])
 
 
@@ -75,9 +77,12 @@ def _flows(namespace: str, broker: Address) -> tuple[Flow, ...]:
 
 
 def _observe_restarts(context: PreflightContext) -> Json:
-    if context.facts.exported or not context.decision(PART.key).ours:
+    decision = context.decision(PART.key)
+    if context.facts.exported or not decision.ours:
         return {}
-    on_pods = _install(replace(context, facts=Facts())).restarts or {}
+    located = context.config.components.model_copy(update={"agent": decision.located(context.settings(PART))})
+    config = context.config.model_copy(update={"components": located})
+    on_pods = _install(replace(context, config=config, facts=Facts())).restarts or {}
     return {"agent_as_installed": restart.is_spared(context.view, on_pods)}
 
 

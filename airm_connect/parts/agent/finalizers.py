@@ -2,7 +2,7 @@
 
 from http import HTTPStatus
 
-from airm_connect import airm
+from airm_connect.cluster import credentials
 from airm_connect.cluster.rights import to
 from airm_connect.errors import ConnectError
 from airm_connect.kube import discovery, waiting
@@ -29,8 +29,7 @@ RIGHTS = {right for group, names in _RESOURCES.items() for right in to("get list
 
 def clear(api: Api, agent_namespace: str, seconds: float) -> None:
     # A pod that is still shutting down would put the finalizers back.
-    pods = f"/api/v1/namespaces/{agent_namespace}/pods"
-    if not waiting.until(lambda: not api.items(pods, labelSelector=f"app={airm.AGENT_DEPLOYMENT}"), seconds):
+    if not waiting.until(lambda: not credentials.agent_pods(api, agent_namespace), seconds):
         raise ConnectError(f"The agent's pod in {agent_namespace} has not ended. Delete it, and run this again.")
     core = [discovery.Resource("", "v1", plural) for plural in _RESOURCES[""]]
     for resource in core + discovery.preferred(api.served()):

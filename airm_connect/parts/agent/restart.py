@@ -6,25 +6,24 @@ first change they go on its pods.
 
 from pydantic import SecretStr
 
-from airm_connect import airm
 from airm_connect.cluster.view import View
-from airm_connect.kube.manifests import Json, dig, manifest, merge, name_of, revealed
+from airm_connect.kube.manifests import Json, dig, manifest, merge, name_of, revealed, without
 from airm_connect.kube.workloads import annotating_pods, pod_annotations
 from airm_connect.parts.kit.decision import Decision
 
 _CREDENTIALS = "airm-connect/credentials-digest"
 
 
-def fields(namespace: str, credentials_digest: str | SecretStr, secrets_operator: Decision | None) -> Json:
+def fields(namespace: str, name: str, credentials_digest: str | SecretStr, secrets_operator: Decision | None) -> Json:
     annotations = {_CREDENTIALS: credentials_digest}
     if secrets_operator:
         annotations["airm-connect/external-secrets"] = secrets_operator.version or "unknown"
-    return _deployment(namespace) | annotating_pods(annotations)
+    return manifest("apps/v1", "Deployment", name, namespace) | annotating_pods(annotations)
 
 
 def on_deployment(on_pods: Json) -> Json:
     """Move the annotations from the pod template to the Deployment itself, where they restart nothing."""
-    return merge(_deployment(on_pods["metadata"]["namespace"]), {"metadata": {"annotations": pod_annotations(on_pods)}})
+    return merge(without(on_pods, "spec"), {"metadata": {"annotations": pod_annotations(on_pods)}})
 
 
 def is_spared(view: View, on_pods: Json) -> bool:
@@ -41,7 +40,3 @@ def credentials_digest(agent: Json) -> str | None:
     """Return the digest of the credentials that the last run gave the agent."""
     annotations: dict[str, str] = (dig(agent, "metadata", "annotations") or {}) | pod_annotations(agent)
     return annotations.get(_CREDENTIALS)
-
-
-def _deployment(namespace: str) -> Json:
-    return manifest("apps/v1", "Deployment", airm.AGENT_DEPLOYMENT, namespace)

@@ -43,7 +43,7 @@ def connection(context: PreflightContext) -> Standing | None:
     """Read the agent's Deployment or, where that is gone, Helm's record of it."""
     view, release = context.view, _release(context)
     # Ours first, should a second one run beside it.
-    agents = sorted(view.agents(), key=lambda agent: not _is_ours(agent))
+    agents = sorted(view.agents(), key=lambda agent: not _is_ours(agent, context.decision(KEY).release))
     agent = agents[0] if agents else release and _as_installed(view, release)
     if not agent or _has_never_connected(context, agent):
         return None
@@ -66,7 +66,9 @@ def install_of(context: PreflightContext) -> Install | None:
 
 def deployment_rewrite(context: PreflightContext) -> Rewrite | None:
     """Return the agent's Deployment before and after, on the routes that know it: `repair` and an offline export."""
-    return next((found for found in context.rewrites("Deployment") if found.before and _is_ours(found.before)), None)
+    release = context.decision(KEY).release
+    rewrites = context.rewrites("Deployment")
+    return next((found for found in rewrites if found.before and _is_ours(found.before, release)), None)
 
 
 def is_upgraded(context: PreflightContext, install: Install) -> bool:
@@ -103,13 +105,19 @@ def in_cluster(context: PreflightContext, secret: str) -> Credentials | None:
     return credentials.read(api, namespace, secret) if api is not None and namespace else None
 
 
-def _is_ours(deployment: Json) -> bool:
-    return bool(deployment["metadata"]["name"] == airm.AGENT_DEPLOYMENT)
+def deployment_name(release: str | None) -> str:
+    return f"{release or KEY}-agent"
+
+
+def _is_ours(deployment: Json, release: str) -> bool:
+    return bool(deployment["metadata"]["name"] == deployment_name(release))
 
 
 def _release(context: PreflightContext) -> releases.Release | None:
-    return context.view.helm.get(f"{context.decision(KEY).namespace}/{KEY}")
+    decision = context.decision(KEY)
+    return context.view.helm.get(f"{decision.namespace}/{decision.release or KEY}")
 
 
 def _as_installed(view: View, release: releases.Release) -> Json | None:
-    return next((obj for obj in view.installed(release).objects if obj["kind"] == "Deployment" and _is_ours(obj)), None)
+    deployments = (obj for obj in view.installed(release).objects if obj["kind"] == "Deployment")
+    return next((deployment for deployment in deployments if _is_ours(deployment, release.name)), None)

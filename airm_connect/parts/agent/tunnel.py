@@ -1,6 +1,5 @@
 """TLS to the broker. The agent has none, so HAProxy listens on its pod's loopback and encrypts."""
 
-from airm_connect import airm
 from airm_connect.cluster.view import View
 from airm_connect.config.airm import NO_TLS_SETTINGS, BrokerTls
 from airm_connect.config.fields import Address, TlsAddress
@@ -52,7 +51,7 @@ frontend health
     )
 
 
-def sidecar(broker: Address, settings: BrokerTls, files: Json) -> Patch:
+def sidecar(broker: Address, settings: BrokerTls, files: Json, deployment: str) -> Patch:
     """Add HAProxy as an init container that keeps running, since the agent exits if its first connection fails."""
     variables = {
         "BROKER_HOST": broker.host,
@@ -77,7 +76,7 @@ def sidecar(broker: Address, settings: BrokerTls, files: Json) -> Patch:
     }
     added = {"initContainers": container, "volumes": {"name": NAME, "configMap": {"name": NAME}}}
     operations = [{"op": "prepend", "path": f"/spec/template/spec/{key}", "value": item} for key, item in added.items()]
-    return Patch("rabbitmqHost", "Deployment", airm.AGENT_DEPLOYMENT, operations)
+    return Patch("rabbitmqHost", "Deployment", deployment, operations)
 
 
 def address(view: View, agent: Json) -> Address:

@@ -56,7 +56,7 @@ def _preflight(context: PreflightContext) -> Iterator[Finding]:
 
 def _their_runtime_config(context: PreflightContext) -> Json | None:
     decision = context.decision(PART.key)
-    our_release = f"{decision.namespace}/{PART.name}" if decision.ours else None
+    our_release = PART.release_at(decision) if decision.ours else None
     return models.their_runtime_config(context.view, our_release)
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from airm_connect.config.settings import PartSettings
-from airm_connect.parts.kit.install import namespace_of
+from airm_connect.parts.kit.install import Install
 from airm_connect.parts.kit.spec import PartSpec
 
 THIS_STACK = "this stack"
@@ -17,6 +17,8 @@ class Decision:
     """`THIS_STACK`, `EXTERNAL`, or whoever runs the installation that we reuse."""
     version: str = ""
     namespace: str = ""
+    release: str = ""
+    """The name of our Helm release, if that is not the default."""
     resume: Literal["", "retry", "reinstall"] = ""
     """The operation that a release of ours needs although its inputs have not changed."""
     leftover_crds: tuple[str, ...] = ()
@@ -32,9 +34,14 @@ class Decision:
     def reused(self) -> bool:
         return self.owner not in (THIS_STACK, EXTERNAL)
 
+    def located(self, settings: PartSettings) -> PartSettings:
+        """Return the settings with this namespace and release."""
+        return settings.model_copy(update={"namespace": self.namespace or None, "release": self.release or None})
+
 
 def as_configured(part: PartSpec, settings: PartSettings) -> Decision:
     """Return the decision that an empty cluster would get."""
     if settings.mode == "external":
         return Decision(EXTERNAL)
-    return Decision(THIS_STACK, part.version(settings.version), namespace_of(part, settings))
+    install = Install(part, settings)
+    return Decision(THIS_STACK, part.version(settings.version), install.namespace, install.other_release_name)

@@ -29,7 +29,7 @@ def _install(context: InstallContext) -> Install:
         # The agent's webhook adds the queue label, and may run after Kueue's.
         "mutatingWebhook": {"reinvocationPolicy": "IfNeeded"},
     }
-    account = (namespace_of(PART, settings), "kueue-controller-manager")
+    account = (namespace_of(PART, settings), values.service_account(settings))
     owner_reader = rbac.reader("airm-connect-kueue-owner-reader", values.POD_OWNERS, account=account)
     return Install(PART, settings, chart_values, own_objects(Phase.BEFORE, owner_reader), post_render=True)
 

@@ -1,6 +1,7 @@
 """Kueue's config, and what else it may read."""
 
 from airm_connect import airm
+from airm_connect.config.settings import PartSettings
 
 FRAMEWORKS = (
     "batch/job",
@@ -40,3 +41,10 @@ POD_OWNERS = {
     "ray.io": ["rayservices"],
     "serving.kserve.io": ["*"],
 }
+
+
+def service_account(settings: PartSettings) -> str:
+    """Return the name that the chart gives the controller's account."""
+    release, chart = settings.release or "kueue", str(settings.values.get("nameOverride") or "kueue")
+    stem = settings.values.get("fullnameOverride") or (release if chart in release else f"{release}-{chart}")
+    return f"{stem}-controller-manager"

@@ -6,7 +6,6 @@ from copy import deepcopy
 from dataclasses import dataclass, field, replace
 
 from airm_connect.changes.change_set import ChangeSet
-from airm_connect.charts.sources import Chart
 from airm_connect.charts.staging import Staging
 from airm_connect.cluster import marks
 from airm_connect.cluster.view import View
@@ -20,6 +19,7 @@ from airm_connect.parts.kit.record import StoredPart
 from airm_connect.parts.registry import PARTS
 from airm_connect.preflight import assess
 from airm_connect.preflight.decisions import Decider
+from airm_connect.preflight.presence import Presence
 from airm_connect.project.init import matching
 from airm_connect.project.init.keeper import Keeper
 from airm_connect.project.init.matching import Unadoptable
@@ -65,15 +65,18 @@ class Adopter:
             return
         reading = part.adoption.read(self.view, found.namespace)
         self._offer(reading.always)
-        settings = {"adopt": True, "version": found.version}
-        if isinstance(part.controller, Chart) and found.namespace != part.namespace:
-            settings["namespace"] = found.namespace
+        settings: Json = {"adopt": True, "version": found.version}
+        if release := Presence(part, DEFAULTS, self.view).release_to_adopt():
+            settings |= present(
+                namespace=release.namespace != part.namespace and release.namespace,
+                release=release.name != part.name and release.name,
+            )
         decider = Decider(part, DEFAULTS.model_copy(update=settings), self.view, StoredPart())
         if obstacle := decider.obstacle_to_adoption() or reading.obstacle:
             raise Unadoptable(obstacle)
         credentials: list[str] = []
-        if isinstance(part.controller, Chart):
-            installed = self.view.installed(self.view.helm[f"{found.namespace}/{part.name}"])
+        if release:
+            installed = self.view.installed(release)
             values, secrets = matching.site_values(part, installed)
             settings |= {"version": installed.version, "values": values}
             credentials += matching.credentials(installed)
