@@ -101,7 +101,7 @@ def _as_applied(record: Record, view: View) -> Record:
     parts = {
         key: stored
         for key, stored in record.parts.items()
-        if key in view.marked or f"{stored.namespace}/{PARTS[key].name}" in releases
+        if key in view.marked or PARTS[key].release_at(stored) in releases
     }
     if view.marked:
         return record.model_copy(update={"parts": parts})

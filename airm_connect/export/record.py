@@ -18,7 +18,13 @@ _NAME = "airm-connect-export"
 
 def config_maps(lock: ExportLock, plan: Plan, stages: Stages) -> Iterator[Json]:
     marked = {
-        install.mark: marks.Mark(lock.stack, marks.EXPORT, install.namespace, retain=install.settings.retain)
+        install.mark: marks.Mark(
+            lock.stack,
+            marks.EXPORT,
+            install.namespace,
+            retain=install.settings.retain,
+            release=install.other_release_name,
+        )
         for install in plan.installs
         if install.mark
     }

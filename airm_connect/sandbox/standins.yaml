@@ -1,4 +1,5 @@
 # The stand-in charts, by file name without version. standins.py builds them from this table.
+# RELEASE is the Helm release's name.
 # A string in <<...>> is a Helm expression. An entry exists only if its `if` holds, and only `in` those versions.
 #   crds:      group -> Kind, or "Kind Cluster". The first of `served` is the storage version.
 #   workloads: `webhook` gives the Service in front of it, `certificate` has cert-manager issue its Secret, and `role`
@@ -101,7 +102,19 @@ gpu-operator-charts:
     - {name: delete-leftover-deviceconfigs, hook: pre-delete, image: *gpu-image}
     - {name: delete-custom-resource-definitions, hook: post-delete, image: *gpu-image}
   objects:
-    - {apiVersion: amd.com/v1alpha1, kind: DeviceConfig, metadata: {name: default}, spec: {}, if: .Values.crds.defaultCR.install}
+    - apiVersion: amd.com/v1alpha1
+      kind: DeviceConfig
+      if: .Values.crds.defaultCR.install
+      metadata: {name: default, annotations: {helm.sh/resource-policy: keep}}
+      spec:
+        selector: {feature.node.kubernetes.io/amd-gpu: "true"}
+        driver: {enable: false}
+        commonConfig: {initContainerImage: "busybox:1.36"}
+        devicePlugin:
+          devicePluginImage: rocm/k8s-device-plugin:latest
+          enableNodeLabeller: true
+          nodeLabellerImage: rocm/k8s-device-plugin:labeller-latest
+        metricsExporter: {enable: true, image: "docker.io/rocm/device-metrics-exporter:VERSION"}
 
 kueue:
   other versions: [0.14.0]
@@ -263,7 +276,7 @@ aim-engine-chart:
 airm-agent-chart:
   values: {airm: {agent: {clusterName: demo-cluster, rabbitmq: {host: "", port: 5672, userSecretName: airm-rabbitmq-common-vhost-user}}}}
   workloads:
-    - name: agent-agent
+    - name: RELEASE-agent
       image: &agent-image amdenterpriseai/airm-agent:VERSION
       env:
         - {name: KUBE_CLUSTER_NAME, value: <<.Values.airm.agent.clusterName | toString>>}
@@ -271,7 +284,7 @@ airm-agent-chart:
         - {name: RABBITMQ_PORT, value: <<.Values.airm.agent.rabbitmq.port | toString>>}
         - {name: RABBITMQ_USER, valueFrom: {secretKeyRef: {name: &secret <<.Values.airm.agent.rabbitmq.userSecretName>>, key: username}}}
         - {name: RABBITMQ_PASSWORD, valueFrom: {secretKeyRef: {name: *secret, key: password}}}
-    - {name: agent-agent-webhook, image: *agent-image, certificate: agent-agent-webhook-cert}
+    - {name: RELEASE-agent-webhook, image: *agent-image, certificate: RELEASE-agent-webhook-cert}
   objects:
     - apiVersion: batch/v1
       kind: CronJob

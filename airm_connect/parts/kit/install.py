@@ -166,9 +166,18 @@ class Install:
         return (PartNamespace(self.part.name, self.namespace, self.pod_security),) if self.namespace else ()
 
     @property
+    def release_name(self) -> str:
+        return self.settings.release or self.part.name
+
+    @property
+    def other_release_name(self) -> str:
+        """Return the release's name as it is stored, which is empty for the default."""
+        return "" if self.release_name == self.part.name else self.release_name
+
+    @property
     def release(self) -> str:
         """Return the part's Helm release, as namespace/name."""
-        return f"{self.namespace}/{self.part.name}"
+        return f"{self.namespace}/{self.release_name}"
 
     @property
     def values(self) -> Json:

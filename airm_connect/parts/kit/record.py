@@ -75,6 +75,8 @@ class StoredPart(_Stored, frozen=True):
     owner: str = EXTERNAL
     version: str = ""
     namespace: str = ""
+    release: str = ""
+    """The name of our Helm release, if that is not the default."""
     retain: bool = False
 
     @property

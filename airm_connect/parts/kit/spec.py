@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
 from pydantic.alias_generators import to_pascal, to_snake
 
@@ -18,6 +18,15 @@ class Need(NamedTuple):
 
     part: str
     stage: Literal["crds", "running"] = "running"
+
+
+class Location(Protocol):
+    """The place where a part is installed, as a decision, a mark or the stack's outputs say."""
+
+    @property
+    def namespace(self) -> str: ...
+    @property
+    def release(self) -> str: ...
 
 
 class Unsupported(NamedTuple):
@@ -52,7 +61,7 @@ class PartSpec:
     key: str
     """The part's name under `components` in stack config."""
     name: str
-    """The name of the Helm release, and the stem of the resources' names. Stored in state: never change it."""
+    """The Helm release's default name, and the stem of the resources' names. Stored in state: never change it."""
     title: str
     serves: str = ""
     """The key of the part that this one is installed for. The two share a component, and a row in `verify`."""
@@ -112,6 +121,10 @@ class PartSpec:
     @property
     def row(self) -> str:
         return self.row_name or to_snake(self.serves or self.key).replace("_", "-")
+
+    def release_at(self, location: Location) -> str:
+        """Return the part's Helm release, as namespace/name."""
+        return f"{location.namespace}/{location.release or self.name}"
 
     def templates_crd(self, name: str) -> bool:
         """Tell whether a CRD belongs to the part's Helm release and not to its bundle."""
