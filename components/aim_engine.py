@@ -11,7 +11,7 @@ from .component import Component
 class AimEngine(Component):
     """AIM Engine, which serves models, with the KServe and Gateway API that it cannot start without.
 
-    KServe waits for cert-manager. `gpus` gives the tolerations of the GPU detector. With `inference`, AIM Engine also
+    KServe waits for cert-manager. `gpus` places the GPU detector on the GPU nodes. With `inference`, AIM Engine also
     gets AIRM's runtime config, unless the cluster has one that is someone else's.
     """
 

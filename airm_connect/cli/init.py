@@ -104,6 +104,8 @@ def init(
         interview.is_connected = bool(adoption.view.agents())
     interview.take_answers({CONTEXT: context, NAME: cluster_name, BROKER: rabbitmq_host, STORE: remote_write_url})
     interview.take_registration(airm_url, has_snippet=snippet_file is not None)
+    for note in draft.fit_versions():
+        typer.echo(note)
     draft.validated(credentials_to_come=True)
     if needs_passphrase:
         interview.take_passphrase()

@@ -39,7 +39,7 @@ class DriverUpgrade(Model):
     reboot: bool = True
     """Whether to reboot each node after its upgrade."""
     force_drain: bool = False
-    """Whether to also evict pods that no controller would start again."""
+    """The drain's `force`. Up to v1.5.1 the operator evicts pods that have no controller even without it."""
     drain_timeout_seconds: Annotated[int, Field(ge=1, le=86400)] = 300
     """The time that a node may take to drain."""
 
@@ -87,7 +87,7 @@ class DevicePlugin(Model):
 
 class PartitionGroup(Model):
     compute: Annotated[gpus.Compute, ANY_CASE]
-    """The compute mode."""
+    """The compute mode. AMD's config manager cannot set TPX."""
     memory: Annotated[gpus.Memory, ANY_CASE] = "nps1"
     """The memory mode, the same in every group."""
     gpus: Count
@@ -112,7 +112,7 @@ class Exporter(Model):
     labels: Annotated[tuple[MetricName, ...], LISTED] = ()
     """More of the exporter's optional labels, such as `driver_version`."""
     custom_labels: Annotated[dict[MetricName, Text], ONCE_EACH] = Field(default_factory=dict)
-    """Labels with fixed values, up to 9."""
+    """Labels with fixed values, up to 9. AMD's Grafana dashboards filter on `cluster_name`."""
     pod_labels: Annotated[dict[MetricName, LabelKey], ONCE_EACH] = Field(default_factory=dict)
     """Labels that are each taken from the pod label that they name, up to 18."""
     image: Image | None = None
@@ -145,6 +145,10 @@ class _NodeSettings(Model):
     """The tolerations of NFD and every GPU pod. Each is a map, or `key=value:Effect`."""
     test_runner: bool = False
     """Whether to run AMD's test runner, which tests a GPU that turns unhealthy."""
+    test_recipe: Annotated[str, matching(r"[\w-]+(/[\w-]+)*", "must be a recipe's name, such as iet_stress")] | None = (
+        None
+    )
+    """The test runner's RVS recipe. The default, `gst_single`, suits neither an MI300A nor a partitioned GPU."""
     driver: Driver = Driver()
     device_plugin: DevicePlugin = DevicePlugin()
     partitions: dict[

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple, get_args
 
-Compute = Literal["spx", "dpx", "tpx", "qpx", "cpx"]
+Compute = Literal["spx", "dpx", "qpx", "cpx"]  # An MI300A also has TPX, which the config manager refuses.
 Memory = Literal["nps1", "nps2", "nps4"]
 ModelName = Literal["mi100", "mi210", "mi250", "mi250x", "mi300a", "mi300x", "mi325x", "mi350x", "mi355x"]
 

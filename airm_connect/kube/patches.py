@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Any
 
 import jsonpatch
@@ -22,7 +23,7 @@ class Patch:
     body: Json | list[Json]
 
     def targets(self, obj: Json) -> bool:
-        return obj["kind"].lower() == self.kind.lower() and self.name in (None, obj["metadata"]["name"])
+        return obj["kind"].lower() == self.kind.lower() and fnmatchcase(obj["metadata"]["name"], self.name or "*")
 
     def applied_to(self, obj: Json) -> Json:
         opened = documents.opened(obj)

@@ -66,6 +66,8 @@ def test_every_device_config_fits(chart):
     @given(GPU, MIRROR, one_of("none", "health") if chart.version != "v1.4.1" else st.just("none"))
     def fits(gpu, mirror, standalone):
         gpu = gpu | {"devicePlugin": gpu.get("devicePlugin", {}) | {"standalone": standalone}}
+        if gpu.get("testRunner") and gpu.get("partitions"):
+            gpu["testRecipe"] = "NPS4/CPX/gst_single"
         components = {"gpuOperator": {"version": chart.version}}
         device_configs = install("gpuOperator", gpu=gpu, components=components, **mirror).in_phase(Phase.AFTER)
         assert device_configs

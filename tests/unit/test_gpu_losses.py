@@ -34,7 +34,7 @@ def node(name="gpu-1", taint=None, **labels):
     )
 
 
-IN_USE = node(**{"dcm.amd.com/gpu-config-profile": "split"})
+IN_USE = node(**{"dcm.amd.com/gpu-config-profile": "split", "dcm.amd.com/gpu-config-profile-state": "success"})
 LAGGING = node(**{"kmm.node.kubernetes.io/version-module.kube-amd-gpu.gpu-operator": "6.3.3"})
 
 
@@ -89,7 +89,7 @@ def test_a_harmful_change_has_one_token_that_covers_only_the_nodes_that_it_names
         ({}, {"driver": BUILT}, gpu_node(), "driver-load"),
         ({"driver": BUILT}, {"driver": AUTOMATIC}, node(), None),
         ({"partitions": {"split": SPLIT}}, {"partitions": {"split": HALVES}}, node(), None),
-        ({"partitions": {"split": SPLIT}}, {"partitions": {"split": SPLIT, "new": HALVES}}, IN_USE, None),
+        ({"partitions": {"split": SPLIT}}, {"partitions": {"split": SPLIT, "new": HALVES}}, IN_USE, "partition-again"),
         ({}, MIXED, node(**{"amd.com/gpu.product-name": "AMD_Instinct_MI210"}), None),
         ({"tolerations": "dedicated"}, {}, node(), None),
         ({"tolerations": "dedicated"}, {"tolerations": "dedicated"} | STANDALONE, node(taint="dedicated"), None),

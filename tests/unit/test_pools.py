@@ -97,7 +97,6 @@ def test_a_problem_is_reported_once_at_the_key_that_has_it():
     assert [problem.key for problem in raised.value.problems] == [
         "gpu.driver.version",
         "gpu.driver.repository",
-        "gpu.pools.own.driver.repository",
     ]
 
 

@@ -52,6 +52,13 @@ keys:
 
 Outside a clone of the repository, `venv/bin/python -m airm_connect.config.json_schema` prints that schema.
 """
+_PARTS = """
+## Parts
+
+The first version is the default, for a stack that names none. `init` writes it into a new stack, unless another is
+marked "by `init`". A version that is not listed gets a warning. So does an unqualified one: AMD's installer pins it,
+but its chart was not seen, so nothing was tested on it.
+"""
 
 
 def _row(key: str, field: FieldInfo) -> str:
@@ -68,7 +75,9 @@ def _part_row(part: Part) -> str:
     files = ", ".join(f"`{source.filename('V')}`" for source in part.sources)
     namespace = f"`{part.namespace}`" if part.namespace else ""
     release = f"`{part.name}`" if isinstance(part.controller, Chart) else ""
-    return f"| `{part.key}` | {part.title} | {', '.join(part.versions)} | {namespace} | {release} | {files} |"
+    listed = [f"{version} (by `init`)" if version == part.version_for_init else version for version in part.versions]
+    listed += (f"{version} (unqualified)" for version in part.unseen)
+    return f"| `{part.key}` | {part.title} | {', '.join(listed)} | {namespace} | {release} | {files} |"
 
 
 def _lines() -> Iterator[str]:
@@ -77,7 +86,7 @@ def _lines() -> Iterator[str]:
     repeated = re.compile(r"components\.|defaultVersions\.|gpu\.pools\.<name>\.(?!selector)")
     yield from (_row(key, field) for key, field in schema.leaves(StackConfig) if not repeated.match(key))
     yield from (_row(key, field) for key, field in schema.leaves(PartSettings, "components.<name>."))
-    yield "\n## Parts\n\nThe first version is the default. Any other than these gets a warning.\n"
+    yield _PARTS
     yield "| Name | Part | Versions | Namespace | Helm release | Files in a mirror, for version V |"
     yield "|---|---|---|---|---|---|"
     yield from map(_part_row, PARTS.values())

@@ -9,10 +9,9 @@ from airm_connect.config import fields, secret_store
 from airm_connect.config.airm import NO_TLS_SETTINGS, BrokerTls
 from airm_connect.config.models import StackConfig
 from airm_connect.errors import Problem
-from airm_connect.kube import versions, workloads
+from airm_connect.kube import workloads
 from airm_connect.kube.manifests import Json, dig
 from airm_connect.parts.kit.install import Install
-from airm_connect.parts.kit.spec import PartSpec
 
 
 def problems(config: StackConfig) -> Iterator[Problem]:
@@ -64,14 +63,6 @@ def _of_airm(config: StackConfig) -> Iterator[Problem]:
             "airm.deregister",
             "would cut off the agent that is retained. Remove it, or set components.agent.retain to false",
         )
-
-
-def aim_engine_problems(config: StackConfig, agent: PartSpec) -> Iterator[Problem]:
-    aim = config.components.aim_engine
-    watches_v1alpha1 = not versions.older(agent.versions[0], agent.version(config.components.of(agent).version))
-    if aim.mode != "external" and watches_v1alpha1 and versions.older("0.2.7", aim.version):
-        message = "no longer serves AIMService v1alpha1, which the agent watches. Use 0.2.7 or earlier"
-        yield Problem("components.aimEngine.version", message)
 
 
 def chart_problems(install: Install, objects: list[Json]) -> Iterator[Problem]:

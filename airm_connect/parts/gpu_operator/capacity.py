@@ -9,7 +9,7 @@ from airm_connect.findings.catalogue import fault, passed
 from airm_connect.findings.finding import Finding, few
 from airm_connect.kube import workloads
 from airm_connect.kube.manifests import Json, dig, name_of
-from airm_connect.parts.gpu_operator import device_config, pools
+from airm_connect.parts.gpu_operator import device_config, node_state, pools
 from airm_connect.parts.gpu_operator.partitions import allocatable
 from airm_connect.parts.kit.verify_context import VerifyContext
 
@@ -58,7 +58,8 @@ def _missing_gpus(context: VerifyContext) -> Iterator[Finding]:
         offered = sum(_offered(node).values())
         prediction = predicted(context, node["metadata"].get("labels", {}))
         expected = sum(prediction.values())
-        if offered < max(expected, 1):
+        # The plugin withholds an unhealthy GPU, which has a finding of its own.
+        if not offered or offered + len(node_state.unhealthy_gpus(node)) < expected:
             short.append(f"{name} offers {offered} of {expected}" if prediction else f"{name} offers {offered}")
     if short:
         yield fault("gpus-missing", few(short) + _plugin_obstacle(context), OPERATOR_DOWN)
@@ -111,7 +112,7 @@ def predicted(context: VerifyContext, labels: Json) -> dict[str, int]:
     )
     strategy = "mixed" if "mixed" in strategies else "single"
     gpu = _pool_settings(context, node)
-    profile = gpu.partitions.get(labels.get("dcm.amd.com/gpu-config-profile", "")) if gpu else None
+    profile = gpu.partitions.get(labels.get(node_state.PROFILE_LABEL, "")) if gpu else None
     if profile:
         return allocatable(profile.model, profile.groups, strategy)
     count = sum(

@@ -12,7 +12,7 @@ from airm_connect.config.gpu import Driver, Gpu
 from airm_connect.kube import versions
 from airm_connect.kube.differences import Path
 from airm_connect.kube.manifests import Json, dig, manifest, present
-from airm_connect.parts.gpu_operator import images, partitions, pools
+from airm_connect.parts.gpu_operator import images, partitions, pools, recipes
 from airm_connect.parts.gpu_operator.pools import NodePool
 from airm_connect.parts.kit.pods import BUSYBOX
 
@@ -72,7 +72,7 @@ def _spec(pool: NodePool, selector: Json, version: str) -> Json:
         spec["testRunner"] = {
             "enable": True,
             "image": images.operand("test-runner", version),
-            **present(tolerations=tolerated),
+            **present(tolerations=tolerated, config=gpu.test_recipe and {"name": pool.named(recipes.CONFIG_MAP)}),
         }
     if gpu.partitions and airm.GPU_NODE_LABEL in selector:
         spec["configManager"] = {

@@ -1,6 +1,7 @@
 """What a stack installs for the GPU Operator: the chart with its values, and our own objects around it."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from airm_connect import airm
@@ -8,13 +9,14 @@ from airm_connect.charts.images import Mirror
 from airm_connect.config.gpu import Gpu
 from airm_connect.config.models import StackConfig
 from airm_connect.config.settings import Site
-from airm_connect.errors import ConfigError
+from airm_connect.errors import ConfigError, Problem
+from airm_connect.kube import patches
 from airm_connect.kube.manifests import Json, dig, merge
 from airm_connect.parts.gpu_operator import device_config, pools, rules, standalone, values
 from airm_connect.parts.kit import flows
 from airm_connect.parts.kit.context import InstallContext
 from airm_connect.parts.kit.flows import Flow, PodGroup
-from airm_connect.parts.kit.install import Install, Phase, namespace_of, own_objects
+from airm_connect.parts.kit.install import Install, Phase, namespace_of, own_objects, patches_of
 from airm_connect.parts.kit.spec import PartSpec
 
 
@@ -49,6 +51,15 @@ def of(part: PartSpec, context: InstallContext) -> Install:
     if problems := list(rules.problems(gpu, version, reused=facts.device_config_only)):
         raise ConfigError(problems)
     return install
+
+
+def problems(part: PartSpec, config: StackConfig) -> Iterator[Problem]:
+    settings = config.components.of(part)
+    version = part.version(settings.version)
+    yield from rules.problems(config.gpu, version)
+    ours = device_config.device_configs(config.gpu, namespace_of(part, settings), version)
+    with suppress(ConfigError):  # The plan reports a patch that cannot be applied.
+        yield from rules.upgrade_problems(config.gpu, [patches.apply(obj, patches_of(part, settings)) for obj in ours])
 
 
 def mirrored(install: Install, mirror: Mirror, _site: Site) -> Install:

@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 
-from airm_connect.config.gpus import MODELS
+from airm_connect.config.gpus import MODELS, PARTITIONING_TAINT
 from airm_connect.findings.consent import Harm, Loss
-from airm_connect.findings.finding import few
+from airm_connect.findings.finding import Finding, few
 from airm_connect.kube import workloads
 from airm_connect.kube.manifests import Json, dig, digest, name_of
-from airm_connect.parts.gpu_operator import driver, membership, partitions, standalone
-from airm_connect.parts.gpu_operator.setup import PROFILE_LABEL, Setup
+from airm_connect.parts.gpu_operator import driver, membership, partitions, standalone, upgrades
+from airm_connect.parts.gpu_operator.node_state import PROFILE_LABEL, PROFILE_STATE_LABEL
+from airm_connect.parts.gpu_operator.setup import Setup
 from airm_connect.parts.kit.checks import Results, changes_to
 from airm_connect.parts.kit.context import PreflightContext
 from airm_connect.parts.kit.nodes import lasting_taints
@@ -24,6 +25,7 @@ _GUARDED = (
         "spec.selector",
         "spec.driver",
         "spec.configManager",
+        "spec.commonConfig.initContainerImage",
         "spec.devicePlugin.devicePluginArguments",
         "spec.devicePlugin.devicePluginTolerations",
         "spec.devicePlugin.enableDevicePlugin",
@@ -45,6 +47,7 @@ def findings(context: PreflightContext) -> Results:
     before, after = Setup.around(context)
     yield from driver.changes(context)
     yield from membership.losses(context)
+    yield from upgrades.findings(context.view, after.device_configs)
     # A node that leaves every pool is in the pool's finding.
     nodes = [node for node in context.view.nodes if after.device_config(node)]
     yield from _harm(
@@ -54,13 +57,7 @@ def findings(context: PreflightContext) -> Results:
         "Apply this change in a maintenance window, or to one pool of gpu.pools at a time.",
         _losses(nodes, before, after, lambda node: _reload(node, before, after)),
     )
-    yield from _harm(
-        "partition",
-        "GPU partitions",
-        "A partition profile changes while nodes use it, and AMD's config manager acts on those nodes without a drain",
-        "Define the new profile under another name, and move one drained node at a time to it.",
-        _losses(nodes, before, after, _repartition(before, after)),
-    )
+    yield from _partitioning(nodes, before, after)
     yield from _harm(
         "mixed",
         "GPU names",
@@ -114,22 +111,55 @@ def _reload(node: Json, before: Setup, after: Setup) -> str:
     return ""
 
 
-def _repartition(before: Setup, after: Setup) -> Change:
+def _partitioning(nodes: list[Json], before: Setup, after: Setup) -> Results:
+    """Report the nodes that the config manager partitions again, as it does whenever its pod or its file changes."""
+
     @cache
-    def profiles(old_name: str, new_name: str) -> tuple[Json, Json]:
-        """Read each ConfigMap once, however many nodes use it."""
-        return before.profiles(old_name), after.profiles(new_name)
+    def managers(old_name: str, new_name: str) -> tuple[Json, Json, bool]:
+        """Return the old and the new profiles, and whether it runs again. Each ConfigMap is read only once."""
+        old, new = before.config_manager(old_name), after.config_manager(new_name)
+        return (
+            partitions.profiles_in(old.get("file")),
+            partitions.profiles_in(new.get("file")),
+            bool(new) and old != new,
+        )
 
-    def change(node: Json) -> str:
-        name = dig(node, "metadata", "labels", PROFILE_LABEL)
-        if not name:
-            return ""
-        old_profiles, new_profiles = profiles(before.device_config_name(node), after.device_config_name(node))
-        old = partitions.layout(old_profiles.get(name))
-        new = partitions.layout(new_profiles.get(name))
-        return f"profile {name} goes from {old} to {new}" if old != new else ""
+    changes, settled = {}, []
+    for node in nodes:
+        name, labels = node["metadata"]["name"], node["metadata"].get("labels", {})
+        if not (profile := labels.get(PROFILE_LABEL)):
+            continue
+        old_profiles, new_profiles, runs = managers(before.device_config_name(node), after.device_config_name(node))
+        old, new = partitions.layout(old_profiles.get(profile)), partitions.layout(new_profiles.get(profile))
+        if old != new:
+            changes[name] = f"profile {profile} goes from {old} to {new}"
+        elif runs and _is_partitioned(node):
+            settled.append(name)
+        elif runs:
+            changes[name] = f"profile {profile} is not complete there, and starts again"
+    yield from _harm(
+        "partition",
+        "GPU partitions",
+        "AMD's config manager will partition these nodes, without a drain",
+        f"Remove their label {PROFILE_LABEL}, which leaves their GPUs as they are. Later, partition one drained node "
+        "at a time, as `airm-connect docs gpu-nodes` says.",
+        _losses(nodes, before, after, lambda node: changes.get(node["metadata"]["name"], "")),
+    )
+    if settled:
+        yield Finding(
+            "warn",
+            "GPU partitions",
+            f"AMD's config manager restarts or reads its profiles again, and so goes over {few(settled)} without a "
+            "drain. It leaves alone each GPU that still matches its profile.",
+            f"If you have changed a node's partitions by hand, first remove its label {PROFILE_LABEL}.",
+            code="partition-again",
+        )
 
-    return change
+
+def _is_partitioned(node: Json) -> bool:
+    # While the taint is on, a success may be an earlier profile's.
+    is_cleared = any(taint["key"] == PARTITIONING_TAINT["key"] for taint in dig(node, "spec", "taints") or ())
+    return dig(node, "metadata", "labels", PROFILE_STATE_LABEL) == "success" and not is_cleared
 
 
 def _hiding(node: Json, before: Setup, after: Setup) -> str:

@@ -74,5 +74,5 @@ def losses(context: PreflightContext) -> Iterator[Harm]:
             what = f"DeviceConfig {name_of(live)} ({change}, losing {few(lost, 10)})"
             found.append(Loss(what, live["metadata"]["uid"], digest([selector_of(live), selector]), lost))
     if found:
-        fix = "Drain those nodes first. `airm-connect docs gpu-nodes` says how a node moves to another pool."
+        fix = "Drain those nodes first. `airm-connect docs gpu-nodes` says how, and how a node moves to another pool."
         yield Harm("pool", _SUBJECT, _EFFECT, fix, tuple(found))

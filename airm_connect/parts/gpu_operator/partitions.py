@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from airm_connect.config.gpu import PartitionGroup, PartitionProfile
 from airm_connect.config.gpus import MODELS
 from airm_connect.kube.manifests import Json, dig, manifest
+from airm_connect.parts.kit import advice
 
 CONFIG_MAP = "partition-profiles"
 
@@ -45,6 +46,10 @@ def _profile(profile: PartitionProfile) -> Json:
         for group in profile.groups
     ]
     return {"profiles": groups, "skippedGPUs": {"ids": list(profile.skip)}}
+
+
+def profiles_in(file: str | None) -> Json:
+    return dig(advice.parse_config(file), "gpu-config-profiles") or {}
 
 
 def layout(profile: Json | None) -> str:

@@ -1,10 +1,10 @@
 """The pools of GPU nodes, each with its whole settings. A stack without `gpu.pools` has one, of every GPU node."""
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from typing import TypeVar
 
-from pydantic.alias_generators import to_snake
+from pydantic.alias_generators import to_camel
 
 from airm_connect import airm
 from airm_connect.config.base import Model
@@ -24,7 +24,7 @@ class NodePool:
     """The settings under `gpu`, with the pool's own laid over them."""
     labels: Mapping[str, str]
     overrides: Set[str] = frozenset()
-    """The fields of `gpu` that the pool sets itself."""
+    """The paths that the pool sets itself, such as `driver.version`, or `driver` if it replaces that whole."""
 
     def named(self, stem: str) -> str:
         """Return the name of one of the pool's objects. The default pool's are as they would be without pools."""
@@ -47,9 +47,10 @@ class NodePool:
         """Return the config key that sets a path, such as `driver.version`, for this pool alone."""
         return f"gpu.pools.{self.name}.{path}" if self.name else f"gpu.{path}"
 
-    def origin(self, block: str) -> str:
-        """Return the config key that a block, such as `driver`, comes from: the pool's own, or the one it inherits."""
-        return self.key(block) if to_snake(block) in self.overrides else f"gpu.{block}"
+    def origin(self, path: str) -> str:
+        """Return the config key that a value comes from: the pool's own, or the one that it inherits."""
+        is_own = any(f"{path}.".startswith(f"{own}.") or own.startswith(f"{path}.") for own in self.overrides)
+        return self.key(path) if is_own else f"gpu.{path}"
 
     @property
     def every_node(self) -> str:
@@ -65,7 +66,7 @@ def of(gpu: Gpu) -> list[NodePool]:
     found = []
     for name in sorted(gpu.pools, key=lambda name: (name != DEFAULT, name)):
         own = gpu.pools[name]
-        found.append(NodePool(name, _overlaid(common, own), own.selector, own.model_fields_set))
+        found.append(NodePool(name, _overlaid(common, own), own.selector, set(_paths(common, own))))
     return found
 
 
@@ -80,10 +81,25 @@ def _overlaid(base: _M, own: Model) -> _M:
 
     def value(name: str) -> object:
         under, over = getattr(base, name), getattr(own, name)
-        replaces = isinstance(over, Driver) and "source" in over.model_fields_set and over.source != under.source
-        return _overlaid(under, over) if isinstance(over, Model) and not replaces else over
+        return _overlaid(under, over) if _merges(under, over) else over
 
     return base.model_copy(update={name: value(name) for name in own.model_fields_set - {"selector"}})
+
+
+def _merges(under: Model, over: object) -> bool:
+    if isinstance(under, Driver) and isinstance(over, Driver) and "source" in over.model_fields_set:
+        return over.source == under.source
+    return isinstance(over, Model)
+
+
+def _paths(base: Model, own: Model) -> Iterator[str]:
+    """Yield the path of each value that `_overlaid` takes from `own`."""
+    for name in own.model_fields_set - {"selector"}:
+        under, over = getattr(base, name), getattr(own, name)
+        if _merges(under, over):
+            yield from (f"{to_camel(name)}.{path}" for path in _paths(under, over))
+        else:
+            yield to_camel(name)
 
 
 def tolerations(gpu: Gpu) -> list[Json]:

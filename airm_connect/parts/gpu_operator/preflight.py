@@ -11,6 +11,7 @@ from airm_connect.parts.gpu_operator import (
     driver,
     membership,
     pools,
+    recipes,
     reused,
     standalone,
 )
@@ -71,6 +72,7 @@ def _pool_findings(view: View, pool: NodePool, install: Install, live: dict[str,
     wanted = [config for config in install.in_phase(Phase.AFTER) if config["metadata"]["name"] in pool.selectors]
     first = live.get(name_of(wanted[0]))
     yield from claims.standalone_labeller(pool, first)
+    yield from recipes.findings(view, pool)
     yield from driver.obstacles(view, pool, install.version, dig(first, "spec", "driver") or {})
     for config in wanted:
         yield from driver.left_loaded(view, pool, live.get(name_of(config)))

@@ -8,7 +8,7 @@ from airm_connect.cluster.view import View
 from airm_connect.findings.consent import Harm, Loss
 from airm_connect.findings.finding import few
 from airm_connect.kube.manifests import Json, dig, name_of
-from airm_connect.parts.gpu_operator import device_config
+from airm_connect.parts.gpu_operator import device_config, upgrades
 from airm_connect.parts.kit import work
 from airm_connect.parts.kit.context import RemovalContext
 from airm_connect.parts.kit.part import stranded
@@ -31,8 +31,10 @@ def nodes_of(view: View, configs: Iterable[Json]) -> list[str]:
 
 
 def unloads(context: RemovalContext) -> Iterator[Harm]:
+    going = ours(context.view, context.namespace)
+    yield from upgrades.deleting(context.view, set(map(name_of, going)))
     losses = []
-    for config in ours(context.view, context.namespace):
+    for config in going:
         nodes = nodes_of(context.view, [config])
         driver = dig(config, "spec", "driver") or {}
         if nodes and driver.get("enable"):

@@ -22,6 +22,8 @@ class Scrape(NamedTuple):
     """The labels of each GPU's activity series."""
     holders: list[dict[str, str]]
     """The labels of a series for each pod that holds a GPU. A second partition has no activity series."""
+    unhealthy: tuple[str, ...] = ()
+    """The ids of the GPUs whose `gpu_health` is 0."""
 
 
 @once
@@ -59,6 +61,7 @@ def scrape(context: VerifyContext, node: str) -> Scrape | str:
         frozenset(re.findall(r"(?m)^(\w+)[{ ]", text)),
         _labels(re.findall(r"(?m)^gpu_gfx_activity\{.*", text)),
         _labels({(pod, namespace): line for line, pod, namespace in held}.values()),
+        tuple(re.findall(r'(?m)^gpu_health\{.*?\bgpu_id="([^"]*)".*\} 0(?:\.0)?$', text)),
     )
 
 

@@ -9,11 +9,8 @@ from airm_connect.cluster.view import View
 from airm_connect.kube import scheduling, workloads
 from airm_connect.kube.manifests import Json, dig, name_of
 from airm_connect.parts.gpu_operator import device_config, standalone
-from airm_connect.parts.kit import advice
 from airm_connect.parts.kit.context import PreflightContext
 from airm_connect.parts.kit.nodes import lasting_taints
-
-PROFILE_LABEL = "dcm.amd.com/gpu-config-profile"
 
 
 @dataclass(frozen=True)
@@ -74,17 +71,23 @@ class Setup:
             return ""
         return dig(plugin, "devicePluginArguments", "resource_naming_strategy") or "single"
 
-    def profiles(self, device_config_name: str) -> Json:
-        """Return the partition profiles that a DeviceConfig's config manager reads."""
+    def config_manager(self, device_config_name: str) -> Json:
+        """Return all that makes a DeviceConfig's config manager partition again when it changes: its pod and file."""
         config = next((config for config in self.device_configs if name_of(config) == device_config_name), None)
         manager = dig(config, "spec", "configManager") or {}
-        name = dig(manager, "config", "name")
-        if not (config and manager.get("enable") and name):
+        if not (config and manager.get("enable")):
             return {}
-        namespace = config["metadata"]["namespace"]
+        namespace, name = config["metadata"]["namespace"], dig(manager, "config", "name")
         known = f"{namespace}/{name}"
-        found = self.config_maps[known] if known in self.config_maps else self.view.fetch("configmaps", namespace, name)
-        return dig(advice.parse_config(dig(found, "data", "config.json")), "gpu-config-profiles") or {}
+        found = self.config_maps.get(known)
+        if name and known not in self.config_maps:
+            found = self.view.fetch("configmaps", namespace, name)
+        common = dig(config, "spec", "commonConfig") or {}
+        return {
+            "pod": [manager, common.get("initContainerImage"), common.get("imageRegistrySecrets")],
+            "nodes": [device_config.selector_of(config), bool(dig(config, "spec", "driver", "enable"))],
+            "file": dig(found, "data", "config.json"),
+        }
 
 
 def _plugins(daemon_sets: list[Json]) -> list[Json]:

@@ -10,7 +10,7 @@ from airm_connect.config.gpu import DEFAULT_GPU, Exporter, Gpu
 from airm_connect.config.settings import Site
 from airm_connect.kube import versions
 from airm_connect.kube.manifests import Json, dig, manifest, present
-from airm_connect.parts.gpu_operator import partitions, pools, standalone
+from airm_connect.parts.gpu_operator import partitions, pools, recipes, standalone
 from airm_connect.parts.gpu_operator.pools import NodePool
 from airm_connect.parts.kit import image_mirror, proxy
 
@@ -34,6 +34,8 @@ def support(gpu: Gpu, namespace: str, cluster_name: str) -> Iterator[Json]:
         yield from standalone.support(pool, namespace)
         if pool.gpu.partitions:
             yield partitions.config_map(pool.named(partitions.CONFIG_MAP), pool.gpu.partitions, namespace)
+        if pool.gpu.test_runner and pool.gpu.test_recipe:
+            yield recipes.config_map(pool.named(recipes.CONFIG_MAP), pool.gpu.test_recipe, namespace)
     if gpu.distribution == "gke":
         yield _priority_quota(namespace)
 

@@ -2,23 +2,25 @@
 
 import json
 import re
-from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from pydantic import SecretStr
 
+from airm_connect.charts import origins
 from airm_connect.config import fields
 from airm_connect.config.fields import Encrypted
 from airm_connect.config.fields.credentials import read_in
 from airm_connect.config.models import StackConfig, qualified
 from airm_connect.config.schema import NAMESPACE
-from airm_connect.errors import ConfigError, Problem
+from airm_connect.errors import ConfigError, ConnectError, Problem
 from airm_connect.kube import manifests
 from airm_connect.kube.client import kubeconfigs
 from airm_connect.kube.manifests import Json, dig, from_leaves, leaves, merge, nested, present
+from airm_connect.parts.kit.part import Part
 from airm_connect.parts.registry import PARTS
 from airm_connect.project import stacks
 from airm_connect.project.fleet import members
@@ -44,14 +46,35 @@ class Draft:
     shared: Json
     """The config that Pulumi.yaml gives every stack."""
     own: Json
+    ahead: list[Part] = field(default_factory=list)
+    """The parts to which the draft has given a version other than their default."""
 
     @classmethod
     def of(cls, project: Path, extends: Sequence[str] = ()) -> "Draft":
-        """Start with today's default versions, which a newer airm-connect does not move and a profile does."""
+        """Start with today's versions, which a newer airm-connect does not move and a profile does."""
         draft = cls(project, stackfile.shared(project), present(**{full_key("extends"): list(extends)}))
         for key, part in PARTS.items():
-            draft.set_default(f"defaultVersions.{key}", part.versions[0])
+            if part.version_for_init and draft.get(f"defaultVersions.{key}") is None:
+                draft.ahead.append(part)
+            draft.set_default(f"defaultVersions.{key}", part.version_for_init or part.versions[0])
         return draft
+
+    def fit_versions(self) -> Iterator[str]:
+        """Go back to a part's default version where the chart mirror has only that, and yield a note on each."""
+        config = self.validated(credentials_to_come=True)
+        for part in self.ahead:
+            wanted, default = part.version_for_init, part.versions[0]
+            is_named = self.get(f"components.{part.key}.version") or self.get(f"defaultVersions.{part.key}") != wanted
+            if is_named or not config.chart_mirror:
+                continue
+            if not self._is_mirrored(config, part, wanted) and self._is_mirrored(config, part, default):
+                self.set(f"defaultVersions.{part.key}", default)
+                yield f"{part.title}: the chart mirror lacks {wanted}, so the stack gets {default}."
+
+    def _is_mirrored(self, config: StackConfig, part: Part, version: str) -> bool:
+        with suppress(ConnectError):
+            return all(origins.fetch(config, self.project, source, version) for source in part.sources)
+        return False
 
     def _layers(self, more: Json | None = None) -> Layers:
         return load.layered((more or {}) | self.shared | self.own, self.shared.keys() - self.own.keys())
