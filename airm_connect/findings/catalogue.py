@@ -83,6 +83,43 @@ KINDS = {
         "A node offers fewer GPUs than its labels predict.",
         "Check its device plugin's pod and log, and its driver.",
     ),
+    "gpu-unhealthy": Kind(
+        "warn",
+        "The exporter calls a GPU unhealthy. It gets no new pods, but keeps its present one, and AIRM still counts it.",
+        "See the node's gpu_ecc_uncorrect_* metrics and its kernel log. If all its GPUs are named, see the exporter's "
+        "log first: it says the same when it cannot read them.",
+    ),
+    "driver-failed": Kind(
+        "warn",
+        "A node's driver upgrade failed. The operator does not retry, and stops once maxUnavailable nodes have failed.",
+        "Find the cause in the operator's log. Then, with automatic upgrades on, run "
+        "`kubectl label node NODE operator.amd.com/gpu-driver-upgrade-state=upgrade-required`.",
+    ),
+    "driver-not-rebooted": Kind(
+        "warn",
+        "The operator could not start the pod that reboots a node after its driver upgrade, and goes on without it.",
+        "Find the cause in the operator's log. Drain the node, as `airm-connect docs gpu-nodes` says, and reboot it.",
+    ),
+    "driver-stalled": Kind(
+        "warn",
+        "A node's driver upgrade does not go on by itself. The operator passes over a cordoned or unready node.",
+        "Uncordon or repair such a node. Otherwise see that the operator runs, with automatic upgrades on.",
+    ),
+    "driver-upgrading": Kind(
+        "warn",
+        "The operator is installing or upgrading a node's driver, or the node waits for its turn.",
+        "Wait. An install never times out, so if it lasts, see KMM's build and worker pods beside the operator.",
+    ),
+    "driver-outdated": Kind(
+        "warn",
+        "A node runs another driver version than its DeviceConfig names.",
+        "Upgrade it by hand, as `airm-connect docs gpu-nodes` says, or set gpu.driver.upgrade.automatic.",
+    ),
+    "partition-failed": Kind(
+        "warn",
+        "The config manager could not apply a node's partition profile. It may be retrying, for up to 30 minutes.",
+        "Leave any amd-dcm taint on, and read the config manager's Events, as `airm-connect docs gpu-nodes` says.",
+    ),
     "gpu-labels": Kind(
         "stop",
         "A node lacks amd.com/gpu.* labels that AIRM, Kaiwo and AIM Engine read.",

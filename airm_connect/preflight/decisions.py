@@ -267,8 +267,12 @@ class Decider:
                 f"Those that have: {qualified}.",
                 code="unqualified",
             )
-        # `init` writes the default version into every stack, so that alone says nothing.
-        wants_another = self.presence.wanted.version not in (found.version, self.part.versions[0])
+        # `init` writes a version into every stack, so that alone says nothing.
+        wants_another = self.presence.wanted.version not in (
+            found.version,
+            self.part.versions[0],
+            self.part.version_for_init,
+        )
         if self.settings.values or self.settings.patches or wants_another:
             self._warn(
                 "It is reused, so its version, values and patches in this stack have no effect on it.",

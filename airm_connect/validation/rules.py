@@ -72,9 +72,12 @@ def warnings(config: StackConfig, parts: Collection[Part] = EVERY_PART) -> Itera
         yield from part.checks.config_warnings(config)
     for part in PARTS.values():
         settings = config.components.of(part)
-        if settings.mode != "external" and part.version(settings.version) not in part.versions:
-            qualified = " and ".join(part.versions)
-            yield Problem(f"components.{part.key}.version", f"has not been qualified, unlike {qualified}")
+        version = part.version(settings.version)
+        if settings.mode != "external" and version not in part.versions:
+            message = f"has not been qualified, unlike {' and '.join(part.versions)}"
+            if version in part.unseen:
+                message += f". AMD's installer pins {version}, but its chart was not seen, so nothing was tested on it"
+            yield Problem(f"components.{part.key}.version", message)
 
 
 def _overridden_versions(config: StackConfig) -> Iterator[Problem]:

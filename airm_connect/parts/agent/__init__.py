@@ -1,6 +1,6 @@
 """AIRM's agent, which connects the cluster to AIRM's broker, and the Secret with its credentials."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 
 from airm_connect import airm
@@ -10,7 +10,6 @@ from airm_connect.cluster.view import View
 from airm_connect.config.fields import Address
 from airm_connect.config.models import StackConfig
 from airm_connect.config.settings import AMQP_PORT
-from airm_connect.errors import Problem
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import workloads
 from airm_connect.kube.manifests import Json
@@ -91,11 +90,6 @@ def _outputs(config: StackConfig) -> Json:
     return {"forAirmAdministrator": {"clusterName": config.cluster_name, "broker": broker}}
 
 
-def _config_problems(config: StackConfig) -> Iterator[Problem]:
-    yield from rules.problems(config)
-    yield from rules.aim_engine_problems(config, PART)
-
-
 def _probe_broker(context: VerifyContext) -> Iterable[Finding]:
     return probes.probe_from(context, PART, connection.address(context))
 
@@ -113,6 +107,7 @@ PART: Part = Part(
     name="agent",
     title="AIRM agent",
     versions=("2.0.0",),
+    unseen=("2.1.0",),
     unsupported=Unsupported(
         "this chart ignores clusterName and reports as demo-cluster. Use 2.0.0 or later", below="1.1"
     ),
@@ -149,7 +144,7 @@ PART: Part = Part(
     observe=_observe_restarts,
     outputs=_outputs,
     checks=Checks(
-        config=_config_problems,
+        config=rules.problems,
         config_warnings=rules.warnings,
         chart=rules.chart_problems,
         preflight=[

@@ -9,14 +9,14 @@ from airm_connect.cluster.view import View
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import versions
 from airm_connect.kube.manifests import Json, dig
-from airm_connect.parts.aim_engine import models, values
+from airm_connect.parts.aim_engine import detector, models, values
 from airm_connect.parts.kit import flows
 from airm_connect.parts.kit.checks import Input, PreflightCheck
 from airm_connect.parts.kit.context import InstallContext, PreflightContext
 from airm_connect.parts.kit.flows import Flow
 from airm_connect.parts.kit.install import Install, Phase, own_objects
 from airm_connect.parts.kit.part import Checks, Part, Verification
-from airm_connect.parts.kit.spec import Need, Pods
+from airm_connect.parts.kit.spec import Need, Pods, Unsupported
 
 
 def _install(context: InstallContext) -> Install:
@@ -37,6 +37,7 @@ def _install(context: InstallContext) -> Install:
         optional_values=values.OPTIONAL,
         pod_security="privileged",  # The detector needs the host.
         post_render=True,
+        our_patches=tuple(detector.patches(config.gpu, PART.version(settings.version), settings.values)),
         flows=(Flow("out", "Registries of model images", ports, proxied=True, key="imageMirror"),),
     )
 
@@ -75,6 +76,10 @@ PART: Part = Part(
     name="aim-engine",
     title="AIM Engine",
     versions=("0.2.5",),
+    unseen=("0.2.7",),
+    unsupported=Unsupported(
+        "no longer serves AIMService v1alpha1, which every known agent watches. Use 0.2.7 or earlier", since="0.2.8"
+    ),
     namespace="aim-system",
     controller=Chart(_REGISTRY, "aim-engine-chart"),
     crds=Chart(_REGISTRY, "aim-engine-crds-chart"),

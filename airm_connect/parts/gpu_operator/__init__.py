@@ -11,6 +11,7 @@ from airm_connect.parts.gpu_operator import (
     exporter,
     installation,
     losses,
+    node_faults,
     preflight,
     removal,
     rules,
@@ -43,6 +44,7 @@ PART: Part = Part(
     name="amd-gpu-operator",
     title="AMD GPU Operator",
     versions=("v1.4.1", "v1.5.1"),
+    version_for_init="v1.5.1",
     namespace="kube-amd-gpu",
     controller=_CHART,
     crds=_CHART,
@@ -74,7 +76,7 @@ PART: Part = Part(
     outputs=installation.outputs,
     rolled=device_config.rolled,
     checks=Checks(
-        config=lambda config: rules.problems(config.gpu, PART.version(config.components.of(PART).version)),
+        config=lambda config: installation.problems(PART, config),
         config_warnings=rules.warnings,
         preflight=[
             PreflightCheck(
@@ -98,10 +100,11 @@ PART: Part = Part(
     ),
     verification=Verification(
         rows={
-            "gpu-operator": [capacity.check],
+            "gpu-operator": [capacity.check, node_faults.check],
             "exporter": [
                 lambda context: exporter.config(context, operator=PART.signature),
                 exporter.served,
+                node_faults.unlabelled_gpus,
                 lambda context: smoke_test.check(context, release=PART.name),
             ],
         },

@@ -73,6 +73,10 @@ class PartSpec:
 
     versions: tuple[str, ...] = ()
     """The qualified versions, the default first."""
+    version_for_init: str = ""
+    """The qualified version that `init` writes into a new stack, if that is not the default."""
+    unseen: tuple[str, ...] = ()
+    """The versions that AMD's own installer pins, and whose charts we have not seen."""
     unsupported: Unsupported | None = None
     namespace: str | None = None
     controller: Source | None = None
