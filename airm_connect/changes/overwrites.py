@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from copy import deepcopy
+from functools import reduce
 
 from airm_connect.changes.step_change import StepChange
 from airm_connect.charts.overlay import Overlay
@@ -11,10 +12,11 @@ from airm_connect.findings.finding import few
 from airm_connect.kube import differences, documents
 from airm_connect.kube.comparison import Outcome
 from airm_connect.kube.differences import Difference
-from airm_connect.kube.manifests import CRD, Json, dig, digest, label_of, leaves
+from airm_connect.kube.manifests import CRD, Json, dig, digest, label_of, leaves, without
 from airm_connect.kube.redaction import Redactor
 from airm_connect.parts.kit import proxy
 from airm_connect.parts.kit.install import Install
+from airm_connect.parts.registry import part_of
 from airm_connect.plan.steps import CrdBundleStep, ObjectGroupStep, ObjectStep
 
 _DEFAULT_MAX_UNAVAILABLE = 1
@@ -44,7 +46,8 @@ def of_crds(change: StepChange) -> Iterator[Loss]:
 def _of_values(change: StepChange) -> Iterator[Loss]:
     if not (change.adopts and change.installed):
         return
-    paths = [path for path, value in leaves(change.installed.values) if value not in (None, {})]
+    values = reduce(without, part_of(change.install).adoption.superseded, change.installed.values)
+    paths = [path for path, value in leaves(values) if value not in (None, {})]
     if dropped := sorted(".".join(path) for path in paths if dig(change.install.values, *path) is None):
         yield Loss(f"the release's values {few(dropped, 10)}", change.install.release, " ".join(dropped))
 

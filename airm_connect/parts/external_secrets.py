@@ -4,7 +4,7 @@ from airm_connect.charts.overlay import KEEP
 from airm_connect.charts.sources import Chart
 from airm_connect.cluster.signature import Signature, in_group
 from airm_connect.kube import versions
-from airm_connect.kube.manifests import Json
+from airm_connect.kube.manifests import Json, dig
 from airm_connect.parts.kit import flows, proxy
 from airm_connect.parts.kit.context import InstallContext, PreflightContext
 from airm_connect.parts.kit.flows import Flow
@@ -26,7 +26,9 @@ def _install(context: InstallContext) -> Install:
     store = context.config.secret_store
     # The charts name oci.external-secrets.io, which the project has retired.
     image = {"image": {"repository": "ghcr.io/external-secrets/external-secrets"}}
-    values = {"crds": {"annotations": KEEP}, **image, "webhook": image, "certController": image}
+    values: Json = {"crds": {"annotations": KEEP}}
+    if not context.facts.secrets_chart_registry:
+        values |= {**image, "webhook": image, "certController": image}
     volume_keys = ("extraVolumes", "extraVolumeMounts")
     proxied, trust = proxy.controller_values(context.config, PART.name, namespace_of(PART, settings), volume_keys)
     vault_port = flows.port_of(store.vault.server) if store and store.vault else ()
@@ -37,7 +39,21 @@ def _install(context: InstallContext) -> Install:
 
 def _observe(context: PreflightContext) -> Json:
     served = (api for api in APIS if context.view.serves(f"{api}/externalsecrets"))
-    return {"secrets_api": "" if context.decision(PART.key).ours else next(served, "")}
+    if not context.decision(PART.key).ours:
+        return {"secrets_api": next(served, "")}
+    return {"secrets_api": "", "secrets_chart_registry": _keeps_chart_registry(context)}
+
+
+def _keeps_chart_registry(context: PreflightContext) -> bool:
+    """Tell whether the release still has the images with which it was adopted. Ours would restart its pods."""
+    decision, previous = context.decision(PART.key), context.previous
+    release = context.view.helm.get(PART.release_at(decision))
+    is_on_record = previous.cluster_uid and previous.part(PART.key).ours
+    if not release or (is_on_record and not context.facts.secrets_chart_registry):
+        return False
+    installed = context.view.installed(release)
+    blocks = (installed.values, installed.values.get("webhook"), installed.values.get("certController"))
+    return installed.version == decision.version and not any(dig(block, "image", "repository") for block in blocks)
 
 
 PART: Part = Part(

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from airm_connect import airm
 from airm_connect.changes import drift, upgrades
 from airm_connect.changes.change_set import ChangeSet
 from airm_connect.changes.step_change import StepChange
@@ -19,6 +18,7 @@ from airm_connect.kube import differences, discovery
 from airm_connect.kube.client.api import Api
 from airm_connect.kube.comparison import as_applied, comparable
 from airm_connect.kube.manifests import Json, label_of
+from airm_connect.parts.kit import named_pools
 from airm_connect.parts.kit.decision import EXTERNAL, THIS_STACK, Decision, as_configured
 from airm_connect.parts.kit.last_applied import LastApplied
 from airm_connect.parts.kit.part import Part
@@ -145,7 +145,7 @@ class LoneRun:
             return False
         if not (decided[part.key].reused or self.given_facts.get("device_config_only")):
             return False
-        named_as_ours = (obj for obj in view.device_configs if obj["metadata"]["name"].startswith(airm.DEVICE_CONFIG))
+        named_as_ours = filter(named_pools.is_named_by_a_stack, view.device_configs)
         return any(map(owners.applied_by_pulumi, named_as_ours))
 
     def _outline(self, assessment: Assessment) -> list[tuple[str, str]]:

@@ -8,7 +8,7 @@ from pydantic.alias_generators import to_snake
 from airm_connect.changes.change_set import ChangeSet
 from airm_connect.config.models import StackConfig
 from airm_connect.findings.finding import Finding
-from airm_connect.parts.kit import proxy
+from airm_connect.parts.kit import named_pools, proxy
 from airm_connect.parts.kit.context import InstallContext
 from airm_connect.parts.kit.decision import Decision
 from airm_connect.parts.kit.record import Facts
@@ -55,11 +55,12 @@ class Assessment:
                 resolved[to_snake(key)] = settings.model_copy(
                     update=found | {"mode": "external", "values": {}, "release": None}
                 )
+        gpu = named_pools.completed(config.gpu, self.facts.named_device_configs)
         distribution = config.gpu.distribution or self.facts.distribution or None
         return config.model_copy(
             update={
                 "components": config.components.model_copy(update=resolved),
-                "gpu": config.gpu.model_copy(update={"distribution": distribution}),
+                "gpu": gpu.model_copy(update={"distribution": distribution}),
                 "no_proxy": proxy.direct(config.no_proxy, self.facts.direct_hosts),
             }
         )

@@ -24,7 +24,8 @@ def without_cluster(part: Part, settings: PartSettings, record: Record) -> tuple
     """Repeat what the last run decided."""
     stored = record.part(part.key)
     if stored.ours:
-        return _keep(part, _staying(part, settings, stored, record), stored, may_leave=stored.retain)
+        settings = _staying(settings, stored, adopted=part.key in record.facts.adopted)
+        return _keep(part, settings, stored, may_leave=stored.retain)
     if settings.mode == "auto" and not settings.adopt and stored.owner != EXTERNAL:
         return Decision(stored.owner, stored.version, stored.namespace), []
     return as_configured(part, settings), []
@@ -59,15 +60,16 @@ def located(part: Part, settings: PartSettings, record: Record, view: View) -> P
     """Fill in the release and the namespace that the stack leaves unsaid, from what it has installed or adopts."""
     stored = record.part(part.key)
     if part.key in view.marked or stored.ours:
-        return _staying(part, settings, view.marked.get(part.key, stored), record)
+        # With no record, as after a lost state, nothing tells whether the part was adopted.
+        adopted = part.key in record.facts.adopted or not record.cluster_uid
+        return _staying(settings, view.marked.get(part.key, stored), adopted=adopted)
     if release := settings.adopt and Presence(part, settings, view).release_to_adopt():
         return settings.model_copy(update={"namespace": release.namespace, "release": release.name})
     return settings
 
 
-def _staying(part: Part, settings: PartSettings, location: Location, record: Record) -> PartSettings:
-    adopted = settings.adopt or part.key in record.facts.adopted
-    namespace = settings.namespace or (location.namespace if adopted else None)
+def _staying(settings: PartSettings, location: Location, *, adopted: bool) -> PartSettings:
+    namespace = settings.namespace or (location.namespace if adopted or settings.adopt else None)
     return settings.model_copy(update={"namespace": namespace, "release": settings.release or location.release})
 
 

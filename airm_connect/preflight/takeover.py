@@ -20,7 +20,7 @@ def obstacles(install: Install, view: View) -> Iterator[Finding]:
         if not live or applied_by_a_stack(live):
             continue
         owner = owner_of(live)
-        if owner.tool != "plain manifests" or not install.settings.adopt:
+        if owner not in (Owner("plain manifests"), Owner("Helm", install.release)) or not install.settings.adopt:
             message = f"{obj['kind']} {name_of(obj)} exists, from {owner}."
             yield Finding("stop", title, message, _way_past(obj, key, owner), code="object-in-the-way")
     release = view.helm.get(install.release)

@@ -1,14 +1,19 @@
-"""A hand-made DeviceConfig and exporter config, as the keys under `gpu`."""
+"""The site's DeviceConfigs and exporter configs, as the keys under `gpu`."""
 
 import json
 
 from airm_connect import airm
+from airm_connect.cluster.owners import owner_of
 from airm_connect.cluster.view import View
+from airm_connect.config.gpu import DEFAULT_GPU
+from airm_connect.config.models import StackConfig
+from airm_connect.findings.finding import few
 from airm_connect.kube import free_text
 from airm_connect.kube.manifests import Json, dig, merge, name_of
-from airm_connect.parts.gpu_operator import reused
-from airm_connect.parts.kit import advice
+from airm_connect.parts.gpu_operator import naming, pools, reused, rules
+from airm_connect.parts.kit import advice, named_pools
 from airm_connect.parts.kit.reading import Reading
+from airm_connect.parts.kit.spec import PartSpec
 
 # The field of a DeviceConfig's driver, for each key under gpu.driver.
 _DRIVER = {
@@ -30,23 +35,40 @@ _UPGRADE = {
 }
 
 
-def read(view: View, namespace: str) -> Reading:
-    ours = f"{namespace}/{airm.DEVICE_CONFIG}"
-    spec = next((config["spec"] for config in view.device_configs if name_of(config) == ours), None)
-    if spec is None:
-        others = ", ".join(map(name_of, view.device_configs))
-        return Reading(obstacle=others and f"its DeviceConfig is {others}, and ours would compete with that")
-    name = dig(spec, "metricsExporter", "config", "name")
-    if name not in (None, "", airm.EXPORTER_CONFIG):
-        return Reading(obstacle=f"its exporter reads ConfigMap {name}, and ours is {airm.EXPORTER_CONFIG}")
-    config_map = view.fetch("configmaps", namespace, airm.EXPORTER_CONFIG)
+def read(view: View, part: PartSpec) -> Reading:
+    controller = view.controllers(part.signature)[0]
+    namespace = controller["metadata"]["namespace"]
+    live = {config["metadata"]["name"]: config for config in view.device_configs}
+    for config in view.device_configs:
+        if config["metadata"]["namespace"] != namespace:
+            return Reading(obstacle=f"DeviceConfig {name_of(config)} is not in its namespace")
+        if not naming.is_adoptable(config, owner_of(controller).name):
+            return Reading(obstacle=f"DeviceConfig {name_of(config)} belongs to {owner_of(config)}")
+    named = naming.matched(DEFAULT_GPU, map(naming.described, live.values()))
+    gpu = named_pools.completed(DEFAULT_GPU, named)
+    if any(rules.problems(gpu, part.versions[0])):
+        return Reading(obstacle=f"the selectors of DeviceConfigs {few(live)} overlap")
+    keys = {f"gpu.{key}": value for key, value in naming.stack_keys(named).items()}
+    for pool in pools.of(gpu) if live else ():
+        config_map = view.fetch("configmaps", namespace, pool.exporter_config_map)
+        if config_map and not naming.is_adoptable(config_map, owner_of(controller).name):
+            return Reading(obstacle=f"ConfigMap {name_of(config_map)} belongs to {owner_of(config_map)}")
+        keys |= {
+            pool.key(key): value for key, value in _settings(live[pool.device_config], config_map).items() if value
+        }
+    return Reading(keys)
+
+
+def _settings(live: Json, config_map: Json | None) -> Json:
+    spec = live.get("spec") or {}
+    has_own_plugin = naming.PLUGIN_IMAGE not in naming.described(live).chart_images
     exporter = dig(advice.parse_config(dig(config_map, "data", "config.json")), "GPUConfig") or {}
     plugin = spec.get("devicePlugin") or {}
-    keys = {
+    return {
         "driver": _driver(spec.get("driver") or {}),
         "tolerations": plugin.get("devicePluginTolerations"),
         "testRunner": dig(spec, "testRunner", "enable"),
-        "devicePlugin.image": plugin.get("devicePluginImage"),
+        "devicePlugin.image": has_own_plugin and plugin.get("devicePluginImage"),
         "devicePlugin.resourceNamingStrategy": dig(plugin, "devicePluginArguments", "resource_naming_strategy"),
         "devicePlugin.labellerFlags": plugin.get("nodeLabellerArguments"),
         "exporter.image": dig(spec, "metricsExporter", "image"),
@@ -58,7 +80,6 @@ def read(view: View, namespace: str) -> Reading:
         "exporter.customLabels": _plain_labels(_without(exporter.get("CustomLabels"), airm.CLUSTER_LABEL)),
         "exporter.podLabels": _without(exporter.get("ExtraPodLabels"), *airm.POD_LABELS),
     }
-    return Reading({f"gpu.{key}": value for key, value in keys.items() if value})
 
 
 def _driver(driver: Json) -> Json:
@@ -89,10 +110,12 @@ def _plain_labels(labels: Json) -> Json:
     return {name: value for name, value in labels.items() if free_text.safe_start(str(value), ("labels",)) == value}
 
 
-def completed(live: Json, cluster_name: str) -> Json:
+def completed(live: Json, config: StackConfig) -> Json:
+    name = live["metadata"]["name"]
     if live["kind"] == "DeviceConfig":
-        return merge(live, {"spec": {"metricsExporter": {"enable": True, "config": {"name": airm.EXPORTER_CONFIG}}}})
-    if live["metadata"]["name"] != airm.EXPORTER_CONFIG:
+        config_map = pools.owning(config.gpu, name).exporter_config_map
+        return merge(live, {"spec": {"metricsExporter": {"enable": True, "config": {"name": config_map}}}})
+    if live["kind"] != "ConfigMap" or all(name != pool.exporter_config_map for pool in pools.of(config.gpu)):
         return live
-    config = reused.corrected(advice.parse_config(dig(live, "data", "config.json")) or {}, cluster_name)
-    return merge(live, {"data": {"config.json": json.dumps(config)}})
+    corrected = reused.corrected(advice.parse_config(dig(live, "data", "config.json")) or {}, config.cluster_name)
+    return merge(live, {"data": {"config.json": json.dumps(corrected)}})

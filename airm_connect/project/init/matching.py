@@ -34,7 +34,7 @@ def site_values(part: Part, installed: Installed) -> tuple[Json, Json]:
     """Return the release's values that the stack can hold, and the stack's secret keys that stand for some others."""
     keys: Json = {}
     values = _without_proxy_logins(installed.values, keys)
-    for path in part.reserved:
+    for path in (*part.reserved, *part.adoption.superseded):
         values = without(values, path)
     return values, keys
 
