@@ -155,6 +155,12 @@ class _NodeSettings(Model):
         Annotated[str, matching(fields.LABEL_VALUE, "must be usable as a label's value")], PartitionProfile
     ] = Field(default_factory=dict)
     exporter: Exporter = Exporter()
+    device_config: fields.ObjectName | None = None
+    """The DeviceConfig's name, which cannot change later. The default is the name of the one that is adopted, or else
+    `gpu-operator`. Only the pool `default` inherits this key."""
+    exporter_config_map: fields.ObjectName | None = None
+    """The name of the exporter's ConfigMap. The default is the one that an adopted exporter reads, or else
+    `gpu-config`. Only the pool `default` inherits this key."""
 
 
 class Pool(_NodeSettings):
@@ -162,13 +168,9 @@ class Pool(_NodeSettings):
     """The labels of the pool's nodes. Beside `selector`, a pool takes any key of `gpu` except `distribution`."""
 
 
+POOL_NAME = r"(?!(.*-)?vf$)[a-z0-9]([a-z0-9-]{0,18}[a-z0-9])?"
 PoolName = Annotated[
-    str,
-    matching(
-        r"(?!(.*-)?vf$)[a-z0-9]([a-z0-9-]{0,18}[a-z0-9])?",
-        "must be up to 20 lower-case letters, digits or -, and not end in vf",
-    ),
-    ANY_CASE,
+    str, matching(POOL_NAME, "must be up to 20 lower-case letters, digits or -, and not end in vf"), ANY_CASE
 ]
 
 
@@ -178,7 +180,7 @@ class Gpu(_NodeSettings):
     what preflight detects."""
     pools: Annotated[dict[PoolName, Pool], ONCE_EACH] = Field(default_factory=dict)
     """Groups of nodes with a DeviceConfig each. One must be called `default`, and keeps the DeviceConfig
-    `gpu-operator`."""
+    that the stack has without pools."""
 
 
 DEFAULT_GPU = Gpu()

@@ -11,6 +11,7 @@ from airm_connect.parts.gpu_operator import (
     exporter,
     installation,
     losses,
+    naming,
     node_faults,
     preflight,
     removal,
@@ -33,7 +34,7 @@ def exporters(context: InstallContext) -> tuple[str, tuple[ExporterSet, ...]]:
     settings = context.settings(PART)
     namespace = namespace_of(PART, settings)
     ours = device_config.device_configs(context.config.gpu, namespace, PART.version(settings.version))
-    patched = (patches.apply(config, patches_of(PART, settings)) for config in ours)
+    patched = (patches.apply(naming.as_adopted(config, PART, context), patches_of(PART, settings)) for config in ours)
     return namespace, context.facts.their_exporters or ExporterSet.of(patched)
 
 
@@ -79,6 +80,7 @@ PART: Part = Part(
         config=lambda config: installation.problems(PART, config),
         config_warnings=rules.warnings,
         preflight=[
+            PreflightCheck("the DeviceConfigs' names", Input.CONFIG, naming.findings),
             PreflightCheck(
                 "who else claims the GPU nodes",
                 Input.CONFIG | Input.CLUSTER,
@@ -111,7 +113,11 @@ PART: Part = Part(
         calling_out=lambda view: view.controllers(KMM)[:1],
         sample_pods=lambda context: list(scrapes.exporters(context).values())[:3],
     ),
-    adoption=Adoption(read=adoption.read, complete=lambda live, config: adoption.completed(live, config.cluster_name)),
+    adoption=Adoption(
+        read=lambda view, _namespace: adoption.read(view, PART),
+        complete=adoption.completed,
+        superseded=("deviceConfig", "crds.defaultCR"),
+    ),
     removal=Removal(
         consequence="would lose their operator",
         losses=removal.unloads,

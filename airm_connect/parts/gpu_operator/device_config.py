@@ -63,7 +63,7 @@ def _spec(pool: NodePool, selector: Json, version: str) -> Json:
             "image": gpu.exporter.image or images.operand("device-metrics-exporter", version),
             "serviceType": gpu.exporter.service_type,
             "port": airm.EXPORTER_PORT,
-            "config": {"name": pool.named(airm.EXPORTER_CONFIG)},
+            "config": {"name": pool.exporter_config_map},
             "podResourceAPISocketPath": pod_resources_path(gpu),
             **present(tolerations=tolerated),
         },

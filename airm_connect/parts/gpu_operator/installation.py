@@ -12,7 +12,7 @@ from airm_connect.config.settings import Site
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.kube import patches
 from airm_connect.kube.manifests import Json, dig, merge
-from airm_connect.parts.gpu_operator import device_config, pools, rules, standalone, values
+from airm_connect.parts.gpu_operator import device_config, naming, pools, rules, standalone, values
 from airm_connect.parts.kit import flows
 from airm_connect.parts.kit.context import InstallContext
 from airm_connect.parts.kit.flows import Flow, PodGroup
@@ -48,15 +48,18 @@ def of(part: PartSpec, context: InstallContext) -> Install:
     if install.left_out:
         return install
     # The version of a reused operator is known only now.
-    if problems := list(rules.problems(gpu, version, reused=facts.device_config_only)):
+    if problems := [*rules.problems(gpu, version, reused=facts.device_config_only), *naming.problems(gpu)]:
         raise ConfigError(problems)
-    return install
+    return install.mapped(lambda obj: naming.as_adopted(obj, part, context))
 
 
 def problems(part: PartSpec, config: StackConfig) -> Iterator[Problem]:
     settings = config.components.of(part)
     version = part.version(settings.version)
     yield from rules.problems(config.gpu, version)
+    if dig(settings.values, "crds", "defaultCR", "upgrade"):
+        key = f"components.{part.key}.values.crds.defaultCR.upgrade"
+        yield Problem(key, "would have the chart write a DeviceConfig over ours, or beside it. Remove it")
     ours = device_config.device_configs(config.gpu, namespace_of(part, settings), version)
     with suppress(ConfigError):  # The plan reports a patch that cannot be applied.
         yield from rules.upgrade_problems(config.gpu, [patches.apply(obj, patches_of(part, settings)) for obj in ours])

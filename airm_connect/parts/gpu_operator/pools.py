@@ -10,9 +10,9 @@ from airm_connect import airm
 from airm_connect.config.base import Model
 from airm_connect.config.gpu import Driver, Gpu
 from airm_connect.kube.manifests import Json
+from airm_connect.parts.kit.named_pools import DEFAULT as DEFAULT
 from airm_connect.parts.kit.nodes import NODE_LABELS
 
-DEFAULT = "default"
 _M = TypeVar("_M", bound=Model)
 
 
@@ -26,18 +26,38 @@ class NodePool:
     overrides: Set[str] = frozenset()
     """The paths that the pool sets itself, such as `driver.version`, or `driver` if it replaces that whole."""
 
+    @property
+    def title(self) -> str:
+        """Return the pool's name, which is `default` where the stack has no pools."""
+        return self.name or DEFAULT
+
+    @property
+    def is_default(self) -> bool:
+        return self.title == DEFAULT
+
     def named(self, stem: str) -> str:
         """Return the name of one of the pool's objects. The default pool's are as they would be without pools."""
-        return stem if self.name in ("", DEFAULT) else f"{stem}-{self.name}"
+        return stem if self.is_default else f"{stem}-{self.name}"
+
+    @property
+    def usual_device_config(self) -> str:
+        return self.named(airm.DEVICE_CONFIG) + ("" if "physical" in self.gpu.nodes else "-vf")
+
+    @property
+    def device_config(self) -> str:
+        """Return the name of the pool's first DeviceConfig."""
+        return self.gpu.device_config or self.usual_device_config
+
+    @property
+    def exporter_config_map(self) -> str:
+        return self.gpu.exporter_config_map or self.named(airm.EXPORTER_CONFIG)
 
     @property
     def selectors(self) -> dict[str, dict[str, str]]:
         """Return each DeviceConfig's selector. A selector cannot say "or", so each kind of node has its own."""
-        return {
-            self.named(airm.DEVICE_CONFIG) + ("-vf" if kind == "virtual" else ""): {label: "true", **self.labels}
-            for kind, label in NODE_LABELS.items()
-            if kind in self.gpu.nodes
-        }
+        labels = (label for kind, label in NODE_LABELS.items() if kind in self.gpu.nodes)
+        names = (self.device_config, f"{self.device_config}-vf")
+        return {name: {label: "true", **self.labels} for name, label in zip(names, labels, strict=False)}
 
     def among(self, nodes: Iterable[Json]) -> list[Json]:
         """List the pool's nodes by the stack's own labels, since NFD may not have labelled the nodes yet."""
@@ -63,10 +83,12 @@ def of(gpu: Gpu) -> list[NodePool]:
     if not gpu.pools:
         return [NodePool("", gpu, {})]
     common = gpu.model_copy(update={"pools": {}})
+    unnamed = common.model_copy(update={"device_config": None, "exporter_config_map": None})
     found = []
     for name in sorted(gpu.pools, key=lambda name: (name != DEFAULT, name)):
         own = gpu.pools[name]
-        found.append(NodePool(name, _overlaid(common, own), own.selector, set(_paths(common, own))))
+        inherited = common if name == DEFAULT else unnamed
+        found.append(NodePool(name, _overlaid(inherited, own), own.selector, set(_paths(inherited, own))))
     return found
 
 

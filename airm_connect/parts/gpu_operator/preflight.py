@@ -10,6 +10,7 @@ from airm_connect.parts.gpu_operator import (
     claims,
     driver,
     membership,
+    naming,
     pools,
     recipes,
     reused,
@@ -24,10 +25,10 @@ from airm_connect.parts.kit.spec import PartSpec
 
 
 def observe(part: PartSpec, context: PreflightContext) -> Json:
-    if context.decision(part.key).ours:
-        return {"device_config_only": False, "their_exporters": ()}
-    if _brings_device_config(part, context):
-        return {"device_config_only": True, "their_exporters": ()}
+    is_ours = context.decision(part.key).ours
+    if is_ours or _brings_device_config(part, context):
+        named = naming.observe(part, context)
+        return {"device_config_only": not is_ours, "their_exporters": (), "named_device_configs": named}
     return {"device_config_only": False, "their_exporters": ExporterSet.of(context.view.device_configs)}
 
 

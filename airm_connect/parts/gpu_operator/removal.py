@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
-from airm_connect import airm
 from airm_connect.cluster.owners import applied_by_a_stack
 from airm_connect.cluster.view import View
 from airm_connect.findings.consent import Harm, Loss
 from airm_connect.findings.finding import few
 from airm_connect.kube.manifests import Json, dig, name_of
 from airm_connect.parts.gpu_operator import device_config, upgrades
-from airm_connect.parts.kit import work
+from airm_connect.parts.kit import named_pools, work
 from airm_connect.parts.kit.context import RemovalContext
 from airm_connect.parts.kit.part import stranded
 from airm_connect.parts.kit.spec import PartSpec
@@ -19,7 +18,8 @@ def ours(view: View, namespace: str) -> list[Json]:
     return [
         config
         for config in view.device_configs
-        if name_of(config).startswith(f"{namespace}/{airm.DEVICE_CONFIG}")
+        if config["metadata"]["namespace"] == namespace
+        and named_pools.is_named_by_a_stack(config)
         and applied_by_a_stack(config)
         and "deletionTimestamp" not in config["metadata"]
     ]

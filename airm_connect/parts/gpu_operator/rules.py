@@ -24,9 +24,7 @@ def problems(gpu: Gpu, operator_version: str, *, reused: bool = False) -> Iterat
         for key in dict.fromkeys(pool.origin("testRecipe") for pool in pools.of(gpu) if pool.gpu.test_recipe):
             yield Problem(key, "has no effect. Set testRunner beside it, or remove it")
     if gpu.pools and pools.DEFAULT not in gpu.pools:
-        message = (
-            f"must keep DeviceConfig {airm.DEVICE_CONFIG}, as deleting it unloads its driver. Call one pool `default`"
-        )
+        message = "must keep the first DeviceConfig, as deleting that unloads its driver. Call one pool `default`"
         yield Problem("gpu.pools", message)
     for first, second in itertools.permutations(pools.of(gpu), 2):
         if first.labels == second.labels and first.name > second.name:

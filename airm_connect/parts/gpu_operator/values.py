@@ -29,8 +29,11 @@ def skipped_crd_groups(values: Json) -> tuple[str, ...]:
 
 def support(gpu: Gpu, namespace: str, cluster_name: str) -> Iterator[Json]:
     """Yield the objects that must be there before the DeviceConfigs."""
+    config_maps = set()  # Pools may share one.
     for pool in pools.of(gpu):
-        yield exporter_config_map(pool, namespace, cluster_name)
+        if pool.exporter_config_map not in config_maps:
+            config_maps.add(pool.exporter_config_map)
+            yield exporter_config_map(pool, namespace, cluster_name)
         yield from standalone.support(pool, namespace)
         if pool.gpu.partitions:
             yield partitions.config_map(pool.named(partitions.CONFIG_MAP), pool.gpu.partitions, namespace)
@@ -87,7 +90,7 @@ def exporter_config_map(pool: NodePool, namespace: str, cluster_name: str) -> Js
     data = {
         "config.json": json.dumps(exporter_config(cluster_name, pool.gpu.exporter), indent=2, sort_keys=True) + "\n"
     }
-    return manifest("v1", "ConfigMap", pool.named(airm.EXPORTER_CONFIG), namespace, data=data)
+    return manifest("v1", "ConfigMap", pool.exporter_config_map, namespace, data=data)
 
 
 def _priority_quota(namespace: str) -> Json:

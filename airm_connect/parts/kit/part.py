@@ -71,6 +71,8 @@ class Adoption:
     read: Callable[[View, str], Reading] = lambda _view, _namespace: Reading()
     complete: Callable[[Json, StackConfig], Json] = lambda live, _config: live
     """A function that adds what AIRM needs to the site's copy of one of our objects."""
+    superseded: tuple[str, ...] = ()
+    """The Helm values that make an object which we take out of the release, and which therefore say nothing more."""
 
 
 @dataclass(frozen=True, kw_only=True)

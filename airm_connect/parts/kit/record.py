@@ -39,6 +39,22 @@ class ExporterSet(BaseModel, frozen=True):
         return tuple(sets)
 
 
+class NamedDeviceConfig(_Stored, frozen=True):
+    """A DeviceConfig that the stack has adopted, or has given a name."""
+
+    pool: str
+    name: str
+    exporter_config_map: str = ""
+    selector: dict[str, str] = {}
+    """The selector with which the DeviceConfig was found."""
+    implies_pool: bool = False
+    """Whether the selector stands for a pool that the stack's config does not have."""
+    chart_images: dict[str, str] = {}
+    """The chart's images that stay until the operator's version changes, by field. Empty text keeps a field unset."""
+    unsaid: bool = Field(False, exclude=True)
+    """Whether the stack's config alone gives another name."""
+
+
 class Facts(_Stored, frozen=True):
     """The facts of the cluster that the resources depend on, stored so that a preview without the cluster agrees."""
 
@@ -64,11 +80,15 @@ class Facts(_Stored, frozen=True):
     """The parts that the stack has adopted. They stay retained once the key `adopt` is removed."""
     agent_as_installed: bool = False
     """The agent has not needed a restart yet."""
+    named_device_configs: tuple[NamedDeviceConfig, ...] = ()
+    secrets_chart_registry: bool = False
+    """The adopted External Secrets Operator pulls from its chart's registry, until its version changes."""
     lone_stack: str = Field("", exclude=True)
     """The stack of a component that is used alone, as organization/project/stack. Such a stack stores no facts."""
 
     def stored(self) -> Json:
-        return self.model_dump(mode="json", by_alias=True)
+        unused = {name for name in ("named_device_configs", "secrets_chart_registry") if not getattr(self, name)}
+        return self.model_dump(mode="json", by_alias=True, exclude=unused)
 
 
 class StoredPart(_Stored, frozen=True):
