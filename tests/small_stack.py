@@ -2,6 +2,7 @@
 
 import io
 import tarfile
+from dataclasses import replace
 
 from pydantic import SecretStr
 
@@ -10,6 +11,7 @@ from airm_connect.charts.staging import Staging
 from airm_connect.cluster.view import View
 from airm_connect.parts.external_secrets import PART
 from airm_connect.parts.kit.last_applied import AppliedObject, LastApplied
+from airm_connect.parts.kit.record import Facts
 from airm_connect.plan import installs, outputs
 from tests.support import CERTIFICATE, ROOT, config
 
@@ -97,4 +99,7 @@ class SmallStack:
             **{"secret-token": SecretStr(token)},
         )
         staging = Staging(self.project, "prod", stack_config)
-        return ChangeSet(view, last_applied, installs.on_empty_cluster(stack_config), staging, [PART])
+        # As if adopted, so that the chart's objects reach the cluster without a post-renderer.
+        facts = Facts(adopted=(PART.key,), awaiting_version=(PART.key,))
+        context = replace(installs.on_empty_cluster(stack_config), facts=facts)
+        return ChangeSet(view, last_applied, context, staging, [PART])

@@ -1,8 +1,9 @@
-"""What we change in a publisher's objects: a few corrections, then the stack's patches, image mirror and policy."""
+"""What we change in a publisher's objects: a few corrections, the stack's patches, mirror and policy, and placement."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from airm_connect.charts import platforms
 from airm_connect.charts.images import Mirror, without_latest
 from airm_connect.kube import manifests, patches, workloads
 from airm_connect.kube.manifests import Json
@@ -17,15 +18,21 @@ class Overlay(NamedTuple):
     mirror: Mirror | None = None
     patches: Sequence[Patch] = ()
     rules: Rules | None = None
+    unplaced: tuple[str, ...] = platforms.EVERY_WORKLOAD
+    """Patterns for the names of the workloads whose placement by system and architecture is left as it is."""
 
     def apply(self, objects: list[Json]) -> list[Json]:
-        """Apply the mirror after the patches, to move their images too, and the policy last, to reach everything."""
+        """Apply the mirror after the patches, to move their images too, then the policy, and place the result."""
         for obj in objects:
             _correct(obj)
         objects = [patches.apply(obj, self.patches) for obj in without_latest(objects)]
         if self.mirror:
             objects = [self.mirror.apply(obj) for obj in objects]
-        return self.rules.apply(objects) if self.rules else objects
+        return list(map(self._placed, self.rules.apply(objects) if self.rules else objects))
+
+    def _placed(self, obj: Json) -> Json:
+        obj = platforms.placed(obj, self.unplaced, self.mirror.prefix if self.mirror else "")
+        return platforms.marked(obj) if obj["kind"] == "Deployment" and not self.unplaced else obj
 
 
 def is_kept(obj: Json) -> bool:

@@ -1,6 +1,7 @@
 """Helm's post-renderer, which applies an `Overlay`.
 
-Its arguments are an image mirror's, if any. $AIRM_PATCHES and $AIRM_POLICY may name files with the rest.
+Its arguments are an image mirror's, if any. $AIRM_PATCHES, $AIRM_POLICY and $AIRM_UNPLACED may name files with the
+rest.
 """
 
 import json
@@ -9,7 +10,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from airm_connect.charts import secret_patches, stored
+from airm_connect.charts import platforms, secret_patches, stored
 from airm_connect.charts.overlay import Overlay
 from airm_connect.kube import manifests
 
@@ -21,11 +22,12 @@ def _given(variable: str) -> Any:
 
 def main(arguments: list[str]) -> None:
     rows = secret_patches.received() or _given("AIRM_PATCHES") or ()
-    policy = _given("AIRM_POLICY")
+    policy, unplaced = _given("AIRM_POLICY"), _given("AIRM_UNPLACED")
     overlay = Overlay(
         stored.read_mirror(arguments) if arguments else None,
         [stored.read_patch(row) for row in rows],
         stored.read_rules(policy) if policy else None,
+        platforms.EVERY_WORKLOAD if unplaced is None else tuple(unplaced),
     )
     sys.stdout.buffer.write(manifests.dump_all(overlay.apply(manifests.parse(sys.stdin.buffer.read()))).encode())
 

@@ -37,17 +37,17 @@ class Staging:
         origin = hashlib.sha256(origins.location(self.site, source).encode()).hexdigest()[:12]
         cached = self.project / FOLDER / "downloads" / origin / name
         content = cached.read_bytes() if cached.is_file() else origins.fetch(self.site, self.project, source, version)
-        if self._lock:
-            if self._lock.files.get(name) != lock.digest(content):
+        if self.locked:
+            if self.locked.files.get(name) != lock.digest(content):
                 cached.unlink(missing_ok=True)  # The mirror may be put right.
-            self._lock.require(name, content)
+            self.locked.require(name, content)
         if not origins.is_folder(self.site.chart_mirror):
             write(cached, content)
         write(self.project / staged, content)
         return staged
 
     @cached_property
-    def _lock(self) -> lock.ChartLock | None:
+    def locked(self) -> lock.ChartLock | None:
         if self.site.chart_lock:
             return lock.ChartLock.read(self.project / Path(self.site.chart_lock).expanduser())
         beside = self.project / Path(self.site.chart_mirror or "").expanduser() / lock.NAME
@@ -76,11 +76,12 @@ class Staging:
         rows = masked(list(map(stored.patch_row, overlay.patches)))
         patches = json.dumps(rows, sort_keys=True) if overlay.patches else ""
         policy = json.dumps(stored.rules_object(overlay.rules), sort_keys=True) if overlay.rules else ""
-        settings = arguments + patches + policy
+        unplaced = stored.unplaced_text(overlay.unplaced)
+        settings = arguments + patches + policy + unplaced
         suffix = f"-{hashlib.sha256(settings.encode()).hexdigest()[:12]}" if settings else ""
         launcher = FOLDER / f"post-render{suffix}"
         variables = f"PYTHONPATH={shlex.quote(str(Path(airm_connect.__file__).parent.parent))}"
-        for name, content in (("PATCHES", patches), ("POLICY", policy)):
+        for name, content in (("PATCHES", patches), ("POLICY", policy), ("UNPLACED", unplaced)):
             if content:
                 write(self.project / f"{launcher}.{name}.json", content.encode())
                 variables += f' AIRM_{name}="$0.{name}.json"'

@@ -4,10 +4,12 @@ These forms name the post-renderer, which is an input of a release, and go into 
 change one is to upgrade every release that has it, so none follows from a Python name.
 """
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
 from airm_connect.charts.images import Mirror
+from airm_connect.charts.platforms import EVERY_WORKLOAD
 from airm_connect.kube.manifests import Json
 from airm_connect.kube.patches import Patch
 from airm_connect.kube.policy import Rules
@@ -33,6 +35,10 @@ def patch_row(patch: Patch) -> list[Any]:
 def read_patch(row: Sequence[Any]) -> Patch:
     key, kind, name, body = row
     return Patch(key=key, kind=kind, name=name, body=body)
+
+
+def unplaced_text(patterns: tuple[str, ...]) -> str:
+    return "" if patterns == EVERY_WORKLOAD else json.dumps(patterns)
 
 
 def rules_object(rules: Rules) -> Json:

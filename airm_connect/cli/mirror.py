@@ -1,5 +1,6 @@
 """`airm-connect mirror`."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -9,8 +10,15 @@ from rich.progress import Progress
 
 from airm_connect.charts import lock, origins
 from airm_connect.cli import options
+from airm_connect.cluster import marks
 from airm_connect.config import fields
+from airm_connect.config.models import StackConfig
 from airm_connect.delivery import mirror as mirrors
+from airm_connect.errors import ConnectError
+from airm_connect.kube.client.api import Api
+from airm_connect.parts.kit.record import Facts
+from airm_connect.parts.registry import PARTS
+from airm_connect.preflight import assess
 from airm_connect.project import stacks
 from airm_connect.validation import load
 
@@ -48,7 +56,19 @@ def mirror(
             progress.console.print(name, highlight=False)
             progress.advance(task)
 
-        locked = mirrors.build(config, project, stack, folder, done)
+        locked = mirrors.build(config, project, stack, folder, done, _facts(project, stack, config))
     typer.echo(
         f"{lock.NAME} holds {len(locked.files)} files and {len(locked.images)} images. Next: {folder / 'README.txt'}"
     )
+
+
+def _facts(project: Path, stack: str, config: StackConfig) -> Facts | None:
+    """Return the facts of the stack's next run, or None where this machine cannot tell them."""
+    with suppress(ConnectError):
+        if outputs := stacks.outputs(project, stack):
+            return assess.remembered(config, outputs).facts
+        # An export, a lost state and an adoption have no outputs either.
+        adopts = any(config.components.of(part).adopt for part in PARTS.values())
+        if not (adopts or marks.read(Api.of(config, 3))):
+            return Facts()
+    return None

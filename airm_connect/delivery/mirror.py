@@ -3,6 +3,7 @@
 import importlib.metadata
 import shlex
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from airm_connect.charts import archives, images, lock, origins
@@ -10,7 +11,11 @@ from airm_connect.charts.sources import Manifest, Source
 from airm_connect.charts.staging import Staging, write
 from airm_connect.config.models import StackConfig
 from airm_connect.delivery import render
+from airm_connect.parts.kit.install import Install
+from airm_connect.parts.kit.record import Facts
+from airm_connect.parts.registry import PARTS
 from airm_connect.plan import installs
+from airm_connect.plan.graph import Plan
 
 _CARRY_IN = """\
 What else to carry in. Download each for the platform and Python version that will run `pulumi up`.
@@ -41,9 +46,17 @@ def files_of(config: StackConfig) -> list[tuple[Source, str]]:
 
 
 def build(
-    config: StackConfig, project: Path, stack_name: str, folder: Path, done: Callable[[str], None]
+    config: StackConfig,
+    project: Path,
+    stack_name: str,
+    folder: Path,
+    done: Callable[[str], None],
+    facts: Facts | None = None,
 ) -> lock.ChartLock:
-    """Fetch from `config.chart_mirror`, or the publishers. A folder may serve several stacks: it only grows."""
+    """Fetch from `config.chart_mirror`, or the publishers. A folder may serve several stacks: it only grows.
+
+    Without the stack's `facts`, the images include the pins of a part that still waits for its next version.
+    """
     if (folder / lock.NAME).exists():
         locked = lock.ChartLock.read(folder / lock.NAME)
     else:
@@ -64,9 +77,7 @@ def build(
         done(path.name)
 
     public = config.model_copy(update={"chart_mirror": str(folder), "chart_lock": None, "image_mirror": None})
-    locked.images = sorted(
-        {*locked.images, *images.named_in(render.objects(public, Staging(project, stack_name, public)))}
-    )
+    locked.images = sorted({*locked.images, *_images(public, Staging(project, stack_name, public), facts)})
     _save(locked, folder)
     write(folder / "images.txt", "".join(f"{image}\n" for image in locked.images).encode())
     write(folder / "copy-images.sh", _script("REGISTRY/PREFIX", _copy_commands(locked.images)), mode=0o755)
@@ -78,6 +89,16 @@ def build(
     )
     write(folder / "README.txt", _CARRY_IN.format(plugins="\n".join(plugins)).encode())
     return locked
+
+
+def _images(config: StackConfig, staging: Staging, facts: Facts | None) -> set[str]:
+    def installs_with(waiting: tuple[str, ...] | None) -> tuple[Install, ...]:
+        return installs.of(replace(installs.on_empty_cluster(config), facts=Facts(awaiting_version=waiting)))
+
+    found = images.named_in(render.of(Plan.of(installs_with(facts.awaiting_version if facts else ()), staging)))
+    if not facts:
+        found |= images.named_in(obj for install in installs_with(tuple(PARTS)) for obj in install.objects)
+    return found
 
 
 def _save(locked: lock.ChartLock, folder: Path) -> None:

@@ -27,5 +27,6 @@ PART = Part(
         never_reconciles=("clusterqueues.kueue.x-k8s.io",),  # Kueue writes the status of the workloads that it admits.
     ),
     serves="kaiwo",
-    pods=Pods(flows=(flows.webhook(9443),), doubled=("*",)),
+    # The manifest names its system and architectures by itself.
+    pods=Pods(flows=(flows.webhook(9443),), doubled=("*",), placing_values={}),
 )

@@ -80,6 +80,7 @@ PART: Part = Part(
         flows=(flows.webhook(10250, "https"), Flow("out", "ACME servers and DNS providers", (80, 443), proxied=True)),
         doubled=("*",),
         out_of_reach="the Secrets and ACME solver pods that cert-manager makes",
+        placing_values={},  # The chart selects Linux by itself.
     ),
     without_hooks="What needs its webhook comes in a later step, which waits for it.",
     install=_install,

@@ -1,5 +1,6 @@
 """KubeRay. Kaiwo cannot start without its CRDs."""
 
+from airm_connect.charts import platforms
 from airm_connect.charts.sources import Chart
 from airm_connect.cluster.signature import Signature, in_group
 from airm_connect.parts.kit.flows import Flow
@@ -30,5 +31,6 @@ PART = Part(
         flows=(Flow("out", "Ray clusters' dashboards and Serve proxies", (8265, 8000)),),
         doubled=("*",),
         values_when_doubled={"leaderElectionEnabled": True},
+        placing_values=platforms.fields_for("kuberay/operator"),
     ),
 )

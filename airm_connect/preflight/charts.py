@@ -27,6 +27,22 @@ def requirements(plan: Plan, kubernetes: str) -> list[Finding]:
     return [finding for found in checked for finding in found]
 
 
+def unmirrored_pins(changes: ChangeSet) -> Iterator[Finding]:
+    """Stop a run that brings an image of our choice which the mirror's lock file lacks, as an older release's does."""
+    locked = changes.staging and changes.staging.locked
+    for install in changes.plan.installs:
+        if not (locked and install.image_mirror):
+            continue
+        mirror, applied, used = install.image_mirror, changes.last_applied.record.steps, set()
+        for step in changes.plan.steps_of(install.part):
+            if isinstance(step, steps.ObjectStep) and applied.get(step.key) != changes.plan.digests[step.key]:
+                used |= images.named_in([step.body])
+        if lacking := [pin for pin in install.pins if pin not in locked.images and mirror.image(pin) in used]:
+            message = f"This run needs {', '.join(lacking)}, which the mirror's lock file does not list."
+            fix = "Run `airm-connect mirror` again, copy its images to imageMirror, and bring its lock file."
+            yield Finding("stop", install.part.title, message, fix, code="image-unmirrored")
+
+
 def _requirements(step: steps.ReleaseStep, project: Path, kubernetes: str) -> Iterator[Finding]:
     install, chart = step.install, project / step.file
     part, mirror = install.part, install.image_mirror

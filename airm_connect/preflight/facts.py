@@ -10,7 +10,7 @@ from airm_connect.parts.kit.context import PreflightContext
 from airm_connect.parts.kit.part import Part
 from airm_connect.parts.kit.record import Facts, Record
 from airm_connect.parts.registry import EVERY_PART, PARTS
-from airm_connect.preflight import surroundings
+from airm_connect.preflight import surroundings, waiting_parts
 from airm_connect.preflight.decisions import Decided
 
 
@@ -19,7 +19,7 @@ def of_stack(config: StackConfig, decided: Decided, record: Record, view: View, 
     # Release 0.2.0 recorded no folder, but until the next run its claim has the name from before a rename.
     first_name = claim.stack if claim and claim.owner == record.claim else stack_name
     ours = [key for key, decision in decided.decisions.items() if decision.ours]
-    return Facts(
+    found = Facts(
         exported=recalled.exported,
         chart_folder=recalled.chart_folder or first_name.rpartition("/")[2],
         adopted=tuple(key for key in ours if key in recalled.adopted or config.components.of(PARTS[key]).adopt),
@@ -28,6 +28,7 @@ def of_stack(config: StackConfig, decided: Decided, record: Record, view: View, 
         api_ports=surroundings.api_ports(view) if config.policy.network_policies else (),
         **of_parts(EVERY_PART, config, decided, record, view),
     )
+    return waiting_parts.added_to(found, config, decided.decisions, record, view)
 
 
 def of_parts(parts: Iterable[Part], config: StackConfig, decided: Decided, record: Record, view: View) -> Json:

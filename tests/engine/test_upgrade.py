@@ -1,10 +1,11 @@
 """Stacks and programs that earlier releases have run, taken to this one."""
 
+import fnmatch
 import re
 
 import pytest
 
-from airm_connect.kube import manifests, versions
+from airm_connect.kube import manifests
 from airm_connect.kube.manifests import manifest, merge
 from airm_connect.parts.registry import PARTS
 from tests.engine.harness import Project, eventually, helm_install, own_program
@@ -17,12 +18,16 @@ def listed_since(release, *conditions):
     """The changelog's rows, by Helm release. A row for only some stacks has its condition after a comma."""
     newer = (ROOT / "CHANGELOG.md").read_text().partition(f"\n## {release}\n")[0]
     rows = re.findall(r"(?m)^\| `([\w-]+)`(?:, ([^|]+))? \|(.+)", newer)
-    return {name: change for name, condition, change in rows if condition in ("", *conditions)}
+    listed = {}
+    for name, condition, change in rows:
+        if condition in ("", *conditions):
+            listed[name] = f"{listed.get(name, '')} {change}"
+    return listed
 
 
 def listed_as_restarted(rows):
     sentences = re.findall(r"[Rr]estarts (`[^.]+)", " ".join(rows.values()))
-    return set(re.findall(r"`([\w-]+)`", " ".join(sentences)))
+    return set(re.findall(r"`([\w*-]+)`", " ".join(sentences)))
 
 
 def upgraded(project, before):
@@ -71,15 +76,14 @@ def test_a_stack_from_0_3_0_has_nothing_replaced_and_only_the_listed_restarts(ch
     wait_for_gpu_pods(project)
     kinds = "deployments,daemonsets,statefulsets,services,deviceconfigs"
     objects, releases, templates = project.uids(kinds, "-A"), project.releases(), pod_templates(project)
-    pods, outputs = undisturbed_pods(project), project.outputs()
+    pods = undisturbed_pods(project)
 
     project.check_out(ROOT)
     assert {change.split()[0] for change in project.changes()} <= {"create", "update"}
     project.up()
-    rows = listed_since("0.3.0", "with a secret proxy")
-    expected = listed_as_restarted(rows)
-    if versions.older(outputs["parts"]["aimEngine"]["version"], "0.2.5"):  # Its chart passes no variable on.
-        expected.remove("aim-engine-controller-manager")
+    rows = listed_since("0.3.0", "with a secret proxy", "if changed by the stack")
+    # A `*` stands for the chart's name, where that differs by version. Not every chart has every workload.
+    expected = {name for pattern in listed_as_restarted(rows) for name in fnmatch.filter(templates, pattern)}
     assert upgraded(project, releases) == rows.keys()
     assert restarted(project, templates) == expected
     assert (project.uids(kinds, "-A"), undisturbed_pods(project)) == (objects, pods)

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from airm_connect.charts.installed import Installed
+from airm_connect.charts.overlay import Overlay
 from airm_connect.charts.staging import Staging
 from airm_connect.errors import ConfigError
 from airm_connect.kube import differences, patches
@@ -90,7 +91,7 @@ def test_a_new_patch_is_a_new_post_renderer_and_none_leaves_the_old_one(tmp_path
         staging.post_renderer(patched("kueue", "Deployment", {"spec": {"replicas": count}}).overlay) for count in (2, 3)
     ]
     assert len({*launchers, str(Path(".airm/post-render"))}) == 3
-    assert staging.post_renderer(install("kueue").overlay) == ".airm/post-render"
+    assert staging.post_renderer(Overlay()) == ".airm/post-render"
 
 
 def test_the_operations_that_undo_differences_give_the_sites_object_and_fail_on_a_moved_item():

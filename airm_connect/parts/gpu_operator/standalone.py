@@ -27,12 +27,12 @@ def support(pool: NodePool, namespace: str) -> list[Json]:
     return [manifest("v1", "ServiceAccount", name, namespace), role, binding]
 
 
-def daemon_sets(gpu: Gpu, namespace: str) -> Iterator[Json]:
+def daemon_sets(gpu: Gpu, namespace: str, pins: images.Pins) -> Iterator[Json]:
     for pool in pools.of(gpu):
         if pool.gpu.device_plugin.standalone != "none":
-            yield _plugin(pool, namespace)
+            yield _plugin(pool, namespace, pins.device_plugin)
         if pool.gpu.device_plugin.standalone_labeller:
-            yield _labeller(pool, namespace)
+            yield _labeller(pool, namespace, pins.node_labeller)
 
 
 def leaving(view: View, install: Install) -> list[Json]:
@@ -47,7 +47,7 @@ def leaving(view: View, install: Install) -> list[Json]:
     ]
 
 
-def _plugin(pool: NodePool, namespace: str) -> Json:
+def _plugin(pool: NodePool, namespace: str, image: str) -> Json:
     settings = pool.gpu.device_plugin
     health = settings.standalone == "health"
     default_pulse = 10 if health else 0
@@ -56,7 +56,7 @@ def _plugin(pool: NodePool, namespace: str) -> Json:
     if settings.kubelet_url:
         flags.append(f"--kubelet-url={literal(settings.kubelet_url)}")
     container = {
-        "image": settings.image or images.DEVICE_PLUGIN,
+        "image": settings.image or image,
         "command": ["./k8s-device-plugin"],
         "args": ["-logtostderr=true", *flags],
         **present(
@@ -70,9 +70,9 @@ def _plugin(pool: NodePool, namespace: str) -> Json:
     return _daemon_set(pool.named(PLUGIN), namespace, pool, container, paths, {"automountServiceAccountToken": False})
 
 
-def _labeller(pool: NodePool, namespace: str) -> Json:
+def _labeller(pool: NodePool, namespace: str, image: str) -> Json:
     container = {
-        "image": images.NODE_LABELLER,
+        "image": image,
         "command": ["./k8s-node-labeller"],
         "args": [f"-{flag}" for flag in dict.fromkeys((*gpus.LABELLER_ALWAYS, *pool.gpu.device_plugin.labeller_flags))],
         "env": [{"name": "DS_NODE_NAME", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}],

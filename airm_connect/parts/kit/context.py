@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from airm_connect.charts.platforms import EVERY_WORKLOAD
 from airm_connect.cluster.view import View
 from airm_connect.config.models import StackConfig
 from airm_connect.config.settings import PartSettings
@@ -27,6 +28,12 @@ class InstallContext:
 
     def decision(self, key: str) -> Decision:
         return self.decisions.get(key, Decision(EXTERNAL))
+
+    def unplaced(self, part: PartSpec) -> tuple[str, ...]:
+        """Return patterns for the part's workloads whose placement waits for its next change of version."""
+        if part.key not in (self.facts.awaiting_version or ()):
+            return ()
+        return EVERY_WORKLOAD if self.settings(part).adopt or part.key in self.facts.adopted else part.pods.undisturbed
 
 
 class Rewrite(NamedTuple):

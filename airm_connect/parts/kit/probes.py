@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
+from airm_connect.charts import platforms
 from airm_connect.config.fields import Address
 from airm_connect.config.settings import Site
 from airm_connect.findings.catalogue import fault, passed
@@ -54,7 +55,7 @@ def short_lived_pod(
             spec = mirror.apply({"kind": "", "spec": {"template": {"spec": spec}}})["spec"]["template"]["spec"]
         # A pod that asks for a GPU has to go where the GPUs are.
         pod = rules.to_pod({"spec": spec}, place=not workloads.asks_for_gpu({"spec": spec}))
-        path = workloads.pod_path(create("pods", pod))
+        path = workloads.pod_path(create("pods", pod | {"spec": platforms.placed_pod(pod["spec"])}))
         yield lambda: api.request("GET", path)
 
 
