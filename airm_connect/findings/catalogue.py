@@ -73,7 +73,9 @@ KINDS = {
         "-n kube-amd-gpu -l app.kubernetes.io/name=gpu-operator-charts`, in its own namespace if that differs.",
     ),
     "no-pool": Kind(
-        "stop", "No DeviceConfig selects a GPU node.", "Label it for one of gpu.pools, or add its kind to gpu.nodes."
+        "stop",
+        "No DeviceConfig selects a GPU node.",
+        "Label it for one of gpu.pools, or add its kind to gpu.nodes. AMD's images run only on linux/amd64.",
     ),
     "no-gpu-nodes": Kind(
         "warn", "No node is labelled as having an AMD GPU.", "Scale the pool up, or check NFD and gpu.tolerations."

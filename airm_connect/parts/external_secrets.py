@@ -1,5 +1,6 @@
 """External Secrets Operator (ESO), through which AIRM hands secrets to projects."""
 
+from airm_connect.charts import platforms
 from airm_connect.charts.overlay import KEEP
 from airm_connect.charts.sources import Chart
 from airm_connect.cluster.signature import Signature, in_group
@@ -82,6 +83,7 @@ PART: Part = Part(
         flows=(flows.webhook(10250, "webhook"),),
         doubled=("*external-secrets", "*-webhook"),  # The chart gives its cert-controller no leader election.
         values_when_doubled={"leaderElect": True},
+        placing_values={"global": platforms.fields_for("external-secrets")},
     ),
     install=_install,
     observe=_observe,

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
+from airm_connect.charts import platforms
 from airm_connect.config.models import StackConfig
 from airm_connect.config.settings import Site
 from airm_connect.errors import ConfigError
@@ -40,6 +41,7 @@ def _finished(install: Install, context: InstallContext) -> Install:
     install = install.mapped(partial(patches.apply, patches=install.patches))
     install = _mirrored(install, site)
     install = _under_policy(install, site, context.facts.api_ports)
+    install = _placed(install, context.unplaced(install.part))
     return _without_secrets(install) if context.facts.exported else install
 
 
@@ -64,6 +66,17 @@ def _under_policy(install: Install, site: Site, api_ports: tuple[int, ...]) -> I
     if site.policy.high_availability:
         install = replace(install, our_values=merge(install.our_values, pods.values_when_doubled))
     return replace(install.mapped(rules.to_object), rules=rules)
+
+
+def _placed(install: Install, unplaced: tuple[str, ...]) -> Install:
+    install = install.mapped(partial(platforms.placed, unplaced=unplaced, mirror=install.mirror_prefix))
+    if not install.controller:
+        return install
+    values = install.part.pods.placing_values
+    # A stack's values may bring other images, workloads or selectors, which only the post-renderer sees.
+    if values is None or install.overlay or install.settings.values or install.settings.adopt or unplaced:
+        return replace(install, unplaced=unplaced)
+    return replace(install, our_values=merge(install.our_values, values))
 
 
 def _without_secrets(install: Install) -> Install:

@@ -25,7 +25,7 @@ from airm_connect.parts.kit.part import Part
 from airm_connect.parts.kit.record import Facts, Record, StoredPart
 from airm_connect.plan import installs
 from airm_connect.plan.steps import ObjectGroupStep, ObjectStep
-from airm_connect.preflight import assess, decisions, facts
+from airm_connect.preflight import assess, decisions, facts, waiting_parts
 from airm_connect.preflight.assessment import Assessment
 
 _LEAVE = 'Leave the component out of this program, or give the part `mode="external"`.'
@@ -101,7 +101,8 @@ class LoneRun:
                 decided.decisions[part.key] = replace(decided.decisions[part.key], resume="retry")  # Marks it again.
                 found |= {"device_config_only": True, "their_exporters": ()}
         findings = [*self._unclear_owners(cluster, decided), *decided.findings]
-        assessment = Assessment(decided.decisions, Facts(**found | self.given_facts), findings)
+        known = waiting_parts.added_to(Facts(**found | self.given_facts), self.config, decided.decisions, record, view)
+        assessment = Assessment(decided.decisions, known, findings)
         last_applied = LastApplied(record.model_dump(by_alias=True))
         changes = ChangeSet(view, last_applied, assessment.context(self.config), self.staging, self.parts)
         return assess.with_changes(assessment, changes)

@@ -22,7 +22,7 @@ from airm_connect.parts.kit.checks import Input
 from airm_connect.parts.kit.last_applied import LastApplied
 from airm_connect.parts.kit.record import Record
 from airm_connect.parts.registry import EVERY_PART, PARTS
-from airm_connect.preflight import admission, checks, decisions, destroy, edits, facts
+from airm_connect.preflight import admission, checks, decisions, destroy, edits, facts, waiting_parts
 from airm_connect.preflight.assessment import Assessment
 from airm_connect.preflight.inspection import Inspection
 
@@ -156,7 +156,7 @@ def remembered(config: StackConfig, previous: Json) -> Assessment:
     for key, part in PARTS.items():
         decided[key], found = decisions.without_cluster(part, config.components.of(part), record)
         findings += found
-    return Assessment(decided, record.facts, findings)
+    return Assessment(decided, waiting_parts.added_to(record.facts, config, decided, record, View()), findings)
 
 
 def before_destroy(config: StackConfig, previous: Json) -> list[Finding]:

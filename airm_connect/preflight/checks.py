@@ -48,6 +48,7 @@ def stages(parts: Collection[Part]) -> list[Sequence[Row]]:
             Row("the cluster's version and health", _VIEW, _health),
             Row("your permissions", _VIEW, _permissions),
             Row("what `policy` does not reach", _VIEW, policy.gaps),
+            Row("which nodes can run our images", _VIEW, placement.strays),
             Row("what is installed there, and who depends on it", _VIEW, _takeovers, _parts_that_come_or_go),
             Row("unusual settings", Input.CONFIG, _unusual_settings),
             *(row for row in rows if Input.CHARTS not in row.needs),
@@ -169,7 +170,10 @@ def _unusual_settings(inspection: Inspection) -> Results:
 
 
 def _requirements(inspection: Inspection) -> Results:
-    return charts.requirements(inspection.changes.plan, inspection.view.version)
+    changes = inspection.changes
+    yield from charts.requirements(changes.plan, inspection.view.version)
+    yield from charts.unmirrored_pins(changes)
+    yield from placement.contradictions(changes.plan)
 
 
 def _repairs(inspection: Inspection) -> Results:

@@ -96,6 +96,7 @@ def _workload(entry: Json) -> Iterator[Json]:
     name, selector = entry["name"], {"app": entry["name"]}
     container = {"name": "main", "image": entry["image"], "env": entry.get("env", []), "args": entry.get("args", [])}
     pod: Json = {"containers": [container], "volumes": [], "tolerations": entry.get("tolerations", [])}
+    pod |= entry.get("placement", {})
     if role := entry.get("role"):
         pod["serviceAccountName"] = name
         yield from _rbac(name, role)

@@ -4,7 +4,7 @@
 #   crds:      group -> Kind, or "Kind Cluster". The first of `served` is the storage version.
 #   workloads: `webhook` gives the Service in front of it, `certificate` has cert-manager issue its Secret, and `role`
 #              gives it a service account with every verb on those resources.
-#              A `hook` is a Job.
+#              A `hook` is a Job, and `placement` holds its pod's nodeSelector and affinity.
 #   other versions: beside the qualified ones, for the tests of upgrades.
 
 cert-manager:
@@ -25,10 +25,12 @@ cert-manager:
       repository: .Values.image.repository
       image: quay.io/jetstack/cert-manager-controller:VERSION
       env: <<.Values.extraEnv>>
+      placement: &linux {nodeSelector: {kubernetes.io/os: linux}}
       role: {name: cert-manager-controller-certificates, rules: {cert-manager.io: certificates/status issuers/status}}
-    - {name: cert-manager-cainjector, app: cainjector, image: "quay.io/jetstack/cert-manager-cainjector:VERSION"}
+    - {name: cert-manager-cainjector, app: cainjector, image: "quay.io/jetstack/cert-manager-cainjector:VERSION", placement: *linux}
     - name: cert-manager-webhook
       app: webhook
+      placement: *linux
       image: quay.io/jetstack/cert-manager-webhook:VERSION
       webhook: {name: cert-manager-webhook, service: cert-manager-webhook, group: cert-manager.io, resources: ["*"]}
     - name: cert-manager-startupapicheck
@@ -40,6 +42,7 @@ external-secrets:
     crds: {annotations: {}}
     extraEnv: []
     extraObjects: []
+    global: &unplaced {nodeSelector: {}, affinity: {}}
     image: &eso-repository {repository: oci.external-secrets.io/external-secrets/external-secrets}
     webhook: {image: *eso-repository}
   crds:
@@ -56,18 +59,26 @@ external-secrets:
       repository: .Values.image.repository
       image: &eso-image oci.external-secrets.io/external-secrets/external-secrets:VERSION
       env: <<.Values.extraEnv>>
+      placement: &eso-placement {nodeSelector: <<.Values.global.nodeSelector>>, affinity: <<.Values.global.affinity>>}
     - name: external-secrets-webhook
       app: external-secrets-webhook
       repository: .Values.webhook.image.repository
       image: *eso-image
       args: [webhook]
+      placement: *eso-placement
       webhook: {name: externalsecret-validate, service: external-secrets-webhook, group: external-secrets.io, resources: [externalsecrets]}
 
 gpu-operator-charts:
   values:
     crds: {defaultCR: {install: true}}
     global: {proxy: {env: {}}}
-    controllerManager: {manager: {image: {repository: docker.io/rocm/gpu-operator}}}
+    controllerManager:
+      manager: {image: {repository: docker.io/rocm/gpu-operator}}
+      nodeSelector: {}
+      affinity:
+        nodeAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - {weight: 1, preference: {matchExpressions: [{key: node-role.kubernetes.io/control-plane, operator: Exists}]}}
     kmm: {enabled: true}
     node-feature-discovery: {enabled: true, worker: {tolerations: []}}
   crds:
@@ -76,7 +87,11 @@ gpu-operator-charts:
     - {group: nfd.k8s-sigs.io, served: [v1alpha1], kinds: [NodeFeatureRule Cluster], untemplated: true}
     - {group: kmm.sigs.x-k8s.io, served: [v1beta1], kinds: [Module, NodeModulesConfig Cluster], untemplated: true}
   workloads:
-    - {name: amd-gpu-operator-gpu-operator-charts-controller-manager, app: gpu-operator-charts, image: &gpu-image "docker.io/rocm/gpu-operator:VERSION"}
+    - name: amd-gpu-operator-gpu-operator-charts-controller-manager
+      app: gpu-operator-charts
+      repository: .Values.controllerManager.manager.image.repository
+      image: &gpu-image docker.io/rocm/gpu-operator:VERSION
+      placement: {nodeSelector: <<.Values.controllerManager.nodeSelector>>, affinity: <<.Values.controllerManager.affinity>>}
     - name: amd-gpu-operator-kmm-controller
       app: kmm
       if: .Values.kmm.enabled
@@ -98,7 +113,7 @@ gpu-operator-charts:
       if: *nfd
       image: *nfd-image
       tolerations: <<(index .Values "node-feature-discovery").worker.tolerations>>
-    - {name: pre-upgrade-check, hook: "pre-upgrade,pre-rollback", image: *gpu-image, repository: .Values.controllerManager.manager.image.repository}
+    - {name: pre-upgrade-check, hook: "pre-upgrade,pre-rollback", image: *gpu-image, repository: .Values.controllerManager.manager.image.repository, placement: {affinity: <<.Values.controllerManager.affinity>>}}
     - {name: delete-leftover-deviceconfigs, hook: pre-delete, image: *gpu-image}
     - {name: delete-custom-resource-definitions, hook: post-delete, image: *gpu-image}
   objects:
@@ -149,16 +164,17 @@ kueue:
          insecureSkipTLSVerify: true, service: {name: kueue-webhook-service, namespace: <<.Release.Namespace>>}}
 
 kuberay-operator:
+  values: *unplaced
   crds:
     - {group: ray.io, served: [v1], kinds: [RayCluster, RayJob, RayService], untemplated: true}
   workloads:
-    - {name: kuberay-operator, app: kuberay-operator, image: "quay.io/kuberay/operator:VERSION"}
+    - {name: kuberay-operator, app: kuberay-operator, image: "quay.io/kuberay/operator:VERSION", placement: {nodeSelector: <<.Values.nodeSelector>>, affinity: <<.Values.affinity>>}}
 
 appwrapper:
   crds:
     - {group: workload.codeflare.dev, served: [v1beta2], kinds: [AppWrapper]}
   workloads:
-    - {name: appwrapper-controller-manager, namespace: appwrapper-system, app: appwrapper, image: "quay.io/ibm/appwrapper:VERSION"}
+    - {name: appwrapper-controller-manager, namespace: appwrapper-system, app: appwrapper, image: "quay.io/ibm/appwrapper:VERSION", placement: *linux}
 
 kaiwo-crds-chart:
   other versions: [v0.2.0-rc12]

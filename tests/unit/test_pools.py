@@ -47,7 +47,7 @@ def test_each_pool_has_its_own_device_config():
     drivers = {name: spec["driver"].get("version") for name, spec in specs.items()}
     assert drivers == {"gpu-operator": "6.4.1", "gpu-operator-new": "30.20.1", "gpu-operator-plain": None}
     new = specs["gpu-operator-new"]
-    assert new["selector"] == {"feature.node.kubernetes.io/amd-gpu": "true", "pool": "b"}
+    assert new["selector"].items() >= {"feature.node.kubernetes.io/amd-gpu": "true", "pool": "b"}.items()
     assert (new["metricsExporter"]["image"], new["metricsExporter"]["serviceType"]) == (
         "r.example/exporter:1",
         "NodePort",

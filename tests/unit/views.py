@@ -68,6 +68,7 @@ def installed(**releases):
 def gpu_node(taint=None, system="Ubuntu 22.04.5 LTS"):
     taints = [{"key": taint, "effect": "NoSchedule"}] if taint else []
     metadata = {"name": "gpu-1", "labels": {"feature.node.kubernetes.io/amd-gpu": "true"}}
+    metadata["labels"] |= {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
     return {"metadata": metadata, "spec": {"taints": taints}, "status": {"nodeInfo": {"osImage": system}}}
 
 

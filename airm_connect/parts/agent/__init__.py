@@ -139,7 +139,7 @@ PART: Part = Part(
         "secretAccessKey": "the AWS key",
     },
     # The agent elects no leader, and two would share AIRM's commands between them.
-    pods=Pods(flows=(flows.webhook(9443, "webhook"),), doubled=("*-webhook",)),
+    pods=Pods(flows=(flows.webhook(9443, "webhook"),), doubled=("*-webhook",), undisturbed=("*",)),
     install=_install,
     observe=_observe_restarts,
     outputs=_outputs,

@@ -70,6 +70,8 @@ PART: Part = Part(
         # A second replica turns NFD's leader election on.
         values_when_doubled={"node-feature-discovery": {"master": {"replicaCount": 2}}},
         out_of_reach="the GPU Operator's DaemonSets and driver pods",
+        # A restart of NFD can take the nodes' labels away for a moment, and the operator's pods with them.
+        undisturbed=("amdgpu-*", "*node-feature-discovery*", "*nfd*"),
     ),
     install=lambda context: installation.of(PART, context),
     mirrored=installation.mirrored,

@@ -25,11 +25,11 @@ _OPERANDS = {
 }
 
 
-def device_configs(gpu: Gpu, namespace: str, version: str) -> list[Json]:
+def device_configs(gpu: Gpu, namespace: str, version: str, pins: images.Pins | None = None) -> list[Json]:
     configs = []
     for pool in pools.of(gpu):
         for name, selector in pool.selectors.items():
-            spec = _spec(pool, selector, version)
+            spec = _spec(pool, selector, version, pins or images.pins(version))
             configs.append(manifest("amd.com/v1alpha1", "DeviceConfig", name, namespace, spec=spec))
     return configs
 
@@ -50,14 +50,14 @@ def pod_resources_path(gpu: Gpu) -> str:
     return f"{root.rstrip('/')}/pod-resources"
 
 
-def _spec(pool: NodePool, selector: Json, version: str) -> Json:
+def _spec(pool: NodePool, selector: Json, version: str, pins: images.Pins) -> Json:
     gpu = pool.gpu
     tolerated = pools.tolerations(gpu)
     spec = {
         "selector": selector,
         "driver": driver(gpu.driver) | present(tolerations=gpu.driver.source != "host" and tolerated),
-        "commonConfig": {"initContainerImage": BUSYBOX, "utilsContainer": {"image": images.GPU_UTILS}},
-        "devicePlugin": _plugin(gpu, version),
+        "commonConfig": {"initContainerImage": BUSYBOX, "utilsContainer": {"image": pins.utils}},
+        "devicePlugin": _plugin(gpu, version, pins),
         "metricsExporter": {
             "enable": True,
             "image": gpu.exporter.image or images.operand("device-metrics-exporter", version),
@@ -84,12 +84,12 @@ def _spec(pool: NodePool, selector: Json, version: str) -> Json:
     return spec
 
 
-def _plugin(gpu: Gpu, version: str) -> Json:
+def _plugin(gpu: Gpu, version: str, pins: images.Pins) -> Json:
     settings = gpu.device_plugin
     plugin = {
-        "devicePluginImage": settings.image or images.DEVICE_PLUGIN,
+        "devicePluginImage": settings.image or pins.device_plugin,
         "enableNodeLabeller": not settings.standalone_labeller,
-        "nodeLabellerImage": images.NODE_LABELLER,
+        "nodeLabellerImage": pins.node_labeller,
     }
     if not versions.older(version, "1.5"):
         plugin["enableDevicePlugin"] = settings.standalone == "none"

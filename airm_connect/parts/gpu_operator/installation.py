@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from airm_connect import airm
+from airm_connect.charts import platforms
 from airm_connect.charts.images import Mirror
 from airm_connect.config.gpu import Gpu
 from airm_connect.config.models import StackConfig
@@ -12,7 +13,7 @@ from airm_connect.config.settings import Site
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.kube import patches
 from airm_connect.kube.manifests import Json, dig, merge
-from airm_connect.parts.gpu_operator import device_config, naming, pools, rules, standalone, values
+from airm_connect.parts.gpu_operator import device_config, images, naming, pools, rules, standalone, values
 from airm_connect.parts.kit import flows
 from airm_connect.parts.kit.context import InstallContext
 from airm_connect.parts.kit.flows import Flow, PodGroup
@@ -26,7 +27,15 @@ def of(part: PartSpec, context: InstallContext) -> Install:
     settings = context.settings(part)
     namespace = namespace_of(part, settings)
     version = part.version(settings.version)
+    unplaced = context.unplaced(part)
+    pins = images.pins(version, awaiting_version=bool(unplaced))
     our_values = values.of(config, gpu, version)
+    is_left_alone = unplaced == platforms.EVERY_WORKLOAD
+    # The upgrade hooks take too few values to meet a policy, or to follow a controller that the stack has moved. We
+    # apply the CRDs, and `driver.under_way` makes the hooks' check.
+    runs_hooks = not config.policy.is_set and (is_left_alone or not values.may_move_controller(settings))
+    if runs_hooks and not is_left_alone:
+        our_values |= values.FOR_HOOKS
     run_by_the_site = {name: {"enabled": False} for name in part.subcharts if name in facts.site_subcharts}
     stack_values = merge(run_by_the_site, settings.values)
     install = Install(
@@ -34,15 +43,14 @@ def of(part: PartSpec, context: InstallContext) -> Install:
         settings,
         our_values,
         own_objects(Phase.BEFORE, values.support(gpu, namespace, config.cluster_name))
-        + own_objects(Phase.AFTER, device_config.device_configs(gpu, namespace, version))
-        + own_objects(Phase.LAST, standalone.daemon_sets(gpu, namespace)),
+        + own_objects(Phase.AFTER, device_config.device_configs(gpu, namespace, version, pins))
+        + own_objects(Phase.LAST, standalone.daemon_sets(gpu, namespace, pins)),
         objects_only=facts.device_config_only,
         pod_security="privileged",
         flows=tuple(_flows(gpu)),
         skipped_crd_groups=values.skipped_crd_groups(merge(our_values, stack_values)),
-        # The upgrade hooks take too few values to meet a policy. We apply the CRDs, and `driver.under_way` makes the
-        # hooks' check.
-        hooks=("install",) if config.policy.is_set else ("install", "upgrade"),
+        hooks=("install", "upgrade") if runs_hooks else ("install",),
+        pins=() if unplaced else pins,
         post_render=True,
     ).with_values(stack_values)
     if install.left_out:

@@ -7,6 +7,7 @@ from airm_connect.config.gpu import Gpu
 from airm_connect.findings.finding import Finding
 from airm_connect.kube.manifests import Json, dig, name_of
 from airm_connect.parts.gpu_operator import (
+    architecture,
     claims,
     driver,
     membership,
@@ -50,6 +51,7 @@ def findings(part: PartSpec, context: PreflightContext) -> Results:
     yield from claims.settings(gpu, context.facts.distribution, applied=bool(install))
     if install:
         yield from _with_our_device_configs(view, gpu, install)
+        yield from architecture.findings(context, install)
     elif context.decision(part.key).reused:
         same_name = context.previous.cluster_name == context.config.cluster_name
         stands = same_name and context.reused_before(part.key)

@@ -4,10 +4,11 @@ import json
 from collections.abc import Iterator
 
 from airm_connect import airm
+from airm_connect.charts import platforms
 from airm_connect.charts.images import Mirror
 from airm_connect.config import gpus
 from airm_connect.config.gpu import DEFAULT_GPU, Exporter, Gpu
-from airm_connect.config.settings import Site
+from airm_connect.config.settings import PartSettings, Site
 from airm_connect.kube import versions
 from airm_connect.kube.manifests import Json, dig, manifest, present
 from airm_connect.parts.gpu_operator import partitions, pools, recipes, standalone
@@ -21,6 +22,16 @@ _CRD_SWITCHES = {
     "kmm.sigs.x-k8s.io": ("kmm", "enabled"),
     "argoproj.io": ("remediation", "installCRDs"),
 }
+_ON_LINUX = platforms.requiring({}, platforms.OS, platforms.LINUX)
+FOR_HOOKS = {"controllerManager": platforms.requiring(_ON_LINUX, platforms.ARCH, platforms.AMD64)}
+"""The values that place the hooks, which no post-renderer sees. They take the controller's image and its affinity."""
+
+
+def may_move_controller(settings: PartSettings) -> bool:
+    """Tell whether the stack may give the operator's controller another image or other nodes."""
+    paths = (("affinity",), ("nodeSelector",), ("manager", "image"))
+    by_values = any(dig(settings.values, "controllerManager", *path) for path in paths)
+    return by_values or any(patch.target.kind.lower() == "deployment" for patch in settings.patches)
 
 
 def skipped_crd_groups(values: Json) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from airm_connect.airm.login import Login
 from airm_connect.charts import stored
 from airm_connect.charts.images import Mirror
 from airm_connect.charts.overlay import Overlay
+from airm_connect.charts.platforms import EVERY_WORKLOAD
 from airm_connect.charts.sources import Source
 from airm_connect.config.settings import PartSettings
 from airm_connect.kube.manifests import Json, dig, digest, merge, nested, without
@@ -113,6 +114,9 @@ class Install:
     our_patches: tuple[Patch, ...] = ()
     """The patches that come before the stack's own."""
 
+    pins: tuple[str, ...] = ()
+    """The images that follow from the release of airm-connect, which an older mirror therefore lacks."""
+
     password: str = ""
     """The name of a password to generate, for the `LateSecret`s in our objects."""
     record: AirmRecord | None = None
@@ -121,10 +125,12 @@ class Install:
     restarts: Json | None = None
     """The fields that we set on one of the chart's Deployments, so that its pods restart when those change."""
 
-    # The plan sets these three, and no part does.
+    # The plan sets these four, and no part does.
     image_mirror: Mirror | None = None
     rules: Rules | None = None
     """The stack's policy."""
+    unplaced: tuple[str, ...] = EVERY_WORKLOAD
+    """Patterns for the publisher's workloads that the post-renderer does not place."""
     supplied: tuple[Json, ...] = ()
     """The Secrets that an export leaves to the site."""
 
@@ -206,8 +212,8 @@ class Install:
     @property
     def overlay(self) -> Overlay | None:
         """Return what the post-renderer does to the publisher's objects, or None if they do not go through it."""
-        if self.post_render or self.image_mirror or self.patches or self.rules:
-            return Overlay(self.image_mirror, self.patches, self.rules)
+        if self.post_render or self.image_mirror or self.patches or self.rules or self.unplaced != EVERY_WORKLOAD:
+            return Overlay(self.image_mirror, self.patches, self.rules, self.unplaced)
         return None
 
     @property
@@ -215,8 +221,19 @@ class Install:
         """Return a digest of whatever in the stack changes the part's objects, secrets aside."""
         rows = list(map(stored.patch_row, self.patches))
         mirror = stored.mirror_text(self.image_mirror)
-        content = [self.version, self.namespace, self.values, self.objects, rows, mirror]
+        content = [
+            self.version,
+            self.namespace,
+            self.values,
+            self.objects,
+            rows,
+            mirror + stored.unplaced_text(self.unplaced),
+        ]
         return digest([*content, stored.rules_object(self.rules)] if self.rules else content)
+
+    @property
+    def mirror_prefix(self) -> str:
+        return self.image_mirror.prefix if self.image_mirror else ""
 
     @property
     def metadata(self) -> Json:

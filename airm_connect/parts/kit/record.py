@@ -83,12 +83,15 @@ class Facts(_Stored, frozen=True):
     named_device_configs: tuple[NamedDeviceConfig, ...] = ()
     secrets_chart_registry: bool = False
     """The adopted External Secrets Operator pulls from its chart's registry, until its version changes."""
+    awaiting_version: tuple[str, ...] | None = None
+    """The parts whose placement and pins wait for their next change of version. None in an older stack's record."""
     lone_stack: str = Field("", exclude=True)
     """The stack of a component that is used alone, as organization/project/stack. Such a stack stores no facts."""
 
     def stored(self) -> Json:
         unused = {name for name in ("named_device_configs", "secrets_chart_registry") if not getattr(self, name)}
-        return self.model_dump(mode="json", by_alias=True, exclude=unused)
+        stored = self.model_dump(mode="json", by_alias=True, exclude=unused)
+        return stored | {"awaitingVersion": list(self.awaiting_version or ())}
 
 
 class StoredPart(_Stored, frozen=True):

@@ -43,7 +43,7 @@ class Unsupported(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Pods:
-    """The facts about a part's pods that the stack's `policy` needs."""
+    """The facts about a part's pods that their placement and the stack's `policy` need."""
 
     flows: tuple[Flow, ...] = ()
     """The connections that the pods need, beyond DNS and the API server."""
@@ -54,6 +54,10 @@ class Pods:
     values_when_doubled: Json = field(default_factory=dict)
     out_of_reach: str = ""
     """The objects that the controller makes, which the policy cannot reach."""
+    placing_values: Json | None = None
+    """The values that keep an unchanged chart's pods where their images run, which spares a post-renderer."""
+    undisturbed: tuple[str, ...] = ()
+    """Patterns for the workloads that an upgrade of airm-connect must not restart."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
