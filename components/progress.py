@@ -1,4 +1,4 @@
-"""Says what a release is waiting for, since Helm reports only that time ran out."""
+"""Says what a part is waiting for, since Helm and Pulumi report only that time ran out."""
 
 import asyncio
 import time

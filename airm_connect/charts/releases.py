@@ -75,10 +75,13 @@ def last_by_pulumi(api: Api, release: Release) -> Release | None:
 
 
 def is_by_pulumi(secret: Json) -> bool:
-    """Tell whether Pulumi created a revision's record. Only a Secret's creator sets its `type`."""
+    return creator(secret).startswith("pulumi")
+
+
+def creator(secret: Json) -> str:
+    """Return the field manager that created a revision's record. Only a Secret's creator sets its `type`."""
     entries = secret["metadata"].get("managedFields") or ()
-    creator: str = next((entry["manager"] for entry in entries if "f:type" in entry.get("fieldsV1", {})), "")
-    return creator.startswith("pulumi")
+    return next((entry["manager"] for entry in entries if "f:type" in entry.get("fieldsV1", {})), "")
 
 
 def record(api: Api, release: Release) -> Json:

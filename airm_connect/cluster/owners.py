@@ -1,9 +1,9 @@
 """Who manages an object."""
 
 import json
-from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import NamedTuple
 
+from airm_connect.kube import field_managers
 from airm_connect.kube.client.api import FIELD_MANAGER
 from airm_connect.kube.manifests import Json, merge
 
@@ -12,19 +12,28 @@ EXPORTED = "airm-connect/export"
 
 
 class Owner(NamedTuple):
-    tool: Literal["Argo CD", "Flux", "OLM", "Helm", "an export", "plain manifests"]
+    tool: str
+    """One of Helm, an export and plain manifests, or else a controller such as Argo CD."""
     name: str = ""
     """The tool's application, or its release as namespace/name."""
 
     def __str__(self) -> str:
         return f"{self.tool} ({self.name})" if self.name else self.tool
 
+    @property
+    def reconciles(self) -> bool:
+        """Tell whether the owner is someone else's controller, which puts back what is edited or deleted."""
+        return self.tool not in ("Helm", "an export", "plain manifests")
+
     def is_release(self, release: str) -> bool:
         return self.tool in ("Helm", "an export") and self.name == release
 
 
 def owner_of(obj: Json) -> Owner:
-    """Work out who manages an object. The label managed-by=Helm means nothing: Argo CD renders it too."""
+    """Work out who installed an object. `reconcilers.owner` also finds a controller behind Helm or plain manifests.
+
+    The label managed-by=Helm means nothing: Argo CD renders it too.
+    """
     metadata = obj["metadata"]
     annotations = metadata.get("annotations") or {}
     labels = metadata.get("labels") or {}
@@ -32,7 +41,7 @@ def owner_of(obj: Json) -> Owner:
     helm = release and Owner("Helm", f"{annotations.get('meta.helm.sh/release-namespace')}/{release}")
     if EXPORTED in annotations:  # A CRD outlives its export, and Helm may have taken it over since.
         return helm or Owner("an export", annotations[EXPORTED])
-    if "argocd.argoproj.io/tracking-id" in annotations or "argocd-controller" in _managers(obj):
+    if "argocd.argoproj.io/tracking-id" in annotations or "argocd-controller" in field_managers.of(obj):
         return Owner("Argo CD", annotations.get("argocd.argoproj.io/tracking-id", "").partition(":")[0])
     for controller in ("helm", "kustomize"):
         if name := labels.get(f"{controller}.toolkit.fluxcd.io/name"):
@@ -47,11 +56,11 @@ def owner_of(obj: Json) -> Owner:
 
 def applied_by_us(obj: Json) -> bool:
     """Tell whether our own providers have applied the object, for a stack of any name."""
-    return FIELD_MANAGER in _managers(obj)
+    return FIELD_MANAGER in field_managers.of(obj)
 
 
 def applied_by_pulumi(obj: Json) -> bool:
-    return any(manager.startswith("pulumi-kubernetes") for manager in _managers(obj))
+    return any(manager.startswith("pulumi-kubernetes") for manager in field_managers.of(obj))
 
 
 def is_exported(obj: Json) -> bool:
@@ -71,34 +80,9 @@ def set_with_kubectl(live: Json) -> Json:
     applied = (live["metadata"].get("annotations") or {}).get("kubectl.kubernetes.io/last-applied-configuration")
     # The annotation is more exact, since the entry of a client-side apply holds the server's defaults too.
     passed_over = "kubectl-client-side-apply" if applied else ""
-    owned = _owned(live, lambda manager: manager.startswith("kubectl") and manager != passed_over)
-    return merge(json.loads(applied or "{}"), owned)
+    owned = field_managers.owned(live, lambda manager: manager.startswith("kubectl") and manager != passed_over)
+    return merge(json.loads(applied or "{}"), owned | {"kind": live["kind"]})
 
 
 def set_by_pulumi(live: Json) -> Json:
-    return _owned(live, lambda manager: manager.startswith("pulumi-kubernetes"))
-
-
-def _owned(live: Json, by: Callable[[str], bool]) -> Json:
-    fields: Json = {}
-    for entry in live["metadata"].get("managedFields") or ():
-        if by(entry["manager"]):
-            fields = merge(fields, entry.get("fieldsV1") or {})
-    return {"kind": live["kind"], **(_selected(live, fields) if fields else {})}
-
-
-def _selected(value: Any, fields: Json) -> Any:
-    """Return the part of a value that `fields` names, in the format of managedFields."""
-    if isinstance(value, dict) and fields:
-        return {name: _selected(child, fields[f"f:{name}"]) for name, child in value.items() if f"f:{name}" in fields}
-    keyed = [(json.loads(key[2:]), inner) for key, inner in fields.items() if key.startswith("k:")]
-    if not (isinstance(value, list) and keyed):
-        return value
-    items = []
-    for item in value:
-        items += [key | _selected(item, inner) for key, inner in keyed if key.items() <= item.items()]
-    return items
-
-
-def _managers(obj: Json) -> set[str]:
-    return {entry["manager"] for entry in obj["metadata"].get("managedFields") or ()}
+    return field_managers.owned(live, lambda manager: manager.startswith("pulumi-kubernetes")) | {"kind": live["kind"]}

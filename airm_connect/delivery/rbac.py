@@ -9,7 +9,7 @@ from airm_connect.plan import rights
 
 def role(purpose: rights.Purpose, objects: Iterable[Json]) -> Json:
     verbs: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for right in sorted(rights.needed(purpose, objects)):
+    for right in sorted(rights.needed(purpose, objects) | rights.OPTIONAL):
         verbs[right.group, right.resource].append(right.verb)
     resources: dict[tuple[str, tuple[str, ...]], list[str]] = defaultdict(list)
     for (group, resource), allowed in sorted(verbs.items()):

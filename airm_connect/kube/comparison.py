@@ -2,13 +2,13 @@
 
 import base64
 import re
-from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from http import HTTPStatus
 from typing import Any, NamedTuple, Self
 
-from airm_connect.kube import differences, discovery
+from airm_connect.kube import differences, discovery, standing_edits
 from airm_connect.kube.client.api import Api, ApiError
 from airm_connect.kube.differences import Difference
 from airm_connect.kube.manifests import Json, dig, merge
@@ -70,11 +70,13 @@ class Server:
     served: list[discovery.Resource]
     namespaces: Collection[str]
     dry_runs: bool = True
+    exclusions: Sequence[Json] = ()
+    """The expressions that the platform adds to every webhook's selectors."""
 
     def afresh(self) -> Self:
         listed = self.api.items("/api/v1/namespaces", metadata_only=True)
         names = {namespace["metadata"]["name"] for namespace in listed}
-        return type(self)(self.api, self.api.served(), names, self.dry_runs)
+        return replace(self, served=self.api.served(), namespaces=names)
 
     def find(self, obj: Json) -> Json | None:
         """Fetch the live object, in whichever version its kind is served."""
@@ -90,6 +92,7 @@ class Server:
         if not live:
             answer = Answer(unchecked=unaskable) if unaskable else self.create(wanted)
             return Outcome(wanted, None, wanted, answer)
+        wanted = standing_edits.kept(wanted, live, self.exclusions)
         answer = Answer(unchecked=unaskable) if unaskable else self._ask(wanted, lambda: self._apply(wanted, live))
         applied = answer.stored or differences.overlaid(live, wanted)
         pruned = applied
@@ -119,7 +122,7 @@ class Server:
     def put_back(self, obj: Json, manager: str = "") -> None:
         """Apply the object, with no dry run. Pulumi's objects take its `manager`, or it could never remove a field."""
         if live := self.find(obj):
-            self._apply(as_applied(obj), live, manager or _REPAIR)
+            self._apply(standing_edits.kept(as_applied(obj), live, self.exclusions), live, manager or _REPAIR)
 
     def _apply(self, obj: Json, live: Json, manager: str = _DRY_RUN) -> Json | None:
         query = {"fieldManager": manager} | ({"dryRun": "All"} if manager == _DRY_RUN else {})

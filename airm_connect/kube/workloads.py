@@ -2,7 +2,7 @@
 
 import re
 
-from airm_connect.kube.manifests import Json, dig
+from airm_connect.kube.manifests import Json, dig, manifest, merge
 
 
 def pod_path(pod: Json) -> str:
@@ -15,6 +15,15 @@ def template(obj: Json) -> Json | None:
         return None
     found: Json | None = dig(obj, "spec", "template") or dig(obj, "spec", "jobTemplate", "spec", "template")
     return found
+
+
+def pod_from(workload: Json, namespace: str) -> Json:
+    """Make a pod from a workload's template, for a dry run."""
+    pod_template = template(workload) or {}
+    claims = [claim["metadata"]["name"] for claim in workload["spec"].get("volumeClaimTemplates") or ()]
+    volumes = [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims]
+    pod = manifest("v1", "Pod", f"{workload['metadata']['name']}-dry-run", namespace)
+    return merge(merge(pod_template, pod), {"spec": {"volumes": pod_template["spec"].get("volumes", []) + volumes}})
 
 
 def pod_annotations(workload: Json | None) -> Json:

@@ -81,7 +81,7 @@ def _reused_findings(view: View, namespace: str) -> Iterator[Finding]:
             PART.title,
             f"No model will run: {', and '.join(gaps)}.",
             "Have its owner make this change, which applies to all its users:",
-            advice.edit("ConfigMap", config_map, patch, "/data", PART.name),
+            advice.edit(view, "ConfigMap", config_map, patch, "/data", PART.name),
             code="kserve-config",
         )
 

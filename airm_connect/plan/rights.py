@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Literal
 
-from airm_connect.cluster import view
+from airm_connect.cluster import missing_pods, reconcilers, view
 from airm_connect.cluster.rights import READ, Right, to
 from airm_connect.kube.manifests import Json
 from airm_connect.parts.registry import EVERY_PART
@@ -13,6 +13,8 @@ Purpose = Literal["preview", "verify", "up"]
 _WRITE = "watch create update patch delete"
 _RBAC = "rbac.authorization.k8s.io"
 _NEVER_DELETED = {("", "namespaces"), ("apiextensions.k8s.io", "customresourcedefinitions")}
+OPTIONAL = reconcilers.RIGHTS | missing_pods.RIGHTS
+"""The rights to read who owns a release and why a pod is missing. A run that lacks them goes on, and tells less."""
 
 
 def needed(purpose: Purpose, objects: Iterable[Json]) -> set[Right]:

@@ -78,19 +78,12 @@ def _tried(server: Server, step: steps.Step, outcome: Outcome) -> Trial:
     if isinstance(step, steps.RestartStep) or not workloads.template(outcome.wanted):
         return Trial(step, outcome)
     # A merge of our own may be no valid pod.
-    pod = _pod(outcome.after if outcome.answer.stored else outcome.wanted, outcome.wanted["metadata"]["namespace"])
+    workload = outcome.after if outcome.answer.stored else outcome.wanted
+    pod = workloads.pod_from(workload, outcome.wanted["metadata"]["namespace"])
     answer = server.create(pod)
     if "serviceaccount" in answer.unchecked:  # The account comes with the workload, so use the default one.
         answer = server.create(pod | {"spec": pod["spec"] | {"serviceAccountName": "default", "serviceAccount": ""}})
     return Trial(step, outcome, answer)
-
-
-def _pod(workload: Json, namespace: str) -> Json:
-    template = workloads.template(workload) or {}
-    claims = [claim["metadata"]["name"] for claim in workload["spec"].get("volumeClaimTemplates") or ()]
-    volumes = [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims]
-    pod = manifest("v1", "Pod", f"{workload['metadata']['name']}-dry-run", namespace)
-    return merge(merge(template, pod), {"spec": {"volumes": template["spec"].get("volumes", []) + volumes}})
 
 
 def refusals(tried: Iterable[Trial], redactor: Redactor) -> Iterator[Finding]:

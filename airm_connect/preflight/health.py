@@ -8,6 +8,7 @@ from airm_connect.findings.finding import Finding, obstacle
 from airm_connect.kube import versions
 from airm_connect.kube.manifests import Json, dig, selects
 from airm_connect.kube.namespaces import MANAGED_BY
+from airm_connect.parts.kit import advice
 
 OLDEST_KUBERNETES = "1.29"
 
@@ -67,7 +68,8 @@ def dead_api_services(view: View) -> Iterator[tuple[Json, str]]:
 def api_services(view: View) -> Iterator[Finding]:
     for service, reason in dead_api_services(view):
         message = f"{service['metadata']['name']} is down ({reason}), so no namespace can finish deleting."
-        yield Finding("warn", "API services", message, "Repair or delete it.", code="api-service-down")
+        fix = f"Repair it or, if its product is gone, {advice.removal(view, 'apiservice', service)}."
+        yield Finding("warn", "API services", message, fix, code="api-service-down")
 
 
 def dead_webhooks(view: View, ours: Collection[str], *, installs_more: bool) -> Iterator[Finding]:
@@ -75,16 +77,17 @@ def dead_webhooks(view: View, ours: Collection[str], *, installs_more: bool) -> 
     existing = {live["metadata"]["name"]: live["metadata"].get("labels", {}) for live in view.namespaces}
     labels = [existing.get(name, MANAGED_BY | {"kubernetes.io/metadata.name": name}) for name in ours]
     in_the_way = {
-        (hook.resource, hook.configuration["metadata"]["name"], *hook.service)
+        (hook.resource, hook.configuration["metadata"]["name"], *hook.service): hook.configuration
         for hook in webhooks.of(view)
         if hook.dead and hook.service and _blocks(hook.spec, labels)
     }
     for resource, name, namespace, service in sorted(in_the_way):
+        removal = advice.removal(view, resource, in_the_way[resource, name, namespace, service])
         yield Finding(
             "stop" if installs_more and not is_repairable(view, namespace) else "warn",
             "Webhooks",
             f"{name} fails closed on objects that we create, and its Service {namespace}/{service} has no ready pod.",
-            f"Repair that pod or, if its product is gone, run `kubectl delete {resource} {name}`.",
+            f"Repair that pod or, if its product is gone, {removal}.",
             code="webhook-down",
         )
 

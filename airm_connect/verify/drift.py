@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from airm_connect.changes import drift
 from airm_connect.changes.change_set import ChangeSet
 from airm_connect.changes.listing import ObjectChange
+from airm_connect.cluster import reconcilers
 from airm_connect.cluster.owners import owner_of
 from airm_connect.cluster.view import View
 from airm_connect.findings.catalogue import fault
@@ -34,13 +35,16 @@ def _drift(drifted: Iterable[object], command: str) -> Finding:
 
 
 def _from_helm_release(view: View, part: Part) -> Iterator[Finding]:
-    names = (owner.name for owner in map(owner_of, view.controllers(part.signature)) if owner.tool == "Helm")
-    release = drift.our_release(view, part) or view.helm.get(next(names, ""))
+    installed = [controller for controller in view.controllers(part.signature) if owner_of(controller).tool == "Helm"]
+    release = drift.our_release(view, part) or view.helm.get(owner_of(installed[0]).name if installed else "")
     if not release:
         return
     found = drift.among(view, release)
     drifted = found.edited + found.deleted
-    if any(view.is_custom(obj.applied) for obj in found.edited):  # Helm would not see that edit.
+    owner = reconcilers.owner(view, installed[0]) if drifted and installed else None
+    if owner and owner.reconciles:
+        yield fault("drift", f"{few(list(map(str, drifted)))}. Have {owner} apply release {release.id} again")
+    elif any(view.is_custom(obj.applied) for obj in found.edited):  # Helm would not see that edit.
         fix = f"Set it as `helm get manifest {release.name} -n {release.namespace}` has it"
         yield fault("drift", f"{few(list(map(str, drifted)))}. {fix}")
     elif drifted:

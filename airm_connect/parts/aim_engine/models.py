@@ -47,7 +47,7 @@ def findings(config: StackConfig, view: View, theirs: Json | None) -> Iterator[F
     """Find what would keep a model from running. `theirs` is the runtime config, if that is someone else's."""
     storage_class = config.inference.storage_class
     if theirs:
-        yield from _label_propagation(theirs)
+        yield from _label_propagation(view, theirs)
         if storage_class:
             message = f"The runtime config belongs to {owner_of(theirs)}, so this has no effect."
             yield Finding("warn", "inference.storageClass", message, "Remove it.", code="no-effect")
@@ -75,7 +75,7 @@ def findings(config: StackConfig, view: View, theirs: Json | None) -> Iterator[F
         )
 
 
-def _label_propagation(theirs: Json) -> Iterator[Finding]:
+def _label_propagation(view: View, theirs: Json) -> Iterator[Finding]:
     propagation = dig(theirs, "spec", "labelPropagation") or {}
     patterns = propagation.get("match") or []
     if not (propagation.get("enabled") and any(fnmatchcase(AIRM_LABELS, pattern) for pattern in patterns)):
@@ -86,7 +86,7 @@ def _label_propagation(theirs: Json) -> Iterator[Finding]:
             f"Its runtime config, from {owner_of(theirs)}, does not pass AIRM's labels on to a model's pods, so AIRM "
             "books their GPUs to a second workload.",
             "Have its owner make this change:",
-            advice.edit("AIMClusterRuntimeConfig", theirs, patch, "/spec/labelPropagation", "aim-engine"),
+            advice.edit(view, "AIMClusterRuntimeConfig", theirs, patch, "/spec/labelPropagation", "aim-engine"),
             code="model-labels",
         )
 

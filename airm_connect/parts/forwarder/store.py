@@ -26,7 +26,7 @@ from airm_connect.parts.gpu_operator.scrapes import Scrape
 from airm_connect.parts.kit import idle, symptoms
 from airm_connect.parts.kit.verify_context import VerifyContext
 
-_FORWARDER_DOWN = ("forwarding/pod-down", "forwarding/image-pull", "forwarding/part-missing")
+_FORWARDER_DOWN = ("forwarding/pod-down", "forwarding/image-pull", "forwarding/part-missing", "forwarding/pod-missing")
 _NODES_A_QUERY = 20
 """The number of nodes whose names surely fit into one URL."""
 
@@ -132,7 +132,9 @@ def forwarder(context: VerifyContext) -> Iterator[Finding]:
         yield from symptoms.of(context, deployment)
     for deployment in running:
         yield from symptoms.without_proxy(context, deployment)
-    per_node = any(daemon_set["metadata"]["name"].startswith(NAME) for daemon_set in context.view.daemon_sets)
+    per_node = [found for found in context.view.daemon_sets if found["metadata"]["name"].startswith(NAME)]
+    for daemon_set in per_node:
+        yield from symptoms.of_missing_pods(symptoms.held_back(context, daemon_set | {"kind": "DaemonSet"}))
     metrics, _ = _settings(context)
     if metrics.runs_forwarder and not (running or per_node):
         yield fault("part-missing", f"{NAME} is not installed")

@@ -1,17 +1,15 @@
 """GPU nodes, and who else lays claim to them."""
 
-import re
 from collections.abc import Iterator
 
-from airm_connect.cluster.owners import applied_by_a_stack, owner_of
+from airm_connect.cluster.owners import owner_of
 from airm_connect.cluster.view import View
-from airm_connect.config import gpus
 from airm_connect.config.gpu import DEFAULT_GPU, Gpu
 from airm_connect.findings.finding import Finding, obstacle
-from airm_connect.kube import discovery, scheduling, versions, workloads
+from airm_connect.kube import discovery, versions, workloads
 from airm_connect.kube.client.api import ApiError
 from airm_connect.kube.manifests import Json, dig, name_of
-from airm_connect.parts.gpu_operator import membership, pools, removal
+from airm_connect.parts.gpu_operator import pools, rivals
 from airm_connect.parts.gpu_operator.device_config import pod_resources_path, selector_of
 from airm_connect.parts.gpu_operator.partitions import allocatable
 from airm_connect.parts.gpu_operator.pools import NodePool
@@ -98,57 +96,17 @@ def settings(gpu: Gpu, detected: str, *, applied: bool) -> Iterator[Finding]:
             yield Finding("ok", "Partitions", f"{name} gives {resources}{where}.", code="partitions")
 
 
-def rivals(view: View, install: Install, *, installed: bool) -> Iterator[Finding]:
-    """Find what competes with our DeviceConfigs. Once ours are `installed`, a stop would only block other changes."""
-    ours = set(map(name_of, (*install.objects, *membership.leaving(view, install))))
-    selectors = list(map(selector_of, install.in_phase(Phase.AFTER)))
-    found = []
-    for config in view.device_configs:
-        if name_of(config) not in ours and any(_overlap(view, selector_of(config), own) for own in selectors):
-            found.append(("DeviceConfig", config))
-    for daemon_set in view.daemon_sets:
-        if not _is_device_plugin(daemon_set) or daemon_set["metadata"].get("ownerReferences"):
-            continue
-        is_ours = name_of(daemon_set) in ours or (installed and applied_by_a_stack(daemon_set))
-        if not is_ours:
-            found.append(("DaemonSet", daemon_set))
-    for kind, rival in found:
-        message = f"{kind} {name_of(rival)}, from {owner_of(rival)}, already claims them."
-        yield obstacle("GPU nodes", message, _way_past(view, kind, rival), stands=installed, code="gpu-rival")
-
-
-def _way_past(view: View, kind: str, rival: Json) -> str:
-    if kind == "DeviceConfig":
-        nodes = removal.nodes_of(view, [rival])
-    else:
-        pod = rival["spec"]["template"]["spec"]
-        nodes = [node["metadata"]["name"] for node in view.nodes if not scheduling.obstacle(pod, node | {"spec": {}})]
-    keep = "set components.gpuOperator.mode to external"
-    manages_driver = bool(dig(rival, "spec", "driver", "enable"))
-    if harm := removal.obstacle_to_deleting(view, nodes, unloads_driver=manages_driver):
-        return f"Removing that {kind} would {harm}. To keep it, {keep}. Or have its owner retire it on drained nodes."
-    name, namespace = rival["metadata"]["name"], rival["metadata"]["namespace"]
-    return f"Run `kubectl delete {kind.lower()} {name} -n {namespace}`, or {keep}."
-
-
-def _is_device_plugin(daemon_set: Json) -> bool:
-    pod = daemon_set["spec"]["template"]["spec"]
-    text = f"{daemon_set['metadata']['name']} {pod['containers']}".lower()
-    if (tag := workloads.tag_of(daemon_set, "k8s-device-plugin")) is not None:
-        return "labeller" not in tag and "nvidia" not in text  # NVIDIA's image has the same name.
-    mounts = {str(dig(volume, "hostPath", "path")).rstrip("/") for volume in pod.get("volumes") or ()}
-    return f"{gpus.KUBELET_ROOT}/device-plugins" in mounts and bool(re.search("amd-?gpu|/dev/kfd", text))
-
-
-def dra_driver(view: View, *, installed: bool) -> Iterator[Finding]:
+def dra_driver(view: View, install: Install, *, installed: bool) -> Iterator[Finding]:
     """Look for AMD's DRA driver. A DeviceClass proves nothing, since the operator's v1.5 chart always makes one."""
     slice_apis = [resource for resource in discovery.preferred(view.served) if resource.plural == "resourceslices"]
     signs = []
     for config in view.device_configs:
         if dig(config, "spec", "draDriver", "enable"):
             signs.append(f"DeviceConfig {name_of(config)}")
+    selectors = list(map(selector_of, install.in_phase(Phase.AFTER)))
     for daemon_set in view.daemon_sets:
-        if workloads.tag_of(daemon_set, "k8s-gpu-dra-driver") is not None:
+        is_driver = workloads.tag_of(daemon_set, "k8s-gpu-dra-driver") is not None
+        if is_driver and rivals.shared_nodes(view, daemon_set, selectors):
             signs.append(f"DaemonSet {name_of(daemon_set)}")
     try:
         for resource in slice_apis:
@@ -210,9 +168,3 @@ def without_kmm(view: View, install: Install, *, installed: bool) -> Iterator[Fi
         stands=installed and not running,
         code="no-kmm",
     )
-
-
-def _overlap(view: View, first: Json, second: Json) -> bool:
-    if first.items() <= second.items() or second.items() <= first.items():
-        return True
-    return any((first | second).items() <= node["metadata"].get("labels", {}).items() for node in view.nodes)

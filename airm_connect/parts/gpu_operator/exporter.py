@@ -12,7 +12,7 @@ from airm_connect.findings.catalogue import fault, passed, skipped
 from airm_connect.findings.finding import Finding, few
 from airm_connect.kube import workloads
 from airm_connect.kube.manifests import Json, dig, name_of
-from airm_connect.parts.gpu_operator import reused, scrapes
+from airm_connect.parts.gpu_operator import operands, reused, scrapes
 from airm_connect.parts.gpu_operator.capacity import OPERATOR_DOWN
 from airm_connect.parts.gpu_operator.scrapes import Scrape
 from airm_connect.parts.kit import advice
@@ -67,12 +67,11 @@ def served(context: VerifyContext) -> Iterator[Finding]:
     if not by_node:
         yield skipped("there is no GPU node")
         return
-    down = {node: why for node, why in by_node.items() if isinstance(why, str)}
-    if down:
-        # A fault of the operator or of the config explains a missing pod, but not one that is stuck.
-        absent = all(why == scrapes.NO_POD for why in down.values())
-        evidence = few([f"{node} ({why})" for node, why in down.items()])
-        yield fault("exporter-down", evidence, (*OPERATOR_DOWN, "exporter-config") if absent else ())
+    down = {node: f"{node} ({why})" for node, why in by_node.items() if isinstance(why, str)}
+    # A fault of the operator or of the config explains a missing pod, but not one that is stuck.
+    causes = (*OPERATOR_DOWN, "exporter-config") if all(by_node[node] == scrapes.NO_POD for node in down) else ()
+    for evidence, follows in operands.by_cause(context, "metrics-exporter", down, causes):
+        yield fault("exporter-down", evidence, follows)
     up = {node: scrape for node, scrape in by_node.items() if isinstance(scrape, Scrape)}
     wrong = []
     for node, scrape in up.items():

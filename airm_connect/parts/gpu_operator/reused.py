@@ -25,13 +25,13 @@ def findings(part: PartSpec, view: View, cluster_name: str, *, stands: bool) -> 
         current = advice.parse_config(dig(config_map, "data", "config.json"))
         if gaps := list(exporter_gaps(current, cluster_name)):
             message = f"ConfigMap {namespace}/{name} {'; '.join(gaps)}."
-            change = _way_to_write(corrected(current or {}, cluster_name), config_map, namespace, name)
+            change = _way_to_write(view, corrected(current or {}, cluster_name), config_map, namespace, name)
             finding = advice.required_change(part, message, change, stands=stands, code="exporter-config")
             changes[f"{namespace}/{name}"] = finding
         if not (settings.get("enable") and dig(settings, "config", "name")):
             patch = {"spec": {"metricsExporter": {"enable": True, "config": {"name": name}}}}
             message = f"DeviceConfig {name_of(device_config)} runs no exporter with a config."
-            change = advice.edit("DeviceConfig", device_config, patch, "/spec/metricsExporter", _APP)
+            change = advice.edit(view, "DeviceConfig", device_config, patch, "/spec/metricsExporter", _APP)
             yield advice.required_change(part, message, change, stands=stands, code="exporter-off")
         if dig(settings, "rbacConfig", "enable"):
             message = f"DeviceConfig {name_of(device_config)} puts its exporter behind kube-rbac-proxy."
@@ -40,11 +40,11 @@ def findings(part: PartSpec, view: View, cluster_name: str, *, stands: bool) -> 
     yield from changes.values()
 
 
-def _way_to_write(config: Json, config_map: Json | None, namespace: str, name: str) -> str:
+def _way_to_write(view: View, config: Json, config_map: Json | None, namespace: str, name: str) -> str:
     """Return the change that puts the exporter's config into its ConfigMap, which may not exist yet."""
     text = json.dumps(config, separators=(",", ":"))
     if config_map:
-        return advice.edit("ConfigMap", config_map, {"data": {"config.json": text}}, "/data/config.json", _APP)
+        return advice.edit(view, "ConfigMap", config_map, {"data": {"config.json": text}}, "/data/config.json", _APP)
     return shlex.join(["kubectl", "create", "configmap", name, "-n", namespace, f"--from-literal=config.json={text}"])
 
 

@@ -3,7 +3,8 @@
 import json
 import shlex
 
-from airm_connect.cluster.owners import owner_of
+from airm_connect.cluster import reconcilers
+from airm_connect.cluster.view import View
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import manifests
 from airm_connect.kube.manifests import Json
@@ -20,17 +21,31 @@ def parse_config(text: str | None) -> Json | None:
     return config if isinstance(config, dict) else None
 
 
-def edit(kind: str, obj: Json, patch: Json, pointer: str, app: str) -> str:
+def removal(view: View, resource: str, obj: Json) -> str:
+    """Say how to be rid of an object for good, as a clause that starts with a verb."""
+    owner = reconcilers.owner(view, obj)
+    if owner.reconciles:
+        return f"have it removed at its source, since {owner} would put it back"
+    if owner.name in view.helm:
+        return f"switch it off in the values of {owner}, whose next upgrade would put it back"
+    name, namespace = obj["metadata"]["name"], obj["metadata"].get("namespace")
+    return f"run `kubectl delete {resource} {name}{f' -n {namespace}' if namespace else ''}`"
+
+
+def edit(view: View, kind: str, obj: Json, patch: Json, pointer: str, app: str) -> str:
     """Tell the object's owner how to make a merge patch last. `pointer` is the field that the patch changes.
 
     `app` is Cluster Forge's application, for an object that does not name its own.
     """
     name, namespace = obj["metadata"]["name"], obj["metadata"].get("namespace")
-    owner = owner_of(obj)
+    owner = reconcilers.owner(view, obj)
     where = ["-n", namespace] if namespace else []
     command = shlex.join(["kubectl", "patch", kind.lower(), name, *where, "--type=merge", "-p", json.dumps(patch)])
     if owner.tool == "plain manifests":
         return command
+    if owner.reconciles and owner.tool != "Argo CD":
+        reverted = f"An edit would be reverted by {owner}. Change the source, so that {kind} {name} has:"
+        return f"{reverted}\n{manifests.dump(patch).rstrip()}"
     if owner.tool != "Argo CD":
         return f"Make this change in the source of {owner} too, which would revert it:\n{command}"
     # Cluster Forge hard-codes these objects, so the only value that helps lets the edit stand.

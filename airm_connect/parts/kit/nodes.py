@@ -1,11 +1,11 @@
 """The nodes that have AMD GPUs, and their taints."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from airm_connect import airm
 from airm_connect.cluster.view import View
 from airm_connect.config.gpu import Toleration
-from airm_connect.kube import workloads
+from airm_connect.kube import scheduling, workloads
 from airm_connect.kube.manifests import Json, dig
 
 NODE_LABELS = {"physical": airm.GPU_NODE_LABEL, "virtual": airm.VIRTUAL_GPU_NODE_LABEL}
@@ -21,6 +21,12 @@ def _has_gpu(node: Json) -> bool:
     if any(dig(node, "metadata", "labels", label) == "true" for label in NODE_LABELS.values()):
         return True
     return any(workloads.is_gpu(name) for name in dig(node, "status", "capacity") or ())
+
+
+def selected_by(daemon_set: Json, nodes: Iterable[Json]) -> list[str]:
+    """Name the nodes whose labels a DaemonSet selects, whatever their taints."""
+    pod = daemon_set["spec"]["template"]["spec"]
+    return [node["metadata"]["name"] for node in nodes if not scheduling.obstacle(pod, node | {"spec": {}})]
 
 
 def lasting_taints(node: Json) -> list[Json]:

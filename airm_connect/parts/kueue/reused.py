@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from airm_connect import airm
+from airm_connect.cluster import reconcilers
 from airm_connect.cluster.owners import owner_of
 from airm_connect.cluster.view import View
 from airm_connect.findings.finding import Finding
@@ -67,20 +68,20 @@ def findings(part: PartSpec, view: View, *, stands: bool) -> Iterator[Finding]:
     config, gaps = _corrected(current)
     if not gaps:
         return
-    change = _way_to_write(part, config_map, manifests.dump(config))
+    change = _way_to_write(part, view, config_map, manifests.dump(config))
     name, namespace = deployment["metadata"]["name"], deployment["metadata"]["namespace"]
     restart = f"Then run:\nkubectl rollout restart deployment {name} -n {namespace}"
     message = f"Its config {', and '.join(gaps)}."
     yield advice.required_change(part, message, change + restart, stands=stands, code="kueue-config")
 
 
-def _way_to_write(part: PartSpec, config_map: Json, text: str) -> str:
+def _way_to_write(part: PartSpec, view: View, config_map: Json, text: str) -> str:
     """Return the change that sets the config, in the terms of the tool that owns the ConfigMap."""
-    owner = owner_of(config_map)
+    owner = reconcilers.owner(view, config_map)
     values = {"managerConfig": {"controllerManagerConfigYaml": text}}
     if owner.tool == "Argo CD":
         apps = {"apps": {owner.name or "kueue": {"valuesObject": values}}}
         return f"{advice.IN_CLUSTER_FORGE}\n{manifests.dump(apps)}"
-    if owner.tool == "plain manifests":
-        return advice.edit("ConfigMap", config_map, {"data": {_FILE: text}}, f"/data/{_FILE}", part.name) + "\n"
+    if owner_of(config_map).tool == "plain manifests":
+        return advice.edit(view, "ConfigMap", config_map, {"data": {_FILE: text}}, f"/data/{_FILE}", part.name) + "\n"
     return f"Add to the values of {owner}:\n{manifests.dump(values)}"
