@@ -10,6 +10,7 @@ import pulumi_random
 from pydantic import SecretStr
 
 from airm_connect.charts.sources import Chart
+from airm_connect.kube import workloads
 from airm_connect.kube.manifests import Json, label_of, map_secrets, merge, present
 from airm_connect.parts.kit.decision import Decision
 from airm_connect.parts.kit.install import LateSecret
@@ -61,9 +62,14 @@ class Declarer:
             case steps.WebhookStep():
                 return self._webhook(name, step, options)
             case steps.ObjectGroupStep():
-                return self._object_group(name, step, in_cluster)
+                group = self._object_group(name, step, in_cluster)
+                progress.explain_waits(cluster.site, step.install, cluster.resources[step.after[0]], group.objects[-1])
+                return group
             case steps.ObjectStep():
-                return self._object(name, step, in_cluster)
+                obj = self._object(name, step, in_cluster)
+                if workloads.template(step.body) and step.after:
+                    progress.explain_waits(cluster.site, step.install, cluster.resources[step.after[-1]], obj)
+                return obj
             case steps.RestartStep():
                 return self._restart(name, step, in_cluster, again=again)
         raise TypeError(step)

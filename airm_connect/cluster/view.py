@@ -13,7 +13,7 @@ from airm_connect.charts.installed import Installed
 from airm_connect.cluster import evidence, marks, slim
 from airm_connect.cluster.rights import Right
 from airm_connect.cluster.signature import Signature
-from airm_connect.kube import discovery, workloads
+from airm_connect.kube import discovery, standing_edits, workloads
 from airm_connect.kube.client.api import CRDS, Api, ApiError
 from airm_connect.kube.comparison import Server
 from airm_connect.kube.manifests import Json, dig, name_of
@@ -92,7 +92,8 @@ class View:
     def server(self) -> Server:
         assert self.api is not None
         names = {namespace["metadata"]["name"] for namespace in self.namespaces}
-        return Server(self.api, self.served, names, dry_runs=not self.denied)
+        exclusions = standing_edits.exclusions(self.mutating_webhooks + self.validating_webhooks)
+        return Server(self.api, self.served, names, dry_runs=not self.denied, exclusions=exclusions)
 
     def serves(self, api: str) -> bool:
         group, version, plural = api.split("/")

@@ -43,6 +43,11 @@ KINDS = {
     "pod-down": Kind(
         "stop", "A Deployment has no available pod.", "See `kubectl describe` and `kubectl logs --previous` for it."
     ),
+    "pod-missing": Kind(
+        "stop",
+        "A controller cannot create a pod, or the scheduler finds no node for it. For a spare pod, this is a warning.",
+        "Change the quota, policy or other object that the finding names.",
+    ),
     "restarts": Kind("warn", "A container restarted in the last 15 minutes.", "See `kubectl logs --previous`."),
     "certificate": Kind(
         "stop", "A webhook's Certificate is not issued, or has expired.", "See `kubectl describe certificate`."

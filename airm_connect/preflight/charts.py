@@ -6,6 +6,7 @@ from pathlib import Path
 from airm_connect.changes.change_set import ChangeSet
 from airm_connect.charts import contents, images
 from airm_connect.charts.sources import Chart
+from airm_connect.cluster import reconcilers
 from airm_connect.cluster.owners import Owner, applied_by_pulumi, owner_of
 from airm_connect.cluster.view import View
 from airm_connect.findings.finding import Finding, few
@@ -90,10 +91,13 @@ def _name_clashes(install: Install, objects: list[Json], view: View, *, adopts: 
         clashes += [(kind, live) for live in same_name if owner_of(live) not in ours and not applied_by_pulumi(live)]
     if not clashes:
         return
-    names = ", ".join(f"{kind} {live['metadata']['name']} (from {owner_of(live)})" for kind, live in clashes)
+    owners = {f"{kind} {live['metadata']['name']}": reconcilers.owner(view, live) for kind, live in clashes}
+    names = ", ".join(f"{label} (from {owner})" for label, owner in owners.items())
     if users := _users({live["metadata"]["name"] for _, live in clashes}, view):
         fix = f"Have their owner rename them. Deleting them would take rights from {few(users)}."
         command = ""
+    elif any(owner.reconciles or owner.name in view.helm for owner in owners.values()):
+        fix, command = "Have them renamed or removed at their source, since their owner would put them back.", ""
     else:
         fix = "Have their owner rename them or, if nothing uses them any more, run:"
         command = "kubectl delete " + " ".join(f"{kind.lower()}/{live['metadata']['name']}" for kind, live in clashes)

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from airm_connect.charts.releases import Release
 from airm_connect.charts.sources import Chart
-from airm_connect.cluster import identity
+from airm_connect.cluster import identity, reconcilers
+from airm_connect.cluster.owners import owner_of
 from airm_connect.cluster.view import View
 from airm_connect.config.models import StackConfig
 from airm_connect.config.settings import PartSettings
@@ -211,12 +212,12 @@ class Decider:
         if sign := next(self.presence.signs_of_life(), None):
             self._stop(
                 f"It seems to run, since {sign}, but no Deployment could be tied to that.",
-                f"If it does, set {self._key}.mode to external. If not, delete that object.",
+                f"If it does, set {self._key}.mode to external. If not, have that object's owner remove it.",
                 code="signs-of-life",
             )
             return self.presence.wanted
         if release := self.presence.release:
-            if self.settings.adopt:
+            if self.settings.adopt and not reconcilers.of_release(self.view, release):
                 return self._adopt(f"Helm release {release.id}")
             message = f"Helm release {release.id} is {release.status}, runs no controller, and is not this stack's."
             self._stop(message, self._way_past(release), code="release-in-the-way")
@@ -228,6 +229,8 @@ class Decider:
         return decision
 
     def _way_past(self, release: Release) -> str:
+        if owner := reconcilers.of_release(self.view, release):
+            return f"It belongs to {owner}, which would put it back. Repair or remove it at that source."
         if objects := self.presence.deleted_with(release):
             return f"Set {self._key}.adopt. Uninstalling the release would delete {few(objects)} with its CRDs."
         return f"Run `helm uninstall {release.name} -n {release.namespace} --no-hooks`, or set {self._key}.adopt."
@@ -281,12 +284,12 @@ class Decider:
                 f"Remove them, or set {self._key}.adopt.",
                 code="no-effect",
             )
-        release = self.view.helm.get(self.presence.owner.name)
+        release, owner = self.view.helm.get(owner_of(self.presence.evidence[0]).name), self.presence.owner
         if release and release.status != "deployed":
+            rollback = f"its owner should run `helm rollback {release.name} -n {release.namespace}`"
             self._warn(
                 f"Helm calls release {release.id} {release.status}.",
-                "Unless an operation is under way, its owner should run "
-                f"`helm rollback {release.name} -n {release.namespace}`.",
+                f"Unless an operation is under way, {f'see what {owner} reports' if owner.reconciles else rollback}.",
                 code="release-failed",
             )
 

@@ -10,7 +10,7 @@ from airm_connect.charts import releases
 from airm_connect.charts.overlay import is_kept
 from airm_connect.charts.releases import Release
 from airm_connect.charts.sources import Chart
-from airm_connect.cluster import evidence, webhooks
+from airm_connect.cluster import evidence, reconcilers, webhooks
 from airm_connect.cluster.owners import Owner, applied_by_us, is_exported, owner_of
 from airm_connect.cluster.signature import Signature
 from airm_connect.cluster.view import View
@@ -63,9 +63,9 @@ class Presence:
             return sorted(controllers, key=lambda found: not owner_of(found).is_release(self.release_id))
         return [crd for crd in self.view.crds_of(self.part.signature) if not (applied_by_us(crd) or is_exported(crd))]
 
-    @property
+    @cached_property
     def owner(self) -> Owner:
-        return owner_of(self.evidence[0])
+        return reconcilers.owner(self.view, self.evidence[0])
 
     def found(self) -> Decision:
         """Describe the installation that is there, as the decision to reuse it."""
@@ -128,6 +128,8 @@ class Presence:
     def obstacle_to_adoption(self) -> str:
         """Say why the installation that is there cannot be adopted, if it cannot."""
         owner = self.owner
+        if owner.reconciles:
+            return f"it belongs to {owner}, which would go on managing it"
         if isinstance(self.part.controller, Chart):
             if not (self.release and owner == Owner("Helm", self.release.id)):
                 return f"it belongs to {owner}, and not to Helm release {self.release_id}"
@@ -158,7 +160,9 @@ class Presence:
 
     def _holds_only_crds(self, owner: Owner) -> bool:
         release = self.view.helm.get(owner.name) if owner.tool == "Helm" else None
-        return bool(release and self.part.crds and not self.view.installed(release).objects)
+        if not (release and self.part.crds) or self.view.installed(release).objects:
+            return False
+        return not reconcilers.of_release(self.view, release)
 
     def others_crds(self, *, exported: bool) -> OthersCrds:
         """Sort out the part's CRDs that this stack has not applied."""
@@ -173,8 +177,8 @@ class Presence:
             if owner == Owner("Helm", self.release_id) or applied_by_us(crd) or (exported and is_exported(crd)):
                 continue
             has_release = owner.name in self.view.helm and owner.name not in self.crd_releases
-            if owner.tool in ("Argo CD", "Flux", "OLM") or has_release:
-                managers.add(str(owner))
+            if manager := owner if owner.reconciles or has_release else reconcilers.by_marks(crd):
+                managers.add(str(manager))
             else:
                 leftover.append(crd["metadata"]["name"])
         return OthersCrds(tuple(leftover), managers)

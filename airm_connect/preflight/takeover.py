@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from airm_connect.cluster.owners import Owner, applied_by_a_stack, owner_of
+from airm_connect.cluster import reconcilers
+from airm_connect.cluster.owners import Owner, applied_by_a_stack
 from airm_connect.cluster.view import View
 from airm_connect.findings.finding import Finding
 from airm_connect.kube.manifests import Json, name_of
@@ -19,7 +20,7 @@ def obstacles(install: Install, view: View) -> Iterator[Finding]:
         live = view.find(obj)
         if not live or applied_by_a_stack(live):
             continue
-        owner = owner_of(live)
+        owner = reconcilers.owner(view, live)
         if owner not in (Owner("plain manifests"), Owner("Helm", install.release)) or not install.settings.adopt:
             message = f"{obj['kind']} {name_of(obj)} exists, from {owner}."
             yield Finding("stop", title, message, _way_past(obj, key, owner), code="object-in-the-way")

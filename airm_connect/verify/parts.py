@@ -20,7 +20,7 @@ def check(context: VerifyContext, part: Part) -> Iterator[Finding]:
     release = context.view.helm.get(part.release_at(mark)) if mark else None
     if release and release.status != "deployed":
         # A pod that cannot start is the likelier cause.
-        causes = (f"{part.row}/{code}" for code in ("image-pull", "pod-down"))
+        causes = (f"{part.row}/{code}" for code in ("image-pull", "pod-down", "pod-missing"))
         yield fault("release-failed", f"Helm calls {release.id} {release.status}", tuple(causes))
     if part.controller and not controllers:
         yield _absent(context, part, is_marked=bool(mark))
@@ -30,6 +30,7 @@ def check(context: VerifyContext, part: Part) -> Iterator[Finding]:
     deployments = deployments_of(part, context.view)
     for deployment in deployments:
         yield from symptoms.of(context, deployment, part.verification.crash_causes)
+    yield from symptoms.beside(context, deployments)
     for deployment in part.verification.calling_out(context.view):
         yield from symptoms.without_proxy(context, deployment)
     yield from _certificates(context, deployments)

@@ -1,6 +1,6 @@
 """AIRM's agent, which connects the cluster to AIRM's broker, and the Secret with its credentials."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from airm_connect import airm
@@ -29,7 +29,7 @@ from airm_connect.parts.agent import (
     trial,
     tunnel,
 )
-from airm_connect.parts.kit import flows, probes, work
+from airm_connect.parts.kit import flows, probes, symptoms, work
 from airm_connect.parts.kit.checks import Input, PreflightCheck
 from airm_connect.parts.kit.context import InstallContext, PreflightContext
 from airm_connect.parts.kit.flows import Flow
@@ -88,6 +88,10 @@ def _observe_restarts(context: PreflightContext) -> Json:
 def _outputs(config: StackConfig) -> Json:
     broker = identity.spelt(config.broker)
     return {"forAirmAdministrator": {"clusterName": config.cluster_name, "broker": broker}}
+
+
+def _heartbeat_job(context: VerifyContext) -> Iterator[Finding]:
+    return symptoms.of_cron_jobs(context, context.agent)
 
 
 def _probe_broker(context: VerifyContext) -> Iterable[Finding]:
@@ -166,7 +170,10 @@ PART: Part = Part(
         rights_for_up=finalizers.RIGHTS,
     ),
     verification=Verification(
-        rows={"agent": [connection.login, connection.log, _probe_broker], "airm": [control_plane.check]},
+        rows={
+            "agent": [connection.login, connection.log, _probe_broker, _heartbeat_job],
+            "airm": [control_plane.check],
+        },
         crash_causes=(*connection.BROKER_FAULTS, "agent-log"),
         deployments=_agent_and_webhook,
     ),

@@ -3,6 +3,7 @@
 import json
 
 from airm_connect import airm
+from airm_connect.cluster import reconcilers
 from airm_connect.cluster.owners import owner_of
 from airm_connect.cluster.view import View
 from airm_connect.config.gpu import DEFAULT_GPU
@@ -42,8 +43,8 @@ def read(view: View, part: PartSpec) -> Reading:
     for config in view.device_configs:
         if config["metadata"]["namespace"] != namespace:
             return Reading(obstacle=f"DeviceConfig {name_of(config)} is not in its namespace")
-        if not naming.is_adoptable(config, owner_of(controller).name):
-            return Reading(obstacle=f"DeviceConfig {name_of(config)} belongs to {owner_of(config)}")
+        if not naming.is_adoptable(view, config, owner_of(controller).name):
+            return Reading(obstacle=f"DeviceConfig {name_of(config)} belongs to {reconcilers.owner(view, config)}")
     named = naming.matched(DEFAULT_GPU, map(naming.described, live.values()))
     gpu = named_pools.completed(DEFAULT_GPU, named)
     if any(rules.problems(gpu, part.versions[0])):
@@ -51,8 +52,8 @@ def read(view: View, part: PartSpec) -> Reading:
     keys = {f"gpu.{key}": value for key, value in naming.stack_keys(named).items()}
     for pool in pools.of(gpu) if live else ():
         config_map = view.fetch("configmaps", namespace, pool.exporter_config_map)
-        if config_map and not naming.is_adoptable(config_map, owner_of(controller).name):
-            return Reading(obstacle=f"ConfigMap {name_of(config_map)} belongs to {owner_of(config_map)}")
+        if config_map and not naming.is_adoptable(view, config_map, owner_of(controller).name):
+            return Reading(obstacle=f"ConfigMap {name_of(config_map)} belongs to {reconcilers.owner(view, config_map)}")
         keys |= {
             pool.key(key): value for key, value in _settings(live[pool.device_config], config_map).items() if value
         }

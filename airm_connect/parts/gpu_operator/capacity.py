@@ -9,7 +9,7 @@ from airm_connect.findings.catalogue import fault, passed
 from airm_connect.findings.finding import Finding, few
 from airm_connect.kube import workloads
 from airm_connect.kube.manifests import Json, dig, name_of
-from airm_connect.parts.gpu_operator import device_config, node_state, pools
+from airm_connect.parts.gpu_operator import device_config, node_state, operands, pools
 from airm_connect.parts.gpu_operator.partitions import allocatable
 from airm_connect.parts.kit.verify_context import VerifyContext
 
@@ -29,6 +29,7 @@ def check(context: VerifyContext) -> Iterator[Finding]:
     outside = [name for name, node in context.gpu_nodes.items() if not device_config.selecting(node, configs)]
     if configs and outside:
         yield fault("no-pool", few(outside))
+    yield from operands.check(context)
     yield from _missing_gpus(context)
     yield from _missing_labels(context)
     yield from _uncounted(context)
@@ -53,25 +54,25 @@ def _status(config: Json, nodes: list[Json]) -> Iterator[Finding]:
 
 
 def _missing_gpus(context: VerifyContext) -> Iterator[Finding]:
-    short = []
+    short = {}
     for name, node in context.gpu_nodes.items():
         offered = sum(_offered(node).values())
         prediction = predicted(context, node["metadata"].get("labels", {}))
         expected = sum(prediction.values())
         # The plugin withholds an unhealthy GPU, which has a finding of its own.
         if not offered or offered + len(node_state.unhealthy_gpus(node)) < expected:
-            short.append(f"{name} offers {offered} of {expected}" if prediction else f"{name} offers {offered}")
-    if short:
-        yield fault("gpus-missing", few(short) + _plugin_obstacle(context), OPERATOR_DOWN)
+            short[name] = f"{name} offers {offered} of {expected}" if prediction else f"{name} offers {offered}"
+    for evidence, follows in operands.by_cause(context, "device-plugin", short, OPERATOR_DOWN):
+        yield fault("gpus-missing", evidence + _plugin_obstacle(context), follows)
 
 
 def _missing_labels(context: VerifyContext) -> Iterator[Finding]:
-    unlabelled = []
+    unlabelled = {}
     for name, node in context.gpu_nodes.items():
         if lacking := _lacking_labels(node):
-            unlabelled.append(f"{name} lacks {lacking}")
-    if unlabelled:
-        yield fault("gpu-labels", few(unlabelled), (*OPERATOR_DOWN, "gpus-missing"))
+            unlabelled[name] = f"{name} lacks {lacking}"
+    for evidence, follows in operands.by_cause(context, "labeller", unlabelled, (*OPERATOR_DOWN, "gpus-missing")):
+        yield fault("gpu-labels", evidence, follows)
 
 
 def _offered(node: Json) -> dict[str, int]:
@@ -131,7 +132,7 @@ def predicted(context: VerifyContext, labels: Json) -> dict[str, int]:
 
 def _plugin_obstacle(context: VerifyContext) -> str:
     for pod in context.pods:
-        if "device-plugin" not in pod["metadata"]["name"]:
+        if "device-plugin" not in pod["metadata"]["name"] or "nodeName" not in pod["spec"]:
             continue
         if obstacle := workloads.pod_obstacle(pod["status"]):
             return f"; {name_of(pod)}: {obstacle}"

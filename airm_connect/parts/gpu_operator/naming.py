@@ -4,7 +4,9 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from airm_connect import airm
-from airm_connect.cluster.owners import Owner, applied_by_a_stack, owner_of
+from airm_connect.cluster import reconcilers
+from airm_connect.cluster.owners import Owner, applied_by_a_stack
+from airm_connect.cluster.view import View
 from airm_connect.config.gpu import POOL_NAME, Gpu
 from airm_connect.errors import Problem
 from airm_connect.findings.finding import Finding, few
@@ -36,8 +38,8 @@ _MATCHES: tuple[Callable[[NodePool, NamedDeviceConfig], bool], ...] = (
 )
 
 
-def is_adoptable(live: Json, release: str) -> bool:
-    return owner_of(live) in (Owner("plain manifests"), Owner("Helm", release))
+def is_adoptable(view: View, live: Json, release: str) -> bool:
+    return reconcilers.owner(view, live) in (Owner("plain manifests"), Owner("Helm", release))
 
 
 def described(live: Json) -> NamedDeviceConfig:
@@ -67,7 +69,7 @@ def observe(part: PartSpec, context: PreflightContext) -> tuple[NamedDeviceConfi
     known = list(context.facts.named_device_configs) or [described(by_pool[pool]) for pool in sorted(by_pool) if pool]
     if decision.ours and context.settings(part).adopt and not (applied and context.previous.part(part.key).ours):
         taken = {config.name for config in known} | {f"{config.name}-vf" for config in known}
-        adoptable = (config for config in live if is_adoptable(config, part.release_at(decision)))
+        adoptable = (config for config in live if is_adoptable(context.view, config, part.release_at(decision)))
         known += (described(config) for config in adoptable if config["metadata"]["name"] not in taken)
     if context.previous.part(part.key).version not in ("", decision.version):
         known = [config.model_copy(update={"chart_images": {}}) for config in known]

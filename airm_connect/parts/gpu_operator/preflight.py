@@ -15,6 +15,7 @@ from airm_connect.parts.gpu_operator import (
     pools,
     recipes,
     reused,
+    rivals,
     standalone,
 )
 from airm_connect.parts.gpu_operator.pools import NodePool
@@ -62,8 +63,8 @@ def _with_our_device_configs(view: View, gpu: Gpu, install: Install) -> Iterator
     live = {name_of(config): config for config in view.device_configs}
     marked = install.mark in view.marked
     running = marked and name_of(install.in_phase(Phase.AFTER)[0]) in live
-    yield from claims.rivals(view, install, installed=marked)
-    yield from claims.dra_driver(view, installed=running)
+    yield from rivals.findings(view, install, installed=marked)
+    yield from claims.dra_driver(view, install, installed=running)
     yield from claims.without_kmm(view, install, installed=running)
     yield from membership.findings(view, gpu)
     for pool in pools.of(gpu):
