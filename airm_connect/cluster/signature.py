@@ -2,6 +2,28 @@
 
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from airm_connect.kube.discovery import Resource
+from airm_connect.kube.manifests import Json, manifest
+
+
+class DryRunSample(NamedTuple):
+    """An object whose dry run has the API server call a part's webhook. Only a validating one needs a valid `spec`."""
+
+    group: str
+    plural: str
+    kind: str
+    spec: Json | None = None
+
+    def resource_in(self, served: list[Resource]) -> Resource | None:
+        if not self.group:
+            return Resource("", "v1", self.plural, self.kind)
+        return next((found for found in served if (found.group, found.plural) == (self.group, self.plural)), None)
+
+    def as_object(self, resource: Resource) -> Json:
+        api_version = f"{self.group}/{resource.version}".lstrip("/")
+        return manifest(api_version, self.kind, "airm-connect-check") | ({"spec": self.spec} if self.spec else {})
 
 
 @dataclass(frozen=True)
@@ -31,6 +53,11 @@ class Signature:
     """The Lease that its leader holds."""
     webhooks: str | None = None
     """A pattern for the names of its admission webhooks."""
+    sample: DryRunSample | None = None
+    helpers: tuple[str, ...] = ()
+    """The commands with which the controller's image does other work than reconciling."""
+    scope_key: str = ""
+    """The key in the controller's config file that keeps it to some namespaces."""
 
     @property
     def groups(self) -> set[str]:

@@ -412,6 +412,15 @@ FAULTS = [
 
 # The findings that no fault above plants, and the test that brings each about.
 TESTED_ELSEWHERE = {
+    "approval": "unit.test_fitness:test_a_cert_manager_that_approves_nothing_of_ours_is_reused_with_a_warning",
+    "gpu-node-unseen": "unit.test_fitness:test_a_worker_that_does_not_start_misses_its_node",
+    "job-unchecked": "unit.test_fitness:test_a_webhook_that_could_not_be_tried_is_not_called_fine",
+    "nodes-unseen": "unit.test_fitness:test_a_missed_node_with_no_sign_of_gpus_is_not_passed_over",
+    "scoped": "unit.test_fitness:test_verify_reads_which_namespaces_kueue_manages",
+    "stores-off": "unit.test_fitness:test_an_eso_without_cluster_stores_stops_only_a_stack_that_uses_one",
+    "switched-off": "unit.test_fitness:test_a_cert_manager_without_a_piece_that_we_need_is_not_reused",
+    "webhook-unreachable": "unit.test_fitness:test_a_webhook_that_cannot_be_called_stops_preflight_and_verify",
+    "webhook-untrusted": "unit.test_fitness:test_a_webhook_that_cannot_be_called_stops_preflight_and_verify",
     "airm-name-taken": "unit.test_airm:test_what_verify_makes_of_a_record",
     "airm-unknown": "unit.test_airm:test_what_verify_makes_of_a_record",
     "broker-certificate": "engine.test_registration:test_the_sidecar_and_our_own_login_refuse_a_wrong_certificate",

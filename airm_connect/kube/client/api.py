@@ -192,7 +192,9 @@ class Api:
             except _Passing as fault:
                 pause = fault.pause or min(0.05 * 2**attempt, 2) * random.uniform(0.8, 1.2)
                 limit = _ATTEMPTS if self._answered else _ATTEMPTS_AT_FIRST
-                if attempt >= limit or time.monotonic() + pause > deadline:
+                # A caller that gives the server a time limit means that for all attempts.
+                timed_out = "timeout" in query and getattr(fault.error, "status", 0) == HTTPStatus.GATEWAY_TIMEOUT
+                if timed_out or attempt >= limit or time.monotonic() + pause > deadline:
                     raise fault.error from None
             time.sleep(pause)
         return None

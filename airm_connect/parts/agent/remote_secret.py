@@ -33,13 +33,22 @@ def in_cluster(store: SecretStore, view: View, namespace: str, *, operator_is_ou
         )
     elif existing := store.existing:
         name = f"{namespace}/{existing.name}" if existing.kind == "SecretStore" else existing.name
-        if existing.kind not in served or name not in map(name_of, view.items(served[existing.kind].path())):
+        stores = view.items(served[existing.kind].path()) if existing.kind in served else []
+        if not (live := next((found for found in stores if name_of(found) == name), None)):
             yield Finding(
                 "stop",
                 _SUBJECT,
                 f"There is no {existing.kind} {name}.",
                 "Create it, or correct secretStore.existing.",
                 code="secret-store-missing",
+            )
+        elif external_secrets.ignores(view, live):
+            yield Finding(
+                "stop",
+                _SUBJECT,
+                f"{existing.kind} {name} is for the controller class {live['spec']['controller']}, which no ESO has.",
+                "Remove the store's spec.controller, or name another store in secretStore.existing.",
+                code="secret-store-class",
             )
 
 

@@ -13,9 +13,12 @@ from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from typing import Any
 
-from airm_connect.kube.manifests import Json
+from airm_connect.kube.manifests import Json, dig
 from airm_connect.sandbox.simulator import agent, exporter
 from airm_connect.sandbox.simulator.world import World, programs
+
+UNREACHABLE = "sandbox.airm-connect/unreachable"
+"""A pod annotation that plants a fault: the API server's connections to the pod are `refused` or `dropped`."""
 
 _issuing = threading.Lock()
 
@@ -34,7 +37,11 @@ def serve(world: World, socket_path: Path) -> None:
         def do_CONNECT(self) -> None:
             address = self.path.rpartition(":")[0]
             pod = world.at(address)
-            if not (pod or world.find("nodes", address)):
+            cut_off = dig(pod, "metadata", "annotations", UNREACHABLE)
+            if cut_off == "dropped":
+                self.rfile.read(1)  # Until the API server gives up.
+                return
+            if cut_off or not (pod or world.find("nodes", address)):
                 self.send_error(HTTPStatus.BAD_GATEWAY, "connection refused")
                 return
             self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
