@@ -1,16 +1,17 @@
 """One read of everything that preflight looks at. It changes nothing."""
 
 import base64
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from airm_connect import airm
 from airm_connect.charts import releases
 from airm_connect.charts.installed import Installed
-from airm_connect.cluster import evidence, marks, slim
+from airm_connect.cluster import evidence, marks, scope, slim
+from airm_connect.cluster.arguments import Arguments
 from airm_connect.cluster.rights import Right
 from airm_connect.cluster.signature import Signature
 from airm_connect.kube import discovery, standing_edits, workloads
@@ -106,7 +107,43 @@ class View:
         return any(f"{resource.group}/{resource.version}" == api_version for resource in self.served)
 
     def controllers(self, signature: Signature) -> list[Json]:
-        return evidence.controllers(signature, self.deployments, self._status_writers, self.leases)
+        """List a part's Deployments. Beside a copy that serves the whole cluster, a team's own does not count."""
+        found = evidence.controllers(signature, self.deployments, self._status_writers, self.leases)
+        copies = [deployment for deployment in found if not self._is_helper(signature, deployment)]
+        scoped = [copy for copy in copies if len(copies) > 1 and self.limit(signature, copy)]
+        homes = {copy["metadata"]["namespace"] for copy in copies if copy not in scoped}
+        if not (scoped and homes):
+            return found
+        return [obj for obj in found if obj not in scoped and obj["metadata"]["namespace"] in homes]
+
+    def reconcilers(self, signature: Signature) -> list[Json]:
+        return [deployment for deployment in self.controllers(signature) if not self._is_helper(signature, deployment)]
+
+    def _is_helper(self, signature: Signature, deployment: Json) -> bool:
+        words = self.arguments(signature, deployment).words if signature.helpers else ()
+        return any(word.rpartition("/")[2] in signature.helpers for word in words)
+
+    def arguments(self, signature: Signature, workload: Json) -> Arguments:
+        return Arguments(workload, signature.image, self._fetch_once)
+
+    @cached_property
+    def _fetch_once(self) -> Callable[[str, str, str], Json | None]:
+        return cache(self.fetch)
+
+    def limit(self, signature: Signature, deployment: Json) -> str:
+        """Say what keeps a controller to some namespaces. Empty if nothing does."""
+        return scope.limit(signature, self.arguments(signature, deployment), self.grants(deployment))
+
+    def grants(self, workload: Json) -> list[scope.Grant]:
+        """List the rules that are bound to a workload's account. Some of them would mislead, so it is all or none."""
+        if self.roles_unread:
+            return []
+        roles, bindings = self.cluster_roles + self.roles, self.cluster_role_bindings + self.role_bindings
+        return list(scope.grants(workload, roles, bindings))
+
+    @property
+    def roles_unread(self) -> bool:
+        return any("role" in resource for resource in self.unread)
 
     @cached_property
     def _status_writers(self) -> dict[evidence.Account, set[str]]:

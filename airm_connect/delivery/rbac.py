@@ -3,13 +3,19 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from airm_connect.cluster.rights import Right
 from airm_connect.kube.manifests import Json, manifest
+from airm_connect.parts.registry import EVERY_PART
 from airm_connect.plan import rights
 
 
 def role(purpose: rights.Purpose, objects: Iterable[Json]) -> Json:
     verbs: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for right in sorted(rights.needed(purpose, objects) | rights.OPTIONAL):
+    # `up` can do without the dry runs that try the parts' webhooks, and then says that it did not make them.
+    signatures = [signature for part in EVERY_PART for signature in part.signatures]
+    samples = [signature.sample for signature in signatures if signature.sample and purpose == "up"]
+    trials = {Right("create", sample.group, sample.plural) for sample in samples}
+    for right in sorted(rights.needed(purpose, objects) | rights.OPTIONAL | trials):
         verbs[right.group, right.resource].append(right.verb)
     resources: dict[tuple[str, tuple[str, ...]], list[str]] = defaultdict(list)
     for (group, resource), allowed in sorted(verbs.items()):

@@ -20,6 +20,10 @@ class Kind(NamedTuple):
 
 
 _EXPORT = "Export the stack, and see that Flux or Argo CD has applied it."
+_REACH = (
+    "Let NFD's worker run there. Ours follows gpu.tolerations, and the site's only its owner's worker.tolerations, "
+    "nodeSelector and affinity. Label a node that has no AMD GPU feature.node.kubernetes.io/amd-gpu=false."
+)
 
 
 KINDS = {
@@ -55,6 +59,49 @@ KINDS = {
     "webhook-down": Kind(
         "stop", "A webhook's Service has no ready pod.", "Check that the Service exists and selects its pod."
     ),
+    "webhook-unreachable": Kind(
+        "stop",
+        "A webhook's pod is ready, and the API server cannot reach it.",
+        "Open the way from the API server to the pod (`airm-connect docs firewall` has the port). Where the API server "
+        "has no route to pods, run the webhook with hostNetwork.",
+    ),
+    "webhook-untrusted": Kind(
+        "stop",
+        "The API server does not trust a webhook's certificate.",
+        "See the log of whatever writes the webhook's caBundle, such as cert-manager's cainjector. Then restart the "
+        "webhook's pod.",
+    ),
+    "scoped": Kind(
+        "stop",
+        "A controller serves only some namespaces, and AIRM makes a new one for each project.",
+        "Have its owner let it watch every namespace. For a part of this stack, change its values or patches.",
+    ),
+    "switched-off": Kind(
+        "stop",
+        "A part runs without a piece that AIRM needs.",
+        "Have its owner undo that setting. For a part of this stack, change its values or patches.",
+    ),
+    "stores-off": Kind(
+        "warn",
+        "External Secrets Operator ignores one kind of store, so a project's secret that names such a one never syncs.",
+        "Have its owner undo that setting, or have AIRM's projects use the other kind of store.",
+    ),
+    "approval": Kind(
+        "warn",
+        "cert-manager does not approve the self-signed Certificates of our webhooks by itself.",
+        "Give an approver, such as approver-policy, a policy for the self-signed Issuers in those parts' namespaces. "
+        "Or have cert-manager approve issuers.cert-manager.io/* again.",
+    ),
+    "job-unchecked": Kind(
+        "warn",
+        "Nothing could show whether a part does its job.",
+        "Use a login with the role that `airm-connect rbac --for verify` prints, or one that may make dry runs.",
+        unconfirms=True,
+    ),
+    "gpu-node-unseen": Kind(
+        "stop", "NFD does not run on a node that seems to have GPUs, so the node gets no plugin.", _REACH
+    ),
+    "nodes-unseen": Kind("warn", "NFD does not run on a node, so nothing shows whether the node has GPUs.", _REACH),
     "queue-config": Kind(
         "stop",
         "KaiwoQueueConfig kaiwo is missing or failed, so AIRM's projects fail.",

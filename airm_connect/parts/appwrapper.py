@@ -1,7 +1,7 @@
 """AppWrapper. Kaiwo cannot start without its CRD."""
 
 from airm_connect.charts.sources import Manifest
-from airm_connect.cluster.signature import Signature
+from airm_connect.cluster.signature import DryRunSample, Signature
 from airm_connect.parts.kit import flows
 from airm_connect.parts.kit.part import Part
 from airm_connect.parts.kit.spec import Pods
@@ -25,6 +25,7 @@ PART = Part(
         label="appwrapper",
         reconciles=("appwrappers.workload.codeflare.dev",),
         never_reconciles=("clusterqueues.kueue.x-k8s.io",),  # Kueue writes the status of the workloads that it admits.
+        sample=DryRunSample("workload.codeflare.dev", "appwrappers", "AppWrapper"),
     ),
     serves="kaiwo",
     # The manifest names its system and architectures by itself.

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 
 from airm_connect.charts.sources import Chart
-from airm_connect.cluster.signature import Signature, in_group
+from airm_connect.cluster.signature import DryRunSample, Signature, in_group
 from airm_connect.cluster.view import View
 from airm_connect.findings.finding import Finding
 from airm_connect.kube.manifests import Json, dig, merge, present
@@ -108,6 +108,7 @@ PART: Part = Part(
         reconciles=in_group("serving.kserve.io", "inferenceservices servingruntimes"),
         lease="kserve-controller-manager-leader-lock",
         webhooks=r"inferenceservice\.kserve-webhook-server\..*",
+        sample=DryRunSample("serving.kserve.io", "inferenceservices", "InferenceService", {"predictor": {}}),
     ),
     serves="aimEngine",
     pods=Pods(flows=(flows.webhook(9443),), doubled=("kserve-controller-manager",)),

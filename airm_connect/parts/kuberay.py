@@ -25,6 +25,7 @@ PART = Part(
         reconciles=in_group("ray.io", "rayjobs rayservices"),
         never_reconciles=("clusterqueues.kueue.x-k8s.io",),  # Kueue writes the status of the workloads that it admits.
         lease="ray-operator-leader",
+        scope_key="watchNamespace",
     ),
     serves="kaiwo",
     pods=Pods(

@@ -18,6 +18,7 @@ from airm_connect.parts.registry import EVERY_PART, PARTS
 from airm_connect.preflight import (
     admission,
     charts,
+    fitness,
     health,
     permissions,
     placement,
@@ -50,6 +51,7 @@ def stages(parts: Collection[Part]) -> list[Sequence[Row]]:
             Row("what `policy` does not reach", _VIEW, policy.gaps),
             Row("which nodes can run our images", _VIEW, placement.strays),
             Row("what is installed there, and who depends on it", _VIEW, _takeovers, _parts_that_come_or_go),
+            Row("whether the parts that run do AIRM's job", _VIEW, _fitness),
             Row("unusual settings", Input.CONFIG, _unusual_settings),
             *(row for row in rows if Input.CHARTS not in row.needs),
         ],
@@ -85,7 +87,7 @@ def run(inspection: Inspection, inputs: Input, so_far: Results = ()) -> CheckRun
         for row in rows:
             if row.needs in inputs:
                 outcome.results.extend(_results(row, inspection))
-    return outcome
+    return outcome._replace(results=fitness.without_false_promises(outcome.results))
 
 
 def _results(row: Row, inspection: Inspection) -> Iterator[Finding | Harm]:
@@ -154,6 +156,10 @@ def _takeovers(context: PreflightContext) -> Results:
     for install in _new_installs(context):
         yield from takeover.obstacles(install, context.view)
         yield from takeover.prerequisites(install, context)
+
+
+def _fitness(context: PreflightContext) -> Results:
+    return fitness.findings(context, _new_installs(context))
 
 
 def _parts_that_come_or_go(context: PreflightContext) -> Iterator[Loss]:

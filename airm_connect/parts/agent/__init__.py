@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from airm_connect import airm
 from airm_connect.charts.sources import Chart
-from airm_connect.cluster.signature import Signature
+from airm_connect.cluster.signature import DryRunSample, Signature
 from airm_connect.cluster.view import View
 from airm_connect.config.fields import Address
 from airm_connect.config.models import StackConfig
@@ -134,6 +134,7 @@ PART: Part = Part(
         oldest="1.0.0",
         variables=airm.AGENT_VARIABLES,
         webhooks=r".*\.airm\.silogen\.ai",
+        sample=DryRunSample("", "secrets", "Secret"),
     ),
     component="ClusterAgent",
     secret_keys={

@@ -12,6 +12,7 @@ from airm_connect.parts.gpu_operator import (
     installation,
     losses,
     naming,
+    nfd,
     node_faults,
     preflight,
     removal,
@@ -84,6 +85,9 @@ PART: Part = Part(
         preflight=[
             PreflightCheck("the DeviceConfigs' names", Input.CONFIG, naming.findings),
             PreflightCheck(
+                "which nodes NFD misses", Input.CONFIG | Input.CLUSTER, lambda context: nfd.before_run(PART, context)
+            ),
+            PreflightCheck(
                 "who else claims the GPU nodes",
                 Input.CONFIG | Input.CLUSTER,
                 lambda context: preflight.findings(PART, context),
@@ -100,11 +104,12 @@ PART: Part = Part(
                 lambda context: preflight.driver_upgrade(PART, context),
             ),
         ],
+        fitness=lambda view, _config: nfd.switches(view),
         rights=to("list", "resource.k8s.io", "resourceslices"),
     ),
     verification=Verification(
         rows={
-            "gpu-operator": [capacity.check, node_faults.check],
+            "gpu-operator": [nfd.check, capacity.check, node_faults.check],
             "exporter": [
                 lambda context: exporter.config(context, operator=PART.signature),
                 exporter.served,

@@ -42,7 +42,7 @@ def _no_nodes(view: View) -> Finding:
 
 def _left_out(pool: NodePool, found: list[Json]) -> Iterator[Finding]:
     for kind, label in NODE_LABELS.items():
-        if kind not in pool.gpu.nodes and any(label in node["metadata"].get("labels", {}) for node in found):
+        if kind not in pool.gpu.nodes and any(dig(node, "metadata", "labels", label) == "true" for node in found):
             yield Finding(
                 "warn",
                 "GPU nodes",

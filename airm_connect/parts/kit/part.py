@@ -40,6 +40,8 @@ class Checks:
     """A check of the chart's rendered objects."""
     preflight: Sequence[PreflightCheck[PreflightContext]] = ()
     """The part's rows in the table of checks. They run for a reused or external part too."""
+    fitness: Callable[[View, StackConfig | None], Iterable[Finding]] = _nothing
+    """The settings with which the part runs and does not do AIRM's job. `verify` makes this check too."""
     destinations: Callable[[StackConfig], Iterable[Address]] = _nothing
     """The addresses that `preflight --probe` tries from a pod."""
     rights: Set[Right] = frozenset()

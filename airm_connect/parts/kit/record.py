@@ -72,6 +72,10 @@ class Facts(_Stored, frozen=True):
     """AIM Engine's runtime config is someone else's."""
     api_ports: tuple[int, ...] = ()
     """The ports on which the API server listens behind its Service, for NetworkPolicies."""
+    issuer_ports: tuple[int, ...] = ()
+    """The ports that cert-manager's Issuers name, for NetworkPolicies."""
+    store_ports: tuple[int, ...] = ()
+    """The ports that External Secrets Operator's stores name, for NetworkPolicies."""
     exported: bool = False
     """Flux or Argo CD applies the stack, and not Pulumi."""
     chart_folder: str = ""

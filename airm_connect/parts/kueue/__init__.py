@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from airm_connect.charts.sources import Chart
 from airm_connect.cluster import evidence
-from airm_connect.cluster.signature import Signature, in_group
+from airm_connect.cluster.signature import DryRunSample, Signature, in_group
 from airm_connect.cluster.view import View
 from airm_connect.findings.consent import Loss
 from airm_connect.findings.finding import Finding
@@ -15,7 +15,7 @@ from airm_connect.parts.kit import flows, rbac, work
 from airm_connect.parts.kit.checks import Input, PreflightCheck
 from airm_connect.parts.kit.context import InstallContext, PreflightContext, RemovalContext
 from airm_connect.parts.kit.install import Install, Phase, namespace_of, own_objects
-from airm_connect.parts.kit.part import Adoption, Checks, Part, Removal, stranded
+from airm_connect.parts.kit.part import Adoption, Checks, Part, Removal, Verification, stranded
 from airm_connect.parts.kit.spec import Pods
 from airm_connect.parts.kueue import reused, values
 
@@ -88,12 +88,14 @@ PART: Part = Part(
         reconciles=in_group("kueue.x-k8s.io", "clusterqueues localqueues"),
         lease="c1f6bfd2.kueue.x-k8s.io",
         webhooks=r"[mv]clusterqueue\.kb\.io",
+        sample=DryRunSample("kueue.x-k8s.io", "resourceflavors", "ResourceFlavor"),
     ),
     serves="kaiwo",
     # The second port serves Kueue's APIService.
     pods=Pods(flows=(flows.webhook(9443, 8082),), doubled=("*-controller-manager",)),
     install=_install,
     checks=Checks(preflight=[PreflightCheck("Kueue's config and version", Input.CONFIG | Input.CLUSTER, _preflight)]),
+    verification=Verification(rows={"kaiwo": [lambda context: reused.scope(PART, context.view)]}),
     adoption=Adoption(read=lambda view, _namespace: reused.read(PART, view)),
     removal=Removal(consequence="would stop admitting work", losses=_removal_warnings, dependants=_dependants),
 )

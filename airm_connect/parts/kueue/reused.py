@@ -6,9 +6,10 @@ from airm_connect import airm
 from airm_connect.cluster import reconcilers
 from airm_connect.cluster.owners import owner_of
 from airm_connect.cluster.view import View
+from airm_connect.findings.catalogue import fault
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import documents, manifests
-from airm_connect.kube.manifests import Json, dig, merge, selects
+from airm_connect.kube.manifests import Json, dig, merge, name_of, selects
 from airm_connect.parts.kit import advice
 from airm_connect.parts.kit.reading import Reading
 from airm_connect.parts.kit.spec import PartSpec
@@ -44,6 +45,13 @@ def _corrected(config: Json) -> tuple[Json, list[str]]:
         gaps.append("is not scoped to AIRM's project namespaces (give yours the label kueue-managed=true too)")
         config = config | {"managedJobsNamespaceSelector": {"matchLabels": airm.KUEUE_MANAGED}}
     return config, gaps
+
+
+def scope(part: PartSpec, view: View) -> Iterator[Finding]:
+    for deployment in view.controllers(part.signature)[:1]:
+        _, config = _config(deployment, view) or ({}, {})
+        if not selects(config.get("managedJobsNamespaceSelector"), airm.KUEUE_MANAGED):
+            yield fault("scoped", f"{name_of(deployment)} has a managedJobsNamespaceSelector without AIRM's projects")
 
 
 def read(part: PartSpec, view: View) -> Reading:
