@@ -337,6 +337,7 @@ def test_a_certificate_whose_state_is_unknown_is_not_called_expired():
 
 
 NFD = "registry.k8s.io/nfd/node-feature-discovery:v0.17.0"
+FARGATE = {"key": "eks.amazonaws.com/compute-type", "value": "fargate", "effect": "NoSchedule"}
 FIRST = merge(gpu_node(), {"status": {"capacity": {"cpu": "192"}}})
 
 
@@ -397,8 +398,16 @@ def test_a_worker_that_does_not_start_misses_its_node():
 
 def test_a_missed_node_with_no_sign_of_gpus_is_not_passed_over():
     ingress = node("ingress", **{"example.com/cluster-name": "gpu-prod"})
-    assert found(nfd.check(verifying(with_nfd(FIRST, ingress))), "warn", "nodes-unseen", "second")
-    assert found(nfd.check(verifying(with_nfd(ingress))), "warn", "job-unchecked", "second")
+    assert found(decide(with_nfd(FIRST, ingress))[1], "warn", "nodes-unseen", "second")
+    assert found(nfd.check(verifying(with_nfd(ingress))), "warn", "nodes-unseen", "second")
+    unselected = with_nfd(FIRST, node(), nodeSelector={"rack": "1"})
+    assert found(nfd.check(verifying(unselected)), "warn", "nodes-unseen", "second")
+
+
+def test_a_tainted_pool_for_other_work_is_named_and_passes_even_a_strict_verify():
+    storage = merge(node("dedicated", "192"), {"status": {"capacity": {"memory": "263850000Ki"}}})
+    [finding] = nfd.check(verifying(with_nfd(FIRST, storage), gpu={"tolerations": ["dedicated=gpu"]}))
+    assert found([finding], "ok", "pass", "second", "dedicated")
 
 
 @pytest.mark.parametrize(
@@ -406,6 +415,9 @@ def test_a_missed_node_with_no_sign_of_gpus_is_not_passed_over():
     [
         node("node-role.kubernetes.io/control-plane", "192"),
         node("nvidia.com/gpu"),
+        node("CriticalAddonsOnly", "192"),
+        node("virtual-kubelet.io/provider"),
+        merge(node(), {"spec": {"taints": [FARGATE]}}),
         node("windows", **{"kubernetes.io/os": "windows"}),
         node("storage", "192", **{"feature.node.kubernetes.io/amd-gpu": "false"}),
         node("storage", "192", {"nfd.node.kubernetes.io/feature-labels": ""}),

@@ -13,7 +13,7 @@ from airm_connect.cluster.arguments import Arguments
 from airm_connect.cluster.owners import owner_of
 from airm_connect.cluster.view import View
 from airm_connect.config.gpu import Gpu
-from airm_connect.findings.catalogue import fault
+from airm_connect.findings.catalogue import fault, passed
 from airm_connect.findings.finding import Finding, few
 from airm_connect.kube import scheduling, workloads
 from airm_connect.kube.manifests import Json, dig, name_of
@@ -27,6 +27,7 @@ from airm_connect.parts.kit.verify_context import VerifyContext
 _SUBCHART = "node-feature-discovery"
 _LABELLED = "nfd.node.kubernetes.io/feature-labels"
 """The annotation on each node that NFD has looked at."""
+_BY_TAINT = "with the taint"
 _OF_AMD = re.compile(r"amd\.com/|amd-?v?gpu|instinct|mi[23]\d\d", re.IGNORECASE)
 _OF_GPUS = re.compile("gpu|accelerator", re.IGNORECASE)
 _OF_NVIDIA = re.compile("nvidia", re.IGNORECASE)
@@ -70,10 +71,11 @@ def check(context: VerifyContext) -> Iterator[Finding]:
         return f"a worker that is not ready ({waits})" if waits else ""
 
     for found in _missed(view, context.config.gpu if context.config else None, kept_off, _title(view)):
-        # Where no GPU node is known, the ones that were missed may be all that there are.
-        is_blind = found.code == "nodes-unseen" and not context.gpu_nodes
-        found = replace(fault("job-unchecked", found.message), fix=found.fix) if is_blind else found
-        yield replace(found, follows=("gpu-operator/image-pull",))
+        # Most clusters keep pools for other work behind taints. With no GPU node known, those may be the GPU nodes.
+        if found.code == "nodes-unseen" and _BY_TAINT in found.message and context.gpu_nodes:
+            yield passed(f"{found.message}; nothing suggests GPUs there")
+        else:
+            yield replace(found, follows=("gpu-operator/image-pull",))
 
 
 def _workers(view: View) -> list[Json]:
@@ -123,7 +125,7 @@ def _signs(view: View, gpu: Gpu | None) -> Callable[[Json], str | None]:
     tolerations = pools.tolerations(gpu) if gpu else []
     for config in view.device_configs:
         tolerations += dig(config, "spec", "devicePlugin", "devicePluginTolerations") or ()
-    tolerated = {toleration.get("key") for toleration in tolerations}
+    gpu_pod = {"tolerations": [toleration for toleration in tolerations if toleration.get("key")]}
     named_pools = [pool for pool in pools.of(gpu) if pool.labels] if gpu else []
 
     def sign(node: Json) -> str | None:
@@ -140,8 +142,10 @@ def _signs(view: View, gpu: Gpu | None) -> Callable[[Json], str | None]:
             return f"marked {mark}"
         if _first(_RESERVED, taints) or _first(_OF_NVIDIA, marks):
             return None
-        if mark := _first(_OF_GPUS, marks) or next((key for key in taints if key.partition("=")[0] in tolerated), ""):
+        if mark := _first(_OF_GPUS, marks):
             return f"marked {mark}"
+        if taints and not _obstacle([gpu_pod], node):
+            return "tainted as the GPU nodes are"
         if pool := next((pool for pool in named_pools if pool.among([node])), None):
             return f"in pool {pool.name}"
         return f"the same size as {sizes[_size(node)]}" if _size(node) in sizes else ""
@@ -155,9 +159,12 @@ def _first(pattern: re.Pattern[str], marks: Iterable[str]) -> str:
     )
 
 
-def _size(node: Json) -> tuple[object, object]:
+def _size(node: Json) -> tuple[object, ...]:
     instance_type = dig(node, "metadata", "labels", "node.kubernetes.io/instance-type")
-    return instance_type, dig(node, "status", "capacity", "cpu")
+    capacity = dig(node, "status", "capacity") or {}
+    # Two servers of one model differ by a few MiB, so only the leading digits count.
+    memory = re.sub(r"(?<=\d\d)\d", "0", capacity.get("memory", ""))
+    return instance_type, capacity.get("cpu"), memory
 
 
 def switches(view: View) -> Iterator[Finding]:
