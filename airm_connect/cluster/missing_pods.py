@@ -80,7 +80,8 @@ def _last_failure(api: Api, workload: Json) -> str:
     """Return the controller's complaint, if the pod is still missing and nothing has been created since."""
     if workload["kind"] == "Deployment":  # It has its ReplicaSet's complaint, for as long as that holds.
         conditions = dig(workload, "status", "conditions") or ()
-        return next((condition["message"] for condition in conditions if condition.get("reason") == "FailedCreate"), "")
+        failed = (entry for entry in conditions if entry.get("reason") in ("FailedCreate", "ReplicaSetCreateError"))
+        return next((condition["message"] for condition in failed), "")
     if not _lacks_pods(workload):
         return ""
     metadata = workload["metadata"]
@@ -110,7 +111,7 @@ def _lacks_pods(workload: Json) -> bool:
 
 def _refusal_now(api: Api, workload: Json, recorded: str) -> str:
     """Try the pod in a dry run, since the fault may be over. The recorded refusal stands where that cannot tell."""
-    if "create Claim" in recorded or "PVC" in recorded:  # What was refused is a StatefulSet's volume.
+    if re.search("create (Claim|PVC|new replica set)", recorded):  # What was refused is not the pod itself.
         return recorded
     metadata = workload["metadata"]
     pod = workloads.pod_from(workload, metadata["namespace"])

@@ -8,13 +8,13 @@ from airm_connect.kube.manifests import Json, name_of
 from airm_connect.kube.workloads import pod_obstacle
 
 
-def why_stuck(api: Api, namespace: str, release: str) -> Iterator[str]:
-    """Describe each pod of a release that is not ready, and each that cannot be created."""
+def why_stuck(api: Api, namespace: str, *releases: str) -> Iterator[str]:
+    """Describe each pod of a namespace and its releases that is not ready, and each that cannot be created."""
 
     def listed(path: str) -> list[Json]:
         # Kaiwo's scheduler runs outside its release's namespace.
-        outside = [obj for obj in api.items(path.format("kube-system")) if obj["metadata"]["name"].startswith(release)]
-        return api.items(path.format(namespace)) + outside
+        outside = (obj for obj in api.items(path.format("kube-system")) if obj["metadata"]["name"].startswith(releases))
+        return [*api.items(path.format(namespace)), *outside]
 
     stuck = set()
     for pod in listed("/api/v1/namespaces/{}/pods"):

@@ -11,7 +11,7 @@ def obstacle(pod: Json, node: Json) -> str:
     if not selects({"matchLabels": pod.get("nodeSelector")}, labels):
         return "labels that its node selector does not match"
     terms = dig(pod, "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms")
-    if terms and not any(_meets(term, labels) for term in terms):
+    if terms and not any(_meets(term, node) for term in terms):
         return "labels that its node affinity does not match"
     cordon = [_CORDON] if dig(node, "spec", "unschedulable") else []
     for taint in (*(dig(node, "spec", "taints") or ()), *cordon):
@@ -23,11 +23,12 @@ def obstacle(pod: Json, node: Json) -> str:
     return ""
 
 
-def _meets(term: Json, labels: Json) -> bool:
-    """Tell whether labels meet a node selector's term. Comparisons of numbers get the benefit of the doubt."""
+def _meets(term: Json, node: Json) -> bool:
+    """Tell whether a node meets a node selector's term. Comparisons of numbers get the benefit of the doubt."""
     expressions = term.get("matchExpressions") or ()
     decidable = [expression for expression in expressions if expression["operator"] not in ("Gt", "Lt")]
-    return selects({"matchExpressions": decidable}, labels)
+    has_name = selects({"matchExpressions": term.get("matchFields")}, {"metadata.name": node["metadata"].get("name")})
+    return has_name and selects({"matchExpressions": decidable}, node["metadata"].get("labels") or {})
 
 
 def _tolerated(taint: Json, tolerations: list[Json]) -> bool:

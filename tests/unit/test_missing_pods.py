@@ -136,6 +136,11 @@ def test_the_heartbeats_job_that_is_refused_its_pod():
     assert found(symptoms.of_cron_jobs(context, AGENT), "stop", "pod-missing", "CronJob theirs/beat", "team-cap")
 
 
+def test_a_role_that_may_not_list_jobs_skips_that_check():
+    context = subject(objects={"/apis/batch/v1/namespaces/theirs/cronjobs": ApiError(403, "forbidden")})
+    assert [finding.level for finding in symptoms.of_cron_jobs(context, AGENT)] == ["skip"]
+
+
 @pytest.mark.parametrize("lacks", [False, True])
 def test_a_waiting_run_tells_only_of_what_still_holds(lacks):
     objects = {

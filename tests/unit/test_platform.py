@@ -1,5 +1,7 @@
 """A platform that edits our objects, and controllers that own what we find."""
 
+from dataclasses import replace
+
 import pytest
 
 from airm_connect.charts.releases import Release
@@ -11,7 +13,7 @@ from airm_connect.kube.discovery import Resource
 from airm_connect.kube.manifests import manifest, merge
 from airm_connect.parts.kit import advice
 from tests.support import found
-from tests.unit.views import decide, deployment, gpu_pod, helm_record, serving, view
+from tests.unit.views import decide, deployment, gpu_pod, helm_record, installed, serving, view
 
 
 def not_in(key, *values):
@@ -160,6 +162,13 @@ def test_a_release_that_people_installed_is_adopted(signs):
     assert found(decide(with_kuberay(**signs), components=ADOPT)[1], "ok", "adopt")
 
 
+def test_an_adopted_release_that_a_controller_is_asked_for_warns():
+    marked = installed(kuberay=RAY.id)["marked"]
+    for request, warns in ((HELM_CHART, True), (None, False)):
+        findings = decide(replace(with_kuberay(request=request), marked=marked), components=ADOPT)[1]
+        assert bool(found(findings, "warn", "second-owner", "HelmChart")) is warns
+
+
 def test_no_helm_command_is_advised_for_a_controllers_failed_release():
     failed = {"request": HELM_CHART, "release": RAY._replace(status="failed")}
     [warning] = found(decide(with_kuberay(**failed))[1], "warn", "release-failed", "HelmChart")
@@ -254,6 +263,18 @@ def test_a_plugin_on_other_nodes_than_ours_is_no_rival():
     assert rivals(theirs, nodes, discovered=True)
     assert not rivals(theirs, nodes, discovered=True, gpu={"pools": {"default": {"selector": {"pool": "ours"}}}})
     assert not rivals(theirs, [nodes[0], node("cpu", {"pool": "theirs"})], discovered=True)
+
+
+def test_a_plugin_that_is_left_with_nodes_where_it_found_no_gpu_is_no_rival():
+    switched_off = node("a", {OFF: "true"}) | {"status": {"capacity": {"amd.com/gpu": "0"}}}
+    assert not rivals(plugin(not_in(OFF, "true")), [switched_off, node("cpu")])
+
+
+def test_a_plugin_that_names_other_nodes_is_no_rival():
+    term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["lab"]}]}
+    affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}}
+    assert rivals(plugin(affinity=affinity), [node("lab")])
+    assert not rivals(plugin(affinity=affinity), [node("a")])
 
 
 def test_a_taint_keeps_a_plugin_off_unless_its_pod_came_first():

@@ -11,7 +11,7 @@ from airm_connect.cluster.view import View
 from airm_connect.config import gpus
 from airm_connect.findings.finding import Finding, obstacle
 from airm_connect.kube import scheduling, workloads
-from airm_connect.kube.manifests import Json, dig, name_of
+from airm_connect.kube.manifests import Json, dig, merge, name_of
 from airm_connect.parts.gpu_operator import membership, removal
 from airm_connect.parts.gpu_operator.device_config import selector_of
 from airm_connect.parts.gpu_operator.subcharts import NFD
@@ -20,6 +20,7 @@ from airm_connect.parts.kit.install import Install, Phase
 from airm_connect.parts.kit.nodes import NODE_LABELS, gpu_nodes, lasting_taints, selected_by
 
 _KEEP = "set components.gpuOperator.mode to external"
+_LINUX = {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
 _DISCOVERED = ("feature.node.kubernetes.io/", "amd.com/gpu", "beta.amd.com/gpu")
 """The beginnings of the labels that NFD and the node labeller set."""
 _NAMES_A_SWITCH = re.compile("plugin|disable|enable|deploy|skip|exclude|ignore")
@@ -67,20 +68,19 @@ def _is_device_plugin(daemon_set: Json) -> bool:
 def shared_nodes(view: View, daemon_set: Json, selectors: list[Json]) -> list[Json]:
     """List the nodes of these DeviceConfig selectors on which a DaemonSet runs, or will once they are labelled."""
     pod = daemon_set["spec"]["template"]["spec"]
-    awaited = {key: value for key, value in _wanted_labels(pod) if key.startswith(_DISCOVERED)}
-    # Until NFD has run, any node may have a GPU.
-    is_known = bool(view.controllers(NFD))
+    assumed = _LINUX | {key: value for key, value in _wanted_labels(pod) if key.startswith(_DISCOVERED)}
+    # Until NFD or a device plugin has found the GPUs, any node may have one.
+    candidates = gpu_nodes(view) or ([] if view.controllers(NFD) else view.nodes)
     # A NoSchedule taint leaves the pods that came before it.
     heeds_taints = not dig(daemon_set, "status", "numberMisscheduled")
     ours = []
-    for node in gpu_nodes(view) if is_known else view.nodes:
-        labels = awaited | node["metadata"].get("labels", {})
-        possible = labels if is_known else dict.fromkeys(NODE_LABELS.values(), "true") | labels
+    for node in candidates:
+        labels = assumed | node["metadata"].get("labels", {})
+        possible = dict.fromkeys(NODE_LABELS.values(), "true") | labels
         if any(selector.items() <= possible.items() for selector in selectors):
             ours.append(_node(node["metadata"]["name"], labels, lasting_taints(node) if heeds_taints else []))
     # While the pools are scaled to zero, their first nodes stand in.
-    linux = {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
-    ours = ours or [_node("", awaited | linux | selector, []) for selector in selectors]
+    ours = ours or [_node("", assumed | selector, []) for selector in selectors]
     return [node for node in ours if not scheduling.obstacle(pod, node)]
 
 
@@ -112,7 +112,7 @@ def _off_switch(pod: Json, nodes: list[Json]) -> str:
         is_flag = is_unused and value == "true" and "kubernetes.io/" not in key
         if not (is_flag or _NAMES_A_SWITCH.search(key.lower())):
             continue
-        if all(scheduling.obstacle(pod, _node("", node["metadata"]["labels"] | {key: value}, [])) for node in nodes):
+        if all(scheduling.obstacle(pod, merge(node, {"metadata": {"labels": {key: value}}})) for node in nodes):
             return f"{key}={value}"
     return ""
 

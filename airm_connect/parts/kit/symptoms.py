@@ -8,9 +8,10 @@ from datetime import UTC, datetime, timedelta
 from airm_connect.cluster import missing_pods
 from airm_connect.cluster.missing_pods import Cause
 from airm_connect.cluster.owners import owner_of
-from airm_connect.findings.catalogue import fault
+from airm_connect.findings.catalogue import fault, skipped
 from airm_connect.findings.finding import Finding, Level, few
 from airm_connect.kube import workloads
+from airm_connect.kube.client.api import ApiError
 from airm_connect.kube.manifests import Json, dig, label_of, name_of
 from airm_connect.parts.kit import proxy
 from airm_connect.parts.kit.verify_context import VerifyContext
@@ -76,9 +77,15 @@ def beside(context: VerifyContext, deployments: list[Json]) -> Iterator[Finding]
 
 def of_cron_jobs(context: VerifyContext, deployment: Json | None) -> Iterator[Finding]:
     """Check the CronJobs that were installed with a Deployment, and the Jobs that they have started."""
-    if not deployment:
-        return
+    try:
+        yield from _of_cron_jobs(context, deployment) if deployment else ()
+    except ApiError as error:
+        if not error.forbidden:
+            raise
+        yield skipped("these credentials may not list CronJobs and Jobs, which would tell why a heartbeat is missing")
 
+
+def _of_cron_jobs(context: VerifyContext, deployment: Json) -> Iterator[Finding]:
     def listed(kind: str) -> list[Json]:
         path = missing_pods.COLLECTIONS[kind].format(deployment["metadata"]["namespace"])
         return [obj | {"kind": kind} for obj in context.api.items(path)]
