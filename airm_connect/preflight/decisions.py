@@ -175,6 +175,10 @@ class Decider:
         self._ok(f"This stack's, at {before}{going}.", code="ours")
         if down := unavailable(self.part, self.view):
             self._warn(f"It has no available pod in {down}.", "See `kubectl describe pods` there.", code="pod-down")
+        release = self.presence.release if self.settings.adopt else None
+        if rival := release and reconcilers.of_release(self.view, release):
+            fix = f"To hand the part back, set {self._key}.mode to external."
+            self._warn(f"Its release also belongs to {rival}, which may undo this stack's.", fix, code="second-owner")
         if self.exported:
             return self._with_crds(decision)
         return self._resumed(decision, unsettled=self.reclaiming or mark is None or not mark.settled)

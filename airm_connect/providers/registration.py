@@ -11,7 +11,7 @@ from pulumi import dynamic
 from airm_connect.airm import records
 from airm_connect.airm.client import Client, ClusterRecord
 from airm_connect.airm.login import AirmError
-from airm_connect.cluster import credentials, marks
+from airm_connect.cluster import credentials, marks, waits
 from airm_connect.cluster.credentials import Credentials
 from airm_connect.errors import ConnectError, Unreachable
 from airm_connect.kube import waiting, workloads
@@ -137,9 +137,9 @@ def _wait(inputs: HeartbeatInputs) -> None:
             obstacle = str(error)
         if not obstacle:
             return
-    raise ConnectError(
-        f"Everything is installed, but AIRM did not call the cluster healthy in {inputs.timeout_seconds} s. {obstacle}."
-    )
+    message = f"Everything is installed, but AIRM did not call the cluster healthy in {inputs.timeout_seconds} s."
+    stuck = (f"Waiting for {reason}" for reason in waits.why_stuck(inputs.api(), inputs.namespace))
+    raise ConnectError("\n".join((f"{message} {obstacle}.", *stuck)))
 
 
 def _unheard(clusters: list[ClusterRecord], inputs: HeartbeatInputs, started: datetime | None) -> str:
