@@ -11,7 +11,7 @@ from airm_connect.config.models import StackConfig
 from airm_connect.findings.catalogue import fault
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import versions
-from airm_connect.kube.manifests import Json, dig, name_of
+from airm_connect.kube.manifests import Json, dig, merge, name_of
 from airm_connect.parts.kit import destinations, flows, proxy
 from airm_connect.parts.kit.context import InstallContext, PreflightContext
 from airm_connect.parts.kit.flows import Flow
@@ -34,7 +34,7 @@ def _install(context: InstallContext) -> Install:
     # The charts name oci.external-secrets.io, which the project has retired.
     image = {"image": {"repository": "ghcr.io/external-secrets/external-secrets"}}
     values: Json = {"crds": {"annotations": KEEP}}
-    if not context.facts.secrets_chart_registry:
+    if not (context.facts.secrets_chart_registry and context.unplaced(PART)):  # Ours would restart an adopted ESO.
         values |= {**image, "webhook": image, "certController": image}
     volume_keys = ("extraVolumes", "extraVolumeMounts")
     proxied, trust = proxy.controller_values(context.config, PART.name, namespace_of(PART, settings), volume_keys)
@@ -52,19 +52,18 @@ def _observe(context: PreflightContext) -> Json:
         return {"secrets_api": next(served, "")}
     stores = in_group(GROUP, "secretstores clustersecretstores")
     ports = destinations.ports_in(context, PART.key, stores, context.facts.store_ports)
-    return {"secrets_api": "", "secrets_chart_registry": _keeps_chart_registry(context), "store_ports": ports}
+    return {"secrets_api": "", "secrets_chart_registry": _has_chart_registry(context), "store_ports": ports}
 
 
-def _keeps_chart_registry(context: PreflightContext) -> bool:
-    """Tell whether the release still has the images with which it was adopted. Ours would restart its pods."""
-    decision, previous = context.decision(PART.key), context.previous
+def _has_chart_registry(context: PreflightContext) -> bool:
+    """Tell whether the release was adopted with the chart's own images, and the run gives no reason to change them."""
+    decision, settings = context.decision(PART.key), context.settings(PART)
     release = context.view.helm.get(PART.release_at(decision))
-    is_on_record = previous.cluster_uid and previous.part(PART.key).ours
-    if not release or (is_on_record and not context.facts.secrets_chart_registry):
+    may_be_adopted = settings.adopt or context.facts.secrets_chart_registry or not context.previous.parts
+    if not (release and may_be_adopted and context.view.installed(release).version == decision.version):
         return False
-    installed = context.view.installed(release)
-    blocks = (installed.values, installed.values.get("webhook"), installed.values.get("certController"))
-    return installed.version == decision.version and not any(dig(block, "image", "repository") for block in blocks)
+    values = merge(context.view.installed(release).values, settings.values)
+    return not any(dig(values, *block, "image", "repository") for block in ((), ("webhook",), ("certController",)))
 
 
 def _fitness(view: View, config: StackConfig | None) -> Iterator[Finding]:

@@ -79,9 +79,12 @@ def test_init_adopts_a_whole_cluster_whose_names_are_the_sites(sandbox, mirror, 
         namespace="link",
         stdin=json.dumps(values),
     )
-    before = {name for name in lasting(project) if not re.match("up-|.*kueue", name)}
+    before = {name for name in lasting(project) if "kueue" not in name}
     flags = ("--context=sandbox", "--remote-write-url=http://metrics.example.com/api/v1/write", *mirror_flags(mirror))
-    project.run(project.command, "init", "--adopt", *flags)
+    # The real Kueue's webhooks change with the integrations that AIRM needs, which takes consent.
+    if project.run(project.command, "init", "--adopt", *flags, status=...).returncode:
+        assert {stop.subject for stop in project.findings(status=1) if stop.level == "stop"} == {"Kueue"}
+        project.follow("overwrite")
     config = yaml.safe_load(project.stack_file.read_text())["config"]
     assert config["airm-connect:gpu"] == {"deviceConfig": "default"}
     releases = {key: part.get("release") for key, part in config["airm-connect:components"].items() if "adopt" in part}

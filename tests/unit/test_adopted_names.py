@@ -7,16 +7,18 @@ import json
 import pytest
 
 from airm_connect.charts.releases import Release
+from airm_connect.cluster.credentials import Credentials
 from airm_connect.cluster.marks import Mark
 from airm_connect.errors import ConfigError
 from airm_connect.kube import manifests
 from airm_connect.kube.manifests import dig, manifest, merge
 from airm_connect.parts import gpu_operator
+from airm_connect.parts.agent import restart
 from airm_connect.parts.gpu_operator import removal
 from airm_connect.parts.registry import PARTS
 from airm_connect.plan import installs, outputs
 from airm_connect.preflight import assess
-from tests.support import config, found, install, one
+from tests.support import CLUSTER_ID, PASSWORD, config, found, install, one
 from tests.unit.views import ARGO, BY_PULUMI, decide, deployment, helm_record, serving, view
 
 PHYSICAL = {"feature.node.kubernetes.io/amd-gpu": "true"}
@@ -95,6 +97,7 @@ def test_a_release_keeps_its_name_its_namespace_and_its_images_without_the_key_t
         assert not later.stops
         made = planned(later, "externalSecrets")
         assert (made.release, made.values.get("image")) == ("theirs/eso", None)
+        assert made.settings.retain
     newer = {"components": {"externalSecrets": {"version": "0.19.2"}}}
     assert "ghcr.io" in str(planned(decide(cluster, previous, **newer)[0], "externalSecrets", **newer).values)
 
@@ -123,6 +126,26 @@ def test_what_names_a_charts_objects_follows_the_release():
     for release, stem in (("queues", "queues-kueue"), ("my-kueue", "my-kueue")):
         binding = one(install("kueue", components={"kueue": {"release": release}}).objects, "ClusterRoleBinding")
         assert binding["subjects"][0]["name"] == f"{stem}-controller-manager"
+
+
+@pytest.mark.parametrize(
+    ("password", "metadata", "has_eso", "spared"),
+    [
+        (PASSWORD, {}, True, True),
+        ("old", {}, True, False),
+        (PASSWORD, BY_PULUMI, True, False),
+        (PASSWORD, {}, False, False),
+    ],
+)
+def test_an_adopted_agent_restarts_only_for_what_it_has_not_started_with(password, metadata, has_eso, spared):
+    agent = deployment("amdenterpriseai/airm-agent:2.0.0", name="link-agent")
+    source = {"name": "RABBITMQ_USER", "valueFrom": {"secretKeyRef": {"name": "login", "key": "username"}}}
+    agent["spec"]["template"]["spec"]["containers"][0]["env"] = [source]
+    secret = merge(Credentials(CLUSTER_ID, password).as_secret("theirs", "login"), metadata)
+    others = [deployment(IMAGES["externalSecrets"])] if has_eso else []
+    cluster = view({"/api/v1/namespaces/theirs/secrets/login": secret}, deployments=[agent, *others])
+    wanted = install("agent", components={"agent": {"release": "link", "namespace": "theirs"}}).restarts
+    assert restart.is_spared(cluster, wanted) is spared
 
 
 def test_a_part_with_no_chart_takes_no_release():

@@ -71,8 +71,6 @@ def observe(part: PartSpec, context: PreflightContext) -> tuple[NamedDeviceConfi
         taken = {config.name for config in known} | {f"{config.name}-vf" for config in known}
         adoptable = (config for config in live if is_adoptable(context.view, config, part.release_at(decision)))
         known += (described(config) for config in adoptable if config["metadata"]["name"] not in taken)
-    if context.previous.part(part.key).version not in ("", decision.version):
-        known = [config.model_copy(update={"chart_images": {}}) for config in known]
     found = matched(gpu, known)
     for pool in pools.of(gpu):
         if pool.gpu.device_config and pool.title not in {config.pool for config in found}:
@@ -129,7 +127,7 @@ def as_adopted(config: Json, part: PartSpec, context: InstallContext) -> Json:
     config = merge(config, {"metadata": {"annotations": {POOL: named.pool}}})
     if named.name != config["metadata"]["name"]:
         return config
-    kept: Json = {} if context.config.image_mirror else dict(named.chart_images)
+    kept: Json = dict(named.chart_images) if context.unplaced(part) and not context.config.image_mirror else {}
     if pool.gpu.device_plugin.image:
         kept.pop(PLUGIN_IMAGE, None)
     if pool.labels and named.selector == pool.labels:  # The site selects without the label that NFD gives.
