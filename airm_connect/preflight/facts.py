@@ -22,13 +22,20 @@ def of_stack(config: StackConfig, decided: Decided, record: Record, view: View, 
     found = Facts(
         exported=recalled.exported,
         chart_folder=recalled.chart_folder or first_name.rpartition("/")[2],
-        adopted=tuple(key for key in ours if key in recalled.adopted or config.components.of(PARTS[key]).adopt),
+        adopted=tuple(key for key in ours if _is_adopted(key, config, record, view)),
         distribution=surroundings.distribution(view) or recalled.distribution,
         direct_hosts=surroundings.direct_hosts(view, recalled.direct_hosts) if config.has_proxy else (),
         api_ports=surroundings.api_ports(view) if config.policy.network_policies else (),
         **of_parts(EVERY_PART, config, decided, record, view),
     )
     return waiting_parts.added_to(found, config, decided.decisions, record, view)
+
+
+def _is_adopted(key: str, config: StackConfig, record: Record, view: View) -> bool:
+    settings, mark = config.components.of(PARTS[key]), view.marked.get(key)
+    # After a lost state: only an adoption retains a part without the stack saying so.
+    by_mark = mark and mark.retain and not record.parts and "retain" not in settings.model_fields_set
+    return bool(settings.adopt or key in record.facts.adopted or by_mark)
 
 
 def of_parts(parts: Iterable[Part], config: StackConfig, decided: Decided, record: Record, view: View) -> Json:

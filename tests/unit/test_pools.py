@@ -74,7 +74,7 @@ def test_a_standalone_plugin_stays_in_its_pool():
 @pytest.mark.parametrize(
     ("pools", "message"),
     [
-        ({"a": {"selector": {"pool": "a"}}}, "gpu.pools: must keep DeviceConfig gpu-operator"),
+        ({"a": {"selector": {"pool": "a"}}}, "gpu.pools: must keep the first DeviceConfig"),
         ({"default": {}, "a": {"selector": {"pool": "a"}}}, "default.selector: also matches every node of pool a"),
         (
             {"default": {"driver": {"version": "6.4.1"}}},

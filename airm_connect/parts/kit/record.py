@@ -50,7 +50,7 @@ class NamedDeviceConfig(_Stored, frozen=True):
     implies_pool: bool = False
     """Whether the selector stands for a pool that the stack's config does not have."""
     chart_images: dict[str, str] = {}
-    """The chart's images that stay until the operator's version changes, by field. Empty text keeps a field unset."""
+    """The images that the site had left to the chart, by field. Empty text stands for a field that was unset."""
     unsaid: bool = Field(False, exclude=True)
     """Whether the stack's config alone gives another name."""
 
@@ -86,7 +86,7 @@ class Facts(_Stored, frozen=True):
     """The agent has not needed a restart yet."""
     named_device_configs: tuple[NamedDeviceConfig, ...] = ()
     secrets_chart_registry: bool = False
-    """The adopted External Secrets Operator pulls from its chart's registry, until its version changes."""
+    """The release of External Secrets Operator leaves its images' registry to the chart."""
     awaiting_version: tuple[str, ...] | None = None
     """The parts whose placement and pins wait for their next change of version. None in an older stack's record."""
     lone_stack: str = Field("", exclude=True)
