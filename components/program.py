@@ -2,6 +2,7 @@
 
 import gc
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from airm_connect.findings import journal
 from airm_connect.kube.client.api import Api
 from airm_connect.kube.manifests import Json
 from airm_connect.parts.registry import PARTS
+from airm_connect.project import interrupted
 from airm_connect.validation import load
 
 from . import gate
@@ -41,7 +43,11 @@ async def _connect() -> Json:
 
     staging = Staging(Path.cwd(), pulumi.get_stack(), config)
     previewing = pulumi.runtime.is_dry_run() and not journal.rehearsing()
-    assessment = preflight.run(config, previous, staging, previewing=previewing)
+    with ThreadPoolExecutor(1) as pool:  # Ends before this run has pending operations of its own.
+        advice = pool.submit(_after_killed_run, stack_name())
+        assessment = preflight.run(config, previous, staging, previewing=previewing)
+    if advice.result():
+        pulumi.warn(advice.result())
     gate.report(assessment.findings)
 
     connection = ClusterConnection("airm", config, plan=assessment)
@@ -60,6 +66,12 @@ def _config() -> StackConfig:
         wanted = config.qualified(pulumi.get_stack())
         raise ConnectError(f"This is stack {stack_name()}, but its file is for {wanted}. Pass `--stack {wanted}`.")
     return config
+
+
+def _after_killed_run(stack: str) -> str:
+    with suppress(ConnectError):  # Advice is not worth a failed run.
+        return "" if pulumi.runtime.is_dry_run() else interrupted.advice(Path.cwd(), stack)
+    return ""
 
 
 def _warm_up(site: Site) -> None:

@@ -138,14 +138,22 @@ class StepChange:
         if not live:
             return None if isinstance(step, RestartStep) else server.compare(obj, None, (), self._unaskable(obj))
         if isinstance(step, NamespaceStep):
-            update = namespaces.update(live, obj)
-            return server.compare(update, live) if update and differences.overlaid(live, update) != live else None
+            return self._namespace_outcome(obj, live)
         earlier = [applied] if applied else []
         if isinstance(step, ObjectStep | ObjectGroupStep) and self.rewrites(obj):
             earlier.append(owners.set_with_kubectl(live))
         if not (self.is_release or self.last_applied.has_objects):
             earlier.append(owners.set_by_pulumi(live))
         return server.compare(obj, live, earlier, self._unaskable(obj))
+
+    def _namespace_outcome(self, obj: Json, live: Json) -> Outcome | None:
+        update = namespaces.update(live, obj, self.install.default_pod_security)
+        if not update:
+            return None
+        removed = {key: "" for key, value in update["metadata"]["labels"].items() if value is None}
+        if not removed and differences.overlaid(live, update) == live:
+            return None
+        return self.view.server.compare(update, live, [obj | {"metadata": {"labels": removed}}])
 
     def _unaskable(self, obj: Json) -> str:
         """Return the reason why a dry run of the object would mislead, if there is one."""

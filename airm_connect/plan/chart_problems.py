@@ -31,7 +31,7 @@ def of_install(install: Install, steps: list[Step], project: Path) -> Iterator[P
 
 def _aimless_patches(install: Install, objects: list[Json]) -> Iterator[Problem]:
     for patch in install.patches:
-        if any(map(patch.targets, objects)):
+        if patch.optional or any(map(patch.targets, objects)):
             continue
         names = [obj["metadata"]["name"] for obj in objects if replace(patch, name=None).targets(obj)]
         others = ", ".join(sorted(names or {obj["kind"] for obj in objects})) or "nothing"

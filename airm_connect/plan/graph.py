@@ -4,7 +4,6 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import get_args
 
 from pydantic.alias_generators import to_snake
 
@@ -13,12 +12,12 @@ from airm_connect.charts.sources import Chart, Source
 from airm_connect.charts.staging import Staging
 from airm_connect.errors import ConfigError, ConnectError
 from airm_connect.kube.manifests import Json, digest
-from airm_connect.kube.namespaces import PodSecurity
+from airm_connect.kube.pod_security import LEVELS
 from airm_connect.parallel import parallel_map
 from airm_connect.parts.kit.install import Install, OwnObject, Phase
 from airm_connect.parts.kit.spec import Need, PartSpec
 from airm_connect.parts.registry import PARTS
-from airm_connect.plan import chart_problems
+from airm_connect.plan import chart_problems, privileges
 from airm_connect.plan.steps import (
     CrdBundleStep,
     NamespaceStep,
@@ -65,7 +64,7 @@ class Plan:
     def with_namespaces_first(self) -> list[Step]:
         """Order the steps for applying by hand. Parts that share a namespace get the most permissive level."""
         namespaces = [step for step in self.steps if isinstance(step, NamespaceStep)]
-        by_level = sorted(namespaces, key=lambda step: get_args(PodSecurity).index(step.pod_security))
+        by_level = sorted(namespaces, key=lambda step: LEVELS.index(step.pod_security))
         once = {step.namespace: step for step in by_level}
         return [*once.values(), *(step for step in self.steps if step not in namespaces)]
 
@@ -76,7 +75,7 @@ def _content(step: Step, project: Path) -> object:
     labels = [install.metadata] if install.metadata else []
     match step:
         case NamespaceStep():
-            return step.namespace, step.pod_security, *labels
+            return step.namespace, step.level, *labels
         case CrdBundleStep():
             return (
                 lock.digest((project / step.file).read_bytes()),
@@ -113,7 +112,7 @@ class Planner:
             wanted |= dict.fromkeys(install.sources, install.version)
         files = self.staging.stage_all(wanted)
         start = len(self._steps)
-        for install in installs:
+        for install in parallel_map(lambda install: self._fitted(install, files), installs):
             self._add_part(install, files)
         plan = Plan(self.staging.project, tuple(self._steps[start:]))
         found = parallel_map(
@@ -124,13 +123,19 @@ class Planner:
             raise ConfigError(problems)
         return plan
 
+    def _fitted(self, install: Install, files: Mapping[Source, Path]) -> Install:
+        """Complete the install with what only its chart can tell."""
+        if not install.controller:
+            return install
+        project, file = self.staging.project, files[install.controller]
+        if install.optional_values:
+            install = install.fitted_to(contents.default_values(project / file))
+        return privileges.granted(install, project, file)
+
     def _add_part(self, install: Install, files: Mapping[Source, Path]) -> None:
         part = install.part
         if needing := self._passed_over.get(part.key):
             raise ConnectError(f"Declare {part.title} before {needing.title}, which needs it.")
-        if install.optional_values and install.controller:
-            install = install.fitted_to(contents.default_values(self.staging.project / files[install.controller]))
-
         bundle = self._bundle(install, files)
         if install.password:
             self._add(PasswordStep(install, install.password, ()))

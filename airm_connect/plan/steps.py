@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import ClassVar
 
 from airm_connect.kube.manifests import Json
-from airm_connect.kube.namespaces import PodSecurity, namespace_object
+from airm_connect.kube.namespaces import namespace_object
+from airm_connect.kube.pod_security import PodSecurity, label
 from airm_connect.parts.kit.install import AirmRecord, Handling, Install, Phase
 
 
@@ -32,10 +33,16 @@ class NamespaceStep(Step):
     key_prefix = "Namespace"
     namespace: str
     pod_security: PodSecurity
+    """The level that the part's pods need."""
+
+    @property
+    def level(self) -> PodSecurity | None:
+        """Return the level in the namespace's label, or None where the cluster's default will do."""
+        return label(self.pod_security, self.install.default_pod_security)
 
     @property
     def body(self) -> Json:
-        return namespace_object(self.namespace, self.pod_security, self.install.metadata)
+        return namespace_object(self.namespace, self.level, self.install.metadata)
 
 
 @dataclass(frozen=True, eq=False)

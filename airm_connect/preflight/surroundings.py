@@ -1,4 +1,4 @@
-"""The cluster's distribution and networks, which the kubelet's path and NO_PROXY follow."""
+"""The cluster's distribution, DNS domain and networks, which the kubelet's path, KubeRay and NO_PROXY follow."""
 
 import ipaddress
 import re
@@ -46,10 +46,7 @@ def _api_servers(view: View) -> list[Json]:
 
 
 def _ranges_and_domains(view: View) -> Iterator[str]:
-    def config(name: str, key: str) -> str:
-        return dig(view.fetch("configmaps", "kube-system", name), "data", key) or ""
-
-    kubeadm = config("kubeadm-config", "ClusterConfiguration")
+    kubeadm = _config(view, "kubeadm-config", "ClusterConfiguration")
     for ranges in re.findall(r"(?:pod|service)Subnet: *([\da-f.:/,]+)", kubeadm):
         yield from ranges.split(",")
     for resource in view.served:
@@ -61,6 +58,25 @@ def _ranges_and_domains(view: View) -> Iterator[str]:
             for network in map(ipaddress.ip_network, dig(node, "spec", "podCIDRs") or ()):
                 # Widened, so that the next node's range is already covered.
                 yield str(network.supernet(new_prefix=min(network.prefixlen, 16 if network.version == 4 else 48)))
-    for name in ("coredns", "rke2-coredns-rke2-coredns"):
-        corefile = config(name, "Corefile")
-        yield from (f".{domain}" for domain in re.findall(r"(?m)^\s*kubernetes\s+([a-z0-9.-]*[a-z0-9])", corefile))
+    yield from (f".{domain}" for domain in _domains(view)[:1])
+
+
+def other_domain(view: View) -> str:
+    """Return the domain of the cluster's Services, or an empty text if cluster.local resolves or nothing tells."""
+    domains = _domains(view)
+    return domains[0] if domains and "cluster.local" not in domains else ""
+
+
+def _domains(view: View) -> list[str]:
+    """List the zones in which CoreDNS serves Services, or else the domain that kube-dns or kubeadm was given."""
+    corefile = _config(view, "coredns", "Corefile") or _config(view, "rke2-coredns-rke2-coredns", "Corefile")
+    found = " ".join(re.findall(r"(?m)^\s*kubernetes ([^{#\n]*)", corefile)).split()
+    kube_dns = [deployment for deployment in view.deployments if name_of(deployment) == "kube-system/kube-dns"]
+    found = found or re.findall(r"--domain=([\w.-]+)", str(kube_dns))
+    found = found or re.findall(r"dnsDomain: *\"?([\w.-]+)", _config(view, "kubeadm-config", "ClusterConfiguration"))
+    names = (zone.lower().rstrip(".") for zone in found)
+    return [name for name in names if re.fullmatch(r"[a-z0-9.-]+", name) and not name.endswith(".arpa")]
+
+
+def _config(view: View, name: str, key: str) -> str:
+    return dig(view.fetch("configmaps", "kube-system", name), "data", key) or ""

@@ -4,7 +4,7 @@ from http import HTTPStatus
 
 from pulumi import dynamic
 
-from airm_connect.kube import namespaces
+from airm_connect.kube import namespaces, pod_security
 from airm_connect.kube.client.api import ApiError
 from airm_connect.kube.manifests import Json, merge
 from airm_connect.kube.namespaces import namespace_object
@@ -31,7 +31,8 @@ class NamespaceProvider(ClusterProvider):
     def _ensure(self, inputs: NamespaceInputs, earlier: Json) -> None:
         api = inputs.api()
         path = f"{_PATH}/{inputs.name}"
-        wanted = namespace_object(inputs.name, inputs.pod_security, inputs.metadata)
+        level = pod_security.label(inputs.pod_security, inputs.default_pod_security)
+        wanted = namespace_object(inputs.name, level, inputs.metadata)
         if not api.metadata(path):  # First, since admission may refuse to create even one that exists.
             try:
                 api.create(_PATH, wanted)
@@ -39,6 +40,6 @@ class NamespaceProvider(ClusterProvider):
             except ApiError as error:
                 if error.status != HTTPStatus.CONFLICT:
                     raise
-        if update := namespaces.update(api.request("GET", path), wanted):
+        if update := namespaces.update(api.request("GET", path), wanted, inputs.default_pod_security):
             removed = {section: dict.fromkeys(entries) for section, entries in earlier.items()}
             api.patch(path, {"metadata": merge(removed, update["metadata"])})

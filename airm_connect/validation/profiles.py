@@ -3,9 +3,10 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import reduce
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, NamedTuple, Self, get_origin
 
-from airm_connect.config import fields
+from airm_connect.config import fields, schema
+from airm_connect.config.base import Model
 from airm_connect.config.models import StackConfig
 from airm_connect.config.schema import NAMESPACE
 from airm_connect.errors import ConfigError, Problem
@@ -86,16 +87,31 @@ def _keys_of(name: str, profile: Json) -> Json:
     return keys
 
 
-def _merged(base: Json, override: Json) -> Json:
-    """Merge deeply. A key that is left empty adds nothing to a map, and takes any other value away."""
+def _merged(base: Json, override: Json, annotation: object = StackConfig) -> Json:
+    """Merge deeply. Null takes a value away, but adds nothing to a group of our own keys, such as `metrics`."""
+    group, merged = _group(annotation), dict(base)
+    for key, over in override.items():
+        under, inner = base.get(key), _annotation_of(key, annotation)
+        # At the top level, Pulumi passes null as an empty text.
+        adds_nothing = over in (None, "") and group and (_group(inner) or group is StackConfig)
+        if isinstance(under, dict) and (isinstance(over, dict) or adds_nothing):
+            merged[key] = _merged(under, over or {}, inner)
+        elif over is None and key in base and not group:  # A model drops its own empty keys.
+            del merged[key]
+        else:
+            merged[key] = over
+    return merged
 
-    def value(key: str) -> Any:
-        under, over = base.get(key), override[key]
-        if isinstance(under, dict) and (isinstance(over, dict) or over in (None, "")):
-            return _merged(under, over or {})
-        return over
 
-    return base | {key: value(key) for key in override}
+def _group(annotation: object) -> type[Model] | None:
+    """Return the model of a map, or None if the user names its keys, as with labels, pools and Helm values."""
+    return None if get_origin(annotation) is dict else schema.nested(annotation)
+
+
+def _annotation_of(key: str, parent: object) -> object:
+    if group := _group(parent):
+        return getattr(schema.keys(group).get(key), "annotation", None)
+    return schema.nested(parent)
 
 
 def _sets(layer: Layer, key: str) -> bool:

@@ -16,6 +16,7 @@ _NUMBER = re.compile(
 )
 _DATE = re.compile(r"\d{4}-\d\d?-\d\d?([Tt ].*)?", re.ASCII)
 _UNCHANGED_NUMBER = re.compile(r"0|-?[1-9]\d{0,14}|-?(0|[1-9]\d{0,6})\.\d{0,7}[1-9]", re.ASCII)
+_OCTAL = re.compile("[-+]?0[0-7]+")
 _TEXT_TAG = "tag:yaml.org,2002:str"
 
 
@@ -24,6 +25,12 @@ class Changed(NamedTuple):
 
     typed: str
     problem: str
+    number: str = ""
+    """The same number, in a spelling that Pulumi keeps, if there is one."""
+
+    def problem_for_a_chart(self) -> str:
+        """Word the problem for Helm values and patches, where no model turns text back into a number."""
+        return f"{self.problem} if it is text. For the number, write {self.number}" if self.number else self.problem
 
 
 def value_of(event: yaml.ScalarEvent, where: str) -> Any:
@@ -41,8 +48,29 @@ def value_of(event: yaml.ScalarEvent, where: str) -> Any:
     # Pulumi changes these for the program, and in the file at the next `pulumi config set`.
     if _DATE.fullmatch(typed) or (not typed.startswith("_") and _NUMBER.fullmatch(typed.replace("_", ""))):
         change = "as a number or a date, and changes it (0123 becomes 83, 1.10 becomes 1.1)"
-        return Changed(typed, f"YAML reads {where} {change}. Put the value in quotes")
+        return Changed(typed, f"YAML reads {where} {change}. Put the value in quotes", _respelt(typed))
     return typed
+
+
+def _respelt(typed: str) -> str:
+    digits = typed.replace("_", "")
+    try:
+        number = int(digits, 8) if _OCTAL.fullmatch(digits) else int(digits, 0)
+    except ValueError:
+        try:
+            spelt = str(float(digits)).removesuffix(".0")
+        except ValueError:
+            return ""
+    else:
+        spelt = str(number)
+    return spelt if _UNCHANGED_NUMBER.fullmatch(spelt) else ""
+
+
+def file_mode(value: object, key: object) -> int | None:
+    """Return the number for an octal mode such as 0644, which Pulumi reads as kubectl does. `key` may be a path."""
+    if isinstance(value, Changed) and re.fullmatch("0o?[0-7]{1,4}", value.typed) and value.number:
+        return int(value.number) if str(key).lower().endswith("mode") else None
+    return None
 
 
 def key_of(event: yaml.ScalarEvent, where: str, *, only_text: bool) -> str | Changed:

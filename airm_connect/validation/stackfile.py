@@ -167,7 +167,8 @@ class _Reader:
         """Note each place under `config` that holds what Pulumi would change, now that aliases are expanded."""
         if isinstance(value, scalars.Changed):
             if path[:1] == ("config",):
-                self.problems.append(Problem(".".join(path[1:]).removeprefix(f"{NAMESPACE}:"), value.problem))
+                problem = value.problem_for_a_chart() if _is_for_a_chart(path) else value.problem
+                self.problems.append(Problem(".".join(path[1:]).removeprefix(f"{NAMESPACE}:"), problem))
             return value.typed
         if isinstance(value, list):
             return [self._as_typed(item, (*path, str(index))) for index, item in enumerate(value)]
@@ -176,7 +177,10 @@ class _Reader:
         mapping = {}
         for key, item in value.items():
             name = self._as_typed(key, (*path, key.typed)) if isinstance(key, scalars.Changed) else key
-            mapping[name] = self._as_typed(item, (*path, name))
+            # An operation of a patch names the field in its `path`.
+            mode = scalars.file_mode(item, value.get("path", name) if name == "value" else name)
+            is_mode = mode is not None and _is_for_a_chart((*path, name))
+            mapping[name] = mode if is_mode else self._as_typed(item, (*path, name))
         return mapping
 
     def _node(self, event: Any, path: tuple[str, ...]) -> Any:
@@ -246,6 +250,11 @@ class _Reader:
 
     def _where(self, event: yaml.Event) -> str:
         return f"line {_line(event)} of {self.path.name}"
+
+
+def _is_for_a_chart(path: tuple[str, ...]) -> bool:
+    """Tell whether a place is in a part's Helm values or in the body of one of its patches."""
+    return bool(re.search(r"\bcomponents\.(value\.|default\.)?\w+\.(values|patches\.\d+\.patch)\.", ".".join(path)))
 
 
 def _line(event: Any) -> int:

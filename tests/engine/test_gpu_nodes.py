@@ -64,11 +64,7 @@ def test_physical_and_virtual_nodes_behind_a_proxy(project):
         each["metadata"]["name"]: each["metadata"]["labels"].get("pod-security.kubernetes.io/enforce")
         for each in project.get("namespaces")
     }
-    assert [levels[name] for name in ("kube-amd-gpu", "cert-manager", "airm-metrics")] == [
-        "privileged",
-        "baseline",
-        "restricted",
-    ]
+    assert [levels[name] for name in ("kube-amd-gpu", "cert-manager", "airm-metrics")] == ["privileged", None, None]
     assert project.changes() == set()
     assert project.changes(env=project.kubeconfig_with("away", server="https://127.0.0.1:1")) == set()
 

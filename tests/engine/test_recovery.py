@@ -1,5 +1,7 @@
 """After a run that failed or was killed, the next one completes."""
 
+import json
+import re
 import subprocess
 from contextlib import suppress
 
@@ -41,6 +43,9 @@ def test_a_timeout_a_refresh_and_then_up(project):
 def test_a_killed_up(project):
     import psutil
 
+    def deployment():
+        return json.loads(project.run("pulumi", "stack", "export", "--show-secrets", "-s", "prod").stdout)["deployment"]
+
     project.unpullable("kserve-controller")
     command = ["pulumi", "up", "--yes", "--skip-preview", "--stack", project.stack]
     with subprocess.Popen(command, cwd=project.folder, env=project.env, stdout=subprocess.DEVNULL) as up:
@@ -56,7 +61,12 @@ def test_a_killed_up(project):
 
     assert "pulumi cancel" in project.up(status=None)
     project.pulumi("cancel", "--yes")
-    assert "Helm calls its release pending-install" in project.up()
+    output = project.up()
+    assert "Helm calls its release pending-install" in output
+    before = deployment()
+    project.run("bash", "-ec", re.search("pulumi stack export .*", output)[0])
+    assert before["pending_operations"] and deployment()["resources"] == before["resources"]
+    assert "pending" not in project.up()
     assert set(statuses(project).values()) == {"deployed"}
     assert len(statuses(project)) == 9
     assert project.changes() == set()

@@ -40,6 +40,7 @@ def declare(tmp_path, monkeypatch, stand_ins):
     (tmp_path / "charts").symlink_to(stand_ins)
     monkeypatch.setattr("airm_connect.charts.helm.require", lambda: None)
     monkeypatch.setattr("airm_connect.plan.chart_problems.of_install", lambda *_: ())
+    monkeypatch.setattr("airm_connect.plan.privileges.granted", lambda install, *_: install)
 
     def declare(program):
         declared = Declared()

@@ -156,7 +156,9 @@ ONCE_EACH = BeforeValidator(_once_each)
 def _helm_values(values: dict[str, Any]) -> dict[str, Any]:
     def check(value: object, path: str) -> None:
         if value is None:
-            raise ValueError(f'sets {path} to null, which Pulumi drops. Use "", false, [] or {{}}')
+            raise ValueError(
+                f'sets {path} to null, which only removes a value that a profile sets. Use "", false, [] or a patch'
+            )
         if isinstance(value, dict | list):
             children = value.items() if isinstance(value, dict) else enumerate(value)
             for key, item in children:

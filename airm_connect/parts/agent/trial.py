@@ -16,7 +16,8 @@ from airm_connect.parts.kit.install import Install
 
 def scheme(context: PreflightContext) -> Iterator[Finding]:
     address, install = context.config.broker, standing.install_of(context)
-    if not (address.needs_scheme and install):
+    is_service = address.host.rstrip(".").endswith(f".svc.{context.facts.cluster_domain}")
+    if is_service or not (address.needs_scheme and install):
         return
     message = "It has neither amqps:// nor amqp://, and without TLS the agent sends its password unencrypted."
     fix = (

@@ -40,7 +40,10 @@ class Pipeline:
 
     @property
     def listen_host(self) -> str:
-        """Return the address of a forwarder's own pages, which need no login and may show the URL."""
+        """Return the address of a forwarder's own pages, which need no login and may show the URL.
+
+        A Go program that listens on 0.0.0.0 takes IPv6 too, where the node has that.
+        """
         return "127.0.0.1" if self.hides_url else "0.0.0.0"
 
     @property

@@ -6,7 +6,7 @@ from pydantic import SecretStr
 
 from airm_connect import airm
 from airm_connect.kube.manifests import Json, present
-from airm_connect.parts.forwarder import images
+from airm_connect.parts.forwarder import filling_in, images
 from airm_connect.parts.forwarder.pipeline import (
     CONFIG_FOLDER,
     DATA_FOLDER,
@@ -52,6 +52,8 @@ def config(pipeline: Pipeline, exporters: ExporterSet) -> Json:
             "condition": f"includes({json.dumps(airm.METRICS)}, .name)",
         }
     auth = _auth(pipeline)
+    # To Vector 0.0.0.0 is IPv4 alone, and [::] fails on a node without IPv6.
+    host = pipeline.listen_host if pipeline.hides_url else filling_in.ADDRESS_PLACEHOLDER
     sink = {
         "type": "prometheus_remote_write",
         "inputs": [list(transforms)[-1]],
@@ -72,7 +74,7 @@ def config(pipeline: Pipeline, exporters: ExporterSet) -> Json:
             "own_metrics": {
                 "type": "prometheus_exporter",
                 "inputs": ["own"],
-                "address": f"{pipeline.listen_host}:{_PORT}",
+                "address": f"{host}:{_PORT}",
             },
         },
     } | present(secret=auth and {"store": {"type": "directory", "path": SECRET_FOLDER}})

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from airm_connect.config.settings import Site
 from airm_connect.kube.manifests import Json, manifest, present
 from airm_connect.kube.namespaces import MANAGED_BY
-from airm_connect.parts.forwarder import secret_url
+from airm_connect.parts.forwarder import filling_in
 from airm_connect.parts.forwarder.pipeline import CONFIG_FOLDER, DATA_FOLDER, SECRET_FOLDER, Pipeline, Program
 from airm_connect.parts.kit import pods, proxy, rbac
 
@@ -35,9 +35,13 @@ def objects(pipeline: Pipeline, programs: Sequence[Program], site: Site) -> list
             **present(**{"airm-connect/credentials-digest": secret and pods.secret_digest(secret, namespace)}),
         }
         pod = _pod(name, program, trust, list(variables), has_secret=bool(secret))
+        if pipeline.hides_url:
+            pod = filling_in.url(pod, program.config_file)
+        elif filling_in.ADDRESS_PLACEHOLDER in program.config:
+            pod = filling_in.address(pod, program.config_file)
         template = {
             "metadata": {"labels": {"app.kubernetes.io/name": name} | MANAGED_BY, "annotations": annotations},
-            "spec": secret_url.filling_in(pod, program.config_file) if pipeline.hides_url else pod,
+            "spec": pod,
         }
         found.append(manifest("v1", "ConfigMap", name, namespace, data={program.config_file: program.config}))
         found.append(_controller(name, namespace, template, per_node=program.on_nodes_of is not None))
@@ -71,7 +75,7 @@ def _pod(name: str, program: Program, trust: proxy.Trust, variables: list[str], 
         "image": program.image,
         "args": program.args,
         "env": [
-            {"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}},
+            pods.OWN_ADDRESS,
             {"name": "NODE_NAME", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}},
             *({"name": key, "valueFrom": {"secretKeyRef": {"name": NAME, "key": key}}} for key in variables),
             *pods.env(trust.variables or {}),

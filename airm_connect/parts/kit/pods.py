@@ -12,6 +12,7 @@ from airm_connect.kube.manifests import Json
 
 NOBODY = 65534
 BUSYBOX = "docker.io/library/busybox:1.36"
+OWN_ADDRESS: Json = {"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}
 CONFINED: Json = {"allowPrivilegeEscalation": False, "readOnlyRootFilesystem": True, "capabilities": {"drop": ["ALL"]}}
 
 

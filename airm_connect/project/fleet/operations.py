@@ -20,7 +20,7 @@ from airm_connect.parts.kit.record import Record
 from airm_connect.parts.kit.verify_context import VerifyOptions
 from airm_connect.parts.registry import PARTS
 from airm_connect.preflight.assess import UNREADABLE
-from airm_connect.project import live, stacks
+from airm_connect.project import interrupted, live, stacks
 from airm_connect.project.fleet.rollout import StackReport
 from airm_connect.verify import checklist, reports
 
@@ -125,6 +125,8 @@ def up(project: Path, wait: int, options: VerifyOptions, report: StackReport) ->
     report.changes = None  # The preview's changes may not all be made.
     with _program(project, report) as stack:
         result = stack.up(color="never", show_secrets=False)
+    if "pending operations" in result.stdout:
+        interrupted.clear(project, report.stack)
     report.changes = _changed(result.summary.resource_changes or {})
     _describe(report, {name: output.value for name, output in result.outputs.items() if not output.secret})
     _verify(project, wait, options, report)
