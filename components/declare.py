@@ -82,6 +82,7 @@ class Declarer:
             **self.cluster.connection,
             name=step.namespace,
             pod_security=step.pod_security,
+            default_pod_security=step.install.default_pod_security,
             metadata=step.install.metadata,
             resume=f"Namespace {step.namespace}" in self.assessment.missing,
         )

@@ -100,6 +100,6 @@ class SmallStack:
         )
         staging = Staging(self.project, "prod", stack_config)
         # As if adopted, so that the chart's objects reach the cluster without a post-renderer.
-        facts = Facts(adopted=(PART.key,), awaiting_version=(PART.key,))
+        facts = Facts(adopted=(PART.key,), awaiting_version=(PART.key,), default_pod_security="privileged")
         context = replace(installs.on_empty_cluster(stack_config), facts=facts)
         return ChangeSet(view, last_applied, context, staging, [PART])

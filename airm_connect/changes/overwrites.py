@@ -98,7 +98,8 @@ def _is_a_setting(change: StepChange, obj: Json, difference: Difference) -> bool
 def _is_our_correction(change: StepChange, obj: Json, difference: Difference) -> bool:
     """Tell whether our overlay merely corrects one of a chart's own settings, which nobody at the site chose."""
     originals = change.installed.objects if change.installed else []
-    for original, corrected in zip(originals, Overlay().apply(deepcopy(originals)), strict=True):
+    overlay = Overlay(patches=[patch for patch in change.install.our_patches if patch.optional])
+    for original, corrected in zip(originals, overlay.apply(deepcopy(originals)), strict=True):
         if label_of(original) == label_of(obj):
             as_published = differences.at(documents.opened(original), difference.path)
             untouched = difference.old in (as_published, _DEFAULT_MAX_UNAVAILABLE)

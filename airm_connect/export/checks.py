@@ -14,7 +14,7 @@ from airm_connect.errors import ConnectError, Problem
 from airm_connect.findings import consent
 from airm_connect.findings.finding import FORBIDDEN, Finding
 from airm_connect.kube.manifests import CRD
-from airm_connect.kube.namespaces import has_our_label
+from airm_connect.kube.namespaces import has_our_label, has_sites_level
 from airm_connect.parts.kit.checks import Input
 from airm_connect.parts.kit.context import Rewrite
 from airm_connect.parts.kit.last_applied import LastApplied
@@ -113,7 +113,7 @@ def theirs(assessment: Assessment, plan: Plan, view: View) -> Iterator[str]:
     homes = {step.namespace for step in plan.steps if isinstance(step, steps.NamespaceStep)}
     for namespace in view.namespaces:
         name = namespace["metadata"]["name"]
-        if name in homes and not has_our_label(namespace):
+        if name in homes and (has_sites_level(namespace) or not has_our_label(namespace)):
             yield f"Namespace {name}"
     managed = {
         crd["metadata"]["name"] for crd in view.crds if not (owners.applied_by_us(crd) or owners.is_exported(crd))

@@ -275,7 +275,7 @@ KINDS = {
     "heartbeat": Kind(
         "stop",
         "The agent has sent no heartbeat for five minutes, so AIRM calls the cluster unhealthy.",
-        "Check CronJob agent-heartbeat-agent; it needs the domain cluster.local.",
+        "Check CronJob agent-heartbeat-agent, and the logs of its pods.",
     ),
     "probe": Kind(
         "stop",

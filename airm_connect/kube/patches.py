@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, Self
 
 import jsonpatch
 import jsonpointer
@@ -21,6 +21,13 @@ class Patch:
     kind: str
     name: str | None
     body: Json | list[Json]
+    optional: bool = False
+    """True for a patch of ours whose target a chart may lack."""
+
+    @classmethod
+    def replacing_text(cls, key: str, kind: str, old: str, new: str) -> Self:
+        """Return a patch that replaces a text wherever it is in the objects of a kind."""
+        return cls(key, kind, None, [{"op": "substitute", "old": old, "new": new}], optional=True)
 
     def targets(self, obj: Json) -> bool:
         return obj["kind"].lower() == self.kind.lower() and fnmatchcase(obj["metadata"]["name"], self.name or "*")
@@ -40,6 +47,9 @@ class Patch:
 
     def _after_operations(self, patched: Any, operations: list[Json], original: Json) -> Any:
         for number, operation in enumerate(operations):
+            if operation["op"] == "substitute":
+                patched = _substituted(patched, operation["old"], operation["new"])
+                continue
             try:
                 if operation["op"] == "prepend":  # Ours alone. RFC 6902 cannot add to a list that may be missing.
                     rest = jsonpointer.resolve_pointer(patched, operation["path"], None) or []
@@ -64,6 +74,14 @@ def _copy(data: Json) -> Json:
     """Copy the maps and lists. `deepcopy` would not do, since an object may hold Pulumi outputs."""
     copied: Json = map_secrets(data, lambda secret: secret)
     return copied
+
+
+def _substituted(data: Any, old: str, new: str) -> Any:
+    if isinstance(data, dict):
+        return {key: _substituted(value, old, new) for key, value in data.items()}
+    if isinstance(data, list):
+        return [_substituted(value, old, new) for value in data]
+    return data.replace(old, new) if isinstance(data, str) else data
 
 
 def _merged(target: Any, patch: Any) -> Any:

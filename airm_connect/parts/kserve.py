@@ -8,6 +8,7 @@ from airm_connect.cluster.signature import DryRunSample, Signature, in_group
 from airm_connect.cluster.view import View
 from airm_connect.findings.finding import Finding
 from airm_connect.kube.manifests import Json, dig, merge, present
+from airm_connect.kube.patches import Patch
 from airm_connect.parts.kit import advice, flows
 from airm_connect.parts.kit.checks import Input, PreflightCheck
 from airm_connect.parts.kit.context import InstallContext, PreflightContext
@@ -30,7 +31,11 @@ def _install(context: InstallContext) -> Install:
         },
         **_NO_LIMITS,
     }
-    return Install(PART, context.settings(PART), {"kserve": values}, post_render=True)
+    # The runtime for several nodes names its Ray head in full. Changed without need, it would restart those models.
+    domain = context.facts.cluster_domain
+    in_domain = Patch.replacing_text("runtimes", "ClusterServingRuntime", ".svc.cluster.local", f".svc.{domain}")
+    patches = (in_domain,) if domain else ()
+    return Install(PART, context.settings(PART), {"kserve": values}, post_render=True, our_patches=patches)
 
 
 def _preflight(context: PreflightContext) -> Iterable[Finding]:

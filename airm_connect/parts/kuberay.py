@@ -3,13 +3,23 @@
 from airm_connect.charts import platforms
 from airm_connect.charts.sources import Chart
 from airm_connect.cluster.signature import Signature, in_group
+from airm_connect.parts.kit import pods
+from airm_connect.parts.kit.context import InstallContext
 from airm_connect.parts.kit.flows import Flow
+from airm_connect.parts.kit.install import Install
 from airm_connect.parts.kit.part import Part
 from airm_connect.parts.kit.spec import Pods
 
 _CHART = Chart("https://ray-project.github.io/kuberay-helm/", "kuberay-operator")
 
-PART = Part(
+
+def _install(context: InstallContext) -> Install:
+    # The operator and Ray's workers reach a Ray cluster's head by its full name.
+    domain = context.facts.cluster_domain
+    return Install(PART, context.settings(PART), {"env": pods.env({"CLUSTER_DOMAIN": domain})} if domain else {})
+
+
+PART: Part = Part(
     key="kuberay",
     name="kuberay-operator",
     title="KubeRay",
@@ -28,6 +38,7 @@ PART = Part(
         scope_key="watchNamespace",
     ),
     serves="kaiwo",
+    install=_install,
     pods=Pods(
         flows=(Flow("out", "Ray clusters' dashboards and Serve proxies", (8265, 8000)),),
         doubled=("*",),

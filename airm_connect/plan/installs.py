@@ -39,6 +39,8 @@ def _finished(install: Install, context: InstallContext) -> Install:
     site = context.config
     install = install.adding(Phase.BEFORE, proxy.secrets_for(install, site))
     install = install.mapped(partial(patches.apply, patches=install.patches))
+    install = replace(install, default_pod_security=context.facts.default_pod_security)
+    install = install.privileged() if context.facts.injects_privileges else install
     install = _mirrored(install, site)
     install = _under_policy(install, site, context.facts.api_ports)
     install = _placed(install, context.unplaced(install.part))

@@ -103,6 +103,8 @@ def refusals(tried: Iterable[Trial], redactor: Redactor) -> Iterator[Finding]:
         message = "The API server refuses " + "; and ".join(entry.rstrip(".") for entry in refused[:3]) + f".{more}"
         keys = f"`policy`, components.{part.key}.values or .patches" if part.from_upstream else "`policy`"
         fix = f"Have the cluster's policy allow it, or meet it with the key {keys}."
+        if "violates PodSecurity" in message:
+            fix += f" To allow it: `kubectl label --overwrite namespace NAME {POD_SECURITY_LABEL}=privileged`."
         yield obstacle(part.title, redactor.text(message), fix, stands=stands, code="admission")
 
 

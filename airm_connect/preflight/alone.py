@@ -24,7 +24,7 @@ from airm_connect.parts.kit.last_applied import LastApplied
 from airm_connect.parts.kit.part import Part
 from airm_connect.parts.kit.record import Facts, Record, StoredPart
 from airm_connect.plan import installs
-from airm_connect.plan.steps import ObjectGroupStep, ObjectStep
+from airm_connect.plan.steps import NamespaceStep, ObjectGroupStep, ObjectStep
 from airm_connect.preflight import assess, decisions, facts, waiting_parts
 from airm_connect.preflight.assessment import Assessment
 
@@ -192,6 +192,8 @@ def _is_as_applied(change: StepChange) -> bool:
         return False
     if isinstance(change.step, ObjectStep | ObjectGroupStep):
         return all(_has_applied(obj, view) for obj in change.rendering.objects)
+    if isinstance(change.step, NamespaceStep):
+        return not change.outcomes
     if not change.is_release:
         return bool(install.mark)
     held = {label_of(obj): obj for obj in change.installed.objects} if change.installed else {}

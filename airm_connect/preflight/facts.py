@@ -10,7 +10,7 @@ from airm_connect.parts.kit.context import PreflightContext
 from airm_connect.parts.kit.part import Part
 from airm_connect.parts.kit.record import Facts, Record
 from airm_connect.parts.registry import EVERY_PART, PARTS
-from airm_connect.preflight import surroundings, waiting_parts
+from airm_connect.preflight import pod_security, surroundings, waiting_parts
 from airm_connect.preflight.decisions import Decided
 
 
@@ -41,7 +41,8 @@ def _is_adopted(key: str, config: StackConfig, record: Record, view: View) -> bo
 def of_parts(parts: Iterable[Part], config: StackConfig, decided: Decided, record: Record, view: View) -> Json:
     """Return the fields of `Facts` that are about these parts."""
     context = PreflightContext(config, decided.decisions, record.facts, view, previous=record)
-    found: Json = {"site_subcharts": decided.site_subcharts}
+    found: Json = {"site_subcharts": decided.site_subcharts, "cluster_domain": surroundings.other_domain(view)}
+    found |= pod_security.facts(view, record.facts)
     for part in parts:
         found |= part.observe(context)
     return found

@@ -8,7 +8,7 @@ from pydantic.alias_generators import to_camel
 from airm_connect.airm.login import Login
 from airm_connect.kube.client.api import Api
 from airm_connect.kube.manifests import Json
-from airm_connect.kube.namespaces import PodSecurity
+from airm_connect.kube.pod_security import PodSecurity
 
 
 class Connection(BaseModel, frozen=True, alias_generator=to_camel, validate_by_name=True, hide_input_in_errors=True):
@@ -81,6 +81,7 @@ class WebhookInputs(Connection, frozen=True):
 class NamespaceInputs(Labelled, frozen=True):
     name: str
     pod_security: PodSecurity
+    default_pod_security: PodSecurity = "restricted"
     resume: bool = False
 
 

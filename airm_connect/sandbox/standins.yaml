@@ -308,4 +308,13 @@ airm-agent-chart:
       spec:
         schedule: "* * * * *"
         suspend: false
-        jobTemplate: {spec: {template: {spec: {restartPolicy: Never, containers: [{name: curl, image: "curlimages/curl:8.16.0"}]}}}}
+        jobTemplate:
+          spec:
+            template:
+              spec:
+                restartPolicy: Never
+                initContainers:
+                  - name: check-agent-is-ready
+                    image: busybox:1.37.0
+                    env: [{name: ENDPOINT_URL_TO_CHECK, value: <<printf "agent-agent.%s.svc.cluster.local" .Release.Namespace>>}]
+                containers: [{name: curl, image: "curlimages/curl:8.16.0"}]

@@ -191,7 +191,7 @@ def test_an_upgrade_leaves_the_agent_and_the_gpu_nodes_alone_until_their_version
     upgraded = record_of(assess.remembered(config(), earlier_record()), config())
     for record in (earlier_record(), upgraded):
         waiting = installs_after(record)
-        assert waiting["agent"].overlay is None
+        assert waiting["agent"].overlay.unplaced == ("*",)
         objects = waiting["gpuOperator"].objects
         assert "kubernetes.io/os" not in str(objects)
         assert OLD_PLUGIN in images.named_in(objects) and "1.31.0.11" not in str(objects)
@@ -204,7 +204,7 @@ def test_an_upgrade_leaves_the_agent_and_the_gpu_nodes_alone_until_their_version
     newer = {"gpuOperator": {"version": "v1.5.1"}}
     moved = installs_after(upgraded, components=newer)
     assert {NEW_PLUGIN, "docker.io/rocm/gpu-operator-utils:v1.5.1"} <= images.named_in(moved["gpuOperator"].objects)
-    assert moved["agent"].overlay is None
+    assert moved["agent"].overlay.unplaced == ("*",)
     after = record_of(assess.remembered(config(components=newer), upgraded), config(components=newer))
     assert NEW_PLUGIN in images.named_in(installs_after(after)["gpuOperator"].objects)
 

@@ -9,6 +9,7 @@ from airm_connect.charts.releases import Release
 from airm_connect.charts.staging import Staging
 from airm_connect.cluster.marks import Mark
 from airm_connect.cluster.view import View
+from airm_connect.kube.client.api import ApiError
 from airm_connect.kube.discovery import Resource
 from airm_connect.kube.manifests import manifest, merge
 from airm_connect.parts.kit.checks import Input
@@ -27,6 +28,9 @@ class Objects(dict):
         if isinstance(found := super().get(path), Exception):
             raise found
         return found
+
+    def request(self, *_, **__):
+        raise ApiError(503, "no dry runs here")
 
     def items(self, path, **query):
         return self.get(path) or [self[key] for key in self if key.rpartition("/")[0] == path]

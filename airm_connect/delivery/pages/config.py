@@ -33,7 +33,8 @@ pulumi config set --secret metricsPassword      # a secret
 - Secrets are top-level keys, because Pulumi would store a nested one in plain text.
 - Quote a value or a key that YAML would change, such as `0123`, `1.10` or `2026-01-01`, also where an anchor
   defines it. Unquoted, it is refused, and so is any tag but `!!str`. Quote it before the next
-  `pulumi config set`, which saves the changed value.
+  `pulumi config set`, which saves the changed value. In Helm values and patches, quotes make text: write a number
+  plainly, as the error says. A file's mode may be octal, as in `defaultMode: 0644`.
 - In Helm values and patches, write a switch as `true` or `false`, without quotes. Pulumi reads `Off`, `no` and
   `"false"` as text, so they are refused where the chart or the object has a boolean.
 - A key that takes certificates as PEM also takes the path of a PEM file from the project's folder, as in

@@ -13,6 +13,7 @@ from airm_connect.config.settings import AMQP_PORT
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import workloads
 from airm_connect.kube.manifests import Json
+from airm_connect.kube.patches import Patch
 from airm_connect.parts import external_secrets
 from airm_connect.parts.agent import (
     connection,
@@ -56,6 +57,8 @@ def _install(context: InstallContext) -> Install:
         {"airm": {"agent": {"clusterName": config.cluster_name, "rabbitmq": rabbitmq}}},
         login.objects,
         flows=_flows(namespace, broker),
+        # The heartbeat's Job waits for the agent's full name. The name alone resolves in any cluster's domain.
+        our_patches=(Patch.replacing_text("heartbeat", "CronJob", f".{namespace}.svc.cluster.local", ""),),
         record=login.record,
         restarts=restart.on_deployment(restarts) if context.facts.agent_as_installed else restarts,
     )
@@ -63,7 +66,7 @@ def _install(context: InstallContext) -> Install:
         return install
     files = tunnel.config_map(broker, config.rabbitmq_tls, namespace)
     sidecar = tunnel.sidecar(broker, config.rabbitmq_tls, files, deployment)
-    return replace(install, our_patches=(sidecar,)).adding(Phase.BEFORE, [files])
+    return replace(install, our_patches=(*install.our_patches, sidecar)).adding(Phase.BEFORE, [files])
 
 
 def _flows(namespace: str, broker: Address) -> tuple[Flow, ...]:

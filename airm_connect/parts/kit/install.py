@@ -15,14 +15,14 @@ from airm_connect.charts.platforms import EVERY_WORKLOAD
 from airm_connect.charts.sources import Source
 from airm_connect.config.settings import PartSettings
 from airm_connect.kube.manifests import Json, dig, digest, merge, nested, without
-from airm_connect.kube.namespaces import PodSecurity
 from airm_connect.kube.patches import Patch
+from airm_connect.kube.pod_security import PodSecurity
 from airm_connect.kube.policy import Rules
 from airm_connect.parts.kit.flows import Flow
 from airm_connect.parts.kit.spec import PartSpec
 
 # A stack's own list adds to ours, or it would silently switch the proxy off.
-_ADDED_TO = ("extraEnv", "volumes", "volumeMounts", "extraVolumes", "extraVolumeMounts", "manager.env")
+_ADDED_TO = ("env", "extraEnv", "volumes", "volumeMounts", "extraVolumes", "extraVolumeMounts", "manager.env")
 
 
 class PartNamespace(NamedTuple):
@@ -125,7 +125,8 @@ class Install:
     restarts: Json | None = None
     """The fields that we set on one of the chart's Deployments, so that its pods restart when those change."""
 
-    # The plan sets these four, and no part does.
+    # The plan sets these, and no part does.
+    default_pod_security: PodSecurity = "restricted"
     image_mirror: Mirror | None = None
     rules: Rules | None = None
     """The stack's policy."""
@@ -257,6 +258,10 @@ class Install:
         """Change each of our own objects in these phases."""
         changed = (own._replace(body=change(own.body)) if own.phase in phases else own for own in self.own)
         return replace(self, own=tuple(changed))
+
+    def privileged(self) -> Self:
+        """Return the install as it is when only the Pod Security level `privileged` admits its pods."""
+        return replace(self, own_homes=tuple(home._replace(pod_security="privileged") for home in self.homes))
 
     def with_values(self, values: Json) -> Self:
         """Return the install as it would be with these Helm values in the stack."""

@@ -8,6 +8,7 @@ from pydantic.alias_generators import to_camel
 
 from airm_connect import airm
 from airm_connect.kube.manifests import Json, dig, present
+from airm_connect.kube.pod_security import PodSecurity
 from airm_connect.parts.kit.decision import EXTERNAL, THIS_STACK
 
 
@@ -65,6 +66,8 @@ class Facts(_Stored, frozen=True):
     distribution: str = ""
     secrets_api: str = ""
     """The API version that someone else's External Secrets Operator serves."""
+    cluster_domain: str = ""
+    """The DNS domain of the cluster's Services, if that is known and is not the usual cluster.local."""
     direct_hosts: tuple[str, ...] = ()
     """The cluster's own addresses and domains, for NO_PROXY."""
     their_exporters: tuple[ExporterSet, ...] = ()
@@ -76,6 +79,10 @@ class Facts(_Stored, frozen=True):
     """The ports that cert-manager's Issuers name, for NetworkPolicies."""
     store_ports: tuple[int, ...] = ()
     """The ports that External Secrets Operator's stores name, for NetworkPolicies."""
+    default_pod_security: PodSecurity = "restricted"
+    """The level of a namespace that names none. The strictest is assumed until a dry run has told."""
+    injects_privileges: bool = False
+    """The site's admission adds a container to pods that neither the default level nor `baseline` admits."""
     exported: bool = False
     """Flux or Argo CD applies the stack, and not Pulumi."""
     chart_folder: str = ""
