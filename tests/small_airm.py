@@ -13,15 +13,16 @@ from airm_connect.sandbox.airm import api, server
 def serving(broker=None, **settings):
     """Without a broker, its accounts go nowhere."""
     airm = api.SmallAirm(broker or mock.Mock(), **settings)
-    listening = server.serve(airm)
+    listening, ended = server.serve(airm), threading.Event()
     if broker:
-        threading.Thread(target=server.consume, args=(airm, broker), daemon=True).start()
+        threading.Thread(target=server.consume, args=(airm, broker, ended), daemon=True).start()
     airm.url = f"http://127.0.0.1:{listening.server_port}"
     airm.keys = {"url": airm.url, "tokenUrl": airm.url + server.TOKEN_PATH}
     airm.login = Login(**airm.keys, client_id="ci-service-account", client_secret=api.CLIENT_SECRET)
     try:
         yield airm
     finally:
+        ended.set()
         listening.shutdown()
         listening.server_close()
 

@@ -110,7 +110,7 @@ def clean_up(
         str, typer.Option(metavar="NAME", help="The cluster's kubeconfig context.", autocompletion=options.contexts)
     ],
 ) -> None:
-    """Clear the agent's finalizers after removing an export.
+    """Clear the finalizers of the agent and of Kueue after removing an export.
 
     No other finalizer is touched.
     """

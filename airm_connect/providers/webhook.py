@@ -18,7 +18,7 @@ class WebhookProvider(RepeatableProvider):
         api, body = inputs.api(), inputs.body
         for _ in waiting.polls(inputs.timeout_seconds, pause=0.3):
             # Asked each time, since discovery may not list the kind yet.
-            server = Server(api, api.served(), [body["metadata"]["namespace"]])
+            server = Server(api, api.served(), [body["metadata"].get("namespace")])
             if not (silence := server.create(body).unchecked):  # A refusal is an answer too.
                 return dynamic.CreateResult("webhook", props)
         raise ConnectError(

@@ -145,13 +145,3 @@ def test_airms_queries_are_covered_by_our_list_and_the_simulator_invents_no_metr
     assert "gpu_gfx_activity" in queried
     assert queried <= set(airm.METRICS)
     assert queried <= exporter.VALUES.keys() <= queried | served
-
-
-@pytest.mark.shared
-def test_the_simulated_agent_logs_what_the_real_one_does():
-    agent = pytest.importorskip("airm_connect.sandbox.simulator.agent", reason="needs the sandbox extra")
-    recorded = json.loads((CONTRACTS.parent / "samples" / "agent" / "log-lines.json").read_text())
-    assert set(agent.HEALTHY_LOG) <= {line["msg"] for line in recorded["healthy"]}
-    [refused], (message, reason) = recorded["wrong password (exit 1)"], agent.REFUSED_LOG
-    assert refused["msg"] == message
-    assert reason in refused["error"]

@@ -1,9 +1,8 @@
 """The agent's login to RabbitMQ, its log and its heartbeat."""
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import timedelta
+from dataclasses import replace
 
 from airm_connect.airm import broker
 from airm_connect.config.fields import Address
@@ -12,13 +11,12 @@ from airm_connect.findings.finding import Finding
 from airm_connect.kube import workloads
 from airm_connect.kube.client.api import ApiError
 from airm_connect.kube.manifests import Json
-from airm_connect.parts.agent import standing, tunnel
+from airm_connect.parts.agent import log_reading, standing, tunnel
+from airm_connect.parts.agent.log_reading import Line
 from airm_connect.parts.kit import symptoms
 from airm_connect.parts.kit.verify_context import VerifyContext, once
 
-BROKER_FAULTS = ("broker-password", "broker-vhost", "broker-certificate", "agent/probe")
-_HEALTHY_FOR = timedelta(minutes=5)
-_ERRORS = re.compile(r"publisher connect failed|queue declare failed|consumer error|(failed to|could not) publish")
+_MENDED_BY_A_RESTART = ("agent-log", "agent-publisher")
 
 
 def address(context: VerifyContext) -> Address | None:
@@ -56,39 +54,34 @@ def _login(context: VerifyContext, agent: Json, user: str, password: str) -> Fin
 
 @once
 def log(context: VerifyContext) -> list[Finding]:
-    return list(_of_logs(context))
+    if not (agent := context.agent):
+        return []
+    restart = f"kubectl rollout restart deployment {agent['metadata']['name']} -n {agent['metadata']['namespace']}"
+    findings = []
+    for finding in _of_pods(context, agent):
+        fix = f"{finding.fix} Run `{restart}`." if finding.code in _MENDED_BY_A_RESTART else finding.fix
+        # Masked first, since the front half of a password would not be recognised.
+        findings.append(replace(finding, message=context.redacted(finding.message)[:300], fix=fix))
+    return findings
 
 
-def _of_logs(context: VerifyContext) -> Iterator[Finding]:
-    pods = list(context.pods_of(context.agent)) if context.agent else []
+def _of_pods(context: VerifyContext, agent: Json) -> Iterator[Finding]:
+    pods = list(context.pods_of(agent))
+    kinds = {resource.kind for resource in context.view.served}
     for pod in pods:
+        # The kubelet may have dropped these logs. Only a pod that fails the row anyway has anything to say in them.
+        if tunnel.address(context.view, agent).tls:
+            with suppress(ApiError):
+                yield from tunnel.outage(context.log(pod, container=tunnel.NAME))
         if "CrashLoop" in (workloads.pod_obstacle(pod["status"]) or ""):
-            yield from _of_crash(context, pod)
+            with suppress(ApiError):
+                last_words = context.log(pod, previous="true").splitlines()
+                yield from log_reading.of_crash(list(map(Line.of, last_words)), kinds)
     if running := [pod for pod in pods if not workloads.pod_obstacle(pod["status"])]:
         # By time, since a busy agent logs thousands of lines between two heartbeats.
-        recent = context.log(running[0], timestamps="true", sinceSeconds=str(_HEALTHY_FOR.seconds + 60))
-        stamped = (line.partition(" ") for line in recent.splitlines())
-        yield from _of_lines([(symptoms.age(moment), text) for moment, _, text in stamped])
-
-
-def _of_crash(context: VerifyContext, pod: Json) -> Iterator[Finding]:
-    with suppress(ApiError):  # The kubelet may have dropped that log, and the pod fails the row anyway.
-        if errors := list(filter(_ERRORS.search, context.log(pod, previous="true").splitlines())):
-            yield fault("agent-log", f"before it crashed: {errors[-1][:300]}", BROKER_FAULTS)
-
-
-def _of_lines(lines: list[tuple[timedelta, str]]) -> Iterator[Finding]:
-    """Judge the agent's log, given each line with its age, the oldest first."""
-    # A consumer that fails does so every five seconds, so an error of a minute ago is over.
-    if errors := [text for age, text in lines if age < timedelta(seconds=30) and _ERRORS.search(text)]:
-        yield fault("agent-log", errors[-1][:300], BROKER_FAULTS)
-    if failed := [text for _, text in lines if "handler failed" in text]:
-        yield fault("agent-command", failed[-1][:300])
-    last = min((age for age, text in lines if "heartbeat sent successfully" in text), default=None)
-    if last is not None and last <= _HEALTHY_FOR:
-        yield passed(f"heartbeat {max(last.total_seconds(), 0):.0f} s ago")
-    elif last is None and lines and lines[0][0] < timedelta(minutes=1) and not errors:
-        yield fault("log-short", f"it reaches back {lines[0][0].total_seconds():.0f} s")
-    else:
-        evidence = "its log shows none" if last is None else f"the last was {last.total_seconds():.0f} s ago"
-        yield fault("heartbeat", evidence, (*BROKER_FAULTS, "agent-log"))
+        recent = context.log(running[0], timestamps="true", sinceSeconds=str(log_reading.HEALTHY_FOR.seconds + 60))
+        if recent or context.log(running[0], tailLines="1"):
+            stamped = (line.partition(" ") for line in recent.splitlines())
+            yield from log_reading.of_running([Line.of(text, symptoms.age(at)) for at, _, text in stamped], kinds)
+        else:
+            yield fault("log-short", "it is empty")

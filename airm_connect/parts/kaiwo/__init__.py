@@ -14,7 +14,7 @@ from airm_connect.findings.consent import Harm, Loss
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import versions
 from airm_connect.kube.manifests import Json, label_of
-from airm_connect.parts.kaiwo import preemption, queues, scheduler
+from airm_connect.parts.kaiwo import gpu_labels, preemption, queues, scheduler
 from airm_connect.parts.kit import idle, image_mirror
 from airm_connect.parts.kit.checks import Input, PreflightCheck, new_parts
 from airm_connect.parts.kit.context import InstallContext, PreflightContext
@@ -73,10 +73,11 @@ def _dependants(_view: View, objects: list[Json]) -> Iterable[Loss]:
     return stranded(PART, [obj for obj in objects if label_of(obj) not in _MADE_BY_KAIWO])
 
 
-def _verify_scheduler_and_queues(context: VerifyContext) -> Iterator[Finding]:
+def _verify(context: VerifyContext) -> Iterator[Finding]:
     if context.view.controllers(PART.signature):
         yield from scheduler.check(context)
         yield from queues.check(context)
+        yield from gpu_labels.check(context)
 
 
 PART: Part = Part(
@@ -87,7 +88,8 @@ PART: Part = Part(
     namespace="kaiwo-system",
     controller=Chart("oci://ghcr.io/silogen", "kaiwo-operator-chart"),
     crds=Chart("oci://ghcr.io/silogen", "kaiwo-crds-chart"),
-    needs=(Need("kueue", "crds"), Need("kuberay", "crds"), Need("appwrapper", "crds")),
+    # Kaiwo marks its queues as failed if Kueue's webhook does not answer, and v0.2.0 never tries again.
+    needs=(Need("kueue"), Need("kuberay", "crds"), Need("appwrapper", "crds")),
     reserved={"scheduler.enabled": "the agent sends every project pod to Kaiwo's scheduler"},
     signature=Signature(
         "kaiwo-operator",
@@ -113,7 +115,7 @@ PART: Part = Part(
         ],
     ),
     verification=Verification(
-        rows={"kaiwo": [_verify_scheduler_and_queues, lambda context: preemption.check(context, PART.signature)]},
+        rows={"kaiwo": [_verify, lambda context: preemption.check(context, PART.signature)]},
         deployments=lambda view: usual_deployments(PART, view) + scheduler.deployments(view),
     ),
     removal=Removal(

@@ -86,9 +86,9 @@ class VerifyContext:
         )
 
     def log(self, pod: Json, **query: str) -> str:
-        container = pod["spec"]["containers"][0]["name"]
+        container = {"container": pod["spec"]["containers"][0]["name"]}
         limit = {} if "sinceSeconds" in query else {"tailLines": "2000"}
-        return self.api.text(f"{workloads.pod_path(pod)}/log", container=container, **limit | query)
+        return self.api.text(f"{workloads.pod_path(pod)}/log", **container | limit | query)
 
     @cached_property
     def _redactor(self) -> Redactor:

@@ -13,7 +13,7 @@ from typing import Protocol
 import requests
 from pydantic.alias_generators import to_camel, to_snake
 
-from airm_connect.kube.manifests import Json
+from airm_connect.kube.manifests import Json, dig
 
 ADMINISTRATOR = "Platform Administrator"
 CLIENT_SECRET = PASSWORD = "sandbox-login"
@@ -25,6 +25,7 @@ Answer = tuple[int, Json | None]
 class Accounts(Protocol):
     def add(self, cluster_id: str, secret: str) -> None: ...
     def remove(self, cluster_id: str) -> None: ...
+    def send(self, cluster_id: str, message: Json) -> None: ...
 
 
 @dataclass
@@ -38,6 +39,8 @@ class SmallAirm:
     clusters: dict[str, Json] = field(default_factory=dict)
     nodes: dict[str, list[Json]] = field(default_factory=dict)
     projects: dict[str, list[str]] = field(default_factory=dict)
+    _reports: dict[str, dict[str, Json]] = field(default_factory=dict)
+    """The nodes as each cluster's agent last reported them."""
     _tokens: dict[str, Json] = field(default_factory=dict)
 
     def grant(self, form: Mapping[str, str]) -> Answer:
@@ -59,19 +62,33 @@ class SmallAirm:
         return 200, {"access_token": token, "expires_in": self.token_seconds, "token_type": "Bearer"}
 
     def receive(self, cluster_id: str, message: Json) -> None:
-        """Take a message from the broker. A heartbeat under a name that is taken is dropped."""
+        """Take a message from the broker. Those about projects, workloads and secrets change nothing here."""
         if not (record := self.clusters.get(cluster_id)):
             return
-        if message["message_type"] == "cluster_nodes":
-            self.nodes[cluster_id] = [
-                {
-                    "id": str(uuid.uuid5(uuid.NAMESPACE_DNS, node["name"])),
-                    "name": node["name"],
-                    "gpu_count": node["gpu_information"]["count"],
-                }
-                for node in message["cluster_nodes"]
-            ]
+        known = self._reports.get(cluster_id, {})
+        match message["message_type"]:
+            case "heartbeat":
+                self._take_heartbeat(record, message)
+            case "cluster_nodes":
+                self._take_nodes(cluster_id, {node["name"]: node for node in message["cluster_nodes"]})
+            case "cluster_node_update":
+                self._take_nodes(cluster_id, known | {message["cluster_node"]["name"]: message["cluster_node"]})
+            case "cluster_node_delete":
+                self._take_nodes(cluster_id, {name: node for name, node in known.items() if name != message["name"]})
+
+    def _take_nodes(self, cluster_id: str, reports: dict[str, Json]) -> None:
+        """Record the nodes. A change sends the cluster its quotas again."""
+        if reports == self._reports.get(cluster_id, {}):
             return
+        self._reports[cluster_id] = reports
+        self.nodes[cluster_id] = [
+            {"id": str(uuid.uuid5(uuid.NAMESPACE_DNS, name)), "name": name, "gpu_count": _gpu_count(node)}
+            for name, node in reports.items()
+        ]
+        self.accounts.send(cluster_id, _allocation(list(reports.values())))
+
+    def _take_heartbeat(self, record: Json, message: Json) -> None:
+        """Record a heartbeat, unless its name is taken."""
         name = message["cluster_name"]
         holders = [cluster for cluster in self.clusters.values() if (cluster["name"] or "").lower() == name.lower()]
         if holders in ([], [record]):
@@ -163,6 +180,25 @@ class SmallAirm:
         except (requests.RequestException, KeyError):
             return 500, {"detail": "An unexpected error occurred. Please try again later."}
         return 200, {"gpu_devices": [{"gpu_id": series["metric"]["gpu_id"]} for series in found]}
+
+
+def _gpu_count(node: Json) -> int:
+    return int(dig(node, "gpu_information", "count") or 0)
+
+
+def _allocation(nodes: list[Json]) -> Json:
+    """Return the quotas of a cluster without projects: one catch-all, with all that its ready nodes have."""
+    ready = [node for node in nodes if node["is_ready"]]
+    quota: Json = {"quota_name": "kaiwo", "namespaces": [], "gpu_count": sum(map(_gpu_count, ready))}
+    for resource in ("cpu_milli_cores", "memory_bytes", "ephemeral_storage_bytes"):
+        quota[resource] = sum(node[resource] for node in ready)
+    priorities = {"low": -100, "medium": 0, "high": 100}
+    return {
+        "message_type": "cluster_quotas_allocation",
+        "gpu_vendor": "AMD" if any(map(_gpu_count, nodes)) else None,
+        "quota_allocations": [quota],
+        "priority_classes": [{"name": name, "priority": priority} for name, priority in priorities.items()],
+    }
 
 
 def _camel_cased(obj: Json) -> Json:

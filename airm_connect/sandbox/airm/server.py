@@ -9,6 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl
 
 import pika
+import requests
+from pika.adapters.utils.connection_workflow import AMQPConnectorException
 from pika.exceptions import AMQPError
 
 from airm_connect.sandbox import rabbitmq
@@ -41,16 +43,16 @@ def serve(airm: SmallAirm, port: int = 0) -> ThreadingHTTPServer:
     return server
 
 
-def consume(airm: SmallAirm, broker: rabbitmq.Broker) -> None:
-    """Hand the agents' messages to AIRM until the broker ends."""
+def consume(airm: SmallAirm, broker: rabbitmq.Broker, ended: threading.Event) -> None:
+    """Hand the agents' messages to AIRM, and reconnect after the broker's restart."""
     login = pika.PlainCredentials(*rabbitmq.ADMINISTRATOR)
-    with suppress(AMQPError):
-        channel = pika.BlockingConnection(
-            pika.ConnectionParameters("127.0.0.1", broker.port, rabbitmq.COMMON_VHOST, login)
-        ).channel()
-        for _, properties, body in channel.consume(rabbitmq.COMMON_QUEUE, auto_ack=True):
-            assert properties and body
-            airm.receive(str(properties.user_id), json.loads(body))
+    parameters = pika.ConnectionParameters("127.0.0.1", broker.port, rabbitmq.COMMON_VHOST, login)
+    while not ended.wait(0.2):
+        with suppress(AMQPError, AMQPConnectorException, OSError), pika.BlockingConnection(parameters) as connection:
+            for _, properties, body in connection.channel().consume(rabbitmq.COMMON_QUEUE, auto_ack=True):
+                assert properties and body
+                with suppress(requests.RequestException):  # The answer's vhost may have been deleted meanwhile.
+                    airm.receive(str(properties.user_id), json.loads(body))
 
 
 if __name__ == "__main__":
@@ -58,4 +60,4 @@ if __name__ == "__main__":
     broker = rabbitmq.Broker(*ports)
     running = SmallAirm(broker, os.environ["PROMETHEUS_URL"])
     serve(running, own_port)
-    consume(running, broker)
+    consume(running, broker, threading.Event())

@@ -1,28 +1,140 @@
-"""The AIRM agent. It logs in and reports for real to a broker on loopback, and to no other.
-
-Its log is worded as the real one's.
-"""
+"""The AIRM agent. It talks for real to a broker on loopback, and to no other. tests/contract holds it to recordings."""
 
 import base64
-import json
 import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
-import pika
-from pika.exceptions import AMQPError
-
 from airm_connect.config.fields import is_loopback
-from airm_connect.kube.manifests import Json, dig
-from airm_connect.sandbox.rabbitmq import COMMON_QUEUE, COMMON_VHOST
-from airm_connect.sandbox.simulator import programs
+from airm_connect.errors import ConnectError
+from airm_connect.kube.client.api import ApiError
+from airm_connect.kube.manifests import Json, dig, manifest
+from airm_connect.sandbox.simulator import agent_reports, programs
+from airm_connect.sandbox.simulator.agent_broker import Connections, Log
+from airm_connect.sandbox.simulator.agent_reports import now
 from airm_connect.sandbox.simulator.world import World, path
 
-HEALTHY_LOG = ("publisher connected", "consuming", "message published", "heartbeat sent successfully")
-REFUSED_LOG = ("publisher connect failed", "username or password not allowed")
-_FINALIZER = "airm.silogen.ai/namespace-finalizer"
-_HEARTBEAT = "/apis/batch/v1/namespaces/{}/cronjobs/agent-heartbeat-agent"
-_logins: dict[str, tuple[float, str]] = {}
-"""Each agent pod's last login, by the pod's UID: the time from which it may be tried again, and its error."""
+_QUEUE_CONFIG = "/apis/kaiwo.silogen.ai/v1alpha1/kaiwoqueueconfigs/kaiwo"
+_HEARTBEAT_SECONDS = 5
+"""The time between heartbeats. The real CronJob's minute would keep everyone waiting."""
+
+
+@dataclass
+class Agent:
+    """One run of the agent's process."""
+
+    world: World
+    namespace: str
+    cluster_name: str
+    broker: Connections
+    running: bool = False
+    _last_heartbeat: float = 0
+    _versions: dict[tuple[str, str], str] = field(default_factory=dict)
+    """The resourceVersion at which each object was last reported, by its kind and name."""
+
+    def start(self) -> None:
+        self.running = self.broker.connect()
+        if self.running:
+            self.heartbeat()
+            nodes = list(map(agent_reports.node, self.world.all("nodes")))
+            self._publish("cluster_nodes", cluster_nodes=nodes, updated_at=now())
+            self.broker.log.write("cluster nodes sent successfully", cluster_nodes=len(nodes))
+
+    def heartbeat(self) -> None:
+        self._last_heartbeat = time.monotonic()
+        if error := self._publish(
+            "heartbeat", last_heartbeat_at=now(), cluster_name=self.cluster_name, organization_name=""
+        ):
+            self.broker.log.write("failed to publish heartbeat", error=error)
+        else:
+            self.broker.log.write("heartbeat sent successfully", cluster=self.cluster_name)
+
+    def reconcile(self) -> None:
+        self.broker.consume(self.handle)
+        if time.monotonic() > self._last_heartbeat + _HEARTBEAT_SECONDS:
+            self._last_heartbeat = time.monotonic()
+            if not self.is_silenced():
+                self.heartbeat()
+            self._report_quotas()
+        self._report_nodes()
+        self._report_namespaces()
+
+    def handle(self, command: Json) -> None:
+        """Carry out a command from the cluster's own queue."""
+        match command["message_type"]:
+            case "cluster_quotas_allocation":
+                self._replace_queues(agent_reports.queue_config(command))
+            case other:
+                self.broker.log.write("WARN: unknown message type", type=other)
+
+    def is_silenced(self) -> bool:
+        jobs = self.world.api.items(f"/apis/batch/v1/namespaces/{self.namespace}/cronjobs")
+        return any(job["spec"].get("suspend") for job in jobs if job["metadata"]["name"].endswith("-heartbeat-agent"))
+
+    def _publish(self, message_type: str, **fields: object) -> str:
+        return self.broker.publish({"message_type": message_type} | fields)
+
+    def _replace_queues(self, spec: Json) -> None:
+        config = manifest("kaiwo.silogen.ai/v1alpha1", "KaiwoQueueConfig", "kaiwo", spec=spec)
+        step = "get"
+        try:
+            live = self.world.api.request("GET", _QUEUE_CONFIG)
+            config["metadata"]["resourceVersion"], step = live["metadata"]["resourceVersion"], "update"
+            self.world.api.request("PUT", _QUEUE_CONFIG, config, query={"fieldManager": "agent"})
+        except ApiError as error:
+            raise ConnectError(f"failed to {step} kaiwo queue config: {error.reason}") from None
+        self.broker.log.write("kaiwo queue config updated", name="kaiwo")
+
+    def _changes(self, kind: str, objects: list[Json]) -> dict[str, Json | None]:
+        """Return the objects that have changed since the last call by their names, with None for one that has gone."""
+        changes: dict[str, Json | None] = {name: None for of_kind, name in self._versions if of_kind == kind}
+        for obj in objects:
+            name, version = obj["metadata"]["name"], obj["metadata"]["resourceVersion"]
+            changes.pop(name, None)
+            if self._versions.get((kind, name)) != version:
+                changes[name], self._versions[kind, name] = obj, version
+        for name in [name for name, obj in changes.items() if not obj]:
+            del self._versions[kind, name]
+        return changes
+
+    def _report_nodes(self) -> None:
+        for name, node in self._changes("nodes", self.world.all("nodes")).items():
+            if node:
+                self._publish("cluster_node_update", cluster_node=agent_reports.node(node), updated_at=now())
+            else:
+                self._publish("cluster_node_delete", name=name, updated_at=now())
+
+    def _report_namespaces(self) -> None:
+        namespaces = self.world.all("namespaces")
+        for name, namespace in self._changes("namespaces", namespaces).items():
+            if namespace:
+                self._publish("unmanaged_namespace", namespace_name=name, namespace_status=namespace["status"]["phase"])
+            else:
+                self._publish("namespace_deleted", namespace_name=name)
+        for namespace in namespaces:
+            self._hold(path("namespaces", namespace["metadata"]["name"]), namespace, "namespace")
+
+    def _report_quotas(self) -> None:
+        if config := self.world.api.get(_QUEUE_CONFIG):
+            if self._changes("kaiwoqueueconfigs", [config]):
+                self.broker.publish(agent_reports.quotas(config))
+            self._hold(_QUEUE_CONFIG, config, "kaiwoqueueconfig")
+
+    def _hold(self, target: str, obj: Json, kind: str) -> None:
+        """Keep the agent's finalizer on an object until it is deleted."""
+        metadata, finalizer = obj["metadata"], f"airm.silogen.ai/{kind}-finalizer"
+        held = metadata.get("finalizers", [])
+        wanted = "deletionTimestamp" not in metadata
+        if wanted != (finalizer in held):
+            finalizers = [*held, finalizer] if wanted else [name for name in held if name != finalizer]
+            self.world.api.patch(
+                target, {"metadata": {"finalizers": finalizers, "resourceVersion": metadata["resourceVersion"]}}
+            )
+
+
+_agents: dict[str, Agent] = {}
+"""The latest run in each agent's pod, by the pod's UID."""
 
 
 def is_agent(pod: Json) -> bool:
@@ -30,11 +142,13 @@ def is_agent(pod: Json) -> bool:
 
 
 def obstacle(world: World, pod: Json) -> tuple[str, str] | None:
-    """Try the agent's login every two seconds, and report a crash while that fails, as the real agent exits."""
-    uid = pod["metadata"]["uid"]
-    if is_agent(pod) and time.monotonic() > _logins.get(uid, (0, ""))[0]:
-        _logins[uid] = (time.monotonic() + 2, _login(world, pod))
-    return ("CrashLoopBackOff", "back-off restarting failed container") if _logins.get(uid, (0, ""))[1] else None
+    """Start the agent, which exits if it cannot connect. It is then started again every two seconds."""
+    if not is_agent(pod):
+        return None
+    agent = _agents.get(pod["metadata"]["uid"])
+    if not agent or (not agent.running and datetime.now(UTC) - agent.broker.log[-1][0] > timedelta(seconds=2)):
+        agent = _agents[pod["metadata"]["uid"]] = _started(world, pod)
+    return None if agent.running else ("CrashLoopBackOff", "back-off restarting failed container")
 
 
 def _variables(world: World, pod: Json) -> dict[str, str]:
@@ -48,87 +162,41 @@ def _variables(world: World, pod: Json) -> dict[str, str]:
     return variables
 
 
-def _login(world: World, pod: Json) -> str:
-    """Log in to the broker and report. Return the error that the agent would log, if any."""
+def _started(world: World, pod: Json) -> Agent:
     variables = _variables(world, pod)
     host, port, user, password = (variables[f"RABBITMQ_{name}"] for name in ("HOST", "PORT", "USER", "PASSWORD"))
-    if password != password.strip():
-        return f'publisher connect failed: parse "amqp://{user}:{password!r}@{host}:{port}": invalid control character'
     if tunnel := programs.sidecar(pod):
-        if not programs.start_sidecar(world, pod, tunnel):
-            return ""
-        host = programs.address(pod)
-    if not is_loopback(host):
-        return ""
-    try:
-        login = pika.PlainCredentials(user, password)
-        with pika.BlockingConnection(pika.ConnectionParameters(host, int(port), COMMON_VHOST, login)) as connection:
-            for message in _reports(world, variables["KUBE_CLUSTER_NAME"]):
-                connection.channel().basic_publish(
-                    "", COMMON_QUEUE, json.dumps(message), pika.BasicProperties(user_id=user)
-                )
-    except (AMQPError, OSError) as error:
-        return ": ".join(REFUSED_LOG) if "(403)" in str(error) else f"{REFUSED_LOG[0]}: dial tcp {host}:{port}"
-    return ""
+        dialled = programs.address(pod) if programs.start_sidecar(world, pod, tunnel) else ""
+    else:
+        dialled = host if is_loopback(host) else ""
+    broker = Connections(dialled, int(port) if port.isdigit() else 5672, user, password, Log(maxlen=5000))
+    agent = Agent(world, pod["metadata"]["namespace"], variables["KUBE_CLUSTER_NAME"], broker)
+    if password == password.strip():
+        agent.start()
+    else:
+        url = f"amqp://{user}:{password}@{host}:{port}".encode("unicode_escape").decode()
+        error = f'connect failed: parse "{url}": net/url: invalid control character in URL'
+        broker.log.write("publisher connect failed", error=error)
+    return agent
 
 
-def _reports(world: World, cluster_name: str) -> list[Json]:
-    now = datetime.now(UTC).isoformat()
-    nodes = [
-        {
-            "name": node["metadata"]["name"],
-            "cpu_milli_cores": 128_000,
-            "memory_bytes": 2**40,
-            "ephemeral_storage_bytes": 2**40,
-            "gpu_information": {
-                "count": int(node["status"]["capacity"].get("amd.com/gpu", 0)),
-                "type": "74a1",
-                "vendor": "AMD",
-                "vram_bytes_per_device": 192 * 2**30,
-                "product_name": "AMD Instinct MI300X OAM",
-            },
-            "status": "Ready",
-            "is_ready": True,
-        }
-        for node in world.all("nodes")
-    ]
-    return [
-        {"message_type": "cluster_nodes", "cluster_nodes": nodes, "updated_at": now},
-        {"message_type": "heartbeat", "last_heartbeat_at": now, "cluster_name": cluster_name, "organization_name": ""},
-    ]
-
-
-def log(world: World, pod: Json) -> list[tuple[datetime, str]]:
-    now = datetime.now(UTC)
-    if error := _logins.get(pod["metadata"]["uid"], (0, ""))[1]:
-        return [(now, error)]
-    # While its CronJob is suspended, the last heartbeat is as old as AIRM's limit.
-    sent = now - timedelta(seconds=301 if _is_silenced(world, pod) else now.second)
-    return [(sent, line) for line in HEALTHY_LOG]
-
-
-def _is_silenced(world: World, pod: Json) -> bool:
-    return bool(dig(world.api.get(_HEARTBEAT.format(pod["metadata"]["namespace"])), "spec", "suspend"))
+def log(world: World, pod: Json, container: str, query: Mapping[str, str]) -> list[tuple[datetime, str]]:
+    uid, moment = pod["metadata"]["uid"], datetime.now(UTC)
+    if container == dig(programs.sidecar(pod), "name"):
+        written = world.folder / "pods" / uid / "sidecar.log"
+        return [(moment, line) for line in written.read_text().splitlines()] if written.exists() else []
+    if not (agent := _agents.get(uid)):
+        return []
+    # While the CronJob is suspended, the last heartbeat is at once as old as AIRM's limit.
+    shift = timedelta(seconds=301 * agent.is_silenced())
+    oldest = moment - timedelta(seconds=int(query.get("sinceSeconds", 10**9)))
+    return [(written_at - shift, line) for written_at, line in list(agent.broker.log) if written_at - shift > oldest]
 
 
 def reconcile(world: World) -> None:
-    agents = list(filter(is_agent, world.running("airm-agent")))
-    if not agents:
-        return
-    uid = agents[0]["metadata"]["uid"]
-    # Report more often than the real agent's once a minute, so that nobody waits for a heartbeat.
-    if time.monotonic() > _logins.get(uid, (0, ""))[0] + 5:
-        _logins[uid] = (time.monotonic(), "")
-        if not _is_silenced(world, agents[0]):
-            _login(world, agents[0])
-    for namespace in world.all("namespaces"):
-        metadata = namespace["metadata"]
-        held = metadata.get("finalizers", [])
-        wanted = "deletionTimestamp" not in metadata
-        if wanted != (_FINALIZER in held):
-            finalizers = [*held, _FINALIZER] if wanted else [name for name in held if name != _FINALIZER]
-            world.patch(
-                "namespaces",
-                namespace,
-                {"metadata": {"finalizers": finalizers, "resourceVersion": metadata["resourceVersion"]}},
-            )
+    staying = {pod["metadata"]["uid"] for pod in world.all("pods") if "deletionTimestamp" not in pod["metadata"]}
+    for uid in _agents.keys() - staying:
+        _agents.pop(uid).broker.close()
+    for agent in _agents.values():
+        if agent.running:
+            agent.reconcile()

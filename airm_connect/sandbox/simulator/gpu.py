@@ -37,12 +37,12 @@ def _discover(world: World, node: Json, on_node: dict[tuple[str, str], list[str]
         labels[f"feature.node.kubernetes.io/amd-{'vgpu' if virtual else 'gpu'}"] = "true"
     if any("labeller" in image for image in images("k8s-device-plugin")):
         labels |= {"amd.com/gpu.product-name": "AMD_Instinct_MI300X_OAM", "beta.amd.com/gpu.device-id.74a1": gpus}
-        labels |= {"amd.com/gpu.device-id": "74a1", "amd.com/gpu.vram": "192G"}
-    if not labels.items() <= node["metadata"]["labels"].items():
+        labels |= {"amd.com/gpu.device-id": "74a1", "amd.com/gpu.vram": "192G", "beta.amd.com/gpu.family.AI": gpus}
+    if not labels.items() <= node["metadata"].get("labels", {}).items():
         world.patch("nodes", node, {"metadata": {"labels": labels}})
     healthy = str(int(gpus) - int(dig(node, "metadata", "annotations", UNHEALTHY) or 0))
     offered = healthy if any("labeller" not in image for image in images("k8s-device-plugin")) else "0"
-    if node["status"]["allocatable"].get("amd.com/gpu", "0") != offered:
+    if node["status"].get("allocatable", {}).get("amd.com/gpu", "0") != offered:
         resources = {"amd.com/gpu": offered}
         world.patch("nodes", node, {"status": {"capacity": resources, "allocatable": resources}}, "/status")
 
@@ -57,7 +57,7 @@ def _operate(world: World, config: Json, assigned: dict[str, str]) -> None:
     nodes = [
         node["metadata"]["name"]
         for node in world.all("nodes")
-        if selector.items() <= node["metadata"]["labels"].items()
+        if selector.items() <= node["metadata"].get("labels", {}).items()
     ]
     error = ""
     if deleted:
