@@ -107,6 +107,16 @@ KINDS = {
         "KaiwoQueueConfig kaiwo is missing or failed, so AIRM's projects fail.",
         "See Kaiwo's log, and restart it.",
     ),
+    "kaiwo-labels": Kind(
+        "stop",
+        "A node lacks a label by which Kaiwo counts GPUs, so no KaiwoJob or KaiwoService gets its GPUs.",
+        "Restart the node's labeller, which labels only when it starts. It needs the flags -family and -product-name.",
+    ),
+    "kaiwo-family": Kind(
+        "warn",
+        "Kaiwo counts only Instinct GPUs, which have the family AI.",
+        "To use these GPUs, submit Jobs or Deployments in place of KaiwoJobs and KaiwoServices.",
+    ),
     "idle-source": Kind(
         "warn",
         "A project asks that its idle workloads be pre-empted, and Kaiwo has no source of GPU use.",
@@ -263,12 +273,31 @@ KINDS = {
         "A vhost is missing, or closed to this cluster id.",
         "Ask AIRM's administrator whether the cluster still exists there.",
     ),
+    "broker-queue": Kind(
+        "stop",
+        "The queue airm_common is missing, or is not the quorum queue that the agent declares.",
+        "Have AIRM's administrator delete that queue if it exists, and restart AIRM's API, which creates it.",
+    ),
+    "tunnel-down": Kind(
+        "stop",
+        "The agent's TLS sidecar cannot reach the broker.",
+        "Check the broker, the firewall and rabbitmqHost. For a failed handshake, check rabbitmqTls.",
+    ),
     "agent-log": Kind(
         "stop",
-        "The agent logs that it cannot publish or consume.",
-        "Read its log, and restart it once the broker is right.",
+        "The agent logs that it cannot connect to the broker.",
+        "Correct what the evidence names, and then restart the agent.",
     ),
-    "agent-command": Kind("warn", "The agent could not carry out a command of AIRM's.", "Read its log."),
+    "agent-publisher": Kind(
+        "stop",
+        "The agent lost its connection to the broker, and has published nothing since.",
+        "Restart the agent, since some versions never reconnect.",
+    ),
+    "agent-command": Kind(
+        "warn",
+        "The agent could not carry out a command of AIRM's, and the broker stops delivering it after 21 tries.",
+        "Correct what the evidence names, and repeat the action in AIRM.",
+    ),
     "log-short": Kind(
         "warn", "The agent's log has just been rotated, and holds no heartbeat yet.", "Run it again in a minute.", True
     ),

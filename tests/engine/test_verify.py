@@ -421,18 +421,23 @@ TESTED_ELSEWHERE = {
     "switched-off": "unit.test_fitness:test_a_cert_manager_without_a_piece_that_we_need_is_not_reused",
     "webhook-unreachable": "unit.test_fitness:test_a_webhook_that_cannot_be_called_stops_preflight_and_verify",
     "webhook-untrusted": "unit.test_fitness:test_a_webhook_that_cannot_be_called_stops_preflight_and_verify",
+    "agent-publisher": "engine.test_real_agent:test_a_dead_publisher_fails_until_the_printed_command_is_run",
     "airm-name-taken": "unit.test_airm:test_what_verify_makes_of_a_record",
     "airm-unknown": "unit.test_airm:test_what_verify_makes_of_a_record",
     "broker-certificate": "engine.test_registration:test_the_sidecar_and_our_own_login_refuse_a_wrong_certificate",
+    "broker-queue": "unit.test_agent_log:test_why_an_agent_exited",
     "broker-unreachable": "engine.test_verify:test_preflight_tells_the_ways_in_which_a_login_fails",
     "broker-vhost": "engine.test_verify:test_preflight_tells_the_ways_in_which_a_login_fails",
     "cluster-unreadable": "engine.test_verify:test_with_no_stack_what_cannot_be_known_needs_a_waiver",
     "drift": "engine.test_verify:test_the_command_that_drift_prints_puts_it_back",
+    "kaiwo-family": "unit.test_kueue_and_kaiwo:test_the_labels_that_kaiwo_counts_gpus_by",
+    "kaiwo-labels": "unit.test_kueue_and_kaiwo:test_the_labels_that_kaiwo_counts_gpus_by",
     "no-pool": "engine.test_gpu_nodes:test_two_pools_from_a_profile_and_a_node_that_moves",
     "node-assigned": "engine.test_gpu_nodes:test_two_pools_from_a_profile_and_a_node_that_moves",
     "pending": "engine.test_diff:test_a_change_is_shown_apart_from_drift_and_restarts_exactly_the_pods_that_it_names",
     "probe": "engine.test_verify:test_preflight_tells_the_ways_in_which_a_login_fails",
     "samples-doubled": "engine.test_verify:test_a_second_scraper_is_found",
+    "tunnel-down": "unit.test_agent_log:test_the_sidecar_names_the_cause_of_an_outage",
 }
 
 

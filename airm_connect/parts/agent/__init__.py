@@ -18,8 +18,8 @@ from airm_connect.parts import external_secrets
 from airm_connect.parts.agent import (
     connection,
     control_plane,
-    finalizers,
     identity,
+    log_reading,
     moves,
     preflight,
     registration,
@@ -30,6 +30,7 @@ from airm_connect.parts.agent import (
     trial,
     tunnel,
 )
+from airm_connect.parts.agent.finalizers import FINALIZERS
 from airm_connect.parts.kit import flows, probes, symptoms, work
 from airm_connect.parts.kit.checks import Input, PreflightCheck
 from airm_connect.parts.kit.context import InstallContext, PreflightContext
@@ -171,21 +172,21 @@ PART: Part = Part(
             PreflightCheck("the agent's credentials", Input.CONFIG | Input.NETWORK, trial.findings),
         ],
         destinations=lambda config: [config.broker],
-        rights_for_up=finalizers.RIGHTS,
+        rights_for_up=FINALIZERS.rights,
     ),
     verification=Verification(
         rows={
             "agent": [connection.login, connection.log, _probe_broker, _heartbeat_job],
             "airm": [control_plane.check],
         },
-        crash_causes=(*connection.BROKER_FAULTS, "agent-log"),
+        crash_causes=(*log_reading.BROKER_FAULTS, "agent-log"),
         deployments=_agent_and_webhook,
     ),
     adoption=Adoption(read=lambda view, _namespace: identity.read(view)),
     removal=Removal(
         work_at_risk=lambda context: work.of_projects(context.view),
         outside_cluster=registration.before_destroy,
-        finalizers=lambda view: [("namespace", namespace, finalizers.NAMES) for namespace in view.namespaces],
-        clean_up=finalizers.clear,
+        finalizers=lambda view: [("namespace", namespace, FINALIZERS.names) for namespace in view.namespaces],
+        clean_up=FINALIZERS.clear,
     ),
 )

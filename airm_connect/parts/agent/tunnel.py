@@ -1,8 +1,13 @@
 """TLS to the broker. The agent has none, so HAProxy listens on its pod's loopback and encrypts."""
 
+import re
+from collections.abc import Iterator
+
 from airm_connect.cluster.view import View
 from airm_connect.config.airm import NO_TLS_SETTINGS, BrokerTls
 from airm_connect.config.fields import Address, TlsAddress
+from airm_connect.findings.catalogue import fault
+from airm_connect.findings.finding import Finding
 from airm_connect.kube.manifests import Json, dig, digest, manifest, present
 from airm_connect.kube.patches import Patch
 from airm_connect.parts.kit import pods
@@ -94,6 +99,13 @@ def destination(view: View, agent: Json) -> tuple[Address, BrokerTls]:
         return broker, NO_TLS_SETTINGS
     authority = dig(view.fetch("configmaps", agent["metadata"]["namespace"], NAME), "data", "ca.pem")
     return broker, BrokerTls.model_construct(ca=authority, server_name=_variables(agent)["BROKER_NAME"])
+
+
+def outage(log: str) -> Iterator[Finding]:
+    """Find in HAProxy's log why it has no broker. The agent sees only that its connections end."""
+    changes = re.findall(r"is UP|is DOWN, reason: .*?(?=, check duration)|could not resolve address '.*?'", log)
+    if changes and changes[-1] != "is UP":
+        yield fault("tunnel-down", changes[-1].removeprefix("is DOWN, reason: "), ("broker-certificate", "agent/probe"))
 
 
 def trusts_alike(broker: Address, one: BrokerTls, other: BrokerTls) -> bool:

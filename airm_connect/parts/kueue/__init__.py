@@ -4,22 +4,18 @@ from collections.abc import Iterator
 
 from airm_connect.charts.sources import Chart
 from airm_connect.cluster import evidence
+from airm_connect.cluster.rights import to
 from airm_connect.cluster.signature import DryRunSample, Signature, in_group
-from airm_connect.cluster.view import View
-from airm_connect.findings.consent import Loss
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import versions
-from airm_connect.kube.manifests import Json, dump, name_of
-from airm_connect.parts.kaiwo import queues
-from airm_connect.parts.kit import flows, rbac, work
+from airm_connect.kube.manifests import dump, manifest
+from airm_connect.parts.kit import flows, rbac
 from airm_connect.parts.kit.checks import Input, PreflightCheck
 from airm_connect.parts.kit.context import InstallContext, PreflightContext, RemovalContext
 from airm_connect.parts.kit.install import Install, Phase, namespace_of, own_objects
-from airm_connect.parts.kit.part import Adoption, Checks, Part, Removal, Verification, stranded
+from airm_connect.parts.kit.part import Adoption, Checks, Part, Removal, Verification
 from airm_connect.parts.kit.spec import Pods
-from airm_connect.parts.kueue import reused, values
-
-_FINALIZER = "kueue.x-k8s.io/managed"
+from airm_connect.parts.kueue import removal, reused, values
 
 
 def _install(context: InstallContext) -> Install:
@@ -31,7 +27,10 @@ def _install(context: InstallContext) -> Install:
     }
     account = (namespace_of(PART, settings), values.service_account(settings))
     owner_reader = rbac.reader("airm-connect-kueue-owner-reader", values.POD_OWNERS, account=account)
-    return Install(PART, settings, chart_values, own_objects(Phase.BEFORE, owner_reader), post_render=True)
+    flavor = manifest(f"{removal.GROUP}/v1beta1", "ResourceFlavor", "airm-connect-check")
+    return Install(
+        PART, settings, chart_values, own_objects(Phase.BEFORE, owner_reader), post_render=True, admits=flavor
+    )
 
 
 def _preflight(context: PreflightContext) -> Iterator[Finding]:
@@ -42,7 +41,8 @@ def _preflight(context: PreflightContext) -> Iterator[Finding]:
         yield from _conversion_warning(decision.version)
 
 
-def _removal_warnings(context: RemovalContext) -> Iterator[Finding]:
+def _removal_findings(context: RemovalContext) -> Iterator[Finding]:
+    yield from removal.released(PART, context.view)
     if controllers := context.view.controllers(PART.signature):
         yield from _conversion_warning(evidence.version_of(PART.signature, controllers[0]))
 
@@ -58,15 +58,6 @@ def _conversion_warning(version: str) -> Iterator[Finding]:
             code="kueue-conversion",
             fix_for_export="Before a removal, save the queues, or export with components.kueue.retain set to true.",
         )
-
-
-def _dependants(view: View, objects: list[Json]) -> Iterator[Loss]:
-    listed = queues.listed(view.get(queues.QUEUE_CONFIG))
-    yield from stranded(PART, [obj for obj in objects if (obj["kind"], name_of(obj)) not in listed])
-    held = [pod for pod in view.pods if _FINALIZER in pod["metadata"].get("finalizers", ())]
-    if namespaces := {pod["metadata"]["namespace"] for pod in held}:
-        what = f"the pods {work.named(held)}, which could never be deleted while they hold {_FINALIZER}"
-        yield Loss(what, _FINALIZER, "held", namespaces)
 
 
 PART: Part = Part(
@@ -94,8 +85,16 @@ PART: Part = Part(
     # The second port serves Kueue's APIService.
     pods=Pods(flows=(flows.webhook(9443, 8082),), doubled=("*-controller-manager",)),
     install=_install,
-    checks=Checks(preflight=[PreflightCheck("Kueue's config and version", Input.CONFIG | Input.CLUSTER, _preflight)]),
     verification=Verification(rows={"kaiwo": [lambda context: reused.scope(PART, context.view)]}),
+    checks=Checks(
+        preflight=[PreflightCheck("Kueue's config and version", Input.CONFIG | Input.CLUSTER, _preflight)],
+        rights_for_up=removal.FINALIZERS.rights | to("create", removal.GROUP, "resourceflavors"),
+    ),
     adoption=Adoption(read=lambda view, _namespace: reused.read(PART, view)),
-    removal=Removal(consequence="would stop admitting work", losses=_removal_warnings, dependants=_dependants),
+    removal=Removal(
+        consequence="would stop admitting work",
+        losses=_removal_findings,
+        dependants=lambda view, unowned: removal.dependants(PART, view, unowned),
+        clean_up=removal.FINALIZERS.clear,
+    ),
 )

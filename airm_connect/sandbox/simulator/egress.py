@@ -12,6 +12,7 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qsl, urlsplit
 
 from airm_connect.kube.manifests import Json, dig
 from airm_connect.sandbox.simulator import agent, exporter
@@ -85,11 +86,12 @@ class _Page(Handler):
 
 def _log(world: World, request: str) -> str:
     """Answer /containerLogs/NAMESPACE/POD/CONTAINER as a kubelet does. Few simulated programs log anything."""
-    namespace, name = request.split("/")[2:4]
+    url = urlsplit(request)
+    namespace, name, container = url.path.split("/")[2:5]
     pod = world.find("pods", name, namespace)
     lines = []
     if pod and agent.is_agent(pod):
-        lines = agent.log(world, pod)
+        lines = agent.log(world, pod, container, dict(parse_qsl(url.query)))
     elif pod and "device-metrics-exporter" in programs(pod) and not exporter.finds_kubelet(world, pod):
         lines = [(datetime.now(UTC), "no kubelet found")]
     stamped = "timestamps=true" in request
