@@ -19,21 +19,21 @@ jobs:
       - uses: actions/checkout@v5
         with: {persist-credentials: false}
       - uses: ./.github/actions/set-up
+      # GitHub allows 256 matrix jobs in a run, so beyond 100 stacks each job takes several.
       - id: list
         run: |
-          stacks=$(venv/bin/airm-connect fleet matrix)
+          stacks=$(venv/bin/airm-connect fleet matrix --jobs 100)
           echo "stacks=$stacks" >>"$GITHUB_OUTPUT"
 
   drift:
     needs: stacks
     if: needs.stacks.outputs.all != '[]'
     runs-on: ubuntu-latest
-    timeout-minutes: 20
     environment: airm-drift  # It holds the secrets, for the default branch alone. See `airm-connect docs fleets`.
     strategy:
       fail-fast: false
       matrix:
-        stack: ${{ fromJSON(needs.stacks.outputs.all) }}
+        stacks: ${{ fromJSON(needs.stacks.outputs.all) }}
     steps:
       - uses: actions/checkout@v5
         with: {persist-credentials: false}
@@ -42,13 +42,27 @@ jobs:
         env:
           KUBECONFIG: ${{ runner.temp }}/kubeconfig
           KUBECONFIG_CONTENT: ${{ secrets.KUBECONFIG }}
+          KUBECONFIG_PASSPHRASE: ${{ secrets.KUBECONFIG_PASSPHRASE }}
           PULUMI_ACCESS_TOKEN: ${{ secrets.PULUMI_ACCESS_TOKEN }}
           PULUMI_BACKEND_URL: ${{ vars.PULUMI_BACKEND_URL }}
           PULUMI_CONFIG_PASSPHRASE: ${{ secrets.PULUMI_CONFIG_PASSPHRASE }}
-          PULUMI_STACK: ${{ matrix.stack }}
+          STACKS: ${{ matrix.stacks }}
         run: |
           (umask 077 && printenv KUBECONFIG_CONTENT >"$KUBECONFIG")
-          # What is in the cluster but not as installed; then what is merged but not applied.
-          # A runner need not reach the store or AIRM. Where it does, a fault there still fails the job.
-          venv/bin/airm-connect verify --fail-on-drift --waive store,airm --wait 90
-          pulumi preview --stack "$PULUMI_STACK" --expect-no-changes --non-interactive
+          if [ -n "$KUBECONFIG_PASSPHRASE" ]; then
+            gpg --batch --passphrase-fd 0 --decrypt .github/kubeconfig.gpg <<<"$KUBECONFIG_PASSPHRASE" >"$KUBECONFIG"
+          fi
+          failed() {
+            echo "::error::Stack $stack failed $1."
+            echo "- Stack \`$stack\` failed $1." >>"$GITHUB_STEP_SUMMARY"
+            status=1
+          }
+          for stack in $STACKS; do
+            # What is in the cluster but not as installed; then what is merged but not applied.
+            # A runner need not reach the store or AIRM. Where it does, a fault there still fails the job.
+            timeout -k 1m 10m venv/bin/airm-connect verify --stack "$stack" --fail-on-drift --waive store,airm --wait 90 ||
+              failed "verify"
+            timeout -k 1m 10m pulumi preview --stack "$stack" --expect-no-changes --non-interactive ||
+              failed "the preview that expects no change"
+          done
+          exit "${status:-0}"

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from airm_connect import markdown
+from airm_connect.changes import edits
 from airm_connect.changes.listing import Cause, ObjectChange
 from airm_connect.findings.finding import Finding, few
 from airm_connect.kube.differences import Difference
@@ -70,12 +71,29 @@ def as_json(report: DiffReport) -> str:
 
 
 def as_text(report: DiffReport) -> str:
-    sections = (f"{heading}\n{text}\n" for heading, text in _sections(report))
+    texts = {heading: textwrap.indent("\n".join(entries), "  ") for heading, entries in _lists(report).items()}
+    for cause, heading in _HEADINGS.items():
+        texts[heading] = "\n".join(line for change in report.of(cause) for line in _lines(change))
+    sections = (f"{heading}\n{text}\n" for heading, text in texts.items() if text)
     return "\n".join([_summary(report) + "\n", *sections])
 
 
 def as_markdown(report: DiffReport) -> str:
-    return markdown.fenced(_summary(report)) + "".join(markdown.folded(*section) for section in _sections(report))
+    stops = [markdown.Section("Obstacles", str(stop), is_open=True, language="text") for stop in report.stops]
+    others = [
+        markdown.Section(heading, "\n".join(entries), language="text")
+        for heading, entries in _lists(report).items()
+        if entries and heading != "Obstacles"
+    ]
+    for cause, heading in _HEADINGS.items():
+        pairs: list[tuple[str, str]] = []
+        for change in report.of(cause):
+            texts = [line for field in change.fields for line in field_lines(field)] or [change.action]
+            pairs += ((text, _name(change)) for text in texts)
+        sections = edits.sections({report.stack: edits.by_text(pairs)})
+        others += (section._replace(title=f"{heading}: {section.title}") for section in sections)
+    rest = f"`airm-connect diff --stack {report.stack}` shows every object in full."
+    return markdown.comment(markdown.fenced(_summary(report)), [stops, others], rest)
 
 
 def _summary(report: DiffReport) -> str:
@@ -115,18 +133,12 @@ def _counts(changes: list[ObjectChange]) -> list[int]:
     return [len(found) for found in labels.values()]
 
 
-def _sections(report: DiffReport) -> Iterator[tuple[str, str]]:
-    lists = {
+def _lists(report: DiffReport) -> dict[str, list[str]]:
+    return {
         "Obstacles": [str(stop) for stop in report.stops],
         "Warnings": [str(finding) for finding in report.findings if finding.level != "stop"],
         "Pods that restart": [f"{workload}: {_pod_names(pods)}" for workload, pods in report.pods.items()],
     }
-    for heading, entries in lists.items():
-        if entries:
-            yield heading, "\n".join(textwrap.indent(entry, "  ") for entry in entries)
-    for cause, heading in _HEADINGS.items():
-        if changes := report.of(cause):
-            yield heading, "\n".join(line for change in changes for line in _lines(change))
 
 
 def _pod_names(pods: list[str] | None) -> str:
@@ -135,8 +147,12 @@ def _pod_names(pods: list[str] | None) -> str:
     return few(pods) or "it has no pod now"
 
 
+def _name(change: ObjectChange) -> str:
+    return change.label + ("" if change.by_up else " (`up` leaves this)")
+
+
 def _lines(change: ObjectChange) -> Iterator[str]:
-    yield f"{_SIGNS[change.action]} {change.label}" + ("" if change.by_up else " (`up` leaves this)")
+    yield f"{_SIGNS[change.action]} {_name(change)}"
     for field in change.fields:
         yield from (f"    {line}" for line in field_lines(field))
 

@@ -7,7 +7,21 @@ from typing import Annotated
 import typer
 
 from airm_connect import machine
-from airm_connect.cli import alerts, diff, docs, export, fleet, init, mirror, preflight, rbac, render, sandbox, verify
+from airm_connect.cli import (
+    alerts,
+    diff,
+    docs,
+    export,
+    fleet,
+    init,
+    mirror,
+    preflight,
+    rbac,
+    render,
+    review,
+    sandbox,
+    verify,
+)
 from airm_connect.errors import ConfigError, ConnectError
 
 app = typer.Typer(
@@ -32,6 +46,8 @@ app.command()(mirror.mirror)
 app.command()(rbac.rbac)
 app.command()(alerts.alerts)
 app.command()(docs.docs)
+fleet.app.command()(review.review)
+fleet.app.command()(review.comment)
 app.add_typer(fleet.app, name="fleet")
 app.add_typer(sandbox.app, name="sandbox")
 

@@ -23,12 +23,10 @@ from airm_connect.findings.finding import Finding, few
 from airm_connect.kube import manifests
 from airm_connect.parts.kit.verify_context import VerifyOptions
 from airm_connect.parts.registry import PARTS
-from airm_connect.project import git
 from airm_connect.project.fleet import export as exports
 from airm_connect.project.fleet import members, operations, rollout, summary
 from airm_connect.project.fleet.rollout import StackReport
 from airm_connect.project.stacks import qualified
-from airm_connect.validation import stackfile
 
 app = typer.Typer(no_args_is_help=True, help="Work on many of the project's stacks at once.")
 
@@ -43,6 +41,10 @@ Selection = Annotated[
     ),
 ]
 Parallel = Annotated[int, typer.Option(metavar="N", min=1, max=64, help="How many stacks to work on at once.")]
+Since = Annotated[str | None, typer.Option(metavar="REF", help="Only the stacks touched since this git revision.")]
+NoEsc = Annotated[
+    bool, typer.Option("--no-esc", help="Leave out the stacks with an ESC environment, which need a login to read.")
+]
 _COLOURS = {"done": "green", "failed": "bold red", "running": "yellow"}
 
 
@@ -58,17 +60,18 @@ def preview(
             help="Consent to one kind of loss, such as drain: adds its tokens to each stack's `accept`. Repeatable.",
         ),
     ] = None,
+    since: Since = None,
     parallel: Parallel = 4,
     as_json: options.Json = False,
 ) -> None:
     """Preview each stack, and show what preflight finds."""
     codes = options.chosen("--accept", accept, HARMS)
-    names = _selected(project, stacks)
+    names = members.select(project, stacks or [], since) if since else _selected(project, stacks)
     members.require_distinct(project, names, parallel)
     reports = [StackReport(name) for name in names]
     with _progress(reports):
         rollout.run_all(reports, partial(operations.preview, project, codes), parallel)
-    _finish(reports, partial(_accepting, project, stacks), as_json)
+    _finish(reports, partial(_accepting, project, stacks, since=since), as_json)
 
 
 @app.command()
@@ -144,20 +147,19 @@ def status(
 def matrix(
     stacks: Selection = None,
     project: options.Project = Path(),
-    since: Annotated[
-        str | None, typer.Option(metavar="REF", help="Only the stacks touched since this git revision.")
+    since: Since = None,
+    no_esc: NoEsc = False,
+    jobs: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Print at most N entries, each with one or more stacks between spaces."),
     ] = None,
-    no_esc: Annotated[
-        bool, typer.Option("--no-esc", help="Leave out the stacks with an ESC environment, which need a login to read.")
-    ] = False,
 ) -> None:
     """Print the stacks as a JSON list, for a CI matrix."""
-    names = members.select(project, stacks or [])
-    if no_esc:
-        names = [name for name in names if not stackfile.read(project, name).environments]
-    if since:
-        names = git.touched(project, since, names)
-    typer.echo(json.dumps([qualified(project, name) for name in names]))
+    names = members.select(project, stacks or [], since)
+    entries = [members.full_name(project, name) for name in names if not (no_esc and members.has_esc(project, name))]
+    if jobs:
+        entries = [" ".join(entries[first::jobs]) for first in range(min(jobs, len(entries)))]
+    typer.echo(json.dumps(entries))
 
 
 @app.command()
@@ -190,9 +192,9 @@ def _selected(project: Path, patterns: list[str] | None) -> list[str]:
     return names
 
 
-def _accepting(project: Path, patterns: list[str] | None, code: str) -> str:
+def _accepting(project: Path, patterns: list[str] | None, code: str, since: str | None = None) -> str:
     """Spell the command that accepts one code's losses, for the stacks that were shown and no others."""
-    selection = [f"--stack={pattern}" for pattern in patterns or ()]
+    selection = [f"--stack={pattern}" for pattern in patterns or ()] + ([f"--since={since}"] if since else [])
     return shlex.join(["airm-connect", "fleet", "preview", "--accept", code, *selection, *options.elsewhere(project)])
 
 

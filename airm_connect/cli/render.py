@@ -35,18 +35,28 @@ def render(
     if markdown and not revision:
         raise ConfigError([Problem("--markdown", "goes with --diff. Add a revision")])
     stack = options.chosen_stack(project, stack)
+    if not revision:
+        config, staging = _stack_now(project, stack)
+        with load.naming_files(project, stack):
+            typer.echo(manifests.dump_all(objects(config, staging)), nl=False)
+    elif markdown:
+        typer.echo(config_diff.as_markdown(changes_since(project, stack, revision), stack, revision), nl=False)
+    else:
+        typer.echo("".join(config_diff.as_text(changes_since(project, stack, revision))), nl=False)
+
+
+def changes_since(project: Path, stack: str, revision: str) -> list[config_diff.ConfigChange]:
+    now = _stack_now(project, stack)
+    with load.naming_files(project, stack):
+        return config_diff.between(_stack_at(project, revision, stack), now)
+
+
+def _stack_now(project: Path, stack: str) -> tuple[StackConfig, Staging]:
     config = stacks.without_secrets(project, stack)
     for warning in rules.warnings(config):
         typer.echo(f"warning: {warning}", err=True)
     typer.echo(f"note: assuming an empty cluster on Kubernetes {ASSUMED_KUBERNETES}; secrets are masked", err=True)
-    staging = Staging(project, stack, config)
-    with load.naming_files(project, stack):
-        if revision:
-            changes = config_diff.between(_stack_at(project, revision, stack), (config, staging))
-            blocks = config_diff.as_markdown(changes) if markdown else config_diff.as_text(changes)
-            typer.echo("".join(blocks), nl=False)
-        else:
-            typer.echo(manifests.dump_all(objects(config, staging)), nl=False)
+    return config, Staging(project, stack, config)
 
 
 def _stack_at(project: Path, revision: str, stack: str) -> tuple[StackConfig, Staging] | None:

@@ -1,15 +1,21 @@
 """The objects that differ between two configs of a stack. `pulumi preview` shows only a release's values."""
 
 import difflib
-import html
+import json
+from collections import Counter
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
+
+from pydantic import BaseModel
 
 from airm_connect import markdown
+from airm_connect.changes import edits
+from airm_connect.changes.edits import Edits
 from airm_connect.charts.staging import Staging
 from airm_connect.config.models import StackConfig
 from airm_connect.delivery import render
-from airm_connect.kube import manifests
+from airm_connect.kube import differences, manifests
+from airm_connect.kube.differences import Difference
 from airm_connect.kube.manifests import CRD, Json, label_of
 from airm_connect.parts.kit.install import Install
 from airm_connect.plan import installs
@@ -21,6 +27,32 @@ class ConfigChange(NamedTuple):
     name: str
     detail: str
     """A unified diff or, for a CRD, a summary."""
+    fields: tuple[str, ...] = ()
+    """The diff of each field, without the context that differs from object to object."""
+
+
+class ObjectEdits(BaseModel):
+    """A stack's changes, as a comment shows them."""
+
+    counts: dict[str, int] = {}
+    edits: Edits = {}
+    added: Edits = {}
+    """The content of the new objects."""
+
+    @classmethod
+    def of(cls, changes: list[ConfigChange]) -> Self:
+        pairs: list[tuple[str, str]] = []
+        added = []
+        for change in changes:
+            if change.name.startswith(f"{CRD} "):
+                pairs.append((f"{change.action}: {change.detail}", change.name))
+            elif change.action == "changed":
+                pairs += ((text, change.name) for text in change.fields or [change.detail])
+            else:
+                pairs.append((change.action, change.name))
+                added += [(change.detail, change.name)] if change.action == "added" else []
+        counts = Counter[str](change.action for change in changes)
+        return cls(counts=counts, edits=edits.by_text(pairs), added=edits.by_text(added))
 
 
 def between(old: tuple[StackConfig, Staging] | None, new: tuple[StackConfig, Staging]) -> list[ConfigChange]:
@@ -56,9 +88,35 @@ def _change(name: str, old: Json | None, new: Json | None) -> ConfigChange | Non
         action = "removed"
     if name.startswith(f"{CRD} "):
         return ConfigChange(action, name, _crd_summary(old, new))
-    before, after = (manifests.dump(_masked(obj)).splitlines() if obj else [] for obj in (old, new))
-    lines = difflib.unified_diff(before, after, n=2, lineterm="")
-    return ConfigChange(action, name, "\n".join(list(lines)[2:]) or "its secret data changes")
+    before, after = (_masked(obj) if obj else None for obj in (old, new))
+    fields: list[str] = []
+    for difference in differences.between(before, after) if before and after else ():
+        fields += filter(None, _field_diffs(difference))
+    return ConfigChange(action, name, _unified(before, after) or "its secret data changes", tuple(fields))
+
+
+def _field_diffs(difference: Difference) -> Iterator[str]:
+    """Go down to single values, so that a label reads the same on an object that had no labels."""
+    path, old, new = difference
+    if (old or new) and isinstance(old or {}, dict) and isinstance(new or {}, dict):
+        old, new = old or {}, new or {}
+        for key in old | new:
+            yield from _field_diffs(Difference((*path, key), old.get(key), new.get(key)))
+    elif max(len(_lines(old)), len(_lines(new))) > 1:
+        yield f"{difference.field}:\n{_unified(old, new)}"
+    else:
+        sides = (("-", old), ("+", new))
+        yield "\n".join(f"{sign} {difference.field}: {json.dumps(value)}" for sign, value in sides if value is not None)
+
+
+def _unified(old: Any, new: Any) -> str:
+    return "\n".join(list(difflib.unified_diff(_lines(old), _lines(new), n=2, lineterm=""))[2:])
+
+
+def _lines(value: Any) -> list[str]:
+    if value is None:
+        return []
+    return (value if isinstance(value, str) else manifests.dump(value).removesuffix("...\n")).splitlines()
 
 
 def _masked(obj: Json) -> Json:
@@ -82,9 +140,12 @@ def as_text(changes: list[ConfigChange]) -> Iterator[str]:
     return (f"{change.action} {change.name}\n{change.detail}\n\n" for change in changes)
 
 
-def as_markdown(changes: list[ConfigChange]) -> Iterator[str]:
-    for change in changes:
-        if change.name.startswith(f"{CRD} "):
-            yield f"- {change.action} `{change.name}`: {change.detail}\n\n"
-        else:
-            yield markdown.folded(f"{change.action} <code>{html.escape(change.name)}</code>", change.detail)
+def as_markdown(changes: list[ConfigChange], stack: str, revision: str) -> str:
+    """Write half a comment at most, which leaves a workflow room to add Pulumi's preview."""
+    objects = ObjectEdits.of(changes)
+    counts = ", ".join(f"{count} {action}" for action, count in objects.counts.items())
+    ranks = [edits.sections({stack: objects.edits}), edits.sections({stack: objects.added}, is_open=False)]
+    rest = f"`airm-connect render --stack {stack} --diff {revision}` shows every object in full."
+    return markdown.comment(
+        f"Kubernetes objects: {counts or 'no change'}.\n\n", ranks, rest, markdown.COMMENT_BYTES // 2
+    )

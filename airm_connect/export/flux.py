@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from airm_connect.export.entries import Entry
 from airm_connect.export.lock import ExportTarget
 from airm_connect.export.stages import Stages
-from airm_connect.kube.manifests import Json, manifest, present
+from airm_connect.kube.manifests import Json, manifest, merge, present
 
 _NAME = "airm-connect"
 _KUSTOMIZATIONS = "kustomizations.kustomize.toolkit.fluxcd.io"
@@ -13,8 +13,10 @@ _KUSTOMIZATIONS = "kustomizations.kustomize.toolkit.fluxcd.io"
 _TRUSTED = "webhooks.all(each, has(each.clientConfig.caBundle))"
 
 
-def annotations(stages: Stages, stage: str, entry: Entry) -> Json:
-    return {"kustomize.toolkit.fluxcd.io/prune": "disabled"} if entry.kept else {}
+def adapted(stages: Stages, stage: str, entry: Entry) -> Json:
+    """Return the object as Flux needs it."""
+    kept = {"metadata": {"annotations": {"kustomize.toolkit.fluxcd.io/prune": "disabled"}}}
+    return merge(entry.body, kept) if entry.kept else entry.body
 
 
 def own_objects(stages: Stages, target: ExportTarget) -> dict[str, list[Json]]:
@@ -33,6 +35,11 @@ def removal(stages: Stages, target: ExportTarget) -> Iterator[str]:
         yield f"kubectl delete {_KUSTOMIZATIONS} {name} {where}"
     if target.repo:
         yield f"kubectl delete gitrepositories.source.toolkit.fluxcd.io {_NAME} {where}"
+
+
+def requirements(stages: Stages, target: ExportTarget) -> str:
+    """Say, in Markdown, what Flux must offer."""
+    return "Flux must be 2.6 or later.\n\n"
 
 
 def _of_stage(stages: Stages, stage: str, target: ExportTarget) -> Json:

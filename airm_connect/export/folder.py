@@ -30,12 +30,11 @@ def files(locked: ExportLock, plan: Plan, stages: Stages, metadata: Json) -> Fil
         stages.add(BASE, Entry(merge(obj, {"metadata": metadata})))
 
     def of_stage(stage: str) -> Iterator[Json]:
-        for entry in stages.entries(stage):
-            added = tool.annotations(stages, stage, entry)
-            yield merge(entry.body, {"metadata": {"annotations": added}}) if added else entry.body
+        return (tool.adapted(stages, stage, entry) for entry in stages.entries(stage))
 
+    requirements = tool.requirements(stages, locked.target)
     made = {
-        "README.md": readme.text(locked, stages, tool.removal(stages, locked.target)),
+        "README.md": readme.text(locked, stages, requirements, tool.removal(stages, locked.target)),
         "kustomization.yaml": _kustomization(["sync"]),
         "steps/kustomization.yaml": _kustomization(stages.in_order()),
     }

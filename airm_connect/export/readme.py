@@ -1,4 +1,4 @@
-"""The README of an export: the Secrets to make, the hooks that are left out, and the order of removal."""
+"""The README of an export: the Secrets to make, the requirements, the hooks that are left out, and removal."""
 
 import shlex
 from collections.abc import Iterable
@@ -25,7 +25,7 @@ def template(install: Install, secret: Json) -> Json:
     return manifest("v1", "Secret", name, namespace, **present(type=secret.get("type")), stringData=described | public)
 
 
-def text(lock: ExportLock, stages: Stages, removal: Iterable[str]) -> str:
+def text(lock: ExportLock, stages: Stages, requirements: str, removal: Iterable[str]) -> str:
     gate = shlex.join(["airm-connect", "preflight", "--destroy", "--stack", lock.stack])
     sections = [
         f"# Stack {lock.stack}\n\n`airm-connect export` writes this folder, so change the stack and export it again.\n"
@@ -37,6 +37,7 @@ def text(lock: ExportLock, stages: Stages, removal: Iterable[str]) -> str:
             "## Secrets to make\n\nKeep them out of this folder. A part waits until its Secret is there.\n\n",
             markdown.fenced(secrets, "yaml"),
         )
+    sections += ("## Requirements\n\n", requirements)
     if stages.hooks:
         sections.append("## Helm hooks that are left out\n\n")
         for key, hooks in stages.hooks.items():

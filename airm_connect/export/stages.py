@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
 from typing import Self
 
@@ -90,6 +91,13 @@ class Stages:
     def _names(self, install: Install) -> list[str]:
         names = (install.part.name + suffix for suffix in _SUFFIXES)
         return [name for name in names if name in self.held]
+
+    @cached_property
+    def groups_with_webhooks(self) -> set[str]:
+        """Collect the API groups that the export's own admission webhooks are called for."""
+        webhooks = [webhook for entry in self.entries() for webhook in entry.body.get("webhooks") or ()]
+        rules = [rule for webhook in webhooks for rule in webhook.get("rules") or ()]
+        return {group for rule in rules for group in rule["apiGroups"]}
 
     def depth(self, name: str) -> int:
         return max((self.depth(earlier) + 1 for earlier in self.after[name]), default=0)

@@ -108,7 +108,7 @@ def test_edits_are_drift_that_up_leaves_and_the_named_command_undoes(project):
     assert 'metadata.annotations.release: "1.1" -> "1.10"' in text
     assert "spec.replicas: 3 -> 0" in text
     assert "[secret]" in project.transcript
-    assert "<details><summary>Drift</summary>" in project.cli("diff", "--markdown", status=1).stdout
+    assert "<summary>Drift: " in project.cli("diff", "--markdown", status=1).stdout
     findings = drift_in_verify(project)
     assert has(findings, "kserve-mlserver differs at spec.disabled. To put it back: airm-connect repair")
 

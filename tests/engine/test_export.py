@@ -2,6 +2,8 @@
 
 import re
 import shutil
+import subprocess
+import sys
 
 import pytest
 import yaml
@@ -214,6 +216,59 @@ def test_argo_cd_ignores_what_controllers_fill_in_and_keeps_crds(stack):
     assert {"APIService", "ValidatingWebhookConfiguration"} <= {each["kind"] for each in ignored}
     crd = one(stack.objects(), "CustomResourceDefinition", "clusterqueues.kueue.x-k8s.io")
     assert crd["metadata"]["annotations"]["argocd.argoproj.io/sync-options"] == "Prune=false,Delete=false"
+
+
+def test_argo_cd_waits_for_nothing_that_may_stall_and_removes_the_agent_first(stack):
+    stack.keys |= {
+        "metrics": {"store": "built-in", "builtIn": {"serviceType": "LoadBalancer"}},
+        "secretStore": {"key": "airm", "vault": {"server": "https://vault.example.com", "role": "airm"}},
+    }
+    stack.export("--format=argocd", REPO, "--argocd-project=gpus", "--offline")
+
+    def waves(folder, *kinds):
+        found = [obj for obj in stack.objects(f"steps/{folder}") if not kinds or obj["kind"] in kinds]
+        return {int(obj["metadata"]["annotations"]["argocd.argoproj.io/sync-wave"]) for obj in found}
+
+    last = max(waves("*"))
+    assert waves("agent*") == waves("airm-metrics-forwarder*") == {last}
+    for kind in ("DaemonSet", "StatefulSet", "APIService", "ClusterServingRuntime"):
+        assert waves("*", kind) == {last}
+    assert max(waves("amd-gpu-operator")) < min(waves("*", "DeviceConfig")) <= max(waves("*", "DeviceConfig")) < last
+    assert waves("base") == {0}
+    assert one(stack.objects(), "ExternalSecret")["spec"]["data"][0]["remoteRef"]["decodingStrategy"] == "None"
+
+    application = one(stack.objects("sync"), "Application")
+    policy = application["spec"]["syncPolicy"]
+    assert (policy["retry"]["limit"], policy["retry"]["refresh"]) == (-1, True)
+    assert "ApplyOutOfSyncOnly=true" in policy["syncOptions"]
+    assert application["metadata"]["annotations"]["argocd.argoproj.io/compare-options"] == "ServerSideDiff=false"
+
+    readme = stack.files()["README.md"]
+    assert re.search(r'(?s)"operation": null.*delete deployment agent.*delete applications', readme)
+    project = yaml.safe_load(re.search(r"(?s)project `gpus`.*?```yaml(.*?)```", readme)[1])["spec"]
+    assert {"", "airm", "kube-system"} <= {destination["namespace"] for destination in project["destinations"]}
+    assert {"group": "", "kind": "Namespace"} in project["clusterResourceWhitelist"]
+
+
+@pytest.mark.slow
+def test_an_argo_cd_export_of_0_3_0_keeps_its_objects_and_its_pods(stack, checkout_of):
+    stack.only("certManager", "gpuOperator", "agent").attempt("--check")  # That only writes the stack's file.
+    old_export = ["export", f"--cwd={stack.project}", "--format=argocd", REPO, "--offline", stack.folder]
+    main = "from airm_connect.cli import main; main()"
+    subprocess.run([sys.executable, "-c", main, *old_export], cwd=checkout_of("0.3.0"), check=True)
+
+    def state():
+        application = one(stack.objects("sync"), "Application")
+        pods = {manifests.label_of(obj): dig(obj, "spec", "template") for obj in stack.objects()}
+        restartable = {name: pod for name, pod in pods.items() if re.match("DaemonSet|Deployment airm/", name)}
+        return set(pods), restartable, application["metadata"]["name"], application["spec"]["source"]
+
+    objects, *before = state()
+    assert "limit: 10" in stack.files()["sync/application-argocd-airm-connect.yaml"]
+    stack.export("--offline")
+    assert "limit: -1" in stack.files()["sync/application-argocd-airm-connect.yaml"]
+    new_objects, *after = state()
+    assert (objects - new_objects, after) == (set(), before)
 
 
 @pytest.mark.parametrize(

@@ -111,7 +111,7 @@ def test_a_fleet(fleet):
     assert [each["changes"] for each in command(a, "preview").values()] == [{}, {}]
 
     # `up` succeeds here, so it is `verify` that holds the next batch back; and the nightly workflow fails too.
-    nightly = {"PULUMI_STACK": "a", "KUBECONFIG_CONTENT": Path(a.env["KUBECONFIG"].split(":")[0]).read_text()}
+    nightly = {"STACKS": "a", "KUBECONFIG_CONTENT": Path(a.env["KUBECONFIG"].split(":")[0]).read_text()}
     assert run_job(a, "drift.yml", "stacks", {}) == 'stacks=["a", "b"]\n'
     waiving = a.stack_file.read_text()
     a.configure(waive=[])
@@ -146,6 +146,6 @@ def test_a_pull_request_is_validated_without_a_cluster_a_backend_or_a_secret(mir
     project.configure(components={"kuberay": {"namespace": "ray"}})
     assert "Namespace ray" in run_job(project, "preview.yml", "validate", bare)
     project.configure(clusterName="a.b")
-    run_job(project, "preview.yml", "validate", bare, status=2)
+    run_job(project, "preview.yml", "validate", bare, status=1)
     project.stack_file.write_text("environment: [gpus/prod]")
     assert "ESC" in run_job(project, "preview.yml", "validate", bare)

@@ -112,15 +112,25 @@ def test_the_preview_workflow(project):
     project.configure(clusterName="renamed")
     assert run_job(project, "preview.yml", "stacks", {}) == 'stacks=["prod"]\n'
 
-    from_a_fork = run_job(project, "preview.yml", "review", {"KUBECONFIG_CONTENT": "", "PULUMI_BACKEND_URL": "none"})
-    assert "gpu-config" in from_a_fork
-    assert "No preview: this run has no cluster credentials." in from_a_fork
-    assert " to create" in run_job(
-        project, "preview.yml", "review", {"KUBECONFIG_CONTENT": project.sandbox.kubeconfig.read_text()}
-    )
+    def comment(kubeconfig, status=0, **env):
+        run_job(project, "preview.yml", "review", {"KUBECONFIG_CONTENT": kubeconfig} | env, status)
+        return run_job(project, "preview.yml", "summary", {"PULUMI_BACKEND_URL": "none"})
+
+    assert "Not reviewed" in run_job(project, "preview.yml", "summary", {})
+    without_secrets = comment("", PULUMI_BACKEND_URL="none")
+    assert "gpu-config" in without_secrets
+    assert "No preview, since the run has no cluster credentials" in without_secrets
+
+    # The stack `other` is not in the backend, and its failure leaves the next stack's review alone.
+    other = project.folder / "Pulumi.other.yaml"
+    other.write_text(project.stack_file.read_text())
+    previewed = comment(project.sandbox.kubeconfig.read_text(), 1, STACKS="other prod")
+    assert "- **Failed**: `other`\n" in previewed
+    assert re.search(r"would create these.\n# Objects: \w", previewed)
+    assert "kubernetes:helm.sh/v3:Release" in project.transcript
 
     project.configure(clusterName="a.b")
-    run_job(project, "preview.yml", "review", {"KUBECONFIG_CONTENT": ""}, status=2)
+    assert "clusterName: " in comment("", 1)
     (project.folder / "__main__.py").write_text("")
     assert json.loads(run_job(project, "preview.yml", "stacks", {}).removeprefix("stacks=")) == ["other", "prod"]
 

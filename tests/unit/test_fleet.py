@@ -1,6 +1,7 @@
 import json
 import re
 import shlex
+import subprocess
 import sys
 import threading
 from contextlib import contextmanager
@@ -13,7 +14,6 @@ from typer.testing import CliRunner
 
 from airm_connect.cli import app
 from airm_connect.config import json_schema
-from airm_connect.delivery import config_diff as diff
 from airm_connect.errors import ConfigError, ConnectError
 from airm_connect.findings import consent, journal
 from airm_connect.findings.finding import Finding
@@ -218,11 +218,12 @@ def test_an_export_keeps_a_users_name_and_a_backends_settings(fleet, repository,
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / ".github/workflows").iterdir()), ids=lambda path: path.name)
-def test_only_a_job_in_a_protected_environment_has_a_secret_or_may_write(path):
+def test_only_a_job_in_a_protected_environment_has_a_secret_or_may_write_while_it_runs_our_code(path):
     workflow = yaml.safe_load(path.read_text())
     jobs = workflow.pop("jobs")
-    unprotected = [workflow, *(job for job in jobs.values() if "environment" not in job)]
-    assert not re.search(r"secrets\.|: write", yaml.safe_dump(unprotected))
+    unprotected = [yaml.safe_dump(job) for job in (workflow, *jobs.values()) if "environment" not in job]
+    assert not [job for job in unprotected if "secrets." in job or (": write" in job and "checkout" in job)]
+    assert workflow["permissions"] == {"contents": "read"}
     assert len(unprotected) <= len(jobs)
 
 
@@ -241,21 +242,31 @@ def test_a_selection_leaves_the_example_out(tmp_path):
         members.select(tmp_path, ["eu-1", "asia"])
 
 
+def test_a_workspace_gives_the_kubeconfig_to_pulumi_alone_and_fits_a_restricted_namespace(fleet, tmp_path):
+    stack = yaml.safe_load(fleet.run("airm-connect fleet export -s a --repository=https://git.example.com/a").stdout)
+    pod = stack["spec"]["workspaceTemplate"]["spec"]["podTemplate"]["spec"]
+    [main], [init], [volume] = pod["containers"], pod["initContainers"], pod["volumes"]
+    secret = {"kubeconfig": "x" * 500_000, "PULUMI_CONFIG_PASSPHRASE": "words"}
+    variables = secret | {variable["name"]: variable["value"] for variable in main["env"]}  # As the kubelet merges.
+    assert "KUBECONFIG" not in variables
+
+    file = tmp_path / "dotenv"
+    subprocess.run(init["command"], env=variables | {"PULUMI_ENV": str(file)}, check=True)
+    path = f"{main['volumeMounts'][0]['mountPath']}/{volume['secret']['items'][0]['path']}"
+    assert file.read_text() == f"KUBECONFIG={path}\n"
+    assert init["volumeMounts"] == [{"name": "share", "mountPath": "/share"}]
+    assert init["securityContext"] == {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+
+
 def test_stacks_get_distinct_valid_object_names():
     def name(stack):
         return export.stack_object(stack, repository="r", branch="b", folder="", backend=None, namespace="n")[
             "metadata"
         ]["name"]
 
-    names = [name(stack) for stack in ("eu-1", "EU-1", "eu_1", "eu.1")]
-    assert (names[0], len(set(names))) == ("airm-eu-1", 4)
-    assert all(re.fullmatch(r"[a-z0-9-]{1,63}", each) for each in names)
-
-
-def test_an_objects_text_cannot_end_its_markdown_block():
-    [block] = diff.as_markdown([diff.ConfigChange("added", "ConfigMap <a>", "+ ```\n+ # heading")])
-    assert "\n````diff\n" in block
-    assert "&lt;a&gt;" in block
+    names = [name(stack) for stack in ("eu-1", "EU-1", "eu_1", "eu.1", "Eu" * 50, "eu" * 50)]
+    assert (names[0], len(set(names))) == ("airm-eu-1", 6)
+    assert all(re.fullmatch(r"[a-z0-9-]{1,42}", each) for each in names)
 
 
 def test_the_json_schema_is_current_takes_the_example_and_knows_a_misspelling():

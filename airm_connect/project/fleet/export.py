@@ -8,7 +8,8 @@ from urllib.parse import unquote
 from airm_connect.errors import Problem
 from airm_connect.kube.manifests import Json, manifest, present
 
-_HELM_IMAGE = "docker.io/alpine/helm:3.19.0"
+_IMAGE = "pulumi/pulumi:latest-nonroot"
+"""The operator's default image for a workspace, which has Helm."""
 SECRET = "airm-connect"
 """The Secret whose keys become the workspace's variables. Its key `kubeconfig` is the file that $KUBECONFIG names."""
 
@@ -44,34 +45,36 @@ def _may_hold_credential(url: str, harmless: Collection[str]) -> bool:
     return bool(re.search(r"[@=#]", unquote(address)))
 
 
-def stack_object(stack: str, *, repository: str, branch: str, folder: str, backend: str | None, namespace: str) -> Json:
-    tools = {"name": "helm", "mountPath": "/usr/local/bin/helm", "subPath": "helm"}
-    pod = {
-        # The operator's workspace image has no Helm.
-        "initContainers": [
-            {
-                "name": "helm",
-                "image": _HELM_IMAGE,
-                "command": ["cp", "/usr/bin/helm", "/tools/helm"],
-                "volumeMounts": [{"name": "helm", "mountPath": "/tools"}],
-            }
-        ],
-        "containers": [
-            {
-                "name": "pulumi",
-                "envFrom": [{"secretRef": {"name": SECRET}}],
-                "env": [{"name": "KUBECONFIG", "value": "/etc/fleet/kubeconfig"}],
-                "volumeMounts": [tools, {"name": "kubeconfig", "mountPath": "/etc/fleet", "readOnly": True}],
-            }
-        ],
-        "volumes": [
-            {"name": "helm", "emptyDir": {}},
-            {
-                "name": "kubeconfig",
-                "secret": {"secretName": SECRET, "items": [{"key": "kubeconfig", "path": "kubeconfig"}]},
-            },
-        ],
+def _pod() -> Json:
+    """Return what the operator merges into a workspace's pod."""
+    # Only `pulumi` gets the variables in the file $PULUMI_ENV. With $KUBECONFIG in the container itself, the operator's
+    # agent would authenticate the operator against a GPU cluster.
+    set_kubeconfig = {
+        "name": "kubeconfig",
+        "image": _IMAGE,
+        "command": ["sh", "-c", 'echo KUBECONFIG=/etc/fleet/kubeconfig >>"$PULUMI_ENV"'],
+        "volumeMounts": [{"name": "share", "mountPath": "/share"}],
+        # The operator's security profile covers only its own containers.
+        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
     }
+    pulumi = {
+        "name": "pulumi",
+        "envFrom": [{"secretRef": {"name": SECRET}}],
+        # This overrides the Secret's key, since no process can start with a variable over 128 KiB.
+        "env": [{"name": "kubeconfig", "value": "unused"}],
+        "volumeMounts": [{"name": "kubeconfig", "mountPath": "/etc/fleet", "readOnly": True}],
+    }
+    file = {"secretName": SECRET, "items": [{"key": "kubeconfig", "path": "kubeconfig"}]}
+    return {
+        "initContainers": [set_kubeconfig],
+        "containers": [pulumi],
+        "volumes": [{"name": "kubeconfig", "secret": file}],
+    }
+
+
+def stack_object(stack: str, *, repository: str, branch: str, folder: str, backend: str | None, namespace: str) -> Json:
+    # A first `up` takes about 700 MiB. The operator would request 64 MiB.
+    workspace = {"resources": {"requests": {"memory": "1Gi"}}, "podTemplate": {"spec": _pod()}}
     spec = {
         "stack": stack,
         "projectRepo": repository,
@@ -79,7 +82,8 @@ def stack_object(stack: str, *, repository: str, branch: str, folder: str, backe
         "serviceAccountName": "airm-connect",
         "useLocalStackOnly": True,  # A stack that does not exist has lost its state: do not make an empty one.
         "destroyOnFinalize": False,  # Deleting this object must not disconnect a cluster.
-        "workspaceTemplate": {"spec": {"podTemplate": {"spec": pod}}},
+        "workspaceReclaimPolicy": "Delete",  # Or every stack would hold its memory between updates.
+        "workspaceTemplate": {"spec": workspace},
     } | present(repoDir=folder, backend=backend)
     return manifest("pulumi.com/v1", "Stack", _object_name(stack.rpartition("/")[2]), namespace, spec=spec)
 
@@ -87,4 +91,6 @@ def stack_object(stack: str, *, repository: str, branch: str, folder: str, backe
 def _object_name(stack: str) -> str:
     """Make a valid object name from a stack's name, with a hash where two stacks could otherwise get the same."""
     name = re.sub(r"[^a-z0-9]+", "-", stack.lower())[:32].strip("-")
-    return f"airm-{name}" if name == stack else f"airm-{name}-{hashlib.sha256(stack.encode()).hexdigest()[:6]}"
+    if name == stack:
+        return f"airm-{name}"
+    return f"airm-{name[:30]}-{hashlib.sha256(stack.encode()).hexdigest()[:6]}"  # The operator allows 42 characters.

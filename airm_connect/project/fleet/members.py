@@ -10,7 +10,7 @@ from pathlib import Path
 from airm_connect.config.fields import is_placeholder, reveal
 from airm_connect.errors import ConfigError, ConnectError, Problem
 from airm_connect.kube.client.api import Api, cluster_uid
-from airm_connect.project import stacks
+from airm_connect.project import git, stacks
 from airm_connect.validation import stackfile
 
 
@@ -20,29 +20,45 @@ def every(project: Path) -> list[str]:
 
 
 def _is_example(project: Path, name: str) -> bool:
-    host = stackfile.read(project, name).values.get("airm-connect:rabbitmqHost") if name == "dev" else None
-    return isinstance(host, str) and is_placeholder(host)
+    with suppress(ConfigError):  # The stack's own run reports a file that cannot be read, and the others go on.
+        host = stackfile.read(project, name).values.get("airm-connect:rabbitmqHost") if name == "dev" else None
+        return isinstance(host, str) and is_placeholder(host)
+    return False
 
 
-def select(project: Path, patterns: Sequence[str]) -> list[str]:
-    """List the stacks that match, or all if no pattern is given. A pattern with a slash covers the organisation too."""
+def full_name(project: Path, name: str) -> str:
+    """Return the stack's name with its organisation, or without if the stack's file cannot be read."""
+    with suppress(ConfigError):
+        return stacks.qualified(project, name)
+    return name
+
+
+def has_esc(project: Path, name: str) -> bool:
+    with suppress(ConfigError):
+        return bool(stackfile.read(project, name).environments)
+    return False
+
+
+def select(project: Path, patterns: Sequence[str], since: str | None = None) -> list[str]:
+    """List the stacks that match, or all if no pattern is given. A pattern with a slash covers the organisation too.
+
+    With `since`, list only those that have been touched since that git revision.
+    """
     names = every(project)
-
-    def matches(name: str, pattern: str) -> bool:
-        return fnmatch.fnmatchcase(stacks.qualified(project, name) if "/" in pattern else name, pattern)
-
-    def matches_a_stack(pattern: str) -> bool:
-        return any(matches(name, pattern) for name in names)
-
-    def is_selected(name: str) -> bool:
-        return not patterns or any(matches(name, pattern) for pattern in patterns)
-
-    if unmatched := [pattern for pattern in patterns if not matches_a_stack(pattern)]:
+    matches = {pattern: _matching(project, names, pattern) for pattern in patterns}
+    if unmatched := [pattern for pattern in patterns if not matches[pattern]]:
         raise ConfigError(
             Problem("--stack", f"{pattern} matches no stack. There are: {', '.join(names) or 'none'}")
             for pattern in unmatched
         )
-    return list(filter(is_selected, names))
+    selected = sorted(set[str]().union(*matches.values()), key=names.index) if patterns else names
+    return git.touched(project, since, selected) if since else selected
+
+
+def _matching(project: Path, names: Sequence[str], pattern: str) -> list[str]:
+    # The name first, since finding the organisation means reading the stack's file.
+    found = [name for name in names if fnmatch.fnmatchcase(name, pattern.rpartition("/")[2])]
+    return [name for name in found if "/" not in pattern or fnmatch.fnmatchcase(full_name(project, name), pattern)]
 
 
 def require_distinct(project: Path, selected: Sequence[str], parallel: int) -> None:
