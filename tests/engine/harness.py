@@ -300,9 +300,8 @@ def run_job(project, workflow, job, env, status=0):
     steps = yaml.safe_load((ROOT / ".github" / "workflows" / workflow).read_text())["jobs"][job]["steps"]
     env = {
         "BASE": "HEAD",
-        "PULUMI_STACK": "prod",
+        "STACKS": "prod",
         "KUBECONFIG": str(project.folder / "kubeconfig"),
-        "PULL_REQUEST": "",
     } | env
     script = "\n".join(f"(\n{step['run']}\n)" for step in steps if "run" in step)
     project.run("bash", "-ec", script, env=env | {name: str(file) for name, file in files.items()}, status=status)

@@ -1,14 +1,16 @@
 """What a fleet does to each stack, through Pulumi's Automation API."""
 
 import json
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from pulumi import automation
 
+from airm_connect.changes import edits
 from airm_connect.charts import staging
 from airm_connect.config.schema import NAMESPACE
 from airm_connect.errors import ConnectError
@@ -23,6 +25,8 @@ from airm_connect.preflight.assess import UNREADABLE
 from airm_connect.project import interrupted, live, stacks
 from airm_connect.project.fleet.rollout import StackReport
 from airm_connect.verify import checklist, reports
+
+_NO_CHANGE = ("same", "read")
 
 
 @contextmanager
@@ -81,6 +85,19 @@ def preview(project: Path, accept: Collection[str], report: StackReport) -> None
         _preview(project, report)
 
 
+def preview_in_detail(project: Path, report: StackReport, show: Callable[[str], None]) -> edits.Edits:
+    """Preview the stack, show Pulumi's diff line by line, and return the resources of each operation."""
+    steps: list[tuple[str, str]] = []
+
+    def note(event: automation.EngineEvent) -> None:
+        step = event.resource_pre_event and event.resource_pre_event.metadata
+        if step and step.op.value not in _NO_CHANGE:
+            steps.append((f"`pulumi up` would {step.op.value} these.", f"{step.type} {step.urn.rpartition('::')[2]}"))
+
+    _preview(project, report, diff=True, on_output=show, on_event=note)
+    return edits.by_text(sorted(steps))
+
+
 def rehearse(project: Path, options: VerifyOptions, report: StackReport) -> None:
     """Find what would stop the stack's `up`, and the waivers that the `verify` after it would lack."""
     _describe(report, stacks.outputs(project, report.stack))
@@ -101,9 +118,9 @@ def _waivers_needed(project: Path, stack: str, options: VerifyOptions) -> list[s
     return checklist.waivers_needed_after_up(live.reader(project, stack, options)())
 
 
-def _preview(project: Path, report: StackReport, *, rehearsal: bool = False) -> None:
+def _preview(project: Path, report: StackReport, *, rehearsal: bool = False, **options: Any) -> None:
     with _program(project, report, rehearsal=rehearsal) as stack:
-        changes = _changed(stack.preview(color="never").change_summary)
+        changes = _changed(stack.preview(color="never", **options).change_summary)
     # Pulumi's own preview goes on without the cluster, but then it has checked nothing.
     report.findings = [
         replace(finding, level="stop", fix=KINDS[UNREADABLE].fix) if finding.code == UNREADABLE else finding
@@ -177,4 +194,4 @@ def _describe(report: StackReport, outputs: Json) -> None:
 
 def _changed(summary: Mapping[automation.OpType, int]) -> dict[str, int]:
     counts = {automation.OpType(operation).value: count for operation, count in summary.items()}
-    return {operation: count for operation, count in counts.items() if operation not in ("same", "read")}
+    return {operation: count for operation, count in counts.items() if operation not in _NO_CHANGE}
