@@ -1,9 +1,10 @@
 """The system and the architectures that each image is built for, and the placing of pods on those alone."""
 
 import re
-from collections.abc import Collection, Iterator, Set
+from collections.abc import Collection, Iterator, Mapping, Set
 from fnmatch import fnmatchcase
 
+from airm_connect import airm
 from airm_connect.kube import workloads
 from airm_connect.kube.manifests import Json, dig, merge
 
@@ -25,6 +26,7 @@ _MULTI_ARCH = {
 # By the start of the name, so that a site's own build for another architecture does not count.
 _FROM_AMD = re.compile(r"((docker|ghcr)\.io/)?(rocm|amdenterpriseai|silogen)/")
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_FOR_OPERANDS = {OS: "linux", ARCH: "amd64"}
 _OPERANDS_WITH_SELECTORS = ("metricsExporter", "testRunner", "configManager")
 
 
@@ -116,14 +118,17 @@ def _architectures(image: str, mirror: str) -> frozenset[str] | None:
     return next((found for names, found in _MULTI_ARCH.items() if re.fullmatch(f"(.*/)?({names})", repository)), None)
 
 
+def without_platform(selector: Mapping[str, str]) -> dict[str, str]:
+    """Return a DeviceConfig's selector without the labels that placing it adds."""
+    return {label: value for label, value in selector.items() if _FOR_OPERANDS.get(label) != value}
+
+
 def _device_config(obj: Json) -> Json:
     """Narrow the selectors, which are all that the operator takes. An operand's own replaces the common one."""
-    platform = {OS: "linux", ARCH: "amd64"}
-    spec = obj.get("spec") or {}
-    narrowed: Json = {"selector": platform | spec["selector"]} if spec.get("selector") else {}
+    narrowed: Json = {"selector": _FOR_OPERANDS | (dig(obj, "spec", "selector") or {airm.GPU_NODE_LABEL: "true"})}
     for operand in _OPERANDS_WITH_SELECTORS:
-        if own := dig(spec, operand, "selector"):
-            narrowed[operand] = {"selector": platform | own}
+        if own := dig(obj, "spec", operand, "selector"):
+            narrowed[operand] = {"selector": _FOR_OPERANDS | own}
     return merge(obj, {"spec": narrowed})
 
 

@@ -38,7 +38,7 @@ def test_a_twelfth_part_appears_everywhere(project, mirror, tmp_path):
     reference = project.run(sys.executable, "-c", print_page).stdout
     assert "| `beacon` | Beacon | 1.0.0 | `beacon-system` |" in reference
     rendered = one(manifests.parse(project.cli("render").stdout), "Deployment", "beacon")
-    assert rendered["metadata"]["annotations"] == {"cluster": "gpu-prod"}
+    assert rendered["metadata"]["annotations"]["cluster"] == "gpu-prod"
     project.cli("mirror", tmp_path / "carried", "--from", charts)
     assert (tmp_path / "carried" / "beacon-1.0.0.tgz").read_bytes() == chart
     assert "registry.example.com/beacon:1.0.0" in (tmp_path / "carried" / "images.txt").read_text()

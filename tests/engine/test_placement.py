@@ -22,7 +22,6 @@ def images_on(project, node):
 
 
 def test_no_pod_lands_where_its_image_cannot_run(project):
-    project.only("certManager", "externalSecrets", "gpuOperator", "gatewayApi", "agent")
     join(project, "desktop", "windows", "amd64")
     join(project, "head", "linux", "arm64", {CONTROL_PLANE: ""}, [{"key": CONTROL_PLANE, "effect": "NoSchedule"}])
     join(project, "graviton", "linux", "arm64", {"pool": "system"})
@@ -30,7 +29,7 @@ def test_no_pod_lands_where_its_image_cannot_run(project):
     as_it_was = project.stack_file.read_text()
     project.configure(policy={"nodeSelector": {"pool": "system"}})
     stops = found(project.findings(status=1), "stop", "no-node", "arm64")
-    assert {stop.subject for stop in stops} == {"AMD GPU Operator", "AIRM agent"}
+    assert {stop.subject for stop in stops} == {"AMD GPU Operator", "Kaiwo", "AIM Engine", "AIRM agent"}
     project.stack_file.write_text(as_it_was)
 
     project.up()
@@ -41,6 +40,6 @@ def test_no_pod_lands_where_its_image_cannot_run(project):
     eventually(lambda: "curl" in images_on(project, "gpu-1") + images_on(project, "gpu-2"))
     assert images_on(project, "desktop") == images_on(project, "late-desktop") == ""
     on_arm = " ".join(images_on(project, node) for node in ("head", "graviton", "late-graviton"))
-    assert [owner for owner in ("rocm/", "amdenterpriseai/", "curl") if owner in on_arm] == []
+    assert [owner for owner in ("rocm/", "amdenterpriseai/", "silogen/", "curl") if owner in on_arm] == []
     assert not found(project.findings(), "warn", "wrong-platform")
     assert project.changes() == set()

@@ -15,7 +15,7 @@ from airm_connect.delivery import mirror as mirrors
 from airm_connect.delivery import render
 from airm_connect.kube import scheduling, workloads
 from airm_connect.kube.manifests import manifest, merge
-from airm_connect.parts.gpu_operator import device_config
+from airm_connect.parts.gpu_operator import device_config, naming
 from airm_connect.parts.kit.last_applied import LastApplied
 from airm_connect.parts.kit.record import Facts, Record
 from airm_connect.plan import installs, outputs
@@ -168,6 +168,13 @@ def test_gpu_nodes_of_another_architecture_warn_and_stop_if_there_are_no_others(
     }
     components = {"gpuOperator": {"patches": [{"target": {"kind": "DeviceConfig"}, "patch": {"spec": own}}]}}
     assert decide(view(nodes=[ARM64]), gpu=gpu, components=components)[0].stops == []
+
+
+def test_the_labels_that_placing_adds_to_a_selector_are_not_taken_for_a_pools():
+    theirs = manifest("amd.com/v1alpha1", "DeviceConfig", "default", "gpus", spec={"selector": {"rack": "7"}})
+    placed = platforms.placed(theirs)
+    assert placed["spec"]["selector"] == {"rack": "7", OS: "linux", ARCH: "amd64"}
+    assert naming.described(placed) == naming.described(theirs)
 
 
 def record_of(assessment, settings):
