@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from airm_connect import airm
+from airm_connect.charts import platforms
 from airm_connect.cluster import reconcilers
 from airm_connect.cluster.owners import Owner, applied_by_a_stack
 from airm_connect.cluster.view import View
@@ -44,11 +45,13 @@ def is_adoptable(view: View, live: Json, release: str) -> bool:
 
 def described(live: Json) -> NamedDeviceConfig:
     images = {path: dig(live, *path.split(".")) or "" for path in _CHART_IMAGES}
+    selector = device_config.selector_of(live)
+    is_placed = dig(live, "metadata", "annotations", platforms.PLACED)
     return NamedDeviceConfig(
         pool=named_pools.pool_of(live),
         name=live["metadata"]["name"],
         exporter_config_map=dig(live, "spec", "metricsExporter", "config", "name") or "",
-        selector=device_config.selector_of(live),
+        selector=platforms.without_platform(selector) if is_placed else selector,
         implies_pool=True,
         chart_images={
             path: image
@@ -130,8 +133,9 @@ def as_adopted(config: Json, part: PartSpec, context: InstallContext) -> Json:
     kept: Json = dict(named.chart_images) if context.unplaced(part) and not context.config.image_mirror else {}
     if pool.gpu.device_plugin.image:
         kept.pop(PLUGIN_IMAGE, None)
-    if pool.labels and named.selector == pool.labels:  # The site selects without the label that NFD gives.
-        kept["spec.selector"] = named.selector
+    # The site selects without the label that NFD gives.
+    if pool.labels and named.selector in (pool.labels, platforms.without_platform(pool.labels)):
+        kept["spec.selector"] = dict(pool.labels)
     patched = patches.apply(config, patches_of(part, context.settings(part)))
     for path, value in kept.items():
         if dig(patched, *path.split(".")) == dig(config, *path.split(".")):
