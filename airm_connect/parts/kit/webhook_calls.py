@@ -74,7 +74,7 @@ def _dry_run(view: View, name: str, hooks: list[AdmissionWebhook], sample: DryRu
         return None
     for namespace in _namespaces_that_call(view, hooks, resource)[:2]:
         path = resource.path(namespace=namespace if resource.namespaced else None)
-        tried = f"a dry run of a {resource.kind}"
+        tried = f"the dry run of one {resource.kind}"
         try:
             query = {"dryRun": "All", "timeout": f"{_SECONDS}s"}
             view.server.api.request("POST", path, sample.as_object(resource), query=query)
@@ -82,7 +82,7 @@ def _dry_run(view: View, name: str, hooks: list[AdmissionWebhook], sample: DryRu
             if error.status == HTTPStatus.GATEWAY_TIMEOUT:
                 return fault("webhook-unreachable", f"{name}: {tried} got no answer in {_SECONDS} s")
             if any(_has_failed(hook, error.reason) for hook in hooks):
-                cause = error.reason.rpartition("failed to call webhook: ")[2]
+                cause = re.sub(r'.*failed to call webhook: (Post "[^"]*": )?', "", error.reason)
                 code = "webhook-untrusted" if re.search("x509|root certificates", cause) else "webhook-unreachable"
                 return fault(code, f"{name}: {tried} fails: {cause}")
             if not _has_answered(hooks, resource, error):
