@@ -2,15 +2,21 @@
 
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
+from airm_connect.charts.staging import Staging
 from airm_connect.kube import namespaces
+from airm_connect.kube.comparison import Answer
 from airm_connect.kube.manifests import manifest
 from airm_connect.kube.namespaces import POD_SECURITY_LABEL, namespace_object
 from airm_connect.parts.kit.record import Facts
+from airm_connect.parts.registry import PARTS
 from airm_connect.plan import installs
-from airm_connect.preflight import surroundings
+from airm_connect.plan.graph import Plan
+from airm_connect.plan.steps import NamespaceStep
+from airm_connect.preflight import pod_security, surroundings
 from airm_connect.sandbox.simulator import programs
 from tests.support import config, found, install, one
 from tests.unit.views import decide, view
@@ -115,3 +121,56 @@ def test_vector_listens_where_the_kubelet_probes(pod_ip, address, tmp_path, monk
     programs.initialise(pod, tmp_path)
     sinks = json.loads((tmp_path / "config" / "vector.json").read_text())["sinks"]
     assert (sinks["own_metrics"]["address"], sinks["store"]["endpoint"]) == (address, "http://[fd00::9]:9090/w")
+
+
+def refusal(level, why="host namespaces (hostNetwork=true)"):
+    return Answer(refusal=f'pods "a" is forbidden: violates PodSecurity "{level}:latest": {why}')
+
+
+ADMITTED = Answer({"kind": "Pod"})
+MESH = refusal("restricted", 'unrestricted capabilities (container "routes" must not include "NET_ADMIN")')
+
+
+@pytest.mark.parametrize(
+    ("on_host", "confined", "expected"),
+    [
+        ({"default": ADMITTED}, ADMITTED, ("privileged", False)),
+        ({"default": Answer(refusal='admission webhook "rules" denied the request')}, ADMITTED, ("privileged", False)),
+        ({"default": ADMITTED, "team": refusal("baseline")}, ADMITTED, ("baseline", False)),  # An exempt namespace.
+        ({"default": refusal("restricted")}, MESH, ("restricted", True)),
+        ({"default": refusal("restricted")}, refusal("restricted", "runAsNonRoot != true"), ("restricted", False)),
+        ({"default": Answer(unchecked="may not write")}, ADMITTED, ("baseline", True)),
+    ],
+)
+def test_dry_runs_tell_the_default_level_or_else_the_last_run_does(on_host, confined, expected):
+    def create(pod):
+        return on_host[pod["metadata"]["namespace"]] if pod["spec"].get("hostNetwork") else confined
+
+    listed = [labelled("privileged"), *(manifest("v1", "Namespace", name) for name in ("kube-system", *on_host))]
+    cluster = SimpleNamespace(namespaces=listed, server=SimpleNamespace(create=create))
+    facts = pod_security.facts(cluster, Facts(default_pod_security="baseline", injects_privileges=True))
+    assert (facts["default_pod_security"], facts["injects_privileges"]) == expected
+
+
+HOST_VOLUME = [
+    {"op": "add", "path": "/spec/template/spec/volumes", "value": [{"name": "a", "hostPath": {"path": "/a"}}]}
+]
+
+
+@pytest.mark.needs("helm")
+@pytest.mark.parametrize("key", ["kuberay", "appwrapper"])
+@pytest.mark.parametrize(
+    ("default", "patch", "level"),
+    [
+        ("restricted", {"spec": {"replicas": 2}}, "baseline"),
+        ("baseline", {"spec": {"replicas": 2}}, None),
+        ("baseline", HOST_VOLUME, "privileged"),
+        ("privileged", HOST_VOLUME, None),
+    ],
+)
+def test_a_namespace_has_the_level_that_its_patched_pods_need(key, default, patch, level, stand_ins, tmp_path):
+    patches = [{"target": {"kind": "Deployment"}, "patch": patch}]
+    stack = config(chartMirror=str(stand_ins), components={key: {"patches": patches}})
+    context = replace(installs.on_empty_cluster(stack), facts=Facts(default_pod_security=default))
+    plan = Plan.of(installs.of(context, [PARTS[key]]), Staging(tmp_path, "prod", stack))
+    assert [step.level for step in plan.steps if isinstance(step, NamespaceStep)] == [level]
