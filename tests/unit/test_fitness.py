@@ -311,7 +311,13 @@ def test_the_parts_webhooks_are_tried_side_by_side():
     seen.validating_webhooks.append({"metadata": {"name": "eso"}, "webhooks": [hook]})
     seen.deployments.append(running("externalSecrets", name="eso"))
     both, paths = threading.Barrier(2, timeout=20), set()
-    seen.api.dry_run = lambda path: (paths.add(path.partition("/namespaces/")[2]), both.wait())
+
+    def dry_run(path):
+        if not path.endswith("/pods"):  # Those are another check's.
+            paths.add(path.partition("/namespaces/")[2])
+            both.wait()
+
+    seen.api.dry_run = dry_run
     assert decide(seen)[0].stops == []
     assert paths == {"default/certificates", "default/externalsecrets"}
 
