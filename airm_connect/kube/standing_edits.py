@@ -8,13 +8,12 @@ from airm_connect.kube.manifests import Json, dig, merge
 
 _SELECTORS = ("namespaceSelector", "objectSelector")
 # What AKS's Admissions Enforcer adds. Its older versions add the last expression.
-_KNOWN_EXCLUSIONS: dict[str, list[Json]] = {
-    "admissionsenforcer": [
-        {"key": "control-plane", "operator": "NotIn", "values": ["true"]},
-        {"key": "kubernetes.azure.com/managedby", "operator": "NotIn", "values": ["aks"]},
-        {"key": "control-plane", "operator": "DoesNotExist"},
-    ]
-}
+_AKS_MANAGER = "admissionsenforcer"
+_OF_AKS: list[Json] = [
+    {"key": "control-plane", "operator": "NotIn", "values": ["true"]},
+    {"key": "kubernetes.azure.com/managedby", "operator": "NotIn", "values": ["aks"]},
+    {"key": "control-plane", "operator": "DoesNotExist"},
+]
 _AUTOSCALERS = ("kube-controller-manager", "vpa-recommender")
 """The field managers of a HorizontalPodAutoscaler: Kubernetes' own, and GKE's."""
 
@@ -26,16 +25,22 @@ def exclusions(configurations: Iterable[Json]) -> list[Json]:
     platform's own expressions are therefore those that are in all the selectors which its controller has written.
     """
     written: dict[tuple[str, str], list[tuple[str, list[Json]]]] = defaultdict(list)
+    repaired = []  # `repair` keeps the platform's expressions, and so becomes their owner.
     for configuration in configurations:
-        for manager, selector, expressions in _rewritten_selectors(configuration):
-            written[manager, selector].append((configuration["metadata"]["name"], expressions))
-    found = []
+        for manager, webhook, key in _owned_selectors(configuration):
+            if manager.startswith(("airm-connect-repair", "pulumi-kubernetes")):
+                repaired += _expressions(webhook[key])
+            # A webhook's author also owns its required fields.
+            elif not (field_managers.is_run_by_hand(manager) or "sideEffects" in webhook):
+                written[manager, key].append((configuration["metadata"]["name"], _expressions(webhook[key])))
+    found = [expression for expression in _OF_AKS if expression in repaired]
     for (manager, _), selectors in written.items():
         names, lists = zip(*selectors, strict=True)
-        if manager in _KNOWN_EXCLUSIONS:
-            found += _KNOWN_EXCLUSIONS[manager]
-        elif len(set(names)) > 1:
-            found += [expression for expression in lists[0] if _excludes_in_all(expression, lists)]
+        common = [expression for expression in lists[0] if _excludes_in_all(expression, lists)]
+        if manager == _AKS_MANAGER:
+            found += _OF_AKS
+        else:
+            found += [expression for expression in common if len(set(names)) > 1 or expression in repaired]
     return found
 
 
@@ -43,14 +48,11 @@ def _excludes_in_all(expression: Json, lists: Iterable[list[Json]]) -> bool:
     return expression["operator"] in ("NotIn", "DoesNotExist") and all(expression in other for other in lists)
 
 
-def _rewritten_selectors(configuration: Json) -> Iterable[tuple[str, str, list[Json]]]:
-    """Yield the manager, name and expressions of each selector that a controller has set on someone else's webhook."""
+def _owned_selectors(configuration: Json) -> Iterable[tuple[str, Json, str]]:
+    """Yield each field manager of a selector, all that it owns of that webhook, and the selector's name."""
     for manager in field_managers.of(configuration):
-        if field_managers.is_run_by_hand(manager):
-            continue
         for webhook in field_managers.owned(configuration, manager.__eq__).get("webhooks", ()):
-            if "sideEffects" not in webhook:  # A required field, which the webhook's author owns.
-                yield from ((manager, key, _expressions(webhook[key])) for key in _SELECTORS if key in webhook)
+            yield from ((manager, webhook, key) for key in _SELECTORS if key in webhook)
 
 
 def kept(wanted: Json, live: Json, standing: Sequence[Json]) -> Json:

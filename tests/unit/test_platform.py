@@ -57,6 +57,12 @@ def more(writer, added):
     return webhooks(added, writer, "more")
 
 
+def test_the_exclusions_that_a_repair_has_kept_stay_the_clouds():
+    assert not outcome(webhooks([OWN]), webhooks([OWN, *AKS], "airm-connect-repair")).drift
+    live = webhooks([OWN, *OTHER_CLOUD], "airm-connect-repair")
+    assert not outcome(webhooks([OWN]), live, more("cloud-guard", OTHER_CLOUD)).drift
+
+
 def test_the_clouds_words_are_drift_where_only_people_have_written_them():
     live = webhooks([OWN, *AKS], "kubectl-replace")
     assert outcome(webhooks([OWN]), live, more("kubectl-replace", AKS)).drift
