@@ -87,7 +87,7 @@ def fleet(tmp_path, monkeypatch):
             if any(finding.level == "stop" for finding in findings):
                 raise ConnectError("stopped")
             return SimpleNamespace(
-                change_summary={"update": 1}, summary=SimpleNamespace(resource_changes={}), outputs={}
+                change_summary={"update": 1}, summary=SimpleNamespace(resource_changes={}), outputs={}, stdout=""
             )
 
         yield SimpleNamespace(preview=lambda **_: program(fleet.previewed), up=lambda **_: program(fleet.updated))
