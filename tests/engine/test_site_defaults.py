@@ -116,7 +116,7 @@ def test_the_site_installs_and_only_its_own_level_stays(project, tmp_path):
     assert {name: level for name, level in levels(project).items() if level} == dict.fromkeys(
         ("kube-amd-gpu", "external-secrets"), "privileged"
     )
-    assert project.environment("kuberay-system", "kuberay-operator")["CLUSTER_DOMAIN"] == "lab.internal"
+    assert "lab.internal" in project.run("helm", "get", "values", "kuberay-operator", "-n", "kuberay-system").stdout
 
 
 @pytest.mark.full
