@@ -167,7 +167,7 @@ def fields(project):
                 yield from walk(inner, (*path, str(dig(inner, "name"))))
         # Our post-renderer changes the last two: a DaemonSet's rollout, and an image that KServe leaves at `latest`.
         elif not re.search("caBundle|checksum|maxUnavailable|^localModel$", path[-1]):
-            yield path, value
+            yield path, value.partition(".")[0] if "ENDPOINT_URL_TO_CHECK" in path else value
 
     found = set()
     for obj in project.get(KINDS, "-A"):
@@ -199,6 +199,7 @@ def test_init_adopt_and_up_lose_no_field_and_restart_only_what_diff_names(projec
     changed = {line.split(maxsplit=1)[1] for line in report["pending"] if not line.startswith("create")}
     # What AIRM needs, the proxy, and what our post-renderer corrects.
     needed = r"GPUConfig.Labels|integrations.frameworks|metadata.annotations|env$|(?i:proxy)|maxUnavailable|JobImage"
+    needed += "|ENDPOINT_URL_TO_CHECK"  # The name that the heartbeat waits for loses its domain.
     assert {line for line in changed if not re.search(needed, line)} == set()
     assert has(changed, "gpu-config", "GPUConfig.Labels")
     assert report["drift"] == set()
