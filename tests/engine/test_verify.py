@@ -416,6 +416,7 @@ TESTED_ELSEWHERE = {
     "gpu-node-unseen": "unit.test_fitness:test_a_worker_that_does_not_start_misses_its_node",
     "job-unchecked": "unit.test_fitness:test_a_webhook_that_could_not_be_tried_is_not_called_fine",
     "nodes-unseen": "unit.test_fitness:test_a_missed_node_with_no_sign_of_gpus_is_not_passed_over",
+    "pod-missing": "engine.test_platform:test_a_platform_that_edits_owns_and_limits",
     "scoped": "unit.test_fitness:test_verify_reads_which_namespaces_kueue_manages",
     "stores-off": "unit.test_fitness:test_an_eso_without_cluster_stores_stops_only_a_stack_that_uses_one",
     "switched-off": "unit.test_fitness:test_a_cert_manager_without_a_piece_that_we_need_is_not_reused",

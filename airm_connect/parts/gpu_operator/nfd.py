@@ -28,6 +28,7 @@ _SUBCHART = "node-feature-discovery"
 _LABELLED = "nfd.node.kubernetes.io/feature-labels"
 """The annotation on each node that NFD has looked at."""
 _BY_TAINT = "with the taint"
+_NO_POD = "no pod of the worker"
 _OF_AMD = re.compile(r"amd\.com/|amd-?v?gpu|instinct|mi[23]\d\d", re.IGNORECASE)
 _OF_GPUS = re.compile("gpu|accelerator", re.IGNORECASE)
 _OF_NVIDIA = re.compile("nvidia", re.IGNORECASE)
@@ -66,7 +67,7 @@ def check(context: VerifyContext) -> Iterator[Finding]:
 
     def kept_off(node: Json) -> str:
         if not (pod := pods.get(node["metadata"]["name"])):
-            return _obstacle(specs, node) or "no pod of the worker"
+            return _obstacle(specs, node) or _NO_POD
         waits = workloads.pod_obstacle(pod["status"])
         return f"a worker that is not ready ({waits})" if waits else ""
 
@@ -75,7 +76,8 @@ def check(context: VerifyContext) -> Iterator[Finding]:
         if found.code == "nodes-unseen" and _BY_TAINT in found.message and context.gpu_nodes:
             yield passed(f"{found.message}; nothing suggests GPUs there")
         else:
-            yield replace(found, follows=("gpu-operator/image-pull",))
+            cause = "pod-missing" if _NO_POD in found.message else "image-pull"
+            yield replace(found, follows=(f"gpu-operator/{cause}",))
 
 
 def _workers(view: View) -> list[Json]:
