@@ -7,7 +7,7 @@ from airm_connect import markdown
 from airm_connect.export.entries import Entry
 from airm_connect.export.lock import ExportTarget
 from airm_connect.export.stages import BASE, Stages
-from airm_connect.kube import manifests
+from airm_connect.kube import manifests, standing_edits
 from airm_connect.kube.manifests import CRD, Json, dig, manifest, merge, present
 from airm_connect.parts.registry import PARTS
 
@@ -130,6 +130,8 @@ def _filled_in(obj: Json) -> Json | None:
         ".data": obj["kind"] == "Secret" and "data" not in obj,
     }
     paths = [path for path, applies in candidates.items() if applies]
+    for expression in standing_edits.added_by_aks(obj):
+        paths.append(f".webhooks[]?.namespaceSelector.matchExpressions[]? | select(. == {json.dumps(expression)})")
     if not paths:
         return None
     metadata = obj["metadata"]

@@ -68,6 +68,12 @@ def kept(wanted: Json, live: Json, standing: Sequence[Json]) -> Json:
     return wanted | {"webhooks": webhooks}
 
 
+def added_by_aks(configuration: Json) -> list[Json]:
+    """List the expressions that AKS may add to a webhook configuration, leaving out any that its author wrote too."""
+    own = [_expressions(webhook.get("namespaceSelector")) for webhook in configuration.get("webhooks") or ()]
+    return [expression for expression in _OF_AKS if own and not any(expression in listed for listed in own)]
+
+
 def _with_exclusions(wanted: Json, live: Json, standing: Sequence[Json]) -> Json:
     for key in _SELECTORS:
         ours, present = _expressions(wanted.get(key)), _expressions(live.get(key))

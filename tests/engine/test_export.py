@@ -214,6 +214,9 @@ def test_argo_cd_ignores_what_controllers_fill_in_and_keeps_crds(stack):
     stack.only("kueue").export("--format=argocd", REPO, "--offline")
     ignored = one(stack.objects("sync"), "Application")["spec"]["ignoreDifferences"]
     assert {"APIService", "ValidatingWebhookConfiguration"} <= {each["kind"] for each in ignored}
+    of_webhooks = next(each for each in ignored if each["kind"] == "ValidatingWebhookConfiguration")
+    of_aks = '{"key": "kubernetes.azure.com/managedby", "operator": "NotIn", "values": ["aks"]}'
+    assert any(path.endswith(f"select(. == {of_aks})") for path in of_webhooks["jqPathExpressions"])
     crd = one(stack.objects(), "CustomResourceDefinition", "clusterqueues.kueue.x-k8s.io")
     assert crd["metadata"]["annotations"]["argocd.argoproj.io/sync-options"] == "Prune=false,Delete=false"
 
