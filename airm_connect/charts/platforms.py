@@ -88,6 +88,12 @@ def selected(pod: Json, label: str) -> set[str] | None:
     return found
 
 
+def is_named_in(setting: object) -> bool:
+    """Tell whether some of a stack's config mentions the label of a node's system or architecture."""
+    text = str(setting).replace("~1", "/")  # A JSON Patch's path escapes the slash.
+    return OS in text or ARCH in text
+
+
 def runs_on(pod: Json, node: Json, mirror: str = "") -> bool:
     labels = node["metadata"].get("labels") or {}
     return all(labels[label] in allowed for label, allowed in _needs(pod, mirror) if label in labels)

@@ -72,17 +72,14 @@ def contradictions(plan: Plan) -> Iterator[Finding]:
             yield Finding("stop", install.part.title, message, fix, code="no-node")
 
 
-def _keys_naming_platform(install: Install) -> Iterator[str]:
-    """Yield the config keys that name a system or an architecture. Without one, nothing has to be rendered."""
+def _keys_naming_platform(install: Install) -> list[str]:
+    """List the config keys that name a system or an architecture. Without one, nothing has to be rendered."""
     settings = {
         "policy.nodeSelector": install.rules and install.rules.placement.get("nodeSelector"),
         f"components.{install.part.key}.values": install.settings.values,
         f"components.{install.part.key}.patches": install.settings.patches,
     }
-    for key, setting in settings.items():
-        text = str(setting).replace("~1", "/")  # A JSON Patch's path escapes the slash.
-        if any(label in text for label in _LABELS):
-            yield key
+    return [key for key, setting in settings.items() if platforms.is_named_in(setting)]
 
 
 def _fits_no_platform(obj: Json, mirror: str) -> bool:
