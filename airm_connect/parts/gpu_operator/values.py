@@ -28,10 +28,9 @@ FOR_HOOKS = {"controllerManager": platforms.requiring(_ON_LINUX, platforms.ARCH,
 
 
 def may_move_controller(settings: PartSettings) -> bool:
-    """Tell whether the stack may give the operator's controller another image or other nodes."""
-    paths = (("affinity",), ("nodeSelector",), ("manager", "image"))
-    by_values = any(dig(settings.values, "controllerManager", *path) for path in paths)
-    return by_values or any(patch.target.kind.lower() == "deployment" for patch in settings.patches)
+    """Tell whether the stack replaces the affinity of the operator's controller, or may name its architecture."""
+    own = dig(settings.values, "controllerManager")
+    return bool(dig(own, "affinity")) or platforms.is_named_in([own, settings.patches])
 
 
 def skipped_crd_groups(values: Json) -> tuple[str, ...]:
