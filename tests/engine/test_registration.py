@@ -178,7 +178,9 @@ def test_the_sidecar_and_our_own_login_refuse_a_wrong_certificate(project, wrong
     project.kubectl("patch", "deployment/agent-agent", "-n", "airm", "--type=merge", "-p", patch)
     project.kubectl("delete", "pods", *config)
     eventually(lambda: "CrashLoopBackOff" in project.kubectl("get", "pods", *config))
-    assert "is not trusted" in row(project, "agent")["broker-certificate"]
+    results = row(project, "agent")
+    assert "is not trusted" in results["broker-certificate"]
+    assert "Layer6" in results["tunnel-down"]
     project.cli("repair", "--yes")
     project.kubectl("delete", "pods", *config)
     project.kubectl("rollout", "status", "deployment/agent-agent", "-n", "airm", "--timeout=120s")

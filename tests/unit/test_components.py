@@ -70,6 +70,7 @@ def test_the_graph_has_the_true_edges_only(connect):
     assert {"Release airm-amd-gpu-operator", "ConfigMap airm-gpu-config"} <= declared.waits_for(
         "DeviceConfig airm-gpu-operator"
     )
+    assert "Webhook airm-kueue" in declared.waits_for("Release airm-kaiwo")
     assert upstream(declared, "Deployment airm-metrics-forwarder") == set()
 
 
