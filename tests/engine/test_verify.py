@@ -575,7 +575,7 @@ def test_the_bundle_holds_no_secret_even_when_the_agent_logs_its_own(project, tm
     with zipfile.ZipFile(tmp_path / "bundle.zip") as bundle:
         contents = {name: bundle.read(name).decode() for name in bundle.namelist()}
     assert {"findings.json", "versions.json", "events/airm.txt"} <= contents.keys()
-    assert has(contents.values(), 'parse "amqp://[secret]@127.0.0.1')
+    assert has(contents.values(), "amqp://[secret]@127.0.0.1", "invalid control character")
     assert not re.search(f"{PASSWORD}|hunter2", output + str(contents))
 
 
