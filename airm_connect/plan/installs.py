@@ -22,7 +22,8 @@ from airm_connect.plan import network
 
 def on_empty_cluster(config: StackConfig) -> InstallContext:
     decisions = {key: as_configured(part, config.components.of(part)) for key, part in PARTS.items()}
-    return InstallContext(config, decisions, Facts())
+    # Kubernetes enforces no Pod Security level until a site configures one.
+    return InstallContext(config, decisions, Facts(default_pod_security="privileged"))
 
 
 def of(context: InstallContext, parts: Iterable[Part] = EVERY_PART) -> tuple[Install, ...]:
