@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from airm_connect.kube.manifests import dig, manifest
+from airm_connect.parts.kueue.values import CONFIG as KUEUE_CONFIG
 from airm_connect.parts.registry import PARTS
 from tests.engine.harness import Project, eventually, helm_install
 from tests.engine.installing import mirror_flags
@@ -64,7 +65,8 @@ def test_adopt_typed_by_hand_keeps_every_name_and_restarts_nothing_but_the_expor
 def test_init_adopts_a_whole_cluster_whose_names_are_the_sites(sandbox, mirror, tmp_path, version):
     project = Project(tmp_path / "project", sandbox, "by-hand")
     install_by_hand(project, mirror, version)
-    helm_install(project, mirror, PARTS["kueue"], name="queues")
+    kueue = {"managerConfig": {"controllerManagerConfigYaml": yaml.safe_dump(KUEUE_CONFIG)}}
+    helm_install(project, mirror, PARTS["kueue"], "--values=-", name="queues", stdin=json.dumps(kueue))
     project.apply(manifest("v1", "Namespace", "link"))
     login = {"username": CLUSTER_ID, "password": PASSWORD}
     project.apply(manifest("v1", "Secret", "airm-rabbitmq-common-vhost-user", "link", stringData=login))
@@ -79,12 +81,9 @@ def test_init_adopts_a_whole_cluster_whose_names_are_the_sites(sandbox, mirror, 
         namespace="link",
         stdin=json.dumps(values),
     )
-    before = {name for name in lasting(project) if "kueue" not in name}
+    before = lasting(project)
     flags = ("--context=sandbox", "--remote-write-url=http://metrics.example.com/api/v1/write", *mirror_flags(mirror))
-    # The real Kueue's webhooks change with the integrations that AIRM needs, which takes consent.
-    if project.run(project.command, "init", "--adopt", *flags, status=...).returncode:
-        assert {stop.subject for stop in project.findings(status=1) if stop.level == "stop"} == {"Kueue"}
-        project.follow("overwrite")
+    project.run(project.command, "init", "--adopt", *flags)
     config = yaml.safe_load(project.stack_file.read_text())["config"]
     assert config["airm-connect:gpu"] == {"deviceConfig": "default"}
     releases = {key: part.get("release") for key, part in config["airm-connect:components"].items() if "adopt" in part}
@@ -118,6 +117,7 @@ def test_init_adopts_a_whole_cluster_whose_names_are_the_sites(sandbox, mirror, 
     assert project.outputs()["parts"]["agent"]["release"] == "up"
 
     project.configure(components={"agent": {"retain": False}})
+    project.up()
     project.destroy()
     assert "up" not in project.releases()
     assert not any(dig(namespace, "metadata", "finalizers") for namespace in project.get("namespaces"))

@@ -122,7 +122,8 @@ def test_an_umbrella_chart_or_a_release_that_the_stack_does_not_name_is_not_adop
 
 def test_what_names_a_charts_objects_follows_the_release():
     agent = install("agent", rabbitmqHost="amqps://broker.example.com", components={"agent": {"release": "link"}})
-    assert (agent.restarts["metadata"]["name"], agent.our_patches[0].name) == ("link-agent", "link-agent")
+    [tunnel] = [patch for patch in agent.our_patches if patch.key == "rabbitmqHost"]
+    assert (agent.restarts["metadata"]["name"], tunnel.name) == ("link-agent", "link-agent")
     for release, stem in (("queues", "queues-kueue"), ("my-kueue", "my-kueue")):
         binding = one(install("kueue", components={"kueue": {"release": release}}).objects, "ClusterRoleBinding")
         assert binding["subjects"][0]["name"] == f"{stem}-controller-manager"

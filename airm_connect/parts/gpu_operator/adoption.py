@@ -3,7 +3,7 @@
 import json
 
 from airm_connect import airm
-from airm_connect.cluster import reconcilers
+from airm_connect.cluster import evidence, reconcilers
 from airm_connect.cluster.owners import owner_of
 from airm_connect.cluster.view import View
 from airm_connect.config.gpu import DEFAULT_GPU
@@ -11,7 +11,7 @@ from airm_connect.config.models import StackConfig
 from airm_connect.findings.finding import few
 from airm_connect.kube import free_text
 from airm_connect.kube.manifests import Json, dig, merge, name_of
-from airm_connect.parts.gpu_operator import naming, pools, reused, rules
+from airm_connect.parts.gpu_operator import images, naming, pools, reused, rules
 from airm_connect.parts.kit import advice, named_pools
 from airm_connect.parts.kit.reading import Reading
 from airm_connect.parts.kit.spec import PartSpec
@@ -39,6 +39,7 @@ _UPGRADE = {
 def read(view: View, part: PartSpec) -> Reading:
     controller = view.controllers(part.signature)[0]
     namespace = controller["metadata"]["namespace"]
+    version = part.version(evidence.version_of(part.signature, controller))
     live = {config["metadata"]["name"]: config for config in view.device_configs}
     for config in view.device_configs:
         if config["metadata"]["namespace"] != namespace:
@@ -55,13 +56,16 @@ def read(view: View, part: PartSpec) -> Reading:
         if config_map and not naming.is_adoptable(view, config_map, owner_of(controller).name):
             return Reading(obstacle=f"ConfigMap {name_of(config_map)} belongs to {reconcilers.owner(view, config_map)}")
         keys |= {
-            pool.key(key): value for key, value in _settings(live[pool.device_config], config_map).items() if value
+            pool.key(key): value
+            for key, value in _settings(live[pool.device_config], config_map, version).items()
+            if value
         }
     return Reading(keys)
 
 
-def _settings(live: Json, config_map: Json | None) -> Json:
+def _settings(live: Json, config_map: Json | None, version: str) -> Json:
     spec = live.get("spec") or {}
+    exporter_image = dig(spec, "metricsExporter", "image")
     has_own_plugin = naming.PLUGIN_IMAGE not in naming.described(live).chart_images
     exporter = dig(advice.parse_config(dig(config_map, "data", "config.json")), "GPUConfig") or {}
     plugin = spec.get("devicePlugin") or {}
@@ -72,7 +76,7 @@ def _settings(live: Json, config_map: Json | None) -> Json:
         "devicePlugin.image": has_own_plugin and plugin.get("devicePluginImage"),
         "devicePlugin.resourceNamingStrategy": dig(plugin, "devicePluginArguments", "resource_naming_strategy"),
         "devicePlugin.labellerFlags": plugin.get("nodeLabellerArguments"),
-        "exporter.image": dig(spec, "metricsExporter", "image"),
+        "exporter.image": exporter_image != images.operand("device-metrics-exporter", version) and exporter_image,
         "exporter.serviceType": dig(spec, "metricsExporter", "serviceType") == "NodePort" and "NodePort",
         "exporter.fields": exporter.get("Fields"),
         "exporter.labels": [
