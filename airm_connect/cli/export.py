@@ -110,8 +110,8 @@ def clean_up(
         str, typer.Option(metavar="NAME", help="The cluster's kubeconfig context.", autocompletion=options.contexts)
     ],
 ) -> None:
-    """Clear the finalizers of the agent and of Kueue after removing an export.
+    """Clear the finalizers that a removed export leaves.
 
-    No other finalizer is touched.
+    Only the finalizers of the agent and of Kueue are touched.
     """
     exports.clean_up(Api(context), seconds=300)

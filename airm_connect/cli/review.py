@@ -26,9 +26,9 @@ def review(
     preview: Annotated[bool, typer.Option("--preview", help="Also run `pulumi preview`.")] = False,
     no_esc: fleet.NoEsc = False,
 ) -> None:
-    """Show what a change does to each stack, and save that for `fleet comment`.
+    """Show what a change does to each stack.
 
-    Exits with 1 if a stack is not valid, or if its preview fails.
+    Saves the reviews for `fleet comment`. Exits with 1 if a stack is not valid, or if its preview fails.
     """
 
     def examine(result: Review, report: StackReport) -> None:
@@ -56,6 +56,6 @@ def review(
 
 
 def comment(folder: Folder, since: Base, stacks: fleet.Selection = None, project: options.Project = Path()) -> None:
-    """Print the reviews that `fleet review` saved as one comment for a pull request."""
+    """Print the saved reviews as one comment for a pull request."""
     saved = [reviews.load(folder, name) for name in members.select(project, stacks or [], since)]
     typer.echo(reviews.comment(saved, git.commit(project, since)), nl=False)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 from airm_connect.kube import field_managers
 from airm_connect.kube.manifests import Json, dig, merge
@@ -71,7 +72,8 @@ def kept(wanted: Json, live: Json, standing: Sequence[Json]) -> Json:
 def added_by_aks(configuration: Json) -> list[Json]:
     """List the expressions that AKS may add to a webhook configuration, leaving out any that its author wrote too."""
     own = [_expressions(webhook.get("namespaceSelector")) for webhook in configuration.get("webhooks") or ()]
-    return [expression for expression in _OF_AKS if own and not any(expression in listed for listed in own)]
+    authored = list(chain.from_iterable(own))
+    return [expression for expression in _OF_AKS if own and expression not in authored]
 
 
 def _with_exclusions(wanted: Json, live: Json, standing: Sequence[Json]) -> Json:

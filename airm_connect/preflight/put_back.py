@@ -14,7 +14,8 @@ from airm_connect.preflight.inspection import Inspection
 def stops(config: StackConfig, stack: str, changes: ChangeSet, repair: Repair) -> list[Finding]:
     record, view = changes.last_applied.record, changes.view
     decisions = {
-        key: Decision(part.owner, part.version, part.namespace, part.release) for key, part in record.parts.items()
+        key: Decision(part.owner, part.version, part.namespace, release=part.release)
+        for key, part in record.parts.items()
     }
     inspection = Inspection(
         config,

@@ -127,7 +127,8 @@ def test_amqps_has_its_own_port_and_sends_the_agent_to_loopback():
         AGENT,
         {"metadata": {"name": "agent-agent"}, "spec": {"template": {"spec": {"initContainers": [{"name": "wait"}]}}}},
     )
-    containers = agent.patches[0].applied_to(waiting)["spec"]["template"]["spec"]["initContainers"]
+    [tunnel] = [patch for patch in agent.patches if patch.key == "rabbitmqHost"]
+    containers = tunnel.applied_to(waiting)["spec"]["template"]["spec"]["initContainers"]
     assert [(each["name"], each.get("restartPolicy")) for each in containers] == [
         ("agent-broker-tls", "Always"),
         ("wait", None),

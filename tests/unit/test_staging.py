@@ -1,5 +1,5 @@
 import json
-from dataclasses import fields
+from dataclasses import fields, replace
 
 import pytest
 
@@ -46,6 +46,7 @@ def test_the_post_renderer_reads_back_all_that_it_is_given():
 
     rules = Rules(**{field.name: [field.name] for field in fields(Rules)})
     patch, image_mirror = (cls(**{field.name: field.name for field in fields(cls)}) for cls in (Patch, Mirror))
+    patch = replace(patch, optional=False)  # Only preflight asks whether a patch has a target.
     assert stored.read_rules(through_a_file(stored.rules_object(rules))) == rules
     assert stored.read_patch(through_a_file(stored.patch_row(patch))) == patch
     assert stored.read_mirror(stored.mirror_arguments(image_mirror)) == image_mirror

@@ -17,14 +17,14 @@ class Decision:
     """`THIS_STACK`, `EXTERNAL`, or whoever runs the installation that we reuse."""
     version: str = ""
     namespace: str = ""
-    release: str = ""
-    """The name of our Helm release, if that is not the default."""
     resume: Literal["", "retry", "reinstall"] = ""
     """The operation that a release of ours needs although its inputs have not changed."""
     leftover_crds: tuple[str, ...] = ()
     """CRDs that nobody manages any more, which the install takes over."""
     crd_releases: tuple[str, ...] = ()
     """Helm releases that hold nothing but some of those CRDs. They are adopted, and Helm then forgets them."""
+    release: str = ""
+    """The name of our Helm release, if that is not the default."""
 
     @property
     def ours(self) -> bool:
@@ -44,4 +44,4 @@ def as_configured(part: PartSpec, settings: PartSettings) -> Decision:
     if settings.mode == "external":
         return Decision(EXTERNAL)
     install = Install(part, settings)
-    return Decision(THIS_STACK, part.version(settings.version), install.namespace, install.other_release_name)
+    return Decision(THIS_STACK, part.version(settings.version), install.namespace, release=install.other_release_name)
