@@ -235,6 +235,16 @@ def test_the_stacks_pools_find_their_device_configs_by_selector():
     }
 
 
+@pytest.mark.parametrize(
+    ("mode", "idle"), [("auto", {"gpu.testRunner"}), ("external", {"gpu.testRunner", "gpu.nodes", "gpu.tolerations"})]
+)
+def test_beside_the_sites_device_config_only_the_keys_that_place_our_detector_have_an_effect(mode, idle):
+    gpu = {"testRunner": True, "nodes": ["virtual"], "tolerations": ["gpu:NoSchedule"]}
+    cluster = site("gpuOperator", "amd", device_configs=[device_config()])
+    _, findings = decide(cluster, gpu=gpu, components={"aimEngine": {"mode": mode}})
+    assert {finding.subject for finding in findings if finding.code == "no-effect"} == idle
+
+
 def test_a_device_config_that_appears_after_the_adoption_stays_the_sites():
     cluster, previous = adopted_gpus(device_config())
     cluster.device_configs.append(device_config("later", VIRTUAL, owner={}))

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from pydantic.alias_generators import to_camel
+
 from airm_connect.cluster.owners import owner_of
 from airm_connect.cluster.view import View
 from airm_connect.config.gpu import DEFAULT_GPU, Gpu
@@ -60,17 +62,16 @@ def _left_out(pool: NodePool, found: list[Json]) -> Iterator[Finding]:
         )
 
 
-def settings(gpu: Gpu, detected: str, *, applied: bool) -> Iterator[Finding]:
-    if not applied:
-        if gpu.model_copy(update={"distribution": None}) != DEFAULT_GPU:
-            yield Finding(
-                "warn",
-                "gpu",
-                "The DeviceConfig is someone else's, so these settings have no effect.",
-                "Remove them.",
-                code="no-effect",
-            )
-        return
+def idle_settings(gpu: Gpu, *, has_detector: bool) -> Iterator[Finding]:
+    """Name the keys that someone else's DeviceConfig makes idle. Those that place AIM Engine's detector are not."""
+    in_use = {"distribution", *(("nodes", "tolerations", "pools") if has_detector else ())}
+    changed = (name for name, value in gpu if name not in in_use and value != getattr(DEFAULT_GPU, name))
+    for key in map(to_camel, changed):
+        message = "The DeviceConfig is someone else's, so this setting has no effect."
+        yield Finding("warn", f"gpu.{key}", message, "Remove it.", code="no-effect")
+
+
+def settings(gpu: Gpu, detected: str) -> Iterator[Finding]:
     path = pod_resources_path(gpu)
     if detected and gpu.distribution != detected:
         message = f"It is {gpu.distribution}, but the cluster looks like {detected}."

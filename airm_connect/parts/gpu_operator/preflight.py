@@ -49,11 +49,13 @@ def findings(part: PartSpec, context: PreflightContext) -> Results:
     view, gpu = context.view, context.config.gpu
     install = context.install_of(part)
     yield from claims.nodes(view, gpu if install else None)
-    yield from claims.settings(gpu, context.facts.distribution, applied=bool(install))
     if install:
+        yield from claims.settings(gpu, context.facts.distribution)
         yield from _with_our_device_configs(view, gpu, install)
         yield from architecture.findings(context, install)
-    elif context.decision(part.key).reused:
+        return
+    yield from claims.idle_settings(gpu, has_detector=context.decision("aimEngine").ours)
+    if context.decision(part.key).reused:
         same_name = context.previous.cluster_name == context.config.cluster_name
         stands = same_name and context.reused_before(part.key)
         yield from reused.findings(part, view, context.config.cluster_name, stands=stands)
