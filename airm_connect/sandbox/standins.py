@@ -117,26 +117,22 @@ def _workload(entry: Json) -> Iterator[Json]:
     yield merge(workload, {"metadata": {"labels": {"app.kubernetes.io/name": entry["app"]} if "app" in entry else {}}})
     if hook := entry.get("webhook"):
         yield manifest("v1", "Service", hook["service"], spec={"selector": selector, "ports": [{"port": 443}]})
-        rule = {
-            "apiGroups": [hook["group"]],
-            "apiVersions": ["*"],
-            "operations": ["CREATE", "UPDATE"],
-            "resources": hook["resources"],
-        }
-        webhook = {
-            "name": f"{name}.stand-in.example",
-            "admissionReviewVersions": ["v1"],
-            "sideEffects": "None",
-            "clientConfig": {"service": {"name": hook["service"], "namespace": "<<.Release.Namespace>>"}},
-            "namespaceSelector": hook.get("namespaces", {}),
-            "rules": [rule],
-        }
+        webhooks = [_webhook(hook["service"], group, covered) for group, covered in hook["covers"].items()]
         yield manifest(
-            "admissionregistration.k8s.io/v1",
-            "ValidatingWebhookConfiguration",
-            hook["name"],
-            webhooks=[webhook],
+            "admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", hook["name"], webhooks=webhooks
         )
+
+
+def _webhook(service: str, group: str, covered: Json) -> Json:
+    rule = {"apiGroups": [group], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"]}
+    return {
+        "name": f"{group}.stand-in.example",
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+        "clientConfig": {"service": {"name": service, "namespace": "<<.Release.Namespace>>"}},
+        "namespaceSelector": covered.get("namespaces", {}),
+        "rules": [rule | {"resources": covered["resources"]}],
+    }
 
 
 def _rbac(account: str, role: Json) -> Iterator[Json]:

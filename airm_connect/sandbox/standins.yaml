@@ -32,7 +32,10 @@ cert-manager:
       app: webhook
       placement: *linux
       image: quay.io/jetstack/cert-manager-webhook:VERSION
-      webhook: {name: cert-manager-webhook, service: cert-manager-webhook, group: cert-manager.io, resources: ["*"]}
+      webhook:
+        name: cert-manager-webhook
+        service: cert-manager-webhook
+        covers: {cert-manager.io: {resources: ["*"]}}
     - name: cert-manager-startupapicheck
       hook: post-install
       repository: .Values.startupapicheck.image.repository
@@ -66,7 +69,10 @@ external-secrets:
       image: *eso-image
       args: [webhook]
       placement: *eso-placement
-      webhook: {name: externalsecret-validate, service: external-secrets-webhook, group: external-secrets.io, resources: [externalsecrets]}
+      webhook:
+        name: externalsecret-validate
+        service: external-secrets-webhook
+        covers: {external-secrets.io: {resources: [externalsecrets]}}
 
 gpu-operator-charts:
   values:
@@ -148,9 +154,11 @@ kueue:
       webhook:
         name: kueue-validating-webhook-configuration
         service: kueue-webhook-service
-        group: batch
-        resources: [jobs]
-        namespaces: <<(fromYaml .Values.managerConfig.controllerManagerConfigYaml).managedJobsNamespaceSelector>>
+        covers:
+          batch:
+            resources: [jobs]
+            namespaces: <<(fromYaml .Values.managerConfig.controllerManagerConfigYaml).managedJobsNamespaceSelector>>
+          kueue.x-k8s.io: {resources: [resourceflavors]}
   objects:
     - apiVersion: v1
       kind: ConfigMap
@@ -245,7 +253,10 @@ kserve:
       app: kserve-controller-manager
       image: kserve/kserve-controller:VERSION
       certificate: serving-cert
-      webhook: {name: inferenceservice.serving.kserve.io, service: kserve-webhook-server-service, group: serving.kserve.io, resources: [inferenceservices]}
+      webhook:
+        name: inferenceservice.serving.kserve.io
+        service: kserve-webhook-server-service
+        covers: {serving.kserve.io: {resources: [inferenceservices]}}
   objects:
     - {apiVersion: serving.kserve.io/v1alpha1, kind: ClusterServingRuntime, metadata: {name: kserve-mlserver}, spec: {}}
     - apiVersion: v1
