@@ -5,7 +5,15 @@ import re
 from airm_connect.parts.registry import PARTS
 from airm_connect.sandbox import demo
 from tests.engine.harness import helm_install, own_program
-from tests.engine.test_upgrade import pod_templates
+from tests.engine.test_upgrade import (
+    listed_as_restarted,
+    listed_since,
+    pod_templates,
+    restarted,
+    undisturbed_pods,
+    upgraded,
+    wait_for_gpu_pods,
+)
 from tests.support import CLUSTER_ID, PASSWORD
 
 PROGRAM = f"""
@@ -35,19 +43,22 @@ def test_a_program_of_0_3_0_keeps_what_runs_and_gains_repairs_and_checks(checkou
     theirs = own_program(tmp_path / "theirs", sandbox, mirror, f"VERSIONS = {versions!r}\n{PROGRAM}")
     theirs.up(env={"PYTHONPATH": str(checkout_of("0.3.0"))})
     kinds = ("deployments,deviceconfigs", "-A")
-    before = theirs.releases(), theirs.uids(*kinds)
-    templates = pod_templates(theirs)
+    wait_for_gpu_pods(theirs)
+    releases, objects, templates = theirs.releases(), theirs.uids(*kinds), pod_templates(theirs)
+    pods = undisturbed_pods(theirs)
 
     theirs.up()
-    assert (theirs.releases(), theirs.uids(*kinds)) == before
-    assert templates.items() <= pod_templates(theirs).items()
+    rows = listed_since("0.3.0")
+    assert upgraded(theirs, releases) == rows.keys() & releases.keys()
+    assert restarted(theirs, templates) == listed_as_restarted(rows, templates)
+    assert (theirs.uids(*kinds), undisturbed_pods(theirs)) == (objects, pods)
     assert "Vacancy" not in theirs.export()
     assert theirs.changes() == set()
 
     theirs.kubectl("delete", "deployment", "cert-manager-cainjector", "-n", "cert-manager")
     theirs.kubectl("delete", "deployment", "airm-metrics-forwarder", "-n", "airm-metrics")
     assert "Missing from the cluster" in theirs.up()
-    assert theirs.uids(*kinds).keys() == before[1].keys()
+    assert theirs.uids(*kinds).keys() == objects.keys()
     assert theirs.changes() == set()
 
     # The checks wait for the credentials, which are an output.

@@ -25,9 +25,11 @@ def listed_since(release, *conditions):
     return listed
 
 
-def listed_as_restarted(rows):
+def listed_as_restarted(rows, workloads):
+    """A `*` stands for the chart's name, where that differs by version. Not every chart has every workload."""
     sentences = re.findall(r"[Rr]estarts (`[^.]+)", " ".join(rows.values()))
-    return set(re.findall(r"`([\w*-]+)`", " ".join(sentences)))
+    patterns = re.findall(r"`([\w*-]+)`", " ".join(sentences))
+    return {name for pattern in patterns for name in fnmatch.filter(workloads, pattern)}
 
 
 def upgraded(project, before):
@@ -82,10 +84,8 @@ def test_a_stack_from_0_3_0_has_nothing_replaced_and_only_the_listed_restarts(ch
     assert {change.split()[0] for change in project.changes()} <= {"create", "update"}
     project.up()
     rows = listed_since("0.3.0", "with a secret proxy", "if changed by the stack")
-    # A `*` stands for the chart's name, where that differs by version. Not every chart has every workload.
-    expected = {name for pattern in listed_as_restarted(rows) for name in fnmatch.filter(templates, pattern)}
     assert upgraded(project, releases) == rows.keys()
-    assert restarted(project, templates) == expected
+    assert restarted(project, templates) == listed_as_restarted(rows, templates)
     assert (project.uids(kinds, "-A"), undisturbed_pods(project)) == (objects, pods)
     project.diff(status=0)
 
