@@ -65,6 +65,7 @@ INSTALLED = ("externalSecrets", "gpuOperator", "aimEngine", "agent")
 HARMLESS = {
     r"\.(\w*[iI]mage|\w*[pP]ullSecrets?)\S*:|baseImageRegistry": "Another image restarts a pod that holds no work.",
     r"(?i)_proxy|metadata(\.labels|\.annotations|:)|^NetworkPolicy ": "The site's rules end no pod that holds work.",
+    r"gpu-operator-charts-controller-manager .*kubernetes\.io/(os|arch)": "The same nodes, by selector or by affinity.",
     r"metrics-forwarder|Namespace \S+ deleted": "A forwarder keeps no history, and no namespace is ever deleted.",
     r"^Secret \S+ data\.password|agent-broker-tls|RABBITMQ_\w+\]\.value: .*(127\.0\.0\.1|5671)": "The same login.",
     r"gpu-config\S* data\S*SITE|spec\.testRunner": "AIRM reads neither these labels nor the test runner's results.",
