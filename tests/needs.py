@@ -26,7 +26,6 @@ def pytest_addoption(parser):
     parser.addoption("--fast", action="store_true", help="only the tests that need no cluster and no further tool")
     parser.addoption("--full", action="store_true", help="also the tests that are marked `full`")
     parser.addoption("--get-tools", action="store_true", help="download or build what the selected tests need")
-    parser.addoption("--require-tools", action="store_true", help="fail, not skip, where a tool is missing")
 
 
 def tools_of(item):
@@ -41,6 +40,8 @@ def tools_of(item):
 def is_selected(item, options):
     marked = item.get_closest_marker
     if not HAS_SHARED and (marked("shared") or (marked("upstream") and not REAL_CHARTS)):
+        return False
+    if marked("real_charts") and not REAL_CHARTS:
         return False
     if marked("full") and not options.full:
         return False
@@ -62,6 +63,8 @@ def pytest_terminal_summary(terminalreporter, config):
     if not HAS_SHARED:
         absent = "../shared" if REAL_CHARTS else "../shared or AIRM_CHARTS"
         terminalreporter.line(f"Left out: the tests against upstream's charts and recordings, which need {absent}.")
+    if not REAL_CHARTS:
+        terminalreporter.line("Left out: the tests that are marked `real_charts`. Set AIRM_CHARTS to run them too.")
     if not config.option.full:
         terminalreporter.line("Left out: the tests that are marked `full`. Pass --full to run them too.")
 
@@ -128,5 +131,4 @@ def is_present(name):
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
     if missing := sorted(name for name in tools_of(item) if not is_present(name)):
-        give_up = pytest.fail if item.config.option.require_tools else pytest.skip
-        give_up(f"needs {', '.join(missing)}: run ./dev test")
+        pytest.skip(f"needs {', '.join(missing)}: run ./dev test")

@@ -13,7 +13,7 @@ from tests.engine.harness import chart_of
 from tests.support import REAL_CHARTS
 from tests.unit.views import Objects
 
-pytestmark = [pytest.mark.upstream, pytest.mark.skipif(not REAL_CHARTS, reason="It renders the charts in AIRM_CHARTS.")]
+pytestmark = pytest.mark.real_charts
 
 LISTS = {
     "deployments": "Deployment",
