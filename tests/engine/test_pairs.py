@@ -4,6 +4,7 @@ What changes is read from the two stacks' rendered objects, and so owes nothing 
 cluster. Set AIRM_SEED for other pairs.
 """
 
+import copy
 import os
 import random
 import re
@@ -65,7 +66,6 @@ INSTALLED = ("externalSecrets", "gpuOperator", "aimEngine", "agent")
 HARMLESS = {
     r"\.(\w*[iI]mage|\w*[pP]ullSecrets?)\S*:|baseImageRegistry": "Another image restarts a pod that holds no work.",
     r"(?i)_proxy|metadata(\.labels|\.annotations|:)|^NetworkPolicy ": "The site's rules end no pod that holds work.",
-    r"gpu-operator-charts-controller-manager .*kubernetes\.io/(os|arch)": "The same nodes, by selector or by affinity.",
     r"metrics-forwarder|Namespace \S+ deleted": "A forwarder keeps no history, and no namespace is ever deleted.",
     r"^Secret \S+ data\.password|agent-broker-tls|RABBITMQ_\w+\]\.value: .*(127\.0\.0\.1|5671)": "The same login.",
     r"gpu-config\S* data\S*SITE|spec\.testRunner": "AIRM reads neither these labels nor the test runner's results.",
@@ -164,12 +164,30 @@ def stops_between(before, after):
     ).stops
 
 
+def with_one_placement(obj):
+    """A Deployment's node selector and required node affinity as one list, since either form selects the same nodes."""
+    if obj["kind"] != "Deployment":
+        return obj
+    obj = copy.deepcopy(obj)
+    pod = obj["spec"]["template"]["spec"]
+    selected = {f"{key} In {[value]}" for key, value in (pod.pop("nodeSelector", None) or {}).items()}
+    affinity = (pod.get("affinity") or {}).get("nodeAffinity", {})
+    terms = affinity.pop("requiredDuringSchedulingIgnoredDuringExecution", {}).get("nodeSelectorTerms", [{}])
+    required = [
+        {f"{each['key']} {each['operator']} {each.get('values')}" for each in term.get("matchExpressions", [])}
+        for term in terms
+    ]
+    pod["placement"] = " or ".join(sorted(" and ".join(sorted(selected | term)) for term in required))
+    return obj
+
+
 def losses(before, after):
     for label, old in before.objects.items():
         if label not in after.objects:
             yield f"{label} deleted"
             continue
-        for change in differences.between(comparable(old), comparable(after.objects[label])):
+        pair = (comparable(with_one_placement(obj)) for obj in (old, after.objects[label]))
+        for change in differences.between(*pair):
             if change.loses:
                 yield f"{label} {change.field}: {change.old} -> {change.new}"
 
