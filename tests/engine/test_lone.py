@@ -5,7 +5,7 @@ import re
 from airm_connect.parts.registry import PARTS
 from airm_connect.sandbox import demo
 from tests.engine.harness import helm_install, own_program
-from tests.engine.test_upgrade import (
+from tests.engine.upgrades import (
     listed_as_restarted,
     listed_since,
     pod_templates,
