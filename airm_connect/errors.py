@@ -23,8 +23,10 @@ class Problem(NamedTuple):
 
 
 class ConfigError(ConnectError):
-    """Every problem of a stack's config at once."""
+    """Every problem of a stack's config, or of a command's flags, at once."""
 
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = tuple(problems)
-        super().__init__("\n  - ".join(["The stack's config needs fixing:", *map(str, self.problems)]))
+        only_flags = all(problem.key.startswith("--") for problem in self.problems)
+        heading = "The command's flags need fixing:" if only_flags else "The stack's config needs fixing:"
+        super().__init__("\n  - ".join([heading, *map(str, self.problems)]))

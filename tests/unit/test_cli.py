@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 
 from airm_connect.cli import app, reference
 from airm_connect.delivery.pages import graph
-from airm_connect.errors import ConfigError
+from airm_connect.errors import ConfigError, Problem
 from tests.support import ROOT
 
 
@@ -56,6 +56,14 @@ def test_the_shell_completes_commands_stacks_and_contexts(tmp_path, monkeypatch,
 def test_a_fleet_option_that_would_do_nothing_is_refused(arguments, message):
     with pytest.raises(ConfigError, match=message):
         CliRunner().invoke(app, ["fleet", *arguments.split()], catch_exceptions=False)
+
+
+@pytest.mark.parametrize(
+    ("keys", "blamed"),
+    [(["--canary"], "The command's flags"), (["clusterName"], "The stack's config"), (["--cwd", "gpu"], "The stack's")],
+)
+def test_a_bad_flag_is_not_blamed_on_the_stack(keys, blamed):
+    assert str(ConfigError(Problem(key, "is wrong") for key in keys)).startswith(blamed)
 
 
 @pytest.mark.parametrize("context", list(reference.contexts()), ids=lambda context: context.command_path)
