@@ -8,7 +8,7 @@ from contextlib import suppress
 import pytest
 
 from tests.engine.harness import eventually
-from tests.support import found
+from tests.support import ROOT, found
 
 
 def statuses(project):
@@ -58,6 +58,13 @@ def test_a_killed_up(project):
                 with suppress(psutil.NoSuchProcess):
                     process.kill()
     project.unpullable("")
+
+    # Pulumi's local backend rewrites this file in place, so some kills leave it empty.
+    [attributes] = project.sandbox.folder.glob(".pulumi/stacks/*/prod.json.attrs")
+    attributes.write_text("")
+    assert "failed to load checkpoint: EOF" in project.up(status=None)
+    [advised] = re.findall("(?m)^find .*", (ROOT / "docs/guides/upgrade-and-removal.md").read_text())
+    project.run("bash", "-ec", advised, env={"HOME": str(project.sandbox.folder)})
 
     assert "pulumi cancel" in project.up(status=None)
     project.pulumi("cancel", "--yes")
