@@ -16,6 +16,7 @@ from airm_connect.cli import (
     fleet_prove,
     init,
     mirror,
+    nodes,
     preflight,
     prove,
     rbac,
@@ -41,6 +42,7 @@ app.command()(preflight.preflight)
 app.command()(diff.diff)
 app.command()(verify.verify)
 app.command()(prove.prove)
+app.command()(nodes.nodes)
 app.command()(diff.repair)
 app.command()(render.render)
 app.command()(export.export)
@@ -50,6 +52,7 @@ app.command()(rbac.rbac)
 app.command()(alerts.alerts)
 app.command()(docs.docs)
 fleet.app.command()(fleet_prove.prove)
+fleet.app.command("nodes")(nodes.of_fleet)
 fleet.app.command()(review.review)
 fleet.app.command()(review.comment)
 app.add_typer(fleet.app, name="fleet")

@@ -51,6 +51,10 @@ Project = Annotated[
         "--cwd", "-C", exists=True, file_okay=False, resolve_path=True, metavar="DIR", help="The project's folder."
     ),
 ]
+Context = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Read this kubeconfig context, with no stack.", autocompletion=contexts),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Fail on a warning too.")]
 Waive = Annotated[

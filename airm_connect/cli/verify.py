@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -22,12 +21,7 @@ from airm_connect.verify import checklist, reports
 def verify(
     stack: options.Stack = None,
     project: options.Project = Path(),
-    context: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME", help="Check this kubeconfig context, with no stack.", autocompletion=options.contexts
-        ),
-    ] = None,
+    context: options.Context = None,
     query_url: options.QueryUrl = None,
     airm_url: options.AirmUrl = None,
     wait: Annotated[
@@ -60,10 +54,7 @@ def verify(
     settings = replace(
         options.reaching(query_url, airm_url, waive), timeout=timeout, probe=probe, smoke_test=smoke_test, strict=strict
     )
-    if context:
-        read: Callable[[], VerifyContext] = partial(_read_without_stack, context, timeout, settings)
-    else:
-        read = live.reader(project, options.chosen_stack(project, stack), settings)
+    read = reader(project, stack, context, settings)
     with Live(console=Console(stderr=True), transient=True) as display:
         for attempt in checklist.attempts(read, wait):
             awaited = [row.name for row in checklist.failing(attempt.rows, settings)]
@@ -82,6 +73,8 @@ def verify(
     else:
         Console().print(tables.of(rows))
         typer.echo(tables.verdict(checklist.verdict(rows), rows))
+        if noted := checklist.of_nodes(rows):
+            typer.echo(f"GPU nodes: {', '.join(found.code for found in noted)}. `airm-connect nodes` shows each node.")
     drifted = [row for row in rows if fail_on_drift and _has_drift(row)]
     failing = checklist.failing(rows, settings) + drifted
     if verified and not drifted and checklist.lacks_only_waivers(rows, settings):
@@ -93,8 +86,12 @@ def verify(
     raise typer.Exit(bool(failing))
 
 
-def _read_without_stack(context: str, timeout: int, settings: VerifyOptions) -> VerifyContext:
-    return checklist.read(Api(context, seconds=timeout), None, settings)
+def reader(
+    project: Path, stack: str | None, context: str | None, settings: VerifyOptions
+) -> Callable[[], VerifyContext]:
+    if context:
+        return lambda: checklist.read(Api(context, seconds=settings.timeout), None, settings)
+    return live.reader(project, options.chosen_stack(project, stack), settings)
 
 
 def _has_drift(row: Row) -> bool:

@@ -148,8 +148,28 @@ OF_VERIFY = {
     ),
     "gpus-missing": Kind(
         "stop",
-        "A node offers fewer GPUs than its labels predict.",
-        "Check its device plugin's pod and log, and its driver.",
+        "A node offers fewer GPUs than its labels predict. While it offers some, this is a warning.",
+        "Check its device plugin's pod and log, its driver and its kernel log.",
+    ),
+    "no-gpu-work": Kind(
+        "stop",
+        "The cluster has GPU nodes, and none of them can take GPU work.",
+        "End the maintenance of a node, or repair one. `airm-connect nodes` has the next step for each.",
+    ),
+    "maintenance": Kind(
+        "ok",
+        "A node is cordoned, or tainted for work on it. The connection is judged by the other nodes.",
+        "When that work is done, `airm-connect nodes NODE` prints the command that puts the node back.",
+    ),
+    "node-unready": Kind(
+        "warn",
+        "A GPU node is not ready, and is not in maintenance.",
+        "See `kubectl describe node NODE`, and the node's kubelet. Cordon a node that is meant to be down.",
+    ),
+    "gpu-idle": Kind(
+        "warn",
+        "A pod has held a GPU without using it. Only `nodes` reports this.",
+        "Ask the pod's owner. With metrics.idlePreemption, a project can have Kaiwo end such work.",
     ),
     "gpu-unhealthy": Kind(
         "warn",
@@ -166,7 +186,7 @@ OF_VERIFY = {
     "driver-not-rebooted": Kind(
         "warn",
         "The operator could not start the pod that reboots a node after its driver upgrade, and goes on without it.",
-        "Find the cause in the operator's log. Drain the node, as `airm-connect docs gpu-nodes` says, and reboot it.",
+        "Find the cause in the operator's log. Drain the node, as `airm-connect nodes NODE` says, and reboot it.",
     ),
     "driver-stalled": Kind(
         "warn",
@@ -175,18 +195,23 @@ OF_VERIFY = {
     ),
     "driver-upgrading": Kind(
         "warn",
-        "The operator is installing or upgrading a node's driver, or the node waits for its turn.",
+        "The operator is installing a node's driver, or the node waits for its turn to be upgraded.",
         "Wait. An install never times out, so if it lasts, see KMM's build and worker pods beside the operator.",
     ),
     "driver-outdated": Kind(
         "warn",
         "A node runs another driver version than its DeviceConfig names.",
-        "Upgrade it by hand, as `airm-connect docs gpu-nodes` says, or set gpu.driver.upgrade.automatic.",
+        "Upgrade it by hand, as `airm-connect nodes NODE` says, or set gpu.driver.upgrade.automatic.",
     ),
     "partition-failed": Kind(
         "warn",
         "The config manager could not apply a node's partition profile. It may be retrying, for up to 30 minutes.",
-        "Leave any amd-dcm taint on, and read the config manager's Events, as `airm-connect docs gpu-nodes` says.",
+        "Leave any amd-dcm taint on, and read the config manager's Events, as `airm-connect nodes NODE` says.",
+    ),
+    "partition-unapplied": Kind(
+        "warn",
+        "A node's GPUs are not as its partition profile says. The label `success` may be from an earlier profile.",
+        "Partition the node again, with the commands that `airm-connect nodes NODE` prints.",
     ),
     "gpu-labels": Kind(
         "stop",

@@ -17,7 +17,7 @@ def obstacle(pod: Json, node: Json) -> str:
     for taint in (*(dig(node, "spec", "taints") or ()), *cordon):
         # Kubernetes sets its other taints while a node is unwell, which passes.
         lasts = not taint["key"].startswith("node.kubernetes.io/") or taint["key"] == _CORDON["key"]
-        if lasts and taint["effect"] != "PreferNoSchedule" and not _tolerated(taint, pod.get("tolerations") or []):
+        if lasts and taint["effect"] != "PreferNoSchedule" and not is_tolerated(taint, pod.get("tolerations") or []):
             value = f"={taint['value']}" if taint.get("value") else ""
             return f"the taint {taint['key']}{value}:{taint['effect']}"
     return ""
@@ -31,7 +31,7 @@ def _meets(term: Json, node: Json) -> bool:
     return has_name and selects({"matchExpressions": decidable}, node["metadata"].get("labels") or {})
 
 
-def _tolerated(taint: Json, tolerations: list[Json]) -> bool:
+def is_tolerated(taint: Json, tolerations: list[Json]) -> bool:
     return any(
         toleration.get("key") in (None, "", taint["key"])
         and toleration.get("effect") in (None, "", taint["effect"])

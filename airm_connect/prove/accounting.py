@@ -7,7 +7,7 @@ from airm_connect.airm.login import AirmError
 from airm_connect.airm.projects import Projects
 from airm_connect.findings.finding import few
 from airm_connect.kube.manifests import Json
-from airm_connect.parts.forwarder import store
+from airm_connect.parts.forwarder import querying, store
 from airm_connect.parts.gpu_operator import exporter, scrapes
 from airm_connect.prove.patience import Failure, NotYet
 from airm_connect.prove.room import PROOF_LABEL
@@ -55,8 +55,8 @@ def stored(sighting: Sighting) -> str:
     labels |= {"workload_id": sighting.workload_id}
     series = metric + "{" + ",".join(f"{name}={json.dumps(value)}" for name, value in labels.items()) + "}"
     try:
-        counts = store.counts(context, "hostname", f"count_over_time({series}[{store.freshness(context)}s])")
-    except store.StoreFault as error:
+        counts = querying.counts(context, "hostname", f"count_over_time({series}[{store.freshness(context)}s])")
+    except querying.StoreFault as error:
         raise Failure(error.finding.code, error.finding.message) from None
     if missing := {pod["spec"]["nodeName"] for pod in sighting.gpu_pods} - counts.keys():
         raise NotYet("not-stored", f"the store has no fresh {metric} of this workload from {few(missing)}")

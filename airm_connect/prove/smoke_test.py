@@ -6,11 +6,11 @@ from dataclasses import replace
 from airm_connect import airm
 from airm_connect.findings.catalogue import fault, passed
 from airm_connect.findings.finding import Finding
-from airm_connect.kube import quantities, workloads
-from airm_connect.kube.manifests import Json, dig
+from airm_connect.kube.manifests import Json
 from airm_connect.parts import gpu_operator
 from airm_connect.parts.gpu_operator import scrapes
 from airm_connect.parts.kit import pods, probes
+from airm_connect.parts.kit.nodes import offered_gpus
 from airm_connect.parts.kit.verify_context import VerifyContext
 from airm_connect.prove import accounting, room
 from airm_connect.prove.patience import Failure, Patience
@@ -24,7 +24,7 @@ def check(context: VerifyContext) -> Iterator[Finding]:
     if not context.options.smoke_test:
         return
     exporters = scrapes.exporters(context)
-    nodes = [node for name, node in context.gpu_nodes.items() if name in exporters and _offers_gpus(node)]
+    nodes = [node for name, node in context.gpu_nodes.items() if name in exporters and offered_gpus(node)]
     if not nodes:
         yield fault("check-incomplete", "no GPU or no exporter for the smoke test", _CAUSES)
         return
@@ -36,10 +36,6 @@ def check(context: VerifyContext) -> Iterator[Finding]:
         found = failure.finding
         fix = found.fix.replace("--wait", "--timeout")  # In `verify`, that is the flag which limits a check.
         yield replace(found, message=f"the smoke test: {found.message}", fix=fix, follows=_CAUSES)
-
-
-def _offers_gpus(node: Json) -> bool:
-    return any(map(workloads.is_gpu, +quantities.amounts(dig(node, "status", "allocatable"))))
 
 
 def _hold_gpu(context: VerifyContext, nodes: list[Json], namespace: str) -> str:

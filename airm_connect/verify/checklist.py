@@ -24,7 +24,9 @@ from airm_connect.parts.registry import EVERY_PART, PARTS
 from airm_connect.prove import smoke_test
 from airm_connect.verify import drift, parts
 
-Verdict = Literal["connected", "unconfirmed", "not connected"]
+Verdict = Literal["connected", "unconfirmed", "no GPU work", "not connected"]
+NODES = "nodes"
+"""The row about single GPU nodes. The other rows are about the connection."""
 _UNSET = ("store-unset", "airm-unset")
 """The findings that no wait can cure."""
 
@@ -71,9 +73,14 @@ def read(
 
 
 def verdict(rows: list[Row]) -> Verdict:
-    if any(row.level == "stop" for row in rows):
-        return "not connected"
+    if stops := {finding.code for finding in findings_in(rows) if finding.level == "stop"}:
+        return "no GPU work" if stops == {"no-gpu-work"} else "not connected"
     return "unconfirmed" if any(row.unconfirmed for row in rows) else "connected"
+
+
+def of_nodes(rows: list[Row]) -> list[Finding]:
+    """List what there is to say about single nodes: their faults, and which are in maintenance."""
+    return [found for found in findings_in(row for row in rows if row.name == NODES) if found.fix]
 
 
 def failures(rows: list[Row], options: VerifyOptions) -> list[Finding]:
@@ -162,7 +169,7 @@ def _root_cause(finding: Finding, faults: list[tuple[str, Finding]], seen: tuple
 def _without_vacuous_passes(findings: list[Finding]) -> list[Finding]:
     """Drop the passes beside a failure. A check ends with its summary whatever it found, which would mislead."""
     troubled = any(finding.level == "stop" or finding.caused_by for finding in findings)
-    return [finding for finding in findings if not (troubled and finding.level == "ok")]
+    return [finding for finding in findings if not (troubled and finding.code == "pass")]
 
 
 def _observe(context: VerifyContext, names: Collection[str]) -> dict[str, list[Finding]]:

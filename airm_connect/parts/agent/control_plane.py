@@ -8,6 +8,7 @@ from airm_connect.airm.login import AirmError, Login
 from airm_connect.findings.catalogue import fault, passed
 from airm_connect.findings.finding import Finding
 from airm_connect.kube.manifests import Json, dig
+from airm_connect.parts.gpu_operator import node_state
 from airm_connect.parts.kit.verify_context import VerifyContext
 
 
@@ -54,10 +55,11 @@ def _record(context: VerifyContext, client: Client, cluster_id: str) -> Iterator
 
 def _gpus(context: VerifyContext, client: Client, cluster_id: str, name: str) -> Iterator[Finding]:
     nodes = [node for node in client.listed(f"/clusters/{cluster_id}/nodes") if node["gpu_count"]]
+    in_service = node_state.in_service(context)
     # AIRM remembers a node for a while after it has gone.
-    if present := [node for node in nodes if node["name"] in context.gpu_nodes]:
+    if present := [node for node in nodes if node["name"] in in_service]:
         yield from _metrics(client, cluster_id, present[0])
-    elif any(map(_is_countable, context.gpu_nodes.values())):
+    elif any(map(_is_countable, in_service.values())):
         yield fault("airm-metrics", "it counts no GPU", ("gpu-operator",))
     yield passed(f"{name} is healthy, with {sum(node['gpu_count'] for node in nodes)} GPUs")
 

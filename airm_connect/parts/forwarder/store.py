@@ -1,27 +1,20 @@
 """The forwarder, and what the store holds of this cluster."""
 
-import base64
 import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from urllib.parse import urlsplit
 
-import requests
-from pydantic import SecretStr
-
-from airm_connect import airm, tls, web
+from airm_connect import airm
 from airm_connect.cluster.view import View
-from airm_connect.config.fields import is_placeholder, readable, reveal
-from airm_connect.config.metrics import Metrics, MetricsSecrets
-from airm_connect.config.stores import BUILT_IN, without_query
-from airm_connect.errors import ConnectError
+from airm_connect.config.stores import BUILT_IN
 from airm_connect.findings.catalogue import fault, passed, skipped
 from airm_connect.findings.finding import Finding, few
-from airm_connect.kube.manifests import Json, dig, present
-from airm_connect.parts.forwarder import doubling
+from airm_connect.kube.manifests import Json, dig
+from airm_connect.parts.forwarder import doubling, querying
+from airm_connect.parts.forwarder.querying import StoreFault, counts
 from airm_connect.parts.forwarder.workload import NAME
-from airm_connect.parts.gpu_operator import exporter, scrapes
+from airm_connect.parts.gpu_operator import exporter, node_state, scrapes
 from airm_connect.parts.gpu_operator.scrapes import Scrape
 from airm_connect.parts.kit import idle, symptoms
 from airm_connect.parts.kit.verify_context import VerifyContext
@@ -31,76 +24,8 @@ _NODES_A_QUERY = 20
 """The number of nodes whose names surely fit into one URL."""
 
 
-class StoreFault(ConnectError):
-    def __init__(self, finding: Finding) -> None:
-        super().__init__(finding.message)
-        self.finding = finding
-
-
-def _settings(context: VerifyContext) -> tuple[Metrics, MetricsSecrets]:
-    return (context.config.metrics, context.config) if context.config else (Metrics(), MetricsSecrets())
-
-
-def _session(context: VerifyContext) -> requests.Session:
-    """Return a session whose queries carry the credentials and headers that the writes do."""
-    metrics, secrets = _settings(context)
-    if context.exported:  # Then only the forwarder's Secret has the credentials.
-        held = dig(context.view.fetch("secrets", metrics.namespace, NAME), "data") or {}
-        keys = {"metrics_password": "password", "metrics_token": "token", "metrics_client_key": "key"}
-        found = {name: SecretStr(base64.b64decode(held[key]).decode()) for name, key in keys.items() if key in held}
-        secrets = MetricsSecrets().model_copy(update=found)
-    key = readable(secrets.metrics_client_key)
-    session = web.session(tls.context(metrics.ca, key and f"{metrics.client_certificate}{key}"))
-    session.headers.update(
-        metrics.headers | present(Authorization=secrets.metrics_token and f"Bearer {reveal(secrets.metrics_token)}")
-    )
-    if secrets.metrics_password:
-        session.auth = (str(metrics.user).encode(), reveal(secrets.metrics_password).encode())  # type: ignore[assignment]
-    return session
-
-
-def _query_url(context: VerifyContext) -> tuple[str, str]:
-    """Return the URL to query, and the form of it that a message may show."""
-    metrics, secrets = _settings(context)
-    url = context.options.query_url or metrics.prometheus_url
-    if not url or is_placeholder(url):
-        raise StoreFault(
-            fault("store-unset", "the store's query URL is not known: set metrics.queryUrl, or pass --query-url")
-        )
-    if context.options.query_url or not secrets.metrics_query_url:
-        return url, without_query(url)
-    if not (whole := readable(secrets.metrics_query_url)):
-        raise StoreFault(
-            fault("store-unset", "the secret metricsQueryUrl cannot be read without Pulumi: pass --query-url")
-        )
-    return whole, url
-
-
-def _query(context: VerifyContext, promql: str) -> list[Json]:
-    url, shown = _query_url(context)
-    base = urlsplit(url)
-    endpoint = base._replace(path=f"{base.path.rstrip('/')}/api/v1/query").geturl()
-    down = ("store/pod-down", "store/image-pull")
-    try:
-        with _session(context) as session:
-            response = session.get(endpoint, params={"query": promql}, timeout=(5, 30))
-    except requests.RequestException as error:
-        raise StoreFault(fault("store-unreachable", f"{shown}: {type(error).__name__}", down)) from None
-    try:
-        return list(response.json()["data"]["result"])
-    except (ValueError, KeyError, TypeError):
-        evidence = f"{shown} answers {response.status_code} {response.reason}"
-        raise StoreFault(fault("store-refuses", evidence, down)) from None
-
-
-def counts(context: VerifyContext, label: str, selection: str) -> dict[str, int]:
-    """Count the series of a selection that have each value of a label."""
-    result = _query(context, f"count by ({label}) ({selection})")
-    return {series["metric"].get(label, ""): int(series["value"][1]) for series in result}
-
-
 def answers(context: VerifyContext) -> Iterator[Finding]:
-    metrics, _ = _settings(context)
+    metrics, _ = querying.settings(context)
     if metrics.store == "built-in":
         built_in = context.api.get(f"/apis/apps/v1/namespaces/{metrics.namespace}/statefulsets/{BUILT_IN}")
         if built_in:
@@ -135,14 +60,14 @@ def forwarder(context: VerifyContext) -> Iterator[Finding]:
     per_node = [found for found in context.view.daemon_sets if found["metadata"]["name"].startswith(NAME)]
     for daemon_set in per_node:
         yield from symptoms.of_missing_pods(symptoms.held_back(context, daemon_set | {"kind": "DaemonSet"}))
-    metrics, _ = _settings(context)
+    metrics, _ = querying.settings(context)
     if metrics.runs_forwarder and not (running or per_node):
         yield fault("part-missing", f"{NAME} is not installed")
 
 
 def samples(context: VerifyContext) -> Iterator[Finding]:
-    if not (context.gpu_nodes and context.cluster_name):
-        yield skipped("there is no GPU node, or no cluster name, to look for")
+    if not (node_state.in_service(context) and context.cluster_name):
+        yield skipped("there is no GPU node in service, or no cluster name, to look for")
         return
     try:
         yield from _samples(context, context.cluster_name)
@@ -152,7 +77,7 @@ def samples(context: VerifyContext) -> Iterator[Finding]:
 
 def freshness(context: VerifyContext) -> int:
     """Return the seconds within which the store must have a sample of every GPU."""
-    metrics, _ = _settings(context)
+    metrics, _ = querying.settings(context)
     # VictoriaMetrics hides its newest 30 seconds.
     return 4 * metrics.scrape_interval_seconds + (5 if metrics.store in ("built-in", "prometheus") else 60)
 
@@ -166,10 +91,10 @@ def _samples(context: VerifyContext, name: str) -> Iterator[Finding]:
     # A node whose exporter is at fault has been reported there.
     sound = {
         node
-        for node, scrape in scrapes.every(context).items()
+        for node, scrape in scrapes.in_service(context).items()
         if isinstance(scrape, Scrape) and not exporter.fault_of(scrape, name)
     }
-    stale = context.gpu_nodes.keys() - fresh.keys()
+    stale = node_state.in_service(context).keys() - fresh.keys()
     if renamed := next(_renamings(context, ours, name, set(fresh)), None):
         yield fault("samples-renamed", renamed, ("exporter-config", "name-mismatch", "exporter-metrics"))
     elif stale:
@@ -188,7 +113,7 @@ def _samples(context: VerifyContext, name: str) -> Iterator[Finding]:
 def _history(context: VerifyContext, ours: str, nodes: list[str]) -> Iterator[Json]:
     for start in range(0, len(nodes), _NODES_A_QUERY):
         pattern = json.dumps("|".join(map(re.escape, nodes[start : start + _NODES_A_QUERY])))
-        yield from _query(context, f"gpu_gfx_activity{{{ours},hostname=~{pattern}}}[{doubling.HISTORY}]")
+        yield from querying.query(context, f"gpu_gfx_activity{{{ours},hostname=~{pattern}}}[{doubling.HISTORY}]")
 
 
 def _renamings(context: VerifyContext, ours: str, name: str, hostnames: set[str]) -> Iterator[str]:

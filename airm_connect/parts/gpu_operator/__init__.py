@@ -108,11 +108,11 @@ PART: Part = Part(
     ),
     verification=Verification(
         rows={
-            "gpu-operator": [nfd.check, capacity.check, node_faults.check],
+            "gpu-operator": [nfd.check, capacity.check],
+            "nodes": [node_faults.check],
             "exporter": [
                 lambda context: exporter.config(context, operator=PART.signature),
                 exporter.served,
-                node_faults.unlabelled_gpus,
             ],
         },
         calling_out=lambda view: view.controllers(KMM)[:1],

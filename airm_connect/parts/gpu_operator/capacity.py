@@ -1,9 +1,9 @@
 """The DeviceConfigs, and the GPUs that each node offers."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
-from airm_connect.config.gpu import Gpu, PartitionGroup
+from airm_connect.config.gpu import PartitionGroup
 from airm_connect.config.gpus import MODELS
 from airm_connect.findings.catalogue import fault, passed
 from airm_connect.findings.finding import Finding, few
@@ -11,7 +11,9 @@ from airm_connect.kube import workloads
 from airm_connect.kube.manifests import Json, dig, name_of
 from airm_connect.parts.gpu_operator import device_config, node_state, operands, pools
 from airm_connect.parts.gpu_operator.partitions import allocatable
-from airm_connect.parts.kit.verify_context import VerifyContext
+from airm_connect.parts.gpu_operator.pools import NodePool
+from airm_connect.parts.kit.nodes import offered_gpus
+from airm_connect.parts.kit.verify_context import VerifyContext, once
 
 _OPERATOR_MISSING = ("gpu-operator/part-missing", "gpu-operator/api-missing")
 OPERATOR_DOWN = (*_OPERATOR_MISSING, "gpu-operator/device-config", "gpu-operator/node-assigned", "gpu-operator/no-pool")
@@ -26,14 +28,16 @@ def check(context: VerifyContext) -> Iterator[Finding]:
     if not context.gpu_nodes:
         yield fault("no-gpu-nodes", f"none of {len(context.view.nodes)} nodes", ("gpu-operator",))
         return
-    outside = [name for name, node in context.gpu_nodes.items() if not device_config.selecting(node, configs)]
+    outside = [
+        name for name, node in node_state.in_service(context).items() if not device_config.selecting(node, configs)
+    ]
     if configs and outside:
         yield fault("no-pool", few(outside))
     yield from operands.check(context)
     yield from _missing_gpus(context)
     yield from _missing_labels(context)
     yield from _uncounted(context)
-    total = sum(sum(_offered(node).values()) for node in context.gpu_nodes.values())
+    total = sum(state.offered for state in node_state.every(context).values())
     yield passed(f"{total} GPUs on {len(context.gpu_nodes)} nodes")
 
 
@@ -54,46 +58,48 @@ def _status(config: Json, nodes: list[Json]) -> Iterator[Finding]:
 
 
 def _missing_gpus(context: VerifyContext) -> Iterator[Finding]:
-    short = {}
-    for name, node in context.gpu_nodes.items():
-        offered = sum(_offered(node).values())
-        prediction = predicted(context, node["metadata"].get("labels", {}))
-        expected = sum(prediction.values())
-        # The plugin withholds an unhealthy GPU, which has a finding of its own.
-        if not offered or offered + len(node_state.unhealthy_gpus(node)) < expected:
-            short[name] = f"{name} offers {offered} of {expected}" if prediction else f"{name} offers {offered}"
-    for evidence, follows in operands.by_cause(context, "device-plugin", short, OPERATOR_DOWN):
-        yield fault("gpus-missing", evidence + _plugin_obstacle(context), follows)
+    """Find the nodes that offer no GPU at all. One that offers some has a working plugin, and a fault of its own."""
+    bare = {}
+    for name, node in node_state.in_service(context).items():
+        if not offered_gpus(node):
+            count = expected(context, node)
+            bare[name] = f"{name} offers 0 of {count}" if count else f"{name} offers 0"
+    for evidence, follows in operands.by_cause(context, "device-plugin", bare, OPERATOR_DOWN):
+        yield fault("gpus-missing", evidence + _plugin_obstacle(context, bare), follows)
 
 
 def _missing_labels(context: VerifyContext) -> Iterator[Finding]:
     unlabelled = {}
-    for name, node in context.gpu_nodes.items():
+    for name, node in node_state.in_service(context).items():
         if lacking := _lacking_labels(node):
             unlabelled[name] = f"{name} lacks {lacking}"
     for evidence, follows in operands.by_cause(context, "labeller", unlabelled, (*OPERATOR_DOWN, "gpus-missing")):
         yield fault("gpu-labels", evidence, follows)
 
 
-def _offered(node: Json) -> dict[str, int]:
-    resources = node["status"].get("allocatable", {})
-    return {key: int(count) for key, count in resources.items() if workloads.is_gpu(key) and int(count)}
+@once
+def _pools(context: VerifyContext) -> list[NodePool]:
+    return pools.of(context.config.gpu) if context.config else []
 
 
-def _pool_settings(context: VerifyContext, node: Json) -> Gpu | None:
-    every = pools.of(context.config.gpu) if context.config else []
-    return next((pool.gpu for pool in every if pool.among([node])), None)
+def pool_of(context: VerifyContext, node: Json) -> NodePool | None:
+    return next((pool for pool in _pools(context) if pool.among([node])), None)
+
+
+def expected(context: VerifyContext, node: Json) -> int:
+    """Return the number of GPUs that the node should offer, or 0 if its labels do not tell."""
+    return sum(predicted(context, node["metadata"].get("labels", {})).values())
 
 
 def _uncounted(context: VerifyContext) -> Iterator[Finding]:
     """Find the GPUs under a name that AIRM does not count, which only a choice of `mixed` for their pool excuses."""
     by_code = defaultdict(list)
     for name, node in context.gpu_nodes.items():
-        resources = sorted(_offered(node).keys() - {"amd.com/gpu"})
+        resources = sorted(offered_gpus(node).keys() - {"amd.com/gpu"})
         if not resources:
             continue
-        gpu = _pool_settings(context, node)
-        chosen = gpu and gpu.device_plugin.resource_naming_strategy == "mixed"
+        pool = pool_of(context, node)
+        chosen = pool and pool.gpu.device_plugin.resource_naming_strategy == "mixed"
         by_code["gpu-mixed" if chosen else "gpu-naming"].append(f"{name} offers {', '.join(resources)}")
     yield from (fault(code, few(nodes)) for code, nodes in by_code.items())
 
@@ -112,8 +118,8 @@ def predicted(context: VerifyContext, labels: Json) -> dict[str, int]:
         for config in device_config.selecting(node, context.view.device_configs) or context.view.device_configs
     )
     strategy = "mixed" if "mixed" in strategies else "single"
-    gpu = _pool_settings(context, node)
-    profile = gpu.partitions.get(labels.get(node_state.PROFILE_LABEL, "")) if gpu else None
+    pool = pool_of(context, node)
+    profile = pool.gpu.partitions.get(labels.get(node_state.PROFILE_LABEL, "")) if pool else None
     if profile:
         return allocatable(profile.model, profile.groups, strategy)
     count = sum(
@@ -130,9 +136,9 @@ def predicted(context: VerifyContext, labels: Json) -> dict[str, int]:
     return allocatable(model, [PartitionGroup.model_construct(compute=compute, memory=memory, gpus=count)], strategy)
 
 
-def _plugin_obstacle(context: VerifyContext) -> str:
+def _plugin_obstacle(context: VerifyContext, nodes: Collection[str]) -> str:
     for pod in context.pods:
-        if "device-plugin" not in pod["metadata"]["name"] or "nodeName" not in pod["spec"]:
+        if "device-plugin" not in pod["metadata"]["name"] or pod["spec"].get("nodeName") not in nodes:
             continue
         if obstacle := workloads.pod_obstacle(pod["status"]):
             return f"; {name_of(pod)}: {obstacle}"

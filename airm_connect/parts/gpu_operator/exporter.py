@@ -63,9 +63,9 @@ def _config_maps(view: View, operator: Signature) -> set[tuple[str, str | None]]
 
 
 def served(context: VerifyContext) -> Iterator[Finding]:
-    by_node = scrapes.every(context)
+    by_node = scrapes.in_service(context)
     if not by_node:
-        yield skipped("there is no GPU node")
+        yield skipped("no GPU node is in service")
         return
     down = {node: f"{node} ({why})" for node, why in by_node.items() if isinstance(why, str)}
     # A fault of the operator or of the config explains a missing pod, but not one that is stuck.

@@ -1,45 +1,63 @@
-"""What `verify` says of single GPU nodes: their driver's upgrade, their GPUs' health and their partitioning."""
+"""The faults of single GPU nodes, which say nothing of the connection. `verify` and `nodes` both report them."""
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from airm_connect.findings.catalogue import fault
+from airm_connect.findings.catalogue import fault, passed, skipped
 from airm_connect.findings.finding import Finding, few
-from airm_connect.parts.gpu_operator import node_state, scrapes
+from airm_connect.parts.gpu_operator import capacity, node_state, partition_state, scrapes
 from airm_connect.parts.gpu_operator.node_state import NodeState
 from airm_connect.parts.kit.verify_context import VerifyContext
 
 _OPERATORS_TIME_LIMIT = timedelta(hours=2)
+_PARTITION_FAULTS = {"failed": "partition-failed", "not applied": "partition-unapplied"}
 
 
 def check(context: VerifyContext) -> Iterator[Finding]:
+    nodes = node_state.every(context).values()
+    if not nodes:
+        yield skipped("there is no GPU node")
+        return
     by_code = defaultdict(list)
-    for node in node_state.read(context.view):
-        for code, evidence in _faults(node):
+    for node in nodes:
+        for code, evidence in of(context, node):
             by_code[code].append(f"{node.name} ({evidence})")
-    yield from (fault(code, few(nodes, 10)) for code, nodes in by_code.items())
+    for code, listed in by_code.items():
+        if code == "maintenance":
+            yield fault(code, f"in maintenance: {few(listed, 10)}")
+        else:
+            yield replace(fault(code, few(listed, 10)), level="warn")
+    if working := sum(node.takes_work for node in nodes):
+        yield passed(f"{working} of {len(nodes)} GPU nodes take work")
+    else:
+        yield fault("no-gpu-work", f"0 of {len(nodes)} GPU nodes take work", ("gpu-operator",))
 
 
-def unlabelled_gpus(context: VerifyContext) -> Iterator[Finding]:
-    """Name the GPUs that only the metric `gpu_health` calls unhealthy, as when the exporter may not label its node."""
-    found = []
-    for name, scrape in scrapes.every(context).items():
-        labelled = node_state.unhealthy_gpus(context.gpu_nodes[name])
-        if isinstance(scrape, scrapes.Scrape) and (gpus := set(scrape.unhealthy).difference(labelled)):
-            found.append(f"{name} (GPU {few(gpus, 8)})")
-    if found:
-        yield fault("gpu-unhealthy", few(found, 10))
+def unhealthy_gpus(context: VerifyContext, node: NodeState) -> list[str]:
+    """List the ids by the node's labels and by the metric `gpu_health`, since the exporter may not label its node."""
+    scrape = scrapes.every(context).get(node.name)
+    return sorted({*node.unhealthy_gpus, *(scrape.unhealthy if isinstance(scrape, scrapes.Scrape) else ())})
 
 
-def _faults(node: NodeState) -> Iterator[tuple[str, str]]:
-    """Yield the code and the evidence of each fault."""
+def of(context: VerifyContext, node: NodeState) -> Iterator[tuple[str, str]]:
+    """Yield the code and the evidence of each finding about a node."""
     if driver_fault := _driver_fault(node):
         yield driver_fault
-    if node.unhealthy_gpus:
-        yield "gpu-unhealthy", f"GPU {few(node.unhealthy_gpus, 8)}"
-    if node.profile and node.profile_state == "failure":
-        yield "partition-failed", f"profile {node.profile}"
+    if unhealthy := unhealthy_gpus(context, node):
+        yield "gpu-unhealthy", f"GPU {few(unhealthy, 8)}"
+    partitioning = partition_state.of(context, node)
+    if partitioning.state in _PARTITION_FAULTS:
+        yield _PARTITION_FAULTS[partitioning.state], partitioning.evidence
+    if node.maintenance:
+        yield "maintenance", node.maintenance
+    elif not node.ready:
+        yield "node-unready", "its kubelet does not report it ready"
+    elif node.offered and partitioning.state not in _PARTITION_FAULTS:
+        expected = capacity.expected(context, context.gpu_nodes[node.name])
+        if node.offered + len(unhealthy) < expected:  # The plugin withholds an unhealthy GPU.
+            yield "gpus-missing", f"offers {node.offered} of {expected}"
 
 
 def _driver_fault(node: NodeState) -> tuple[str, str] | None:
@@ -50,11 +68,11 @@ def _driver_fault(node: NodeState) -> tuple[str, str] | None:
         return "driver-not-rebooted", driver.state
     if stall := _stall(node):
         return "driver-stalled", f"{driver.state}, {stall}"
-    # v1.4 can leave these two states on a node that the operator no longer works on.
-    is_pending = driver.automatic and driver.state in (node_state.INSTALLING, node_state.WAITING)
-    if is_pending or driver.state in node_state.UPGRADING:
+    if driver.state in node_state.UPGRADING:  # That is maintenance.
+        return None
+    if driver.is_installing or (driver.automatic and driver.state == node_state.WAITING):
         return "driver-upgrading", driver.state
-    if driver.managed and driver.wanted and driver.loaded not in ("", driver.wanted):
+    if driver.is_outdated:
         return "driver-outdated", f"{driver.loaded}, not {driver.wanted}"
     return None
 

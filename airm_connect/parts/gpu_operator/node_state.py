@@ -1,4 +1,4 @@
-"""What the GPU Operator, the exporter and the config manager have recorded about each GPU node. Nothing is judged."""
+"""What the GPU Operator, the exporter and the config manager have recorded about each GPU node."""
 
 import re
 from dataclasses import dataclass
@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 from airm_connect.cluster.view import View
 from airm_connect.kube.manifests import Json, dig, name_of
 from airm_connect.parts.gpu_operator import device_config
-from airm_connect.parts.kit.nodes import gpu_nodes
+from airm_connect.parts.kit.nodes import gpu_nodes, maintenance, offered_gpus
+from airm_connect.parts.kit.verify_context import VerifyContext, once
 
 PROFILE_LABEL = "dcm.amd.com/gpu-config-profile"
 PROFILE_STATE_LABEL = f"{PROFILE_LABEL}-state"
@@ -34,6 +35,15 @@ class DriverState:
     """The operator's word for the node's install or upgrade. Only automatic upgrades have one."""
     upgrade_started: datetime | None
 
+    @property
+    def is_installing(self) -> bool:
+        # v1.4 can leave this state on a node that the operator no longer works on.
+        return self.automatic and self.state == INSTALLING
+
+    @property
+    def is_outdated(self) -> bool:
+        return self.managed and bool(self.wanted) and self.loaded not in ("", self.wanted)
+
 
 @dataclass(frozen=True)
 class NodeState:
@@ -42,12 +52,37 @@ class NodeState:
     """The namespace/name of the DeviceConfig that selects the node, if any."""
     ready: bool
     cordoned: bool
+    maintenance: str
+    """The way in which the node was taken out of service, if it was."""
+    offered: int
     driver: DriverState
     unhealthy_gpus: tuple[str, ...]
     profile: str
     """The partition profile that the node is labelled for."""
     profile_state: str
     """`success` or `failure`, for the config manager's last attempt. That may have been for an earlier profile."""
+
+    @property
+    def takes_work(self) -> bool:
+        return self.ready and not self.maintenance and self.offered > 0
+
+    @property
+    def in_service(self) -> bool:
+        """Tell whether the node should be working, so that a missing plugin or sample is a fault of the connection."""
+        lacks_driver = self.driver.state in (*FAILED, REBOOT_FAILED) or self.driver.is_installing
+        is_excused = not self.offered and (lacks_driver or self.unhealthy_gpus or self.profile_state == "failure")
+        return self.ready and not (self.maintenance or is_excused)
+
+
+@once
+def every(context: VerifyContext) -> dict[str, NodeState]:
+    return {name: of(node, context.view.device_configs) for name, node in context.gpu_nodes.items()}
+
+
+@once
+def in_service(context: VerifyContext) -> dict[str, Json]:
+    """Return the GPU nodes by which the connection is judged. The row `nodes` accounts for the others."""
+    return {name: context.gpu_nodes[name] for name, state in every(context).items() if state.in_service}
 
 
 def read(view: View) -> list[NodeState]:
@@ -58,12 +93,15 @@ def of(node: Json, configs: list[Json]) -> NodeState:
     name, labels = node["metadata"]["name"], node["metadata"].get("labels", {})
     config = next(iter(device_config.selecting(node, configs)), {})
     taints = {taint["key"] for taint in dig(node, "spec", "taints") or ()}
+    driver = _driver(dig(config, "spec", "driver") or {}, dig(config, "status", "nodeModuleStatus", name) or {})
     return NodeState(
         name,
         name_of(config) if config else "",
         ready=taints.isdisjoint(("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")),
         cordoned=bool(dig(node, "spec", "unschedulable")),
-        driver=_driver(dig(config, "spec", "driver") or {}, dig(config, "status", "nodeModuleStatus", name) or {}),
+        maintenance=maintenance(node) or ("its driver is being upgraded" if driver.state in UPGRADING else ""),
+        offered=sum(offered_gpus(node).values()),
+        driver=driver,
         unhealthy_gpus=unhealthy_gpus(node),
         profile=labels.get(PROFILE_LABEL, ""),
         profile_state=labels.get(PROFILE_STATE_LABEL, ""),

@@ -11,6 +11,7 @@ from airm_connect import airm
 from airm_connect.kube import workloads
 from airm_connect.kube.client.api import ApiError
 from airm_connect.kube.manifests import Json
+from airm_connect.parts.gpu_operator import node_state
 from airm_connect.parts.kit.verify_context import VerifyContext, once
 
 NO_POD = "no exporter pod"
@@ -37,10 +38,14 @@ def exporters(context: VerifyContext) -> dict[str, Json]:
 
 @once
 def every(context: VerifyContext) -> dict[str, Scrape | str]:
-    """Return what each GPU node's exporter serves, or why it serves nothing."""
+    """Return what each GPU node's exporter serves, or why it serves nothing. An unready node would only time out."""
+    nodes = [name for name, state in node_state.every(context).items() if state.ready]
     with ThreadPoolExecutor(32) as pool:
-        results = pool.map(lambda node: scrape(context, node), context.gpu_nodes)
-        return dict(zip(context.gpu_nodes, results, strict=True))
+        return dict(zip(nodes, pool.map(lambda node: scrape(context, node), nodes), strict=True))
+
+
+def in_service(context: VerifyContext) -> dict[str, Scrape | str]:
+    return {node: every(context)[node] for node in node_state.in_service(context)}
 
 
 def scrape(context: VerifyContext, node: str) -> Scrape | str:

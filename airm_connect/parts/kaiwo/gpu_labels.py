@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from airm_connect.findings.catalogue import fault
 from airm_connect.findings.finding import Finding, few
 from airm_connect.kube.manifests import dig
+from airm_connect.parts.gpu_operator import node_state
 from airm_connect.parts.kit.verify_context import VerifyContext
 
 _FAMILY = "beta.amd.com/gpu.family."
@@ -14,7 +15,7 @@ _NEEDED = ("amd.com/gpu.product-name", f"{_FAMILY}AI")
 
 def check(context: VerifyContext) -> Iterator[Finding]:
     by_code = defaultdict(list)
-    for name, node in context.gpu_nodes.items():
+    for name, node in node_state.in_service(context).items():
         labels = node["metadata"].get("labels", {})
         lacking = [label for label in _NEEDED if label not in labels]
         if not (lacking and int(dig(node, "status", "capacity", "amd.com/gpu") or 0)):

@@ -9,8 +9,15 @@ from airm_connect.kube import scheduling, workloads
 from airm_connect.kube.manifests import Json, dig
 
 NODE_LABELS = {"physical": airm.GPU_NODE_LABEL, "virtual": airm.VIRTUAL_GPU_NODE_LABEL}
-# Kubernetes and the GPU Operator set these for a while, and mean them to keep pods off.
-_PASSING_TAINTS = ("node.kubernetes.io/", "amd-dcm", "amd-gpu-driver-upgrade")
+_MAINTENANCE_TAINTS = {
+    "amd-dcm": "partitioning",
+    "amd-gpu-driver-upgrade": "a driver upgrade",
+    "amd-gpu-unhealthy": "remediation",
+    "ToBeDeletedByClusterAutoscaler": "removal",
+    "karpenter.sh/disrupted": "removal",
+}
+# Kubernetes, the GPU Operator and autoscalers set these for a while, and mean them to keep pods off.
+_PASSING_TAINTS = ("node.kubernetes.io/", *_MAINTENANCE_TAINTS)
 
 
 def gpu_nodes(view: View) -> list[Json]:
@@ -27,6 +34,20 @@ def selected_by(daemon_set: Json, nodes: Iterable[Json]) -> list[str]:
     """Name the nodes whose labels a DaemonSet selects, whatever their taints."""
     pod = daemon_set["spec"]["template"]["spec"]
     return [node["metadata"]["name"] for node in nodes if not scheduling.obstacle(pod, node | {"spec": {}})]
+
+
+def maintenance(node: Json) -> str:
+    """Say how someone has taken the node out of service on purpose, if that is so."""
+    for taint in dig(node, "spec", "taints") or ():
+        if taint["key"] in _MAINTENANCE_TAINTS and taint["effect"] != "PreferNoSchedule":
+            return f"tainted for {_MAINTENANCE_TAINTS[taint['key']]}"
+    return "cordoned" if dig(node, "spec", "unschedulable") else ""
+
+
+def offered_gpus(node: Json) -> dict[str, int]:
+    """Return the GPUs that pods can get, by resource name. The node's capacity counts the unhealthy ones too."""
+    resources = node["status"].get("allocatable", {})
+    return {name: int(count) for name, count in resources.items() if workloads.is_gpu(name) and int(count)}
 
 
 def lasting_taints(node: Json) -> list[Json]:

@@ -48,8 +48,8 @@ class VerifyContext:
     installs: tuple[Install, ...] = ()
     """The parts as the stack's config would install them now."""
     last_applied: LastApplied | None = None
-    _results: dict[object, Any] = field(default_factory=dict)
-    _locks: dict[object, threading.Lock] = field(default_factory=dict)
+    _results: dict[object, Any] = field(default_factory=dict, init=False)
+    _locks: dict[object, threading.Lock] = field(default_factory=dict, init=False)
 
     @property
     def exported(self) -> bool:

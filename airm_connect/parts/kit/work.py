@@ -11,14 +11,12 @@ from airm_connect.kube.manifests import Json, name_of
 
 def gpu_pods(view: View, nodes: Collection[str] | None = None) -> list[Json]:
     """Return the pods that hold a GPU, on these nodes or on any."""
-    return [
-        pod
-        for pod in view.pods
-        if workloads.asks_for_gpu(pod)
-        and not workloads.has_ended(pod)
-        and "nodeName" in pod["spec"]
-        and (nodes is None or pod["spec"]["nodeName"] in nodes)
-    ]
+    return [pod for pod in view.pods if has_gpu(pod) and (nodes is None or pod["spec"]["nodeName"] in nodes)]
+
+
+def has_gpu(pod: Json) -> bool:
+    """Tell whether a GPU is set aside for the pod, which it is from the pod's scheduling to its end."""
+    return "nodeName" in pod["spec"] and not workloads.has_ended(pod) and workloads.asks_for_gpu(pod)
 
 
 def projects(view: View) -> set[str]:

@@ -179,6 +179,7 @@ def _verify(project: Path, wait: int, options: VerifyOptions, report: StackRepor
     *_, last = checklist.attempts(live.reader(project, report.stack, options), wait)
     report.health = checklist.verdict(last.rows)
     report.missing_waivers = missing_waivers(last.rows)
+    report.findings += [found for found in checklist.of_nodes(last.rows) if found.level != "stop"]
     if failures := checklist.failures(last.rows, options):
         raise ConnectError("\n".join(f"{failure.subject}: {line(failure)}" for failure in failures))
 

@@ -24,7 +24,7 @@ class StackReport:
     health: str = ""
     error: str = ""
     findings: list[Finding] = field(default_factory=list)
-    """Preflight's stops, warnings and unmade checks, from the stack's latest preview or update."""
+    """Preflight's stops, warnings and unmade checks, from the stack's latest run, and `verify`'s word on nodes."""
     accepted: list[str] = field(default_factory=list)
     """The tokens that this run has added to the stack's `accept`."""
     missing_waivers: list[str] = field(default_factory=list)

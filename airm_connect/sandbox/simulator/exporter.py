@@ -5,14 +5,18 @@ import uuid
 from collections.abc import Iterator
 
 from airm_connect.kube.manifests import Json, dig
-from airm_connect.sandbox.simulator.kubelet import GPUS
+from airm_connect.sandbox.simulator.kubelet import GPUS, UNHEALTHY
 from airm_connect.sandbox.simulator.world import World
+
+IDLE = "sandbox.airm-connect/idle"
+"""A pod annotation: the pod does not use the GPUs that it holds."""
 
 # A choice of the real exporter's metrics, under its names. tests/contract holds them to its output and AIRM's queries.
 VALUES = {
     "gpu_average_package_power": 50,
     "gpu_clock": 2100,
     "gpu_ecc_correct_total": 0,
+    "gpu_ecc_uncorrect_total": 0,
     "gpu_energy_consumed": 1000,
     "gpu_gfx_activity": 50,
     "gpu_health": 1,
@@ -47,26 +51,34 @@ def scrape(world: World, pod: Json) -> str:
         for workload in world.on(node):
             count = int(dig(workload["spec"]["containers"][0], "resources", "limits", "amd.com/gpu") or 0)
             holders += [workload] * count
-    gpus = int(dig(world.find("nodes", node), "metadata", "annotations", GPUS))
-    return "".join(lines(dig(config_map, "data", "config.json") or "", node, gpus, holders))
+    annotations = dig(world.find("nodes", node), "metadata", "annotations")
+    gpus, unhealthy = int(annotations[GPUS]), int(annotations.get(UNHEALTHY, 0))
+    return "".join(lines(dig(config_map, "data", "config.json") or "", node, gpus, holders, unhealthy))
 
 
-def lines(config_json: str, node: str, gpus: int, holders: list[Json]) -> Iterator[str]:
+def lines(config_json: str, node: str, gpus: int, holders: list[Json], unhealthy: int = 0) -> Iterator[str]:
     try:
         config = json.loads(config_json)
     except ValueError:
         config = {}  # The real one, too, reverts to its defaults.
     settings = config.get("GPUConfig", {})
-    labels_of_gpus = [
-        _labels(settings, node, index, holders[index] if index < len(holders) else None) for index in range(gpus)
-    ]
-    worded = list(map(_worded, labels_of_gpus))
-    for name, value in VALUES.items():
+    series = []
+    for index in range(gpus):
+        holder = holders[index] if index < len(holders) else None
+        series.append(
+            (_worded(_labels(settings, node, index, holder)), _values(holder, is_unhealthy=index < unhealthy))
+        )
+    for name in VALUES:
         if name.upper() in settings.get("Fields", [name.upper()]):
             served = (dig(config, "CommonConfig", "MetricsFieldPrefix") or "") + name
             clock = 'clock_type="GPU_CLOCK_TYPE_SYSTEM",' if name == "gpu_clock" else ""
             yield f"# TYPE {served} gauge\n"
-            yield from (f"{served}{{{clock}{labels}}} {value}\n" for labels in worded)
+            yield from (f"{served}{{{clock}{labels}}} {values[name]}\n" for labels, values in series)
+
+
+def _values(holder: Json | None, *, is_unhealthy: bool) -> dict[str, int]:
+    idle = {} if holder and not dig(holder, "metadata", "annotations", IDLE) else {"gpu_gfx_activity": 0}
+    return VALUES | idle | ({"gpu_health": 0, "gpu_ecc_uncorrect_total": 1} if is_unhealthy else {})
 
 
 def _worded(labels: Json) -> str:

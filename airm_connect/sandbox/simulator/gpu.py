@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from airm_connect.kube.manifests import Json, dig, manifest
-from airm_connect.sandbox.simulator.kubelet import GPUS, UNHEALTHY, VIRTUAL
+from airm_connect.sandbox.simulator.kubelet import GPUS, LOST, UNHEALTHY, VIRTUAL
 from airm_connect.sandbox.simulator.world import World, path
 
 _FINALIZER = "amd.node.kubernetes.io/deviceconfig-finalizer"
@@ -13,7 +13,7 @@ _assignments: dict[str, dict[str, str]] = defaultdict(dict)
 
 def reconcile(world: World) -> None:
     on_node: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for program in ("node-feature-discovery", "k8s-device-plugin"):
+    for program in ("node-feature-discovery", "k8s-device-plugin", "device-metrics-exporter"):
         for pod in world.running(program):
             on_node[pod["spec"]["nodeName"], program].append(pod["spec"]["containers"][0]["image"])
     for node in world.all("nodes"):
@@ -29,7 +29,7 @@ def _discover(world: World, node: Json, on_node: dict[tuple[str, str], list[str]
         return on_node[node["metadata"]["name"], program]
 
     gpus = dig(node, "metadata", "annotations", GPUS)
-    labels = {}
+    labels: dict[str, str | None] = {}
     if not gpus:
         return
     if images("node-feature-discovery"):
@@ -38,13 +38,17 @@ def _discover(world: World, node: Json, on_node: dict[tuple[str, str], list[str]
     if any("labeller" in image for image in images("k8s-device-plugin")):
         labels |= {"amd.com/gpu.product-name": "AMD_Instinct_MI300X_OAM", "beta.amd.com/gpu.device-id.74a1": gpus}
         labels |= {"amd.com/gpu.device-id": "74a1", "amd.com/gpu.vram": "192G", "beta.amd.com/gpu.family.AI": gpus}
-    if not labels.items() <= node["metadata"].get("labels", {}).items():
+    unhealthy, lost = (int(dig(node, "metadata", "annotations", key) or 0) for key in (UNHEALTHY, LOST))
+    if images("device-metrics-exporter"):
+        for index in range(int(gpus)):
+            labels[f"metricsexporter.amd.com.gpu.{index}.state"] = "unhealthy" if index < unhealthy else None
+    if any(node["metadata"].get("labels", {}).get(key) != value for key, value in labels.items()):
         world.patch("nodes", node, {"metadata": {"labels": labels}})
-    healthy = str(int(gpus) - int(dig(node, "metadata", "annotations", UNHEALTHY) or 0))
-    offered = healthy if any("labeller" not in image for image in images("k8s-device-plugin")) else "0"
-    if node["status"].get("allocatable", {}).get("amd.com/gpu", "0") != offered:
-        resources = {"amd.com/gpu": offered}
-        world.patch("nodes", node, {"status": {"capacity": resources, "allocatable": resources}}, "/status")
+    found = int(gpus) - lost if any("labeller" not in image for image in images("k8s-device-plugin")) else 0
+    counts = {"capacity": str(found), "allocatable": str(max(found - unhealthy, 0))}
+    if any(node["status"].get(field, {}).get("amd.com/gpu", "0") != count for field, count in counts.items()):
+        status = {field: {"amd.com/gpu": count} for field, count in counts.items()}
+        world.patch("nodes", node, {"status": status}, "/status")
 
 
 def _operate(world: World, config: Json, assigned: dict[str, str]) -> None:

@@ -14,6 +14,7 @@ from airm_connect.sandbox.simulator.world import World, path, programs
 GPUS = "sandbox.airm-connect/gpus"
 VIRTUAL = "sandbox.airm-connect/virtual"
 UNHEALTHY = "sandbox.airm-connect/unhealthy-gpus"
+LOST = "sandbox.airm-connect/lost-gpus"
 START_SECONDS = "sandbox.airm-connect/start-seconds"
 UNPULLABLE = "sandbox.airm-connect/unpullable"
 """A node annotation that plants a fault: the node cannot pull an image whose name holds this text."""
