@@ -13,6 +13,7 @@ from airm_connect.kube.manifests import Json
 from airm_connect.parts.agent.secret_store import FromStore
 from airm_connect.parts.kit import policy
 from airm_connect.parts.kit.part import Part
+from airm_connect.parts.kit.record import FOR_PEOPLE, PACKED
 from airm_connect.parts.registry import EVERY_PART
 from airm_connect.plan import outputs
 from airm_connect.plan.graph import Plan
@@ -133,10 +134,13 @@ class ClusterConnection(pulumi.ComponentResource):
             registration.heartbeat(registered, cluster, pulumi.ResourceOptions(parent=self, depends_on=[seal]))
             described["airmClusterId"] = registered.resource.clusterId
             described["airmDeregister"] = registered.step.record.deregister
-        # The next run trusts the outputs, so they change only when this one has succeeded.
-        self.outputs = {
-            key: pulumi.Output.all(seal.urn, value).apply(itemgetter(1)) for key, value in described.items()
+        shown = {key: described.pop(key) for key in FOR_PEOPLE if key in described}
+        shown |= {
+            PACKED: pulumi.Output.secret(described),
+            "whatNext": outputs.what_next(config.qualified(pulumi.get_stack())),
         }
+        # The next run trusts the outputs, so they change only when this one has succeeded.
+        self.outputs = {key: pulumi.Output.all(seal.urn, value).apply(itemgetter(1)) for key, value in shown.items()}
         self.register_outputs({})
 
     def _seal(self, cluster: Cluster, assessment: Assessment, described: Json, components: list[Component]) -> Seal:

@@ -1,33 +1,36 @@
 """The `airm-connect` command: argument parsing and printing only."""
 
 import sys
-from importlib import metadata
 from typing import Annotated
 
 import typer
 
 from airm_connect import machine
-from airm_connect.cli import (
-    alerts,
-    diff,
-    docs,
-    export,
-    fleet,
-    fleet_prove,
-    init,
-    mirror,
-    nodes,
-    preflight,
-    prove,
-    rbac,
-    render,
-    review,
-    sandbox,
-    verify,
-)
+from airm_connect.cli import lazy
 from airm_connect.errors import ConfigError, ConnectError
 
+_COMMANDS = {
+    "init": "init:init",
+    "preflight": "preflight:preflight",
+    "diff": "diff:diff",
+    "verify": "verify:verify",
+    "prove": "prove:prove",
+    "nodes": "nodes:nodes",
+    "repair": "diff:repair",
+    "render": "render:render",
+    "export": "export:export",
+    "clean-up": "export:clean_up",
+    "mirror": "mirror:mirror",
+    "rbac": "rbac:rbac",
+    "alerts": "monitoring:alerts",
+    "dashboard": "monitoring:dashboard",
+    "docs": "docs:docs",
+    "fleet": "fleet:app",
+    "sandbox": "sandbox:app",
+}
+
 app = typer.Typer(
+    cls=lazy.group_of(_COMMANDS),
     help=(
         "Set up and check the connection of Kubernetes clusters to AMD Resource Manager (AIRM).\n\n"
         "Start with `airm-connect init`, install with `pulumi up`, and then run `airm-connect verify` and "
@@ -37,30 +40,12 @@ app = typer.Typer(
     rich_markup_mode=None,  # Typer's rich help shows a flag as if it took a value, `<bool>`.
     pretty_exceptions_enable=False,  # They can print local variables.
 )
-app.command()(init.init)
-app.command()(preflight.preflight)
-app.command()(diff.diff)
-app.command()(verify.verify)
-app.command()(prove.prove)
-app.command()(nodes.nodes)
-app.command()(diff.repair)
-app.command()(render.render)
-app.command()(export.export)
-app.command()(export.clean_up)
-app.command()(mirror.mirror)
-app.command()(rbac.rbac)
-app.command()(alerts.alerts)
-app.command()(docs.docs)
-fleet.app.command()(fleet_prove.prove)
-fleet.app.command("nodes")(nodes.of_fleet)
-fleet.app.command()(review.review)
-fleet.app.command()(review.comment)
-app.add_typer(fleet.app, name="fleet")
-app.add_typer(sandbox.app, name="sandbox")
 
 
 def _print_version(wanted: bool) -> None:
     if wanted:
+        from importlib import metadata  # Here, as it takes longer to import than `--help` takes to print.
+
         typer.echo(f"airm-connect {metadata.version('airm-connect')}")
         raise typer.Exit
 

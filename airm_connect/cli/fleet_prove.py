@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import typer
 
-from airm_connect.cli import fleet, options
+from airm_connect.cli import fleet_options, options
 from airm_connect.cli import prove as one
 from airm_connect.findings import junit as junit_xml
 from airm_connect.findings.catalogue import fault
@@ -23,7 +23,7 @@ from airm_connect.prove.report import ProofReport, as_junit
 
 
 def prove(
-    stacks: fleet.Selection = None,
+    stacks: fleet_options.Selection = None,
     folder: options.Project = Path(),
     project: one.AirmProject = None,
     each_pool: one.EachPool = False,
@@ -31,7 +31,7 @@ def prove(
     wait: one.Wait = None,
     yes: options.Yes = False,
     waive: options.Waive = None,
-    parallel: fleet.Parallel = 4,
+    parallel: fleet_options.Parallel = 4,
     as_json: options.Json = False,
     junit: options.Junit = None,
 ) -> None:
@@ -41,7 +41,7 @@ def prove(
     """
     options.require_writable({"--junit": junit})
     wanted, settings = one.proof_options(project, None, each_pool, image), options.reaching(None, None, waive)
-    names = fleet.selected(folder, stacks)
+    names = fleet_options.selected(folder, stacks)
     members.require_distinct(folder, names, parallel)
     reports = [StackReport(name) for name in names]
     intents: dict[str, tuple[Intent, list[str]]] = {}
@@ -57,7 +57,7 @@ def prove(
         proved[report.stack] = ProofReport(intent.context, started_at, intent.run(patience))
         report.missing_waivers = missing_waivers(proved[report.stack].rows)
 
-    with fleet.progress(reports):
+    with fleet_options.progress(reports):
         rollout.run_all(reports, intend, parallel)
     if ready := [report for report in reports if report.stack in intents]:
         one.agree(("\n".join(intents[report.stack][1]) for report in ready), yes)

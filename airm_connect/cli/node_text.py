@@ -96,7 +96,8 @@ def _evictions(pods: Iterable[Eviction]) -> str:
 def _totals(nodes: Sequence[NodeReport]) -> str:
     if not nodes:
         return "There is no GPU node. If there should be, `airm-connect verify` says why."
-    statuses = ", ".join(f"{count} {status}" for status, count in Counter(node.status for node in nodes).items())
+    counts = Counter(node.status for node in nodes)
+    statuses = ", ".join(f"{count} {status}" for status, count in counts.items())
     offered, held = sum(node.offered for node in nodes), sum(node.held for node in nodes)
     return f"Nodes: {statuses}. GPUs: {offered} offered, {held} held."
 

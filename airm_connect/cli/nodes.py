@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from airm_connect.cli import fleet, node_text, options, verify
+from airm_connect.cli import fleet_options, node_text, options, verify
 from airm_connect.findings.finding import few
 from airm_connect.kube.manifests import Json
 from airm_connect.nodes import evictions, inventory, procedures
@@ -68,23 +68,23 @@ def _one(cluster: VerifyContext, name: str, window: int) -> tuple[Inventory, str
 
 
 def of_fleet(
-    stacks: fleet.Selection = None,
+    stacks: fleet_options.Selection = None,
     project: options.Project = Path(),
     window: Window = _HALF_AN_HOUR,
-    parallel: fleet.Parallel = 4,
+    parallel: fleet_options.Parallel = 4,
     as_json: options.Json = False,
 ) -> None:
     """Show the GPU nodes of every cluster.
 
     Exits with 1 if a node has a problem, or a cluster cannot be read. Changes nothing.
     """
-    reports = [StackReport(name) for name in fleet.selected(project, stacks)]
+    reports = [StackReport(name) for name in fleet_options.selected(project, stacks)]
     found: dict[str, Inventory] = {}
 
     def read(report: StackReport) -> None:
         found[report.stack] = inventory.read(live.reader(project, report.stack, VerifyOptions())(), window)
 
-    with fleet.progress(reports):
+    with fleet_options.progress(reports):
         rollout.run_all(reports, read, parallel)
     if as_json:
         listed = [

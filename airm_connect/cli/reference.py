@@ -31,7 +31,7 @@ def contexts(command: object = None, parent: typer.Context | None = None) -> Ite
     yield context
     if isinstance(command, TyperGroup):
         for name in command.list_commands(context):
-            yield from contexts(command.get_command(context, name), context)
+            yield from contexts(command.resolve_command(context, [name])[1], context)
 
 
 def _cell(text: str) -> str:

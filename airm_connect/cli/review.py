@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from airm_connect.cli import fleet, options, render
+from airm_connect.cli import fleet_options, options, render
 from airm_connect.delivery import config_diff
 from airm_connect.project import git
 from airm_connect.project.fleet import members, operations, rollout
@@ -21,10 +21,10 @@ Base = Annotated[str, typer.Option("--since", metavar="REF", help="The git revis
 def review(
     folder: Folder,
     since: Base,
-    stacks: fleet.Selection = None,
+    stacks: fleet_options.Selection = None,
     project: options.Project = Path(),
     preview: Annotated[bool, typer.Option("--preview", help="Also run `pulumi preview`.")] = False,
-    no_esc: fleet.NoEsc = False,
+    no_esc: fleet_options.NoEsc = False,
 ) -> None:
     """Show what a change does to each stack.
 
@@ -55,7 +55,9 @@ def review(
     raise typer.Exit(failed)
 
 
-def comment(folder: Folder, since: Base, stacks: fleet.Selection = None, project: options.Project = Path()) -> None:
+def comment(
+    folder: Folder, since: Base, stacks: fleet_options.Selection = None, project: options.Project = Path()
+) -> None:
     """Print the saved reviews as one comment for a pull request."""
     saved = [reviews.load(folder, name) for name in members.select(project, stacks or [], since)]
     typer.echo(reviews.comment(saved, git.commit(project, since)), nl=False)

@@ -108,11 +108,11 @@ class PartitionProfile(Model):
 
 class Exporter(Model):
     fields: Annotated[tuple[MetricName, ...], LISTED] = ()
-    """The only metrics to serve, beside those that AIRM queries. The default is every metric."""
+    """The only metrics to serve, beside those that AIRM and the alerts need. The default is every metric."""
     labels: Annotated[tuple[MetricName, ...], LISTED] = ()
     """More of the exporter's optional labels, such as `driver_version`."""
     custom_labels: Annotated[dict[MetricName, Text], ONCE_EACH] = Field(default_factory=dict)
-    """Labels with fixed values, up to 9. AMD's Grafana dashboards filter on `cluster_name`."""
+    """Labels with fixed values, up to 9."""
     pod_labels: Annotated[dict[MetricName, LabelKey], ONCE_EACH] = Field(default_factory=dict)
     """Labels that are each taken from the pod label that they name, up to 18."""
     image: Image | None = None

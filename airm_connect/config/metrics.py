@@ -53,7 +53,7 @@ class Metrics(Model):
     client_certificate: fields.Certificates | None = None
     """The client certificate for the store, as PEM, with `metricsClientKey`."""
     send: Annotated[Literal["all", "airm"], ANY_CASE] = "all"
-    """The metrics to send: all, or only those that AIRM queries."""
+    """The metrics to send: all, or only those that AIRM and the alerts need."""
     scrape_interval_seconds: Annotated[int, Field(ge=1, le=60)] = 30
     """The time between scrapes. AIRM's shortest window is one minute."""
     pod_monitor_labels: dict[fields.Text, fields.Text] = Field(default_factory=dict)

@@ -284,6 +284,18 @@ OF_VERIFY = {
         "Something on the way changes names or labels that AIRM queries.",
         "Have the forwarder honour labels, and add no prefix or suffix.",
     ),
+    "alerts-blind": Kind(
+        "warn",
+        "The store lacks a metric of this cluster that an alert needs, so that alert cannot fire.",
+        "Run `pulumi up`. For an exporter or a scraper that is not the stack's, `airm-connect docs metrics` says what "
+        "to add.",
+        fix_for_export=f"{_EXPORT} For someone else's exporter or scraper, see `airm-connect docs metrics`.",
+    ),
+    "heartbeat-probe": Kind(
+        "warn",
+        "The heartbeat probe does not run, or gets no heartbeat from the agent, so AirmHeartbeatsStopped fires.",
+        "See the log of Deployment airm-heartbeat-probe, and let it reach the agent's Service.",
+    ),
     "broker-unreachable": Kind(
         "warn", "RabbitMQ does not answer this machine.", "Try from the cluster with --probe.", True
     ),

@@ -3,7 +3,8 @@
 import json
 from dataclasses import dataclass, field
 
-from airm_connect.parts.forwarder import querying, use
+from airm_connect import series
+from airm_connect.parts.forwarder import querying
 from airm_connect.parts.kit.verify_context import VerifyContext
 
 _POD = "hostname, namespace, pod"
@@ -25,17 +26,17 @@ class RecentUse:
 def read(context: VerifyContext, seconds: int) -> RecentUse:
     def figures(promql: str, by: str) -> Figures:
         found = {}
-        for series in querying.query(context, promql):
-            found[tuple(series["metric"].get(label, "") for label in by.split(", "))] = float(series["value"][1])
+        for result in querying.query(context, promql):
+            found[tuple(result["metric"].get(label, "") for label in by.split(", "))] = float(result["value"][1])
         return found
 
     if not context.cluster_name:
         return RecentUse(unknown="the cluster has no agent to take its name from")
-    ours, window = f"kube_cluster_name={json.dumps(context.cluster_name)}", f"{seconds}s"
+    ours, window = f"{series.CLUSTER}={json.dumps(context.cluster_name)}", f"{seconds}s"
     try:
-        if not (of_nodes := figures(use.mean("hostname", ours, window), "hostname")):
+        if not (of_nodes := figures(series.mean_use("hostname", ours, window), "hostname")):
             return RecentUse(unknown=f"the store has no samples of {context.cluster_name} from the last {seconds} s")
-        of_pods = figures(use.mean(_POD, f'{ours},pod!=""', window), _POD)
-        return RecentUse(of_nodes, of_pods, figures(f"count by ({_POD}) ({use.held_and_idle(ours, window)})", _POD))
+        of_pods = figures(series.mean_use(_POD, f'{ours},pod!=""', window), _POD)
+        return RecentUse(of_nodes, of_pods, figures(f"count by ({_POD}) ({series.held_and_idle(ours, window)})", _POD))
     except querying.StoreFault as error:
         return RecentUse(unknown=context.redacted(str(error)))

@@ -30,3 +30,12 @@ def describe(context: InstallContext, installs: Iterable[Install]) -> Json:
     # `diff` must not take the earlier text of these parts for plain text.
     record |= present(secretText=[key for key, part in PARTS.items() if context.settings(part).holds_secret_text])
     return reduce(merge, (part.outputs(context.config) for part in EVERY_PART), record)
+
+
+def what_next(stack: str) -> list[str]:
+    """List a person's next steps. Pulumi prints outputs in the order of their names, so an `up` ends with these."""
+    return [
+        f"Check the connection: airm-connect verify -s {stack} --wait 600",
+        f"Send this to AIRM's administrator: pulumi stack output forAirmAdministrator --json -s {stack}",
+        f"Run a GPU job: airm-connect prove -s {stack}",
+    ]

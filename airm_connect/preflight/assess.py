@@ -20,7 +20,7 @@ from airm_connect.kube.manifests import Json
 from airm_connect.parts.kit import probes
 from airm_connect.parts.kit.checks import Input
 from airm_connect.parts.kit.last_applied import LastApplied
-from airm_connect.parts.kit.record import Record
+from airm_connect.parts.kit.record import Record, unpacked
 from airm_connect.parts.registry import EVERY_PART, PARTS
 from airm_connect.preflight import admission, checks, decisions, destroy, edits, facts, waiting_parts
 from airm_connect.preflight.assessment import Assessment
@@ -33,6 +33,7 @@ _REREADS = len(PARTS)
 
 def run(config: StackConfig, previous: Json, staging: Staging, *, previewing: bool) -> Assessment:
     """Read the cluster, decide and check. Only a preview may go on without the cluster."""
+    previous = unpacked(previous)
 
     def attempt() -> Assessment:
         view = cluster_view.read(Api.of(config))
@@ -151,7 +152,7 @@ def _from_memory(config: StackConfig, previous: Json, staging: Staging, cause: s
 
 def remembered(config: StackConfig, previous: Json) -> Assessment:
     """Repeat what the last run decided, with no look at the cluster."""
-    record = Record.model_validate(previous)
+    record = Record.model_validate(unpacked(previous))
     decided, findings = {}, []
     for key, part in PARTS.items():
         decided[key], found = decisions.without_cluster(part, config.components.of(part), record)
@@ -160,7 +161,7 @@ def remembered(config: StackConfig, previous: Json) -> Assessment:
 
 
 def before_destroy(config: StackConfig, previous: Json) -> list[Finding]:
-    return destroy.findings(config, Record.model_validate(previous), "")
+    return destroy.findings(config, Record.model_validate(unpacked(previous)), "")
 
 
 def probe(config: StackConfig) -> Iterator[Finding]:

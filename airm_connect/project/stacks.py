@@ -14,6 +14,7 @@ from airm_connect.config.models import StackConfig
 from airm_connect.errors import ConnectError, Unreachable
 from airm_connect.kube.client import kubeconfigs
 from airm_connect.kube.manifests import Json, dig
+from airm_connect.parts.kit.record import unpacked
 from airm_connect.validation import load, stackfile
 
 
@@ -69,7 +70,7 @@ def qualified(project: Path, stack: str) -> str:
 
 
 def outputs(project: Path, stack: str) -> Json:
-    return _json(project, stack, "stack", "output")
+    return unpacked(_json(project, stack, "stack", "output", "--show-secrets"))
 
 
 def resources(project: Path, stack: str, *flags: str) -> list[Json]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from airm_connect.kube.manifests import dig
 from airm_connect.parts.kit.last_applied import AppliedObject, LastApplied
+from airm_connect.parts.kit.record import unpacked
 from airm_connect.project import stacks
 
 _SECRET = "4dabf18193072939515e22adb298388d"
@@ -25,7 +26,7 @@ def read(project: Path, stack: str) -> LastApplied:
         for resource in resources
         if resource["type"].startswith("kubernetes:") and dig(resource, "inputs", "kind")
     )
-    return LastApplied(stacks.claim_in(resources) | stacks.outputs_in(resources), written)
+    return LastApplied(stacks.claim_in(resources) | unpacked(stacks.outputs_in(resources)), written)
 
 
 def _component(urn: str) -> str:

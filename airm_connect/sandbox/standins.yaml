@@ -357,6 +357,10 @@ airm-agent-chart:
           batch: {resources: [jobs], path: /mutate-job, namespaces: &projects {matchExpressions: [{key: airm.silogen.ai/project-id, operator: Exists}]}}
           "": {resources: [pods], path: /mutate-pod, namespaces: *projects}
   objects:
+    - apiVersion: v1
+      kind: Service
+      metadata: {name: RELEASE-agent}
+      spec: {selector: {app: RELEASE-agent}, ports: [{name: http, port: 8000, targetPort: 8000}]}
     - apiVersion: batch/v1
       kind: CronJob
       metadata: {name: agent-heartbeat-agent}

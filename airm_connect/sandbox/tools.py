@@ -42,6 +42,7 @@ _OTHER_VERSIONS = {
 }
 # Programs that conda-forge lacks, and their Debian packages.
 _DEBIAN = {
+    "busybox": "busybox",
     "docker-registry": "docker-registry",
     "haproxy": "haproxy liblua5.3-0 libopentracing-c-wrapper0 libopentracing1",
     "microsocks": "microsocks",
@@ -161,7 +162,7 @@ def _debian(programs: list[str]) -> None:
             for package in names.split():
                 subprocess.run(["dpkg-deb", "--extract", max(folder.glob(f"{package}_*.deb")), folder], check=True)
             libraries = shlex.quote(":".join(map(str, folder.glob("usr/lib/*-linux-gnu"))))
-            executable = shlex.quote(str(next(folder.glob(f"usr/*bin/{program}"))))
+            executable = shlex.quote(str(next(folder.glob(f"**/*bin/{program}"))))
             write(
                 BIN / program, f'#!/bin/sh\nLD_LIBRARY_PATH={libraries} exec {executable} "$@"\n'.encode(), mode=0o755
             )
@@ -189,6 +190,8 @@ def get(names: Iterable[str]) -> None:
     wanted = set(names).difference(*_BASE.values())
     if unknown := wanted - {"g++", "provider", "rabbitmq", *_OTHER_VERSIONS, *_DEBIAN, *_BUILT}:
         sys.exit(f"There is no tool called {', '.join(sorted(unknown))}.")
+    if "prometheus" in wanted and shutil.which("apt-get"):  # The forwarder scrapes the heartbeat probe.
+        wanted.add("busybox")
     _conda(_BASE)
     if "rabbitmq" in wanted:
         rabbitmq()

@@ -80,7 +80,7 @@ def verdict(rows: list[Row]) -> Verdict:
 
 def of_nodes(rows: list[Row]) -> list[Finding]:
     """List what there is to say about single nodes: their faults, and which are in maintenance."""
-    return [found for found in findings_in(row for row in rows if row.name == NODES) if found.fix]
+    return [found for found in findings_in(rows) if found.subject == NODES and found.fix]
 
 
 def failures(rows: list[Row], options: VerifyOptions) -> list[Finding]:

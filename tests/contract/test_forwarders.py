@@ -11,6 +11,7 @@ from pydantic import SecretStr
 from airm_connect import airm
 from airm_connect.parts.forwarder import alloy, images, pod_monitor, vector
 from airm_connect.parts.forwarder.pipeline import Pipeline
+from airm_connect.parts.kit.install import Phase
 from airm_connect.parts.kit.record import ExporterSet
 from tests.contract.upstream import CONTRACTS, assert_fits, charts, crd_in
 from tests.support import CERTIFICATE, PRIVATE_KEY, config, exporters, install
@@ -43,7 +44,7 @@ def pipelines():
     }
     for login, secret in (({"username": "me"}, "metricsPassword"), ({}, "metricsToken")):
         settings = config(metrics=metrics | login, metricsClientKey=SecretStr(PRIVATE_KEY), **{secret: SecretStr("pw")})
-        yield Pipeline(settings.metrics, settings, exporters(settings))
+        yield Pipeline(settings.metrics, settings, exporters(settings), "gpu-dev", "airm")
 
 
 def options(prefix, body):
@@ -59,6 +60,7 @@ def used_options():
     for pipeline in pipelines():
         for component, body in alloy.components(pipeline).items():
             yield from options(f"alloy/{component}", body)
+        yield from options("alloy/prometheus.scrape", alloy.probe_scrape(pipeline))
         for section in ("sources", "transforms", "sinks"):
             for body in vector.config(pipeline, ExporterSet())[section].values():
                 yield from options(f"vector/{section}/{body.pop('type')}", body)
@@ -81,7 +83,9 @@ def test_alloy_and_vector_know_every_option_that_we_set():
 @pytest.mark.shared
 def test_the_pod_monitor_fits_the_real_schema():
     crd = crd_in(CONTRACTS / "prometheus-operator-crds-23.0.0", "podmonitors.monitoring.coreos.com")
-    assert_fits(pod_monitor.pod_monitor(next(pipelines())), crd)
+    of_exporters, of_probe = pod_monitor.pod_monitors(next(pipelines()))
+    assert_fits(of_exporters, crd)
+    assert_fits(of_probe, crd)
 
 
 @pytest.mark.upstream
@@ -110,7 +114,7 @@ def test_secret_stores_fit_the_real_schemas(chart, backend):
         rabbitmqUsername=None,
         rabbitmqPassword=None,
         **keys,
-    ).objects
+    ).in_phase(Phase.CREDENTIALS)
     assert chain[-1]["kind"] == "ExternalSecret"
     for obj in (obj for obj in chain if obj["apiVersion"] != "v1"):
         assert_fits(obj, chart.crd(f"{obj['kind'].lower()}s.external-secrets.io"))

@@ -198,6 +198,10 @@ class Project:
     def outputs(self):
         return json.loads(self.pulumi("stack", "output", "--json"))
 
+    def record(self):
+        """The outputs that the next run reads back, which hold no secret."""
+        return json.loads(self.pulumi("stack", "output", "record", "--json", "--show-secrets"))
+
     def export(self):
         return self.run(self.program, "stack", "export", "--stack", self.stack).stdout
 

@@ -161,13 +161,13 @@ def test_ownership_is_in_the_outputs_and_in_the_cluster(connected):
     outputs = connected.outputs()
     marks = connected.get("configmap", "airm-connect", "-n", "kube-system")["data"]
     assert outputs["clusterName"] == "gpu-prod"
-    assert outputs["clusterUid"] == connected.get("namespace", "kube-system")["metadata"]["uid"]
+    assert connected.record()["clusterUid"] == connected.get("namespace", "kube-system")["metadata"]["uid"]
     assert (
         outputs["parts"]["kueue"].items()
         >= {"owner": "this stack", "version": "0.13.3", "namespace": "kueue-system"}.items()
     )
     assert marks.keys() == {"claim", *outputs["parts"]}
-    assert {json.loads(mark)["owner"] for mark in marks.values()} == {outputs["claim"]}
+    assert {json.loads(mark)["owner"] for mark in marks.values()} == {connected.record()["claim"]}
 
 
 def test_every_urn_is_pinned(connected):

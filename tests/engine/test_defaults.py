@@ -166,7 +166,7 @@ def test_verify_and_destroy_pass(connected):
     [store] = [finding for finding in connected.findings("--destroy", status=1) if finding.level != "ok"]
     assert store.code == "store"
 
-    uid = connected.outputs()["clusterUid"]
+    uid = connected.record()["clusterUid"]
     connected.kubectl("delete", "configmap", "airm-connect", "-n", "kube-system")
     findings = connected.findings("--destroy", status=1)
     assert found(findings, "stop", "wrong-cluster", f"AIRM_RECLAIM={uid}")

@@ -78,7 +78,7 @@ def test_a_helm_upgrade_is_undone_only_with_consent_also_after_a_lost_state(proj
 
     project.run(*upgrade, "--reuse-values", "-f", "-", stdin=manifests.dump({"extraObjects": [store]}))
     assert "ClusterSecretStore vault" in project.up(status=None)
-    reclaim = {"AIRM_RECLAIM": project.outputs()["clusterUid"]}
+    reclaim = {"AIRM_RECLAIM": project.record()["clusterUid"]}
     project.pulumi("stack", "rm", "--force", "--yes", "--preserve-config")
     project.pulumi("stack", "init")
     [stop] = found(project.findings(status=1, env=reclaim), "stop", "helm-upgrade", "extraObjects")

@@ -51,7 +51,8 @@ def test_a_stack_from_0_3_0_has_nothing_replaced_and_only_the_listed_restarts(ch
     rows = listed_since("0.3.0", "with a secret proxy", "if changed by the stack")
     assert upgraded(project, releases) == rows.keys()
     assert restarted(project, templates) == listed_as_restarted(rows, templates)
-    assert (project.uids(kinds, "-A"), undisturbed_pods(project)) == (objects, pods)
+    assert objects.items() <= project.uids(kinds, "-A").items()
+    assert undisturbed_pods(project) == pods
     project.diff(status=0)
 
     assert project.environment("kube-amd-gpu", "amd-gpu-operator-kmm-controller")["HTTPS_PROXY"] == PROXY
@@ -85,7 +86,8 @@ def test_a_stack_from_0_2_0_and_the_two_upgrades(checkout_of, sandbox, mirror, t
     assert "external-secrets" in str(announced["restarts"])
     project.up()
     project.diff(status=0)
-    assert merge(project.outputs(), outputs) == project.outputs()
+    stored = project.outputs() | project.record()
+    assert merge(stored, outputs) == stored
     assert project.changes() == set()
     assert upgraded(project, releases) == listed_since("0.2.0").keys()
     assert undisturbed_pods(project) == pods
@@ -104,7 +106,10 @@ def test_a_stack_from_0_2_0_and_the_two_upgrades(checkout_of, sandbox, mirror, t
     spec = project.get("deviceconfig", "gpu-operator", "-n", "kube-amd-gpu")["spec"]
     assert spec["devicePlugin"]["enableDevicePlugin"] is True
     assert spec["metricsExporter"]["image"].endswith(":v1.5.1")
-    assert project.uids("deployments,deviceconfigs,externalsecrets.v1.external-secrets.io", "-A") == running
+    assert (
+        running.items()
+        <= project.uids("deployments,deviceconfigs,externalsecrets.v1.external-secrets.io", "-A").items()
+    )
 
     project.configure(components={"externalSecrets": {"version": "0.15.1"}})
     assert found(project.findings(status=1), "stop", "stored-version-newer", "0.15.1")

@@ -27,7 +27,7 @@ from tests.engine.harness import Project, eventually, has
 from tests.support import CLUSTER_ID, PASSWORD, REAL_CHARTS, found
 from tests.unit.test_findings import WITHOUT_A_CLUSTER
 
-pytestmark = pytest.mark.needs("kaiwo-operator", "rabbitmq")
+pytestmark = pytest.mark.needs("busybox", "kaiwo-operator", "rabbitmq")
 SECRET = ("secret", "airm-rabbitmq-common-vhost-user", "-n", "airm")
 GPU_CONFIG = ("configmap", "gpu-config", "-n", "kube-amd-gpu")
 DEVICE_CONFIG = ("deviceconfig", "gpu-operator", "-n", "kube-amd-gpu")
@@ -268,12 +268,13 @@ FAULTS = [
         "pulse",
         True,
     ),
+    Fault("two GPUs fell off the bus", node("lost-gpus", "2"), "nodes/gpus-missing", "gpu-2 (offers 6 of 8)", True),
+    Fault("two GPUs are unhealthy", node("unhealthy-gpus", "2"), "nodes/gpu-unhealthy", "gpu-2 (GPU 0, 1)", True),
+    Fault("a plugin finds no GPU", node("lost-gpus", "8"), "gpu-operator/gpus-missing", "gpu-2 offers 0 of 8", True),
     Fault(
-        "two GPUs fell off the bus",
-        node("unhealthy-gpus", "2"),
-        "gpu-operator/gpus-missing",
-        "gpu-2 offers 6 of 8",
-        True,
+        "every node is cordoned",
+        together(*(patch(("node", name), ("/spec/unschedulable", True)) for name in ("gpu-1", "gpu-2"))),
+        "nodes/no-gpu-work",
     ),
     Fault("Kaiwo's scheduler stopped", stopped("kaiwo-scheduler", "kube-system"), "kaiwo/pod-down", "scheduler"),
     Fault(
@@ -316,7 +317,10 @@ FAULTS = [
     ),
     Fault(
         "no heartbeats",
-        patch(("cronjob", "agent-heartbeat-agent", "-n", "airm"), ("/spec/suspend", True)),
+        together(
+            patch(("cronjob", "agent-heartbeat-agent", "-n", "airm"), ("/spec/suspend", True)),
+            stopped("airm-heartbeat-probe", "airm"),
+        ),
         "agent/heartbeat",
         all_ready=True,
     ),
@@ -370,6 +374,18 @@ FAULTS = [
         ),
         "exporter/exporter-down exporter/exporter-config",
     ),
+    Fault("the heartbeat probe stopped", stopped("airm-heartbeat-probe", "airm"), "forwarding/heartbeat-probe"),
+    Fault(
+        "the forwarder drops the GPUs' health",
+        forwarding(
+            lambda jobs: jobs[0]["metric_relabel_configs"].append(
+                {"action": "drop", "source_labels": ["__name__"], "regex": "gpu_health"}
+            )
+        ),
+        "forwarding/alerts-blind",
+        "gpu_health",
+        True,
+    ),
     Fault("the forwarder stopped", stopped("airm-metrics-forwarder", "airm-metrics"), "forwarding/pod-down"),
     Fault(
         "it skips a node",
@@ -422,13 +438,16 @@ TESTED_ELSEWHERE = {
     "broker-vhost": "engine.test_verify:test_preflight_tells_the_ways_in_which_a_login_fails",
     "cluster-unreadable": "engine.test_verify:test_with_no_stack_what_cannot_be_known_needs_a_waiver",
     "drift": "engine.test_verify:test_the_command_that_drift_prints_puts_it_back",
-    "driver-failed": "unit.test_gpu_upkeep:test_verify_names_a_drivers_state_as_what_it_is",
-    "driver-not-rebooted": "unit.test_gpu_upkeep:test_verify_names_a_drivers_state_as_what_it_is",
-    "driver-outdated": "unit.test_gpu_upkeep:test_verify_names_a_drivers_state_as_what_it_is",
-    "driver-stalled": "unit.test_gpu_upkeep:test_verify_names_a_drivers_state_as_what_it_is",
-    "driver-upgrading": "unit.test_gpu_upkeep:test_verify_names_a_drivers_state_as_what_it_is",
+    "driver-failed": "unit.test_nodes:test_verify_names_a_drivers_state_as_what_it_is",
+    "driver-not-rebooted": "unit.test_nodes:test_verify_names_a_drivers_state_as_what_it_is",
+    "driver-outdated": "unit.test_nodes:test_verify_names_a_drivers_state_as_what_it_is",
+    "driver-stalled": "unit.test_nodes:test_verify_names_a_drivers_state_as_what_it_is",
+    "driver-upgrading": "unit.test_nodes:test_verify_names_a_drivers_state_as_what_it_is",
     "gpu-node-unseen": "unit.test_fitness:test_a_worker_that_does_not_start_misses_its_node",
-    "gpu-unhealthy": "unit.test_gpu_upkeep:test_an_unhealthy_gpu_is_not_called_missing",
+    "gpu-idle": "engine.test_monitoring:test_nodes_names_a_bad_gpu_and_one_that_is_held_and_idle",
+    "maintenance": "unit.test_nodes:test_a_node_in_maintenance_is_named_and_fails_nothing",
+    "node-unready": "unit.test_nodes:test_a_nodes_fault_fails_nodes_and_only_warns_in_verify",
+    "partition-unapplied": "unit.test_nodes:test_the_label_success_does_not_show_that_a_profile_is_applied",
     "job-unchecked": "unit.test_fitness:test_a_webhook_that_could_not_be_tried_is_not_called_fine",
     "kaiwo-family": "unit.test_kueue_and_kaiwo:test_the_labels_that_kaiwo_counts_gpus_by",
     "kaiwo-labels": "unit.test_kueue_and_kaiwo:test_the_labels_that_kaiwo_counts_gpus_by",
@@ -467,7 +486,7 @@ def test_a_healthy_cluster_raises_no_alarm(project, tmp_path):
     evidence = [result["evidence"] for row in report["rows"] for result in row["results"]]
     assert has(evidence, "the smoke test's pod showed")
     assert has(evidence, f"reached 127.0.0.1:{project.broker_port} from a pod")
-    assert len(ElementTree.parse(tmp_path / "junit.xml").findall("testcase")) == 10
+    assert len(ElementTree.parse(tmp_path / "junit.xml").findall("testcase")) == 11
     eventually(
         lambda: (
             project.get("pods", "-A", "-l", "app.kubernetes.io/managed-by=airm-connect,!app.kubernetes.io/name") == []

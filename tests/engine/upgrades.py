@@ -36,7 +36,7 @@ def pod_templates(project):
 
 
 def restarted(project, before):
-    return {name for name, template in pod_templates(project).items() if template != before[name]}
+    return {name for name, template in pod_templates(project).items() if template != before.get(name, template)}
 
 
 def undisturbed_pods(project):

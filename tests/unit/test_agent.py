@@ -103,7 +103,13 @@ class Connected:
     """A cluster and a record as an `up` with these keys leaves them, with the projects research and vision."""
 
     def __init__(self, **keys):
-        self.keys, context = keys, plan_installs.on_empty_cluster(settings(**keys))
+        self.keys, context = (
+            keys,
+            replace(
+                plan_installs.on_empty_cluster(settings(**keys)),
+                facts=Facts(cluster_uid="uid", default_pod_security="privileged"),
+            ),
+        )
         self.installs = plan_installs.of(context)
         self.install = next((install for install in self.installs if install.part is agent.PART), None)
         planned = [obj for install in self.installs for obj in install.objects]

@@ -160,7 +160,7 @@ def test_lone_components_install_what_a_connection_does(declare):
         GpuOperator("airm", cluster, cluster_name="gpu-dev", gpus=stack.gpu)
         Kaiwo("airm", cluster, metrics=stack.metrics)
         AimEngine("airm", cluster, gpus=stack.gpu, inference=stack.inference)
-        MetricsForwarding("airm", cluster, settings=stack.metrics, cluster_name="gpu-dev")
+        MetricsForwarding("airm", cluster, settings=stack.metrics, cluster_name="gpu-dev", agent_namespace="airm")
         store = FromStore(stack.secret_store)
         ClusterAgent("airm", cluster, cluster_name="gpu-dev", broker="amqp://broker.example.com", from_store=store)
 

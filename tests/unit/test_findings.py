@@ -11,7 +11,7 @@ from airm_connect.errors import Unreachable
 from airm_connect.kube.manifests import manifest, merge
 from airm_connect.parts.agent import connection, control_plane
 from airm_connect.parts.forwarder import store
-from airm_connect.parts.gpu_operator import capacity, exporter
+from airm_connect.parts.gpu_operator import capacity, exporter, node_faults
 from airm_connect.parts.kaiwo import preemption
 from airm_connect.parts.kit import symptoms
 from airm_connect.parts.kit.verify_context import VerifyContext, VerifyOptions
@@ -251,7 +251,7 @@ def test_airm_is_tried_before_there_is_an_agent(monkeypatch, silent, code):
 def test_a_network_card_is_no_gpu():
     counted = {"metadata": {"labels": {"beta.amd.com/gpu.device-id.74a1": "8"}}}
     node = merge(gpu_node(), counted | {"status": {"allocatable": {"amd.com/gpu": "6", "amd.com/nic": "8"}}})
-    assert found(capacity.check(subject(nodes=[node])), "stop", "gpus-missing", "gpu-1", "6 of 8")
+    assert found(node_faults.check(subject(nodes=[node])), "warn", "gpus-missing", "gpu-1", "6 of 8")
     assert not subject(nodes=[{"metadata": {"name": "a"}, "status": {"capacity": {"amd.com/nic": "1"}}}]).gpu_nodes
 
 

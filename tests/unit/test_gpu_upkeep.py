@@ -2,16 +2,14 @@
 
 import json
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from airm_connect.errors import ConfigError
 from airm_connect.kube import patches
 from airm_connect.kube.manifests import dig, manifest, merge
-from airm_connect.parts.gpu_operator import capacity, node_faults, removal, scrapes
+from airm_connect.parts.gpu_operator import removal
 from airm_connect.parts.kit.context import RemovalContext
-from airm_connect.parts.kit.verify_context import VerifyContext, VerifyOptions
 from airm_connect.validation import rules
 from tests.support import config, found, install, one
 from tests.unit.test_gpu_losses import AUTOMATIC, BUILT, HALVES, IN_USE, SPLIT, V1_5, change, connected, node
@@ -206,67 +204,6 @@ def test_a_recipe_that_does_not_suit_the_gpus(gpu, model, recipe):
     checks = json.loads(one(objects, "ConfigMap", name)["data"]["config.json"])["TestConfig"]["GPU_HEALTH_CHECK"]
     [case] = checks["TestLocationTrigger"]["global"]["TestParameters"]["AUTO_UNHEALTHY_GPU_WATCH"]["TestCases"]
     assert case["Recipe"] == recipe
-
-
-def hours_ago(hours):
-    return f"{datetime.now(UTC) - timedelta(hours=hours):%Y-%m-%d %H:%M:%S} UTC"
-
-
-def verifying(cluster, api=None, pods=()):
-    return VerifyContext(api, cluster, list(pods), config(), VerifyOptions())
-
-
-@pytest.mark.parametrize(
-    ("driver", "status", "spec", "code"),
-    [
-        (AUTOMATIC, {"status": "Upgrade-Timed-Out"}, {}, "driver-failed"),
-        (AUTOMATIC, {"status": "Uncordon-Failed"}, {}, "driver-failed"),
-        (AUTOMATIC, {"status": "Reboot-Failed"}, {}, "driver-not-rebooted"),
-        (AUTOMATIC, {"status": "Upgrade-Not-Started"}, {"unschedulable": True}, "driver-stalled"),
-        (
-            AUTOMATIC,
-            {"status": "Upgrade-Not-Started"},
-            {"taints": [{"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}]},
-            "driver-stalled",
-        ),
-        (AUTOMATIC, {"status": "Reboot-In-Progress", "upgradeStartTime": hours_ago(5)}, {}, "driver-stalled"),
-        (BUILT, {"status": "Upgrade-Started"}, {}, "driver-stalled"),
-        (AUTOMATIC, {"status": "Reboot-In-Progress", "upgradeStartTime": hours_ago(0)}, {}, "driver-upgrading"),
-        (AUTOMATIC, {"status": "Upgrade-Not-Started", "upgradeStartTime": hours_ago(900)}, {}, "driver-upgrading"),
-        (BUILT, {"containerImage": "r.example/amdgpu:ubuntu-22.04-6.8.0-40-generic-6.3.3"}, {}, "driver-outdated"),
-        (BUILT, {"containerImage": "r.example/amdgpu:ubuntu-22.04-6.8.0-40-generic-6.4.1"}, {}, None),
-        (AUTOMATIC, {"status": "Upgrade-Complete", "upgradeStartTime": hours_ago(5)}, {"unschedulable": True}, None),
-        ({}, {"status": "Install-In-Progress"}, {}, None),
-    ],
-)
-def test_verify_names_a_drivers_state_as_what_it_is(driver, status, spec, code):
-    cluster, _ = connected({"driver": driver}, node() | {"spec": spec})
-    cluster = replace(cluster, device_configs=[in_state(cluster.device_configs[0], **{"gpu-1": status})])
-    findings = list(node_faults.check(verifying(cluster)))
-    assert findings == found(findings, "warn", code, "gpu-1")
-    assert bool(findings) is bool(code)
-
-
-@pytest.mark.parametrize(("unhealthy", "offered", "missing"), [(2, 6, False), (1, 4, True), (8, 0, True)])
-def test_an_unhealthy_gpu_is_not_called_missing(unhealthy, offered, missing):
-    labels = {f"metricsexporter.amd.com.gpu.{number}.state": "unhealthy" for number in range(unhealthy)}
-    sick = node(**labels, **{"beta.amd.com/gpu.device-id.74a1": "8"})
-    context = verifying(view(nodes=[merge(sick, {"status": {"allocatable": {"amd.com/gpu": str(offered)}}})]))
-    assert found(node_faults.check(context), "warn", "gpu-unhealthy", "gpu-1", "GPU 0")
-    assert bool(found(capacity.check(context), "stop", "gpus-missing")) is missing
-
-
-def test_a_gpu_that_only_the_metric_calls_unhealthy(monkeypatch):
-    class Exporter:
-        def text(self, path):
-            health = {"0": "1", "1": "0", "2": "0"}
-            return "\n".join(f'gpu_health{{card_model="",gpu_id="{gpu}",pod=""}} {up}' for gpu, up in health.items())
-
-    pod = manifest("v1", "Pod", "exporter", "gpus", spec={"containers": []}, status={"phase": "Running"})
-    monkeypatch.setattr(scrapes, "exporters", lambda _: {"gpu-1": pod})
-    cluster = view(nodes=[node(**{"metricsexporter.amd.com.gpu.1.state": "unhealthy"})])
-    [finding] = node_faults.unlabelled_gpus(verifying(cluster, Exporter()))
-    assert (finding.level, finding.message) == ("warn", "gpu-1 (GPU 2)")
 
 
 @pytest.mark.parametrize(

@@ -57,12 +57,12 @@ def test_an_esc_environment_is_resolved_or_the_reason_is_given(project, monkeypa
     with pytest.raises(
         ConnectError, match="`environment` may set keys that only Pulumi can read, and `pulumi config` failed"
     ):
-        run(project, "alerts")
+        run(project, "render")
     with pytest.raises(ConnectError, match="environment: may set keys"):
         load.from_files(project, "prod")
 
     (project / "answer").write_text(json.dumps(RESOLVED))
-    assert "from-esc" in run(project, "alerts")
+    assert stacks.without_secrets(project, "prod").cluster_name == "from-esc"
     assert stacks.without_secrets(project, "prod").has_proxy
 
     monkeypatch.setenv("KUBECONFIG", "none")

@@ -177,7 +177,7 @@ def test_vector_runs_beside_each_exporter():
 
 def test_none_and_pod_monitor_run_nothing():
     assert objects({"forwarder": "none"}) == []
-    assert [obj["kind"] for obj in objects({"forwarder": "pod-monitor"})] == ["PodMonitor"]
+    assert [obj["kind"] for obj in objects({"forwarder": "pod-monitor"})] == ["PodMonitor", "PodMonitor"]
 
 
 @pytest.mark.parametrize(

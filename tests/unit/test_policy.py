@@ -127,7 +127,8 @@ def test_each_flow_of_the_table_is_allowed_and_nothing_else():
     table = [(each, flow) for each in every for flow in network.table(each, settings)]
     assert {each.part.key for each, _ in table} == {*PARTS, "forwarder"} - {"gatewayApi"}
     for each, flow in table:
-        labels = {flow.pods.selector["matchExpressions"][0]["key"]: "x"} if flow.pods else {PART_LABEL: each.part.name}
+        selector = flow.pods.selector if flow.pods else {"matchLabels": {PART_LABEL: each.part.name}}
+        labels = selector.get("matchLabels") or {selector["matchExpressions"][0]["key"]: "x"}
         for port in (*flow.ports, *[3128] * flow.proxied):
             assert allows(policies, each.namespace, labels, flow.direction, port, peer=flow.selects), flow
         assert not allows(policies, each.namespace, labels, flow.direction, 22)

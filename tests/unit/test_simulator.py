@@ -5,7 +5,7 @@ import pytest
 programs = pytest.importorskip("airm_connect.sandbox.simulator.programs", reason="needs the sandbox extra")
 
 
-@pytest.mark.parametrize("broken", ["global: {}\nx", "", "scrape_configs: [{job_name: static}]"])
+@pytest.mark.parametrize("broken", ["global: {}\nx", "", "scrape_configs: [{kubernetes_sd_configs: [{}]}, [nested]]"])
 def test_a_pod_keeps_its_last_config_when_the_next_cannot_be_adapted(tmp_path, broken):
     container = {"volumeMounts": [{"name": "config", "mountPath": "/etc/config"}]}
     spec = {"containers": [container], "volumes": [{"name": "config", "configMap": {"name": "config"}}]}

@@ -10,11 +10,12 @@ import yaml
 from typer.testing import CliRunner
 
 from airm_connect import cli
+from airm_connect.cli import verify as verify_command
 from airm_connect.errors import ConfigError
 from airm_connect.findings import catalogue
 from airm_connect.findings.catalogue import fault, passed
 from airm_connect.parts.agent import control_plane
-from airm_connect.parts.forwarder import store
+from airm_connect.parts.forwarder import querying, store
 from airm_connect.parts.gpu_operator import capacity
 from airm_connect.parts.kit.last_applied import LastApplied
 from airm_connect.parts.kit.verify_context import VerifyContext, VerifyOptions
@@ -100,7 +101,7 @@ def verify(monkeypatch, tmp_path):
 
         monkeypatch.setattr(checklist, "ROWS", {name: [check(found)] for name, found in rows.items()})
         monkeypatch.setattr(live, "reader", lambda _, __, options: lambda: read(config(**keys), options))
-        monkeypatch.setattr(cli.verify, "Api", lambda *_, **__: None)
+        monkeypatch.setattr(verify_command, "Api", lambda *_, **__: None)
         monkeypatch.setattr(checklist, "read", lambda _, settings, options: read(settings, options))
         monkeypatch.setattr(sys, "argv", shlex.split(command))
         return CliRunner().invoke(cli.app, sys.argv[1:], catch_exceptions=False)
@@ -200,7 +201,7 @@ def test_a_generated_password_opens_the_built_in_store(monkeypatch):
     monkeypatch.setattr(live, "_stack", lambda *_: stack)
     monkeypatch.setattr(live.Api, "of", lambda *_: None)
     monkeypatch.setattr(checklist, "read", lambda _, given, *__: replace(context(), config=given))
-    assert store._session(live.reader(None, "", VerifyOptions())()).auth == (b"airm", b"generated")
+    assert querying._session(live.reader(None, "", VerifyOptions())()).auth == (b"airm", b"generated")
 
 
 def test_a_key_that_the_reused_operator_cannot_take_is_not_blamed_on_the_cluster(monkeypatch, tmp_path):

@@ -12,12 +12,13 @@ from airm_connect.config.models import StackConfig
 from airm_connect.config.settings import AMQP_PORT
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import workloads
-from airm_connect.kube.manifests import Json
+from airm_connect.kube.manifests import Json, dig
 from airm_connect.kube.patches import Patch
 from airm_connect.parts import external_secrets
 from airm_connect.parts.agent import (
     connection,
     control_plane,
+    heartbeat_probe,
     identity,
     log_reading,
     moves,
@@ -42,6 +43,8 @@ from airm_connect.parts.kit.record import Facts
 from airm_connect.parts.kit.spec import Need, Pods, Unsupported
 from airm_connect.parts.kit.verify_context import VerifyContext
 
+_PORT = 8000
+
 
 def _install(context: InstallContext) -> Install:
     config, settings = context.config, context.settings(PART)
@@ -52,11 +55,13 @@ def _install(context: InstallContext) -> Install:
     rabbitmq = {"host": host, "port": port, "userSecretName": login.secret_name}
     deployment = standing.deployment_name(settings.release)
     restarts = restart.fields(namespace, deployment, login.digest, context.decisions.get(external_secrets.PART.key))
+    service = f"{deployment}:{dig(settings.values, 'airm', 'agent', 'servicePort') or _PORT}"
+    probe = heartbeat_probe.objects(namespace, service, config.cluster_name, context.facts.cluster_uid)
     install = Install(
         PART,
         settings,
         {"airm": {"agent": {"clusterName": config.cluster_name, "rabbitmq": rabbitmq}}},
-        login.objects,
+        (*login.objects, *probe),
         flows=_flows(namespace, broker),
         # The heartbeat's Job waits for the agent's full name. The name alone resolves in any cluster's domain.
         our_patches=(Patch.replacing_text("heartbeat", "CronJob", f".{namespace}.svc.cluster.local", ""),),
@@ -72,11 +77,19 @@ def _install(context: InstallContext) -> Install:
 
 def _flows(namespace: str, broker: Address) -> tuple[Flow, ...]:
     own = (namespace, {PART_LABEL: PART.name})
+    probe = flows.PodGroup("heartbeat-probe", "The heartbeat probe", {"matchLabels": heartbeat_probe.LABELS})
     return (
         Flow("out", "AIRM's broker", (broker.port or AMQP_PORT,), key="rabbitmqHost"),
-        Flow("out", "The agent, from its heartbeat CronJob", (8000, "http"), selects=own),
-        Flow("in", "Its heartbeat CronJob", (8000, "http"), selects=own),
+        Flow("out", "The agent, from its heartbeat CronJob and probe", (_PORT, "http"), selects=own),
+        Flow("in", "Its heartbeat CronJob and probe", (_PORT, "http"), selects=own),
+        Flow("in", "The forwarder or your own scraper, to the heartbeat probe", (heartbeat_probe.PORT,), probe),
     )
+
+
+def probe_namespace(context: InstallContext) -> str:
+    """Return the namespace of the heartbeat probe, or nothing where the agent is not the stack's."""
+    settings = context.settings(PART)
+    return "" if settings.mode == "external" else namespace_of(PART, settings)
 
 
 def _observe_restarts(context: PreflightContext) -> Json:
@@ -150,7 +163,7 @@ PART: Part = Part(
     # The agent elects no leader, and two would share AIRM's commands between them.
     pods=Pods(flows=(flows.webhook(9443, "webhook"),), doubled=("*-webhook",), undisturbed=("*",)),
     install=_install,
-    observe=_observe_restarts,
+    observe=lambda context: {"cluster_uid": context.view.uid} | _observe_restarts(context),
     outputs=_outputs,
     checks=Checks(
         config=rules.problems,

@@ -9,10 +9,10 @@ from airm_connect.config.settings import PartSettings
 from airm_connect.config.stores import BUILT_IN_USER
 from airm_connect.findings.finding import Finding
 from airm_connect.kube.manifests import Json
-from airm_connect.parts import gpu_operator
+from airm_connect.parts import agent, gpu_operator
 from airm_connect.parts.forwarder import (
-    alerts,
     assembly,
+    coverage,
     exposure,
     losses,
     network,
@@ -37,10 +37,11 @@ _WORKLOADS = ("Deployment", "DaemonSet", "StatefulSet")
 def _install(context: InstallContext) -> Install:
     config, metrics = context.config, context.config.metrics
     exporters = Exporters(*gpu_operator.exporters(context))
+    probe_namespace = agent.probe_namespace(context)
 
     def build(password: SecretStr | None) -> list[Json]:
         secrets = config.model_copy(update={"metrics_password": password})
-        return assembly.objects(Pipeline(metrics, secrets, exporters, config.cluster_name), config)
+        return assembly.objects(Pipeline(metrics, secrets, exporters, config.cluster_name, probe_namespace), config)
 
     generates = metrics.store == "built-in" and not config.metrics_password
     objects = assembly.with_generated_password(build) if generates else build(config.metrics_password)
@@ -57,7 +58,7 @@ def _install(context: InstallContext) -> Install:
         own=own_objects(Phase.BEFORE, support) + own_objects(Phase.AFTER, workloads),
         own_homes=tuple(homes),
         password="metrics-store" if generates else "",
-        flows=tuple(network.connections(metrics, exporters)),
+        flows=tuple(network.connections(metrics, exporters, probe_namespace)),
     )
 
 
@@ -90,7 +91,6 @@ PART: Part = Part(
     },
     install=_install,
     outputs=outputs.for_airm_administrator,
-    alerts=lambda config: alerts.rules(config.cluster_name, config.metrics),
     checks=Checks(
         config=lambda config: rules.problems(config.metrics, config),
         config_warnings=lambda config: rules.warnings(config.metrics, config),
@@ -109,7 +109,7 @@ PART: Part = Part(
         ),
     ),
     verification=Verification(
-        rows={"forwarding": [store.forwarder, store.samples, _probe_store], "store": [store.answers]},
+        rows={"forwarding": [store.forwarder, store.samples, coverage.check, _probe_store], "store": [store.answers]},
         deployments=store.deployments,
     ),
     removal=Removal(losses=losses.on_removal, leaving=losses.leaving),

@@ -3,8 +3,9 @@
 import json
 from collections.abc import Iterator
 
-from airm_connect import airm
+from airm_connect import airm, series
 from airm_connect.kube.manifests import Json
+from airm_connect.parts.agent import heartbeat_probe
 from airm_connect.parts.forwarder import images, prometheus
 from airm_connect.parts.forwarder.pipeline import CONFIG_FOLDER, DATA_FOLDER, JOB, Pipeline, Program
 
@@ -44,13 +45,26 @@ def components(pipeline: Pipeline) -> dict[str, Json]:
     }
 
 
+def probe_scrape(pipeline: Pipeline) -> Json:
+    target = {"__address__": heartbeat_probe.address(pipeline.probe_namespace), series.CLUSTER: pipeline.cluster_name}
+    return components(pipeline)["prometheus.scrape"] | {
+        "targets": Expression(f"[{_map(target)}]"),
+        "forward_to": Expression("[prometheus.remote_write.gpus.receiver]"),
+        "job_name": heartbeat_probe.NAME,
+        "metrics_path": heartbeat_probe.PATH,
+    }
+
+
+def _map(pairs: Json) -> str:
+    return "{ " + "".join(f"{_literal(key)} = {_literal(text)}, " for key, text in pairs.items()) + "}"
+
+
 def _block(header: str, body: Json) -> Iterator[str]:
     yield f"{header} {{"
     for name, value in body.items():
         blocks = value if isinstance(value, list) else [value]
         if name == "headers":
-            pairs = "".join(f"{_literal(key)} = {_literal(text)}, " for key, text in value.items())
-            yield f"  {name} = {{ {pairs}}}"
+            yield f"  {name} = {_map(value)}"
         elif isinstance(blocks[0], dict):
             for block in blocks:
                 yield from (f"  {line}" for line in _block(name, block))
@@ -68,6 +82,8 @@ def programs(pipeline: Pipeline) -> list[Program]:
     lines: list[str] = []
     for name, body in components(pipeline).items():
         lines += _block(f'{name} "gpus"', body)
+    if pipeline.probe_namespace:
+        lines += _block('prometheus.scrape "heartbeat"', probe_scrape(pipeline))
     config = "".join(f"{line}\n" for line in lines)
     args = [
         "run",

@@ -39,7 +39,7 @@ def objects(pipeline: Pipeline, site: Site) -> list[Json]:
     if metrics.runs_forwarder:
         found += workload.objects(pipeline, _PROGRAMS[metrics.forwarder](pipeline), site)
     if metrics.forwarder == "pod-monitor":
-        found.append(pod_monitor.pod_monitor(pipeline))
+        found += pod_monitor.pod_monitors(pipeline)
     return found
 
 

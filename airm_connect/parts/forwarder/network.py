@@ -8,16 +8,20 @@ from airm_connect.config.fields import Address
 from airm_connect.config.metrics import Metrics
 from airm_connect.config.models import StackConfig
 from airm_connect.config.stores import PROMETHEUS_PORT
+from airm_connect.parts.agent import heartbeat_probe
 from airm_connect.parts.forwarder.pipeline import Exporters
 from airm_connect.parts.kit import flows
 from airm_connect.parts.kit.flows import Flow
 
 
-def connections(metrics: Metrics, exporters: Exporters) -> Iterator[Flow]:
+def connections(metrics: Metrics, exporters: Exporters, probe_namespace: str) -> Iterator[Flow]:
     if metrics.runs_forwarder or metrics.idle_preemption:
         yield from flows.basics()
         ports = tuple(sorted({exporter_set.port for exporter_set in exporters.sets} or {airm.EXPORTER_PORT}))
         yield Flow("out", "The exporters", ports, selects=(exporters.namespace, airm.EXPORTER_POD_LABELS))
+    if metrics.runs_forwarder and probe_namespace:
+        probe = (probe_namespace, heartbeat_probe.LABELS)
+        yield Flow("out", "The heartbeat probe", (heartbeat_probe.PORT,), selects=probe)
     if metrics.idle_preemption:
         yield Flow("in", "Kaiwo, with `metrics.idlePreemption`", (PROMETHEUS_PORT,))
     if metrics.runs_forwarder:

@@ -34,7 +34,7 @@ def programs(pipeline: Pipeline) -> list[Program]:
         "exporters": ["prometheus_remote_write"],
     }
     config: Json = {
-        "receivers": {"prometheus": {"config": {"scrape_configs": [prometheus.scrape_config(pipeline)]}}},
+        "receivers": {"prometheus": {"config": {"scrape_configs": prometheus.scrape_configs(pipeline)}}},
         "processors": {"memory_limiter": {"check_interval": "1s", "limit_mib": 1600}, "batch": {}},
         "exporters": {"prometheus_remote_write": exporter},
         "service": {

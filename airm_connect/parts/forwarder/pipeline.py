@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 from pydantic import SecretStr
 
-from airm_connect import airm
+from airm_connect import airm, series
 from airm_connect.config.metrics import Metrics, MetricsSecrets
 from airm_connect.kube.manifests import Json, present
 from airm_connect.parts.kit.record import ExporterSet
 
-JOB = "amd-gpu-exporter"
+JOB = series.EXPORTER_JOB
+SENT_FOR_AIRM = (*airm.METRICS, *series.OF_ALERTS)
+"""The metrics that `send: airm` keeps."""
 CONFIG_FOLDER = "/etc/forwarder"
 SECRET_FOLDER = "/etc/forwarder-secret"
 DATA_FOLDER = "/data"
@@ -29,6 +31,8 @@ class Pipeline:
     secrets: MetricsSecrets
     exporters: Exporters
     cluster_name: str = ""
+    probe_namespace: str = ""
+    """The namespace of the heartbeat probe, if there is one."""
 
     @property
     def hides_url(self) -> bool:
@@ -66,7 +70,7 @@ class Pipeline:
 
     @property
     def sample_rules(self) -> list[Json]:
-        only = [_keep("__name__", "|".join((*airm.METRICS, "up")))] if self.metrics.send == "airm" else []
+        only = [_keep("__name__", "|".join((*SENT_FOR_AIRM, "up")))] if self.metrics.send == "airm" else []
         return [*only, {"source_labels": ["instance"], "target_label": "hostname"}]
 
     @property

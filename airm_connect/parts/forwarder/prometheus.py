@@ -1,8 +1,9 @@
 """Prometheus Agent."""
 
-from airm_connect import airm
+from airm_connect import airm, series
 from airm_connect.config.stores import PROMETHEUS_PORT
 from airm_connect.kube.manifests import Json, dump, present
+from airm_connect.parts.agent import heartbeat_probe
 from airm_connect.parts.forwarder import images
 from airm_connect.parts.forwarder.pipeline import CONFIG_FOLDER, DATA_FOLDER, JOB, Pipeline, Program
 from airm_connect.parts.kit.pods import NOBODY
@@ -24,6 +25,21 @@ def scrape_config(pipeline: Pipeline) -> Json:
     }
 
 
+def scrape_configs(pipeline: Pipeline) -> list[Json]:
+    if not pipeline.probe_namespace:
+        return [scrape_config(pipeline)]
+    probe = {
+        "job_name": heartbeat_probe.NAME,
+        "scrape_interval": pipeline.interval,
+        "metrics_path": heartbeat_probe.PATH,
+        "static_configs": [{"targets": [heartbeat_probe.address(pipeline.probe_namespace)]}],
+        # Otherwise every cluster would write the same `up` series to the store.
+        "relabel_configs": [{"target_label": series.CLUSTER, "replacement": pipeline.cluster_name}],
+        "honor_labels": True,
+    }
+    return [scrape_config(pipeline), probe]
+
+
 def endpoint(pipeline: Pipeline) -> Json:
     password, token = pipeline.file("password"), pipeline.file("token")
     return {
@@ -39,7 +55,7 @@ def endpoint(pipeline: Pipeline) -> Json:
 
 
 def programs(pipeline: Pipeline) -> list[Program]:
-    config = dump({"scrape_configs": [scrape_config(pipeline)], "remote_write": [endpoint(pipeline)]})
+    config = dump({"scrape_configs": scrape_configs(pipeline), "remote_write": [endpoint(pipeline)]})
     args = ["--agent", f"--config.file={CONFIG_FOLDER}/prometheus.yaml", f"--storage.agent.path={DATA_FOLDER}"]
     if pipeline.hides_url:
         args.append(f"--web.listen-address={pipeline.listen_host}:{PROMETHEUS_PORT}")

@@ -6,12 +6,14 @@ from pydantic import SecretStr
 
 from airm_connect import airm
 from airm_connect.kube.manifests import Json, present
+from airm_connect.parts.agent import heartbeat_probe
 from airm_connect.parts.forwarder import filling_in, images
 from airm_connect.parts.forwarder.pipeline import (
     CONFIG_FOLDER,
     DATA_FOLDER,
     JOB,
     SECRET_FOLDER,
+    SENT_FOR_AIRM,
     Pipeline,
     Program,
 )
@@ -26,6 +28,11 @@ _RELABEL = f"""\
 .tags.hostname = get_env_var!("NODE_NAME")
 .tags.instance = .tags.hostname
 .tags.job = "{JOB}"
+"""
+# Each node's Vector scrapes the one probe, and a store refuses a series that several of them write.
+_BY_NODE = """\
+.tags = compact(object!(.tags))
+.tags.instance = get_env_var!("NODE_NAME")
 """
 
 
@@ -49,14 +56,20 @@ def config(pipeline: Pipeline, exporters: ExporterSet) -> Json:
         transforms["wanted"] = {
             "type": "filter",
             "inputs": ["relabelled"],
-            "condition": f"includes({json.dumps(airm.METRICS)}, .name)",
+            "condition": f"includes({json.dumps(SENT_FOR_AIRM)}, .name)",
         }
+    sources, sent = {"exporter": scrape, "own": {"type": "internal_metrics"}}, [list(transforms)[-1]]
+    if pipeline.probe_namespace:
+        url = f"http://{heartbeat_probe.address(pipeline.probe_namespace)}{heartbeat_probe.PATH}"
+        sources["probe"] = scrape | {"endpoints": [url]}
+        transforms["heartbeat"] = {"type": "remap", "inputs": ["probe"], "source": _BY_NODE}
+        sent.append("heartbeat")
     auth = _auth(pipeline)
     # To Vector 0.0.0.0 is IPv4 alone, and [::] fails on a node without IPv6.
     host = pipeline.listen_host if pipeline.hides_url else filling_in.ADDRESS_PLACEHOLDER
     sink = {
         "type": "prometheus_remote_write",
-        "inputs": [list(transforms)[-1]],
+        "inputs": sent,
         "endpoint": pipeline.write_url,
         "healthcheck": {"enabled": False},  # A GET, which stores refuse.
         # After an outage, send every sample and in order.
@@ -66,7 +79,7 @@ def config(pipeline: Pipeline, exporters: ExporterSet) -> Json:
     } | present(auth=auth, tls={name.replace("cert", "crt"): path for name, path in pipeline.tls.items()})
     return {
         "data_dir": DATA_FOLDER,
-        "sources": {"exporter": scrape, "own": {"type": "internal_metrics"}},
+        "sources": sources,
         "transforms": transforms,
         # For the probes. Vector's API would serve too, but it has no authentication.
         "sinks": {

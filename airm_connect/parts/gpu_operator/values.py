@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from airm_connect import airm
+from airm_connect import airm, series
 from airm_connect.charts import platforms
 from airm_connect.charts.images import Mirror
 from airm_connect.config import gpus
@@ -91,9 +91,8 @@ def exporter_config(cluster_name: str, extra: Exporter = DEFAULT_GPU.exporter) -
         "ExtraPodLabels": extra.pod_labels | airm.POD_LABELS,
         "CustomLabels": extra.custom_labels | {airm.CLUSTER_LABEL: cluster_name},
     }
-    return {
-        "GPUConfig": config | present(Fields=extra.fields and sorted({*extra.fields, *map(str.upper, airm.METRICS)}))
-    }
+    needed = map(str.upper, (*airm.METRICS, *series.OF_ALERTS))
+    return {"GPUConfig": config | present(Fields=extra.fields and sorted({*extra.fields, *needed}))}
 
 
 def exporter_config_map(pool: NodePool, namespace: str, cluster_name: str) -> Json:

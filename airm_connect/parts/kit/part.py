@@ -106,7 +106,6 @@ class Part(PartSpec):
     observe: Callable[[PreflightContext], Json] = lambda _: {}
     """The part's fields of `Facts`, read from the cluster. The context still has the last run's."""
     outputs: Callable[[StackConfig], Json] = lambda _: {}
-    alerts: Callable[[StackConfig], Iterable[Json]] = _nothing
     rolled: Callable[[View, Json, list[Path]], Iterable[Json]] = _nothing
     """The workloads that the controller restarts when these fields of one of its custom resources change."""
     checks: Checks = Checks()

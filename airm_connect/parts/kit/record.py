@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 from pydantic.alias_generators import to_camel
 
 from airm_connect import airm
+from airm_connect.errors import ConnectError
 from airm_connect.kube.manifests import Json, dig, present
 from airm_connect.kube.pod_security import PodSecurity
 from airm_connect.parts.kit.decision import EXTERNAL, THIS_STACK
@@ -64,6 +65,7 @@ class Facts(_Stored, frozen=True):
     device_config_only: bool = False
     """The GPU Operator is reused, but its DeviceConfig is ours."""
     distribution: str = ""
+    cluster_uid: str = ""
     secrets_api: str = ""
     """The API version that someone else's External Secrets Operator serves."""
     cluster_domain: str = ""
@@ -123,6 +125,19 @@ class StoredPart(_Stored, frozen=True):
 
     def stored(self) -> Json:
         return present(**self.model_dump())
+
+
+FOR_PEOPLE = ("airmClusterId", "airmDeregister", "clusterName", "forAirmAdministrator", "metricsStorePassword", "parts")
+PACKED = "record"
+"""The output that holds all the others, which only the next run reads. It is a secret so that it prints as one line."""
+
+
+def unpacked(outputs: Json) -> Json:
+    """Return a stack's outputs side by side, as releases up to 0.3.0 stored them."""
+    packed = outputs.get(PACKED, {})
+    if not isinstance(packed, dict):
+        raise ConnectError(f"The stack's output `{PACKED}` is masked. Read the outputs with --show-secrets.")
+    return {name: value for name, value in outputs.items() if name != PACKED} | packed
 
 
 class Record(_Stored, frozen=True):

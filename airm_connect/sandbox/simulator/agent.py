@@ -2,9 +2,13 @@
 
 import base64
 import time
+from collections import deque
 from collections.abc import Mapping
+from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from http import HTTPStatus
 
 from airm_connect.config.fields import is_loopback
 from airm_connect.errors import ConnectError
@@ -29,6 +33,8 @@ class Agent:
     cluster_name: str
     broker: Connections
     running: bool = False
+    requests: deque[Future[bool]] = field(default_factory=deque)
+    """The HTTP requests for a heartbeat. They wait for `reconcile`, since one thread has to do all the publishing."""
     _last_heartbeat: float = 0
     _versions: dict[tuple[str, str], str] = field(default_factory=dict)
     """The resourceVersion at which each object was last reported, by its kind and name."""
@@ -41,7 +47,7 @@ class Agent:
             self._publish("cluster_nodes", cluster_nodes=nodes, updated_at=now())
             self.broker.log.write("cluster nodes sent successfully", cluster_nodes=len(nodes))
 
-    def heartbeat(self) -> None:
+    def heartbeat(self) -> bool:
         self._last_heartbeat = time.monotonic()
         if error := self._publish(
             "heartbeat", last_heartbeat_at=now(), cluster_name=self.cluster_name, organization_name=""
@@ -49,9 +55,12 @@ class Agent:
             self.broker.log.write("failed to publish heartbeat", error=error)
         else:
             self.broker.log.write("heartbeat sent successfully", cluster=self.cluster_name)
+        return not error
 
     def reconcile(self) -> None:
         self.broker.consume(self.handle)
+        while self.requests:
+            self.requests.popleft().set_result(self.heartbeat())
         if time.monotonic() > self._last_heartbeat + _HEARTBEAT_SECONDS:
             self._last_heartbeat = time.monotonic()
             if not self.is_silenced():
@@ -73,6 +82,8 @@ class Agent:
                 self.broker.log.write("WARN: unknown message type", type=other)
 
     def is_silenced(self) -> bool:
+        if any(map(programs.is_heartbeat_probe, self.world.running("busybox"))):
+            return False
         jobs = self.world.api.items(f"/apis/batch/v1/namespaces/{self.namespace}/cronjobs")
         return any(job["spec"].get("suspend") for job in jobs if job["metadata"]["name"].endswith("-heartbeat-agent"))
 
@@ -195,6 +206,23 @@ def _started(world: World, pod: Json) -> Agent:
         error = f'connect failed: parse "{url}": net/url: invalid control character in URL'
         broker.log.write("publisher connect failed", error=error)
     return agent
+
+
+def answer(world: World, method: str, namespace: str, address: str, route: str) -> HTTPStatus:
+    """Answer a request to a Service, given as NAME:PORT, as the agent's port 8000 does if the Service leads there."""
+    name, _, port = address.partition(":")
+    spec = dig(world.api.get(f"/api/v1/namespaces/{namespace}/services/{name}"), "spec") or {}
+    leads_there = any((entry["port"], entry["targetPort"]) == (int(port), 8000) for entry in spec.get("ports", ()))
+    for pod in world.running("airm-agent") if leads_there else ():
+        agent = _agents.get(pod["metadata"]["uid"])
+        if not (agent and spec["selector"].items() <= pod["metadata"]["labels"].items()):
+            continue
+        if (method, route) != ("POST", "heartbeats"):
+            return HTTPStatus.METHOD_NOT_ALLOWED if route == "heartbeats" else HTTPStatus.NOT_FOUND
+        agent.requests.append(sent := Future[bool]())
+        with suppress(TimeoutError):
+            return HTTPStatus.ACCEPTED if sent.result(10) else HTTPStatus.INTERNAL_SERVER_ERROR
+    return HTTPStatus.BAD_GATEWAY
 
 
 def log(world: World, pod: Json, container: str, query: Mapping[str, str]) -> list[tuple[datetime, str]]:

@@ -1,4 +1,4 @@
-"""Runs the real Prometheus, OpenTelemetry Collector, HAProxy and controllers for the pods that name their images.
+"""Runs the real Prometheus, Collector, HAProxy, BusyBox and controllers for the pods that name their images.
 
 Each has its pod's service account, and a loopback address of its own. Its config changes only in file paths, the
 way to the API server and the proxy that leads to simulated pods.
@@ -27,7 +27,13 @@ def command_of(world: World, pod: Json) -> str | None:
     """Return the real program that runs for the pod, if there is one."""
     if controller := controllers.of(world, pod):
         return controller.command
+    if is_heartbeat_probe(pod):
+        return shutil.which("busybox") and "busybox"
     return next((_COMMANDS[name] for name in programs(pod) if name in _COMMANDS), None)
+
+
+def is_heartbeat_probe(pod: Json) -> bool:
+    return "/heartbeats" in str(pod["spec"]["containers"][0].get("env"))
 
 
 def address(pod: Json) -> str:
@@ -97,7 +103,8 @@ def adapt(config: str, mounts: dict[str, Path], kubeconfig: Path, proxy: str) ->
     data = manifests.parse(_relocated(config, mounts))[0]
     for job in (dig(data, "receivers", "prometheus", "config") or data).get("scrape_configs", ()):
         job["proxy_url"] = proxy
-        job["kubernetes_sd_configs"][0]["kubeconfig_file"] = str(kubeconfig)
+        for discovery in job.get("kubernetes_sd_configs", ()):
+            discovery["kubeconfig_file"] = str(kubeconfig)
     return manifests.dump(data)
 
 
@@ -127,7 +134,7 @@ def _mount(world: World, pod: Json, folder: Path) -> None:
         for file, text in source.get("data", {}).items():
             text = base64.b64decode(text).decode() if kind == "secrets" else text
             # A config that cannot be adapted is withheld, since its program might then dial beyond loopback.
-            with suppress(yaml.YAMLError, LookupError):
+            with suppress(yaml.YAMLError, LookupError, TypeError):
                 if file.endswith(".yaml"):
                     text = adapt(text, _mounts(pod, folder), folder / "kubeconfig", world.proxy)
                 (target / file).write_text(text)
@@ -140,6 +147,15 @@ def initialise(pod: Json, folder: Path) -> None:
         if container.get("command", [""])[0] == "awk":
             mounts = {mount["mountPath"]: folder / mount["name"] for mount in container["volumeMounts"]}
             subprocess.run([_relocated(word, mounts) for word in container["command"]], check=False)
+
+
+def _variables_of_probe(world: World, pod: Json, folder: Path) -> dict[str, str]:
+    """Have the probe listen on its pod's address, call the agent's Service through the proxy, and do so more often."""
+    given = {
+        entry["name"]: _relocated(entry["value"], _mounts(pod, folder)) for entry in pod["spec"]["containers"][0]["env"]
+    }
+    url = f"{world.proxy}/services/{pod['metadata']['namespace']}/{given['URL'].removeprefix('http://')}"
+    return given | {"URL": url, "LISTEN": f"{address(pod)}:{given['LISTEN']}", "PAUSE": "5"}
 
 
 def _start(world: World, pod: Json, command: str, folder: Path) -> None:
@@ -156,6 +172,9 @@ def _start(world: World, pod: Json, command: str, folder: Path) -> None:
     if controller := controllers.of(world, pod):
         args, own = controller.start(pod, folder, address(pod))
         variables |= own
+    elif command == "busybox":
+        args = container["command"]
+        variables |= _variables_of_probe(world, pod, folder)
     else:
         args = [_relocated(argument, _mounts(pod, folder)) for argument in container["args"]]
     initialise(pod, folder)

@@ -1,6 +1,14 @@
-"""PromQL for the use of GPUs, which `nodes` and the dashboard share."""
+"""The series in the metrics store, and the PromQL that the alerts, the dashboard and `nodes` share."""
 
+CLUSTER = "kube_cluster_name"
+EXPORTER_JOB = "amd-gpu-exporter"
 ACTIVITY = "gpu_gfx_activity"
+HEALTH = "gpu_health"
+UNCORRECTABLE_ERRORS = "gpu_ecc_uncorrect_total"
+OF_ALERTS = (HEALTH, UNCORRECTABLE_ERRORS)
+"""The exporter's metrics that the alerts need and AIRM does not query. No setting drops them."""
+HEARTBEAT = "airm_heartbeat_sent"
+"""The heartbeat probe's metric: 1 if the agent could send its last heartbeat to the broker, and otherwise 0."""
 IDLE_PERCENT = 5
 
 
@@ -10,7 +18,7 @@ def held_and_idle(matchers: str, window: str) -> str:
     return f"max_over_time({held}[{window}]) < {IDLE_PERCENT} and {held} and {held} offset {window}"
 
 
-def mean(by: str, matchers: str, window: str) -> str:
+def mean_use(by: str, matchers: str, window: str) -> str:
     """Average over samples, and not over series, since a GPU starts a new series with each pod."""
     samples = f"{ACTIVITY}{{{matchers}}}[{window}]"
     return f"sum by ({by}) (sum_over_time({samples})) / sum by ({by}) (count_over_time({samples}))"
