@@ -41,7 +41,7 @@ def query(project, promql, route="query", **times):
 
 
 def firing(project, alert):
-    """The clusters for which a rule's expression holds, with seconds in place of its minutes. A write can lag by five."""
+    """The clusters for which a rule's expression holds, with seconds for its minutes. A write can lag by five."""
     [group] = yaml.safe_load(project.cli("alerts").stdout)["groups"]
     [expression] = [rule["expr"] for rule in group["rules"] if rule["alert"] == alert]
     return [result["metric"]["kube_cluster_name"] for result in query(project, expression.replace("[5m]", "[12s]"))]
