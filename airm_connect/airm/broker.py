@@ -4,9 +4,6 @@ import socket
 import ssl
 from contextlib import ExitStack
 
-import pika
-from pika import exceptions
-
 from airm_connect import tls
 from airm_connect.config.airm import NO_TLS_SETTINGS, BrokerTls
 from airm_connect.config.fields import Address, is_placeholder
@@ -89,6 +86,9 @@ def login(address: Address, user: str, password: str, settings: BrokerTls = NO_T
         return skipped(f"the password was not tried, as it would go to {where} unencrypted")
     if is_placeholder(address.host):
         return _only_an_example(address)
+    import pika  # Here, as it brings asyncio along, and few commands log in.
+    from pika import exceptions
+
     encryption = pika.SSLOptions(tls.context(settings.ca), _server_name(address, settings)) if address.tls else None
     for vhost in (COMMON_VHOST, f"vh_{user}"):
         parameters = pika.ConnectionParameters(

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from airm_connect.charts import archives, helm
-from airm_connect.kube import manifests
+from airm_connect.kube import crd_text, manifests
 from airm_connect.kube.manifests import CRD, Json, dig
 
 SOURCE = "airm-connect/source"
@@ -16,7 +16,7 @@ _IN_CRDS_FOLDER = re.compile(r"[^/]+(/charts/[^/]+)*/crds/.+\.(ya?ml|json)")
 
 
 def crds(path: Path, namespace: str, skipped_groups: Collection[str] = ()) -> list[Json]:
-    return crds_in(bundle_text(path, namespace), skipped_groups)
+    return list(map(crd_text.opened, crds_in(bundle_text(path, namespace), skipped_groups)))
 
 
 def bundle_text(path: Path, namespace: str) -> str:
@@ -29,15 +29,10 @@ def bundle_text(path: Path, namespace: str) -> str:
     return text or helm.render(path, "crds", namespace, {})
 
 
-def crds_in(text: str, skipped_groups: Collection[str] = (), mentioning: Collection[str] = ("",)) -> list[Json]:
-    """Parse the CRDs in a text, skipping each document that holds none of the words in `mentioning`."""
-
-    def is_wanted(document: str) -> bool:
-        return CRD in document and any(word in document for word in mentioning)
-
-    objects = manifests.parse_those(text, is_wanted)
-    by_name = {obj["metadata"]["name"]: obj for obj in objects if obj["kind"] == CRD}
-    return [crd for crd in by_name.values() if crd["spec"]["group"] not in skipped_groups]
+def crds_in(text: str, skipped_groups: Collection[str] = ()) -> list[Json]:
+    """List the CRDs in a text, as `crd_text` parses them."""
+    by_name = {obj["metadata"]["name"]: obj for obj in crd_text.parse(text) if obj["kind"] == CRD}
+    return [crd for name, crd in by_name.items() if name.partition(".")[2] not in skipped_groups]
 
 
 def crd_outlines(text: str, skipped_groups: Collection[str] = ()) -> list[Json]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from airm_connect.charts import platforms
 from airm_connect.charts.images import Mirror, without_latest
-from airm_connect.kube import manifests, patches, workloads
+from airm_connect.kube import crd_text, manifests, patches, workloads
 from airm_connect.kube.manifests import Json
 from airm_connect.kube.patches import Patch
 from airm_connect.kube.policy import Rules
@@ -25,10 +25,14 @@ class Overlay(NamedTuple):
         """Apply the mirror after the patches, to move their images too, then the policy, and place the result."""
         for obj in objects:
             _correct(obj)
-        objects = [patches.apply(obj, self.patches) for obj in without_latest(objects)]
+        objects = list(map(self._patched, without_latest(objects)))
         if self.mirror:
             objects = [self.mirror.apply(obj) for obj in objects]
         return list(map(self._placed, self.rules.apply(objects) if self.rules else objects))
+
+    def _patched(self, obj: Json) -> Json:
+        is_target = any(patch.targets(obj) for patch in self.patches)
+        return patches.apply(crd_text.opened(obj), self.patches) if is_target else obj
 
     def _placed(self, obj: Json) -> Json:
         obj = platforms.placed(obj, self.unplaced, self.mirror.prefix if self.mirror else "")

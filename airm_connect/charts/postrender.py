@@ -12,7 +12,7 @@ from typing import Any
 
 from airm_connect.charts import platforms, secret_patches, stored
 from airm_connect.charts.overlay import Overlay
-from airm_connect.kube import manifests
+from airm_connect.kube import crd_text
 
 
 def _given(variable: str) -> Any:
@@ -29,7 +29,8 @@ def main(arguments: list[str]) -> None:
         stored.read_rules(policy) if policy else None,
         platforms.EVERY_WORKLOAD if unplaced is None else tuple(unplaced),
     )
-    sys.stdout.buffer.write(manifests.dump_all(overlay.apply(manifests.parse(sys.stdin.buffer.read()))).encode())
+    published = crd_text.parse(sys.stdin.buffer.read().decode())
+    sys.stdout.buffer.write(crd_text.dump_all(overlay.apply(published)).encode())
 
 
 if __name__ == "__main__":

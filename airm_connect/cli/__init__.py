@@ -1,5 +1,6 @@
 """The `airm-connect` command: argument parsing and printing only."""
 
+import gc
 import sys
 from typing import Annotated
 
@@ -60,6 +61,7 @@ def _options(
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # Imports and reading a cluster make a great many objects, and no garbage.
     try:
         machine.require_supported()
         app()

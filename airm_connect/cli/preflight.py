@@ -43,8 +43,7 @@ def report(project: Path, stack: str, *, destroy: bool = False, probe: bool = Fa
         config, record = live.last_run(project, stack)
         findings = removal.findings(config, record, config.qualified(stack))
     else:
-        config = stacks.config(project, stack)
-        previous = stacks.last_run(project, stack)
+        config, previous = stacks.config_and(stacks.last_run, project, stack)
         with load.naming_files(project, stack):
             findings = checks.run(config, previous, Staging(project, stack, config), previewing=False).findings
         findings += environment.findings(project)

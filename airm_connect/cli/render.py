@@ -13,7 +13,7 @@ from airm_connect.config.models import StackConfig
 from airm_connect.delivery import config_diff
 from airm_connect.delivery.render import objects
 from airm_connect.errors import ConfigError, Problem
-from airm_connect.kube import manifests
+from airm_connect.kube import crd_text
 from airm_connect.plan import installs
 from airm_connect.plan.graph import Plan
 from airm_connect.project import git, stacks
@@ -38,7 +38,7 @@ def render(
     if not revision:
         config, staging = _stack_now(project, stack)
         with load.naming_files(project, stack):
-            typer.echo(manifests.dump_all(objects(config, staging)), nl=False)
+            typer.echo(crd_text.dump_all(objects(config, staging)), nl=False)
     elif markdown:
         typer.echo(config_diff.as_markdown(changes_since(project, stack, revision), stack, revision), nl=False)
     else:

@@ -1,69 +1,79 @@
-"""Slim copies of the objects that a large cluster has thousands of. Whole, those objects take gigabytes."""
+"""Slim lists of the objects that a large cluster has thousands of. Whole, those objects take gigabytes.
+
+msgspec passes over each field that is not named here, which is many times faster than parsing and dropping it.
+"""
 
 import sys
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypedDict
 
-from airm_connect.kube.manifests import Json, dig
+import msgspec
 
-
-def node(whole: Json) -> Json:
-    metadata, status = whole["metadata"], whole.get("status", {})
-    annotations = dict.fromkeys(metadata.get("annotations") or (), "")  # Their keys tell the distribution.
-    return _shared(
-        {
-            "metadata": _only(metadata, "name", "uid", "labels") | {"annotations": annotations},
-            "spec": _only(whole.get("spec", {}), "taints", "unschedulable", "podCIDRs"),
-            "status": _only(status, "capacity", "allocatable")
-            | {"nodeInfo": _only(status.get("nodeInfo", {}), "osImage")},
-        }
-    )
+from airm_connect.kube.manifests import Json
 
 
-def pod(whole: Json) -> Json:
-    def container(spec: Json) -> Json:
-        return _only(spec, "name", "ports") | {"resources": _only(spec.get("resources", {}), "limits")}
-
-    def state(status: Json) -> Json:
-        ended = dig(status, "lastState", "terminated")
-        last = {"lastState": {"terminated": _only(ended, "finishedAt", "reason")}} if ended else {}
-        return {"restartCount": status["restartCount"], "state": _only(status["state"], "waiting"), **last}
-
-    spec, status = whole["spec"], whole["status"]
-    states = {
-        key: list(map(state, status[key])) for key in ("initContainerStatuses", "containerStatuses") if key in status
-    }
-    unmet = [
-        _only(condition, "type", "status", "reason", "message")
-        for condition in status.get("conditions", ())
-        if condition["status"] != "True"
-    ]
-    return _shared(
-        {
-            "metadata": _only(whole["metadata"], "name", "namespace", "labels", "finalizers"),
-            "spec": _only(spec, "nodeName", "schedulerName") | {"containers": list(map(container, spec["containers"]))},
-            "status": _only(status, "phase") | states | {"conditions": unmet},
-        }
-    )
+def _only(*whole: str, **shaped: Any) -> Any:
+    """Make the type of an object with these fields. Those in `whole` are kept with all that they hold."""
+    return TypedDict("Fields", dict.fromkeys(whole, Any) | shaped, total=False)  # type: ignore[operator]
 
 
-def endpoint_slice(whole: Json) -> Json:
-    endpoints = [_only(endpoint, "addresses", "conditions") for endpoint in whole.get("endpoints") or ()]
-    metadata = _only(whole["metadata"], "name", "namespace", "labels")
-    return _shared(_only(whole, "ports") | {"metadata": metadata, "endpoints": endpoints})
+def _each(shape: Any) -> Any:
+    return list[shape] | None
 
 
-def _only(data: Json, *keys: str) -> Json:
-    return {key: data[key] for key in keys if key in data}
+def _reader(shape: Any, finish: Callable[[Json], None]) -> Callable[[bytes], Json]:
+    decoder = msgspec.json.Decoder(_only("metadata", items=_each(shape)))
+
+    def read(content: bytes) -> Json:
+        page: Json = decoder.decode(content)
+        for obj in page["items"] or ():
+            finish(obj)
+        return page
+
+    return read
 
 
-def _shared(obj: Json) -> Json:
-    """Intern the object's text, most of which is the same in every object."""
+def _share_labels(obj: Json) -> None:
+    """Intern the labels, which are much the same on every object."""
+    if labels := obj["metadata"].get("labels"):
+        obj["metadata"]["labels"] = dict(zip(map(sys.intern, labels), map(sys.intern, labels.values()), strict=True))
 
-    def interned(data: Any) -> Any:
-        if isinstance(data, dict):
-            return {sys.intern(key): interned(value) for key, value in data.items()}
-        if isinstance(data, list):
-            return list(map(interned, data))
-        return sys.intern(data) if isinstance(data, str) else data
 
-    return dict(interned(obj))
+def _finish_node(node: Json) -> None:
+    _share_labels(node)
+    node["metadata"]["annotations"] = dict.fromkeys(node["metadata"].get("annotations", ()), "")  # Only keys are read.
+
+
+def _finish_pod(pod: Json) -> None:
+    _share_labels(pod)
+    pod["status"]["conditions"] = [unmet for unmet in pod["status"].get("conditions", ()) if unmet["status"] != "True"]
+
+
+_CONTAINER_STATUSES = _each(
+    _only("restartCount", state=_only("waiting"), lastState=_only(terminated=_only("finishedAt", "reason")))
+)
+nodes = _reader(
+    _only(
+        metadata=_only("name", "uid", "labels", "annotations"),
+        spec=_only("taints", "unschedulable", "podCIDRs"),
+        status=_only("capacity", "allocatable", nodeInfo=_only("osImage")),
+    ),
+    _finish_node,
+)
+pods = _reader(
+    _only(
+        metadata=_only("name", "namespace", "labels", "finalizers"),
+        spec=_only("nodeName", "schedulerName", containers=_each(_only("name", "ports", resources=_only("limits")))),
+        status=_only(
+            "phase",
+            conditions=_each(_only("type", "status", "reason", "message")),
+            containerStatuses=_CONTAINER_STATUSES,
+            initContainerStatuses=_CONTAINER_STATUSES,
+        ),
+    ),
+    _finish_pod,
+)
+endpoint_slices = _reader(
+    _only("ports", metadata=_only("name", "namespace", "labels"), endpoints=_each(_only("addresses", "conditions"))),
+    _share_labels,
+)

@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any
@@ -31,6 +31,7 @@ _COLLECTIONS = {
     "endpoint_slices": "/apis/discovery.k8s.io/v1/endpointslices",
     "device_configs": "/apis/amd.com/v1alpha1/deviceconfigs",
 }
+_PODS = "/api/v1/pods"
 _RBAC = "/apis/rbac.authorization.k8s.io/v1"
 # A login that may not read these collections still gets a preview, which says what it could not see.
 _WHERE_ALLOWED = {
@@ -43,7 +44,7 @@ _WHERE_ALLOWED = {
     "network_policies": "/apis/networking.k8s.io/v1/networkpolicies",
 }
 
-_SLIM = {"nodes": slim.node, "endpoint_slices": slim.endpoint_slice}
+_SLIM: dict[str, Json] = {"nodes": {"read": slim.nodes}, "endpoint_slices": {"read": slim.endpoint_slices}}
 LISTED = (*_COLLECTIONS.values(), *_WHERE_ALLOWED.values(), CRDS, "/api/v1/secrets")
 """The path of every collection that a view lists."""
 
@@ -58,6 +59,9 @@ class View:
     """The rights that every `up` needs and the caller lacks. With any, the caller counts as read-only."""
     unread: tuple[str, ...] = ()
     """The resources that the caller may not list. They are empty here, which proves nothing."""
+
+    early_pods: Future[list[Json]] | None = None
+    """The pods, for a caller that knew it would need them. A failure to list them is raised when they are used."""
 
     crds: list[Json] = field(default_factory=list)
     """The metadata of every CRD."""
@@ -167,7 +171,7 @@ class View:
     @cached_property
     def pods(self) -> list[Json]:
         """List every pod, only when a check asks: a large cluster has tens of thousands."""
-        return self.items("/api/v1/pods", slim=slim.pod)
+        return self.early_pods.result() if self.early_pods else self.items(_PODS, read=slim.pods)
 
     def agents(self) -> list[Json]:
         needed = set(airm.AGENT_VARIABLES)
@@ -238,11 +242,12 @@ class View:
         return entry.get("value")
 
 
-def read(api: Api) -> View:
+def read(api: Api, *, with_pods: bool = False) -> View:
     # Alone and first, so that a cluster that does not answer costs one timeout.
     version = api.request("GET", "/version")["gitVersion"]
     with ThreadPoolExecutor(16) as pool:
-        collections = {name: pool.submit(api.items, path, slim=_SLIM.get(name)) for name, path in _COLLECTIONS.items()}
+        pods = pool.submit(api.items, _PODS, read=slim.pods) if with_pods else None
+        collections = {name: pool.submit(api.items, path, **_SLIM.get(name, {})) for name, path in _COLLECTIONS.items()}
         optional = {name: pool.submit(_where_allowed, api, path) for name, path in _WHERE_ALLOWED.items()}
         crds = pool.submit(api.items, CRDS, metadata_only=True)
         served = pool.submit(api.served)
@@ -259,6 +264,7 @@ def read(api: Api) -> View:
         served=served.result(),
         denied=denied,
         unread=unread,
+        early_pods=pods,
         crds=crds.result(),
         helm=helm.result(),
         marked=claimed,

@@ -14,7 +14,7 @@ from airm_connect.changes.edits import Edits
 from airm_connect.charts.staging import Staging
 from airm_connect.config.models import StackConfig
 from airm_connect.delivery import render
-from airm_connect.kube import differences, manifests
+from airm_connect.kube import crd_text, differences, manifests
 from airm_connect.kube.differences import Difference
 from airm_connect.kube.manifests import CRD, Json, label_of
 from airm_connect.parts.kit.install import Install
@@ -87,7 +87,8 @@ def _change(name: str, old: Json | None, new: Json | None) -> ConfigChange | Non
     elif new is None:
         action = "removed"
     if name.startswith(f"{CRD} "):
-        return ConfigChange(action, name, _crd_summary(old, new))
+        old, new = (crd and crd_text.opened(crd) for crd in (old, new))
+        return None if old == new else ConfigChange(action, name, _crd_summary(old, new))
     before, after = (_masked(obj) if obj else None for obj in (old, new))
     fields: list[str] = []
     for difference in differences.between(before, after) if before and after else ():

@@ -1,10 +1,14 @@
 """Every object that a stack installs, from its config and its charts alone."""
 
 from collections.abc import Iterator
+from functools import partial
+from itertools import chain
+from pathlib import Path
 
 from airm_connect.charts.staging import Staging
 from airm_connect.config.models import StackConfig
 from airm_connect.kube.manifests import CRD, Json, masked
+from airm_connect.parallel import parallel_map
 from airm_connect.plan import annotations, installs, steps
 from airm_connect.plan.graph import Plan
 from airm_connect.plan.render import render
@@ -16,12 +20,16 @@ def objects(config: StackConfig, staging: Staging) -> Iterator[Json]:
 
 
 def of(plan: Plan, skip: tuple[steps.Step, ...] = ()) -> Iterator[Json]:
-    """Yield the objects and the hooks in an order that could be applied, with secrets masked."""
-    for step in plan.with_namespaces_first():
-        if step in skip and not isinstance(step, steps.NamespaceStep):
-            continue
-        rendering = render(step, plan.project)
-        for obj in (*rendering.whole_objects(), *rendering.hooks("install", "upgrade")):
-            if isinstance(step, steps.ObjectStep):
-                obj = annotations.applied(obj, step.handling, step.install.settings.timeout_seconds)
-            yield obj if obj["kind"] == CRD else masked(obj)
+    """Yield the objects and the hooks in an order that could be applied, with secrets masked. See `crd_text`."""
+    wanted = (
+        step for step in plan.with_namespaces_first() if step not in skip or isinstance(step, steps.NamespaceStep)
+    )
+    return chain.from_iterable(parallel_map(partial(_of_step, plan.project), wanted))
+
+
+def _of_step(project: Path, step: steps.Step) -> list[Json]:
+    rendering = render(step, project)
+    found = [*rendering.whole_objects(), *rendering.hooks("install", "upgrade")]
+    if isinstance(step, steps.ObjectStep):
+        found = [annotations.applied(obj, step.handling, step.install.settings.timeout_seconds) for obj in found]
+    return [obj if obj["kind"] == CRD else masked(obj) for obj in found]

@@ -8,7 +8,7 @@ from airm_connect.charts import contents
 from airm_connect.charts.overlay import is_kept
 from airm_connect.cluster.owners import EXPORTED
 from airm_connect.export.lock import Observed
-from airm_connect.kube import discovery
+from airm_connect.kube import crd_text, discovery
 from airm_connect.kube.comparison import as_applied
 from airm_connect.kube.manifests import CRD, Json, dig, merge
 from airm_connect.parts.kit.install import Install
@@ -29,7 +29,7 @@ class Entry(NamedTuple):
 def published(step: steps.Step, plan: Plan, observed: Observed) -> list[Json]:
     """List a step's objects and hooks. A chart is rendered for the APIs on record, whichever Helm does that."""
     rendering = render(step, plan.project, RenderTarget(observed.kubernetes, frozenset(observed.apis)))
-    return [*rendering.whole_objects(), *rendering.all_hooks]
+    return [*map(crd_text.opened, rendering.whole_objects()), *rendering.all_hooks]
 
 
 def defined(step: steps.Step, plan: Plan, found: list[Json]) -> list[discovery.Resource]:

@@ -50,9 +50,14 @@ def parse(text: str | bytes) -> list[Json]:
     return [document for document in yaml.load_all(text, _Loader) if document]
 
 
+def documents(text: str) -> list[str]:
+    """Split YAML at its plain `---` lines. Each piece starts and ends with a line break."""
+    return [f"\n{piece}\n" for piece in f"\n{text}".removesuffix("\n").split("\n---\n")]
+
+
 def parse_those(text: str, wanted: Callable[[str], bool]) -> list[Json]:
     """Parse only the documents whose text is wanted, since a chart's CRDs take seconds to parse."""
-    return parse("---".join(filter(wanted, re.split(r"(?m)^---$", text))))
+    return parse("---".join(filter(wanted, documents(text))))
 
 
 def parse_all_but_crds(text: str) -> list[Json]:

@@ -9,7 +9,7 @@ from pydantic import SecretStr
 
 from airm_connect.charts import contents, helm
 from airm_connect.errors import ConnectError
-from airm_connect.kube import manifests
+from airm_connect.kube import crd_text, manifests
 from airm_connect.kube.manifests import Json, map_secrets, merge
 from airm_connect.parallel import lazy
 from airm_connect.parts.kit.install import LateSecret
@@ -99,16 +99,19 @@ class Rendering:
         return [install.labelled(crd) for crd in contents.crd_outlines(self.text, install.skipped_crd_groups)]
 
     def whole_crds(self, names: Collection[str]) -> list[Json]:
-        return [crd for crd in contents.crds_in(self.text, mentioning=names) if crd["metadata"]["name"] in names]
+        return [crd_text.opened(crd) for crd in contents.crds_in(self.text) if crd["metadata"]["name"] in names]
 
     def whole_objects(self) -> list[Json]:
-        """List what someone without Pulumi would apply: the objects and the whole CRDs, but no hook or patch."""
+        """List what someone without Pulumi would apply: the objects and the CRDs, but no hook or patch.
+
+        The CRDs are as `crd_text` parses them.
+        """
         install = self.step.install
         match self.step:
             case CrdBundleStep():
                 return [install.labelled(crd) for crd in contents.crds_in(self.text, install.skipped_crd_groups)]
             case ReleaseStep():
-                return [_with_fields(obj, install.restarts) for obj in self._overlaid(manifests.parse(self.text))]
+                return [_with_fields(obj, install.restarts) for obj in self._overlaid(crd_text.parse(self.text))]
             case RestartStep():
                 return []
         return self.objects

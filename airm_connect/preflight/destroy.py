@@ -31,7 +31,7 @@ def stops(api: Api, stack: str, owner: str, only: str) -> list[Finding]:
 
 
 def findings(config: StackConfig, record: Record, stack: str) -> list[Finding]:
-    view = cluster_view.read(Api.of(config))
+    view = cluster_view.read(Api.of(config), with_pods=True)
     # The outputs still name our parts once the marks are gone.
     owned: removal.Owned = {**{key: part for key, part in record.parts.items() if part.ours}, **view.marked}
     command = ["airm-connect", "preflight", "--destroy"] if record.facts.exported else ["pulumi", "destroy"]

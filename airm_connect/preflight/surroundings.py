@@ -32,7 +32,8 @@ def direct_hosts(view: View, remembered: tuple[str, ...]) -> tuple[str, ...]:
         found.update(service["spec"]["clusterIPs"])
     if not remembered:  # Managed control planes move, and pods use the Service's address.
         for endpoint_slice in _api_servers(view):
-            found.update(address for endpoint in endpoint_slice["endpoints"] for address in endpoint["addresses"])
+            endpoints = endpoint_slice.get("endpoints") or ()
+            found.update(address for endpoint in endpoints for address in endpoint["addresses"])
     return tuple(sorted(found))
 
 

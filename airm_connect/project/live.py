@@ -1,7 +1,6 @@
 """A stack beside its cluster, for `verify`, `diff` and `repair`."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from pydantic import SecretStr
@@ -29,16 +28,14 @@ from airm_connect.verify import checklist, drift
 def _stack(project: Path, stack: str, seconds: float = REQUEST_SECONDS) -> tuple[StackConfig, LastApplied]:
     if exported := export.applied(project, stack, seconds):
         return exported
-    # Side by side, since each `pulumi` takes a second to derive the key of the secrets.
-    with ThreadPoolExecutor() as pool:
-        config, stored = pool.submit(stacks.config, project, stack), pool.submit(state.read, project, stack)
-    return config.result(), stored.result()
+    return stacks.config_and(state.read, project, stack)
 
 
 def last_run(project: Path, stack: str) -> tuple[StackConfig, Record]:
     if exported := export.applied(project, stack, REQUEST_SECONDS):
         return exported[0], exported[1].record
-    return stacks.config(project, stack), Record.model_validate(stacks.last_run(project, stack))
+    config, previous = stacks.config_and(stacks.last_run, project, stack)
+    return config, Record.model_validate(previous)
 
 
 def reader(project: Path, stack: str, options: VerifyOptions) -> Callable[[], VerifyContext]:

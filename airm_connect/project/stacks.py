@@ -4,8 +4,10 @@ import json
 import os
 import shutil
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
 from airm_connect.config import models
 from airm_connect.config.fields import Encrypted, readable, reveal
@@ -16,6 +18,8 @@ from airm_connect.kube.client import kubeconfigs
 from airm_connect.kube.manifests import Json, dig
 from airm_connect.parts.kit.record import unpacked
 from airm_connect.validation import load, stackfile
+
+_Stored = TypeVar("_Stored")
 
 
 def config(project: Path, stack: str) -> StackConfig:
@@ -32,6 +36,13 @@ def config(project: Path, stack: str) -> StackConfig:
         fix = f"If an ESC environment gives that, run this command as `pulumi env run {environments[-1]} -- COMMAND`"
         raise Unreachable(f"{error}. {fix}") from None
     return loaded
+
+
+def config_and(read: Callable[[Path, str], _Stored], project: Path, stack: str) -> tuple[StackConfig, _Stored]:
+    """Load the config and read the state side by side, since each `pulumi` takes a second to derive its key."""
+    with ThreadPoolExecutor() as pool:
+        loaded, stored = pool.submit(config, project, stack), pool.submit(read, project, stack)
+    return loaded.result(), stored.result()
 
 
 def without_secrets(

@@ -119,8 +119,13 @@ def validate(raw: Mapping[str, Any], known_problems: Collection[Problem] = ()) -
 
 
 def layered(raw: Mapping[str, Any], inherited: Collection[str] = (), stack_file: str = "") -> Layers:
-    values = {key: _decoded(key, value) for key, value in _ours(raw)}
-    return Layers.of(values, [key for key, _ in _ours(dict.fromkeys(inherited))], stack_file)
+    of_project = [key for key, _ in _ours(dict.fromkeys(inherited))]
+    # A map in Pulumi.yaml was checked when that was read, and `profiles` can be too large to walk for every stack.
+    values = {
+        key: value if key in of_project and isinstance(value, dict) else _decoded(key, value)
+        for key, value in _ours(raw)
+    }
+    return Layers.of(values, of_project, stack_file)
 
 
 def of_layers(layers: Layers, known_problems: Collection[Problem] = (), read: ReadFile | None = None) -> StackConfig:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +44,7 @@ def project_file(project: Path) -> Path:
 
 def path_of(project: Path, stack: str) -> Path:
     """Return the path of a stack's file. Pulumi looks only for one that ends as the project's file does."""
-    settings = _Reader(project_file(project), is_project=True)
+    settings = _project(project).reader
     folder = project / str(settings.document.get("stackConfigDir") or "")
     return folder / f"Pulumi.{stack.rpartition('/')[2]}{settings.path.suffix}"
 
@@ -55,13 +56,14 @@ def names(project: Path) -> list[str]:
 
 def read(project: Path, stack: str) -> StackFile:
     """Read a stack's config, with secrets as `Encrypted`. A file that does not exist holds no config."""
-    common, own = _Reader(project_file(project), is_project=True), _Reader(path_of(project, stack))
+    shared_by_all, own = _project(project), _Reader(path_of(project, stack))
+    common = shared_by_all.reader
     twin = own.path.with_suffix(".yml" if own.path.suffix == ".yaml" else ".yaml")
     if twin.is_file():
         message = f"is ignored by Pulumi, since the project's file is {common.path.name}. Move it to {own.path.name}"
         raise ConfigError([Problem(twin.name, message)])
     namespace = common.document.get("name", NAMESPACE)
-    declared, values = _declared(common), own.config(namespace, _EVERY_NAME)
+    declared, values = shared_by_all.declared, own.config(namespace, _EVERY_NAME)
     if f"{NAMESPACE}:profiles" in values:
         raise own.refusal("sets `profiles`, which would hide the project's. Move them to Pulumi.yaml")
     inherited = frozenset(declared.keys() - values.keys())
@@ -79,7 +81,28 @@ def _environments(stack: "_Reader") -> tuple[str, ...]:
 
 def shared(project: Path) -> Json:
     """Return the config that Pulumi.yaml gives every stack."""
-    return _declared(_Reader(project_file(project), is_project=True))
+    return _project(project).declared
+
+
+class _ProjectFile:
+    def __init__(self, path: Path) -> None:
+        self.reader = _Reader(path, is_project=True)
+
+    @cached_property
+    def declared(self) -> Json:
+        return _declared(self.reader)
+
+
+def _project(project: Path) -> _ProjectFile:
+    path = project_file(project)
+    status = path.stat() if path.is_file() else None
+    return _parsed(path, path.read_bytes() if status and status.st_size <= MAX_BYTES else status)
+
+
+@lru_cache(maxsize=4)
+def _parsed(path: Path, _content: object) -> _ProjectFile:
+    """Parse Pulumi.yaml once for all the stacks of a fleet. `_content` is only part of the cache's key."""
+    return _ProjectFile(path)
 
 
 def _declared(project: "_Reader") -> Json:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Literal, NamedTuple, get_args
 
-from airm_connect.cluster import slim, view
+from airm_connect.cluster import view
 from airm_connect.config.metrics import Metrics
 from airm_connect.config.models import StackConfig
 from airm_connect.config.settings import Waiver
@@ -67,9 +67,8 @@ def read(
     installs: tuple[Install, ...] = (),
     last_applied: LastApplied | None = None,
 ) -> VerifyContext:
-    return VerifyContext(
-        api, view.read(api), api.items("/api/v1/pods", slim=slim.pod), config, options, installs, last_applied
-    )
+    cluster = view.read(api, with_pods=True)
+    return VerifyContext(api, cluster, cluster.pods, config, options, installs, last_applied)
 
 
 def verdict(rows: list[Row]) -> Verdict:

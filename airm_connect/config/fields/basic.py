@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable
+from functools import cache
 from typing import Annotated, Any
 
 import semver
@@ -35,10 +36,15 @@ def readable(value: str | SecretStr | None) -> str:
     return "" if isinstance(value, Encrypted) else reveal(value or "")
 
 
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
 def checked(name: str, kind: Any, value: object) -> Any:
     """Hold a component's argument to the rule of its config key."""
     try:
-        return TypeAdapter(kind).validate_python(value)
+        return _adapter(kind).validate_python(value)
     except ValidationError as error:
         message = error.errors()[0]["msg"].removeprefix("Value error, ")
         raise ConfigError([Problem(name, message)]) from None

@@ -11,6 +11,7 @@ from http import HTTPStatus
 from typing import Any, Protocol, Self
 from urllib.parse import urlencode
 
+import msgspec
 import urllib3
 from pydantic import SecretStr
 
@@ -24,9 +25,12 @@ FIELD_MANAGER = "airm-connect"
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 REQUEST_SECONDS = 180
 
+Reader = Callable[[bytes], Json]
+_WHOLE: Reader = msgspec.json.decode
 _JSON = "application/json"
 _METADATA = f"{_JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 _METADATA_LIST = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+_NOT_JSON = (json.JSONDecodeError, msgspec.DecodeError)
 _ATTEMPTS = 10
 _ATTEMPTS_AT_FIRST = 4
 """The limit until the server first answers, since a wrong address is the likelier cause until then."""
@@ -80,10 +84,10 @@ class Api:
     def of(cls, site: HasContext, seconds: float = REQUEST_SECONDS) -> Self:
         return cls(site.context, reveal(site.kubeconfig or ""), seconds)
 
-    def get(self, path: str, accept: str = _JSON, **query: str) -> Json | None:
+    def get(self, path: str, accept: str = _JSON, read: Reader = _WHOLE, **query: str) -> Json | None:
         """Return the object, or None if there is no such object, or no such kind."""
         try:
-            return self.request("GET", path, accept=accept, query=query)
+            return self.request("GET", path, accept=accept, query=query, read=read)
         except ApiError as error:
             if error.status == HTTPStatus.NOT_FOUND:
                 return None
@@ -93,21 +97,17 @@ class Api:
         found = self.get(path, _METADATA)
         return found["metadata"] if found else None
 
-    def items(
-        self, path: str, *, metadata_only: bool = False, slim: Callable[[Json], Json] | None = None, **query: str
-    ) -> list[Json]:
-        """List every object of a collection, or nothing if the kind is not served."""
+    def items(self, path: str, *, metadata_only: bool = False, read: Reader = _WHOLE, **query: str) -> list[Json]:
+        """List every object of a collection, or nothing if the kind is not served. `read` decodes each page."""
         items: list[Json] = []
-        query["limit"] = "250" if slim else "500"
+        query["limit"] = "500"
         accept = _METADATA_LIST if metadata_only else _JSON
-        page = self.get(path, accept, **query)
+        page = self.get(path, accept, read, **query)
         while page:
-            items += map(slim or dict, page["items"] or ())
-            token = page["metadata"].get("continue")
-            del page  # Before the next is read, since one can take a hundred megabytes.
-            if not token:
+            items += page["items"] or ()
+            if not (token := page["metadata"].get("continue")):
                 break
-            page = self.request("GET", path, accept=accept, query=query | {"continue": token})
+            page = self.request("GET", path, accept=accept, query=query | {"continue": token}, read=read)
         return items
 
     def served(self) -> list[discovery.Resource]:
@@ -155,9 +155,10 @@ class Api:
         *,
         accept: str = _JSON,
         query: dict[str, str] | None = None,
+        read: Reader = _WHOLE,
     ) -> Json:
         headers = {"Accept": accept, "Content-Type": content_type}
-        answer: Json = self._persisting(method, path, query or {}, body, headers, json.loads, self._seconds)
+        answer: Json = self._persisting(method, path, query or {}, body, headers, read, self._seconds)
         return answer
 
     def text(self, path: str, **query: str) -> str:
@@ -210,7 +211,7 @@ class Api:
                 return read(content)
             status = json.loads(content) if response.headers.get("Content-Type", "").startswith(_JSON) else None
         except (urllib3.exceptions.HTTPError, OSError, ValueError) as error:
-            cause = "the reply is not the API server's" if isinstance(error, json.JSONDecodeError) else error
+            cause = "the reply is not the API server's" if isinstance(error, _NOT_JSON) else error
             unreachable = Unreachable(f"Context {self.context} does not answer at {self.server}: {cause}")
             if _is_untrusted(error) or _PROXY_REFUSAL.search(str(error)):
                 raise unreachable from None
