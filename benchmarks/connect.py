@@ -8,8 +8,6 @@ Run one ./dev demo first. This replaces the demo's sandbox.
 import json
 import os
 import secrets
-import shutil
-import subprocess
 import sys
 import tempfile
 import time
@@ -19,15 +17,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import by_hand
+import inputs
 from measure import Sample, median, once, summary
 
-from airm_connect.charts import staging
 from airm_connect.config.fields import reveal
 from airm_connect.project import stacks
 from airm_connect.sandbox import demo, processes, rabbitmq
 from airm_connect.sandbox.simulator.kubelet import START_SECONDS
 
-ROOT = Path(__file__).parent.parent
 UP = ["pulumi", "up", "--yes", "--skip-preview"]
 PREVIEW = ["pulumi", "preview", "--expect-no-changes"]
 SETTLING_SECONDS = 20
@@ -35,34 +32,32 @@ SETTLING_SECONDS = 20
 
 
 def main(rounds: int, pod_seconds: int) -> None:
-    if not os.environ.get("AIRM_CHARTS"):
-        sys.exit("Set AIRM_CHARTS to a mirror of the real charts. The stand-ins' times would mean nothing.")
-    os.environ.update(demo.environment(), PULUMI_STACK=demo.STACK)
+    os.environ["PULUMI_STACK"] = demo.STACK
     samples: dict[str, list[Sample]] = defaultdict(list)
 
     def record(name: str, command: list[str]) -> None:
-        sample = once(command, ROOT, os.environ)
+        sample = once(command, project, os.environ)
         samples[name].append(sample)
         print(f"{name}: {sample.seconds:.1f} s", file=sys.stderr, flush=True)
 
     upgrades = 0
     for _ in range(rounds):
-        with _empty_cluster(pod_seconds), tempfile.TemporaryDirectory() as folder:
-            guide = ["bash", "-c", by_hand.script(stacks.config(ROOT, demo.STACK), Path(folder))]
+        with _empty_cluster(pod_seconds) as project, tempfile.TemporaryDirectory() as folder:
+            guide = ["bash", "-c", by_hand.script(stacks.config(project, demo.STACK), Path(folder))]
             record("by hand", guide)
             time.sleep(SETTLING_SECONDS)
             record("by hand, again", guide)
-        with _empty_cluster(pod_seconds):
+        with _empty_cluster(pod_seconds) as project:
             record("first up", UP)
             time.sleep(SETTLING_SECONDS)
             # For the first, the API server builds its OpenAPI document, which it then keeps until a CRD changes.
             record("first preview", PREVIEW)
             record("unchanged preview", PREVIEW)
             record("unchanged diff", ["airm-connect", "diff"])
-            before = _revisions()
-            _rotate_password()
+            before = _revisions(project)
+            _rotate_password(project)
             record("rotation", UP)
-            upgrades = max(upgrades, _revisions() - before)
+            upgrades = max(upgrades, _revisions(project) - before)
     for name, taken in samples.items():
         print(f"{name}: {summary(taken)}")
     for ours, theirs in (
@@ -76,36 +71,30 @@ def main(rounds: int, pod_seconds: int) -> None:
 
 
 @contextmanager
-def _empty_cluster(pod_seconds: int) -> Iterator[None]:
+def _empty_cluster(pod_seconds: int) -> Iterator[Path]:
     """Start a sandbox with the demo's stack, forwarding to a store elsewhere as in the guide. No chart is staged."""
-    demo.down(ROOT)
-    shutil.rmtree(ROOT / staging.FOLDER / "stacks" / demo.STACK, ignore_errors=True)
-    try:
-        demo.up(ROOT, published=False, register=False)
-        _run("kubectl", "annotate", "nodes", "--all", f"{START_SECONDS}={pod_seconds}")
+    with inputs.new_project() as project:
+        demo.up(project, published=False, register=False)
+        inputs.run(project, "kubectl", "annotate", "nodes", "--all", f"{START_SECONDS}={pod_seconds}")
         for key in ("metrics", "metricsPassword"):
-            _run("pulumi", "config", "rm", key)
-        _run("pulumi", "config", "set", "--path", "metrics.remoteWriteUrl", "http://metrics.example.com/api/v1/write")
-        yield
-    finally:
-        demo.down(ROOT)
+            inputs.run(project, "pulumi", "config", "rm", key)
+        metrics = {"remoteWriteUrl": "http://metrics.example.com/api/v1/write"}
+        inputs.configure(project / f"Pulumi.{demo.STACK}.yaml", metrics=metrics)
+        yield project
 
 
-def _rotate_password() -> None:
+def _rotate_password(project: Path) -> None:
     """Change the agent's password, at the broker too, or preflight would stop the run."""
-    config, password = stacks.config(ROOT, demo.STACK), secrets.token_hex(32)
+    config, password = stacks.config(project, demo.STACK), secrets.token_hex(32)
     broker = Path(os.environ["KUBECONFIG"]).with_name("broker")
     processes.stop(broker)
     rabbitmq.start(broker, reveal(config.rabbitmq_username or ""), password, config.broker.port)
-    _run("pulumi", "config", "set", "--secret", "rabbitmqPassword", stdin=password)
+    inputs.run(project, "pulumi", "config", "set", "--secret", "rabbitmqPassword", stdin=password)
 
 
-def _revisions() -> int:
-    return sum(int(release["revision"]) for release in json.loads(_run("helm", "list", "-A", "--output", "json")))
-
-
-def _run(*command: str, stdin: str = "") -> str:
-    return subprocess.run(command, cwd=ROOT, input=stdin, stdout=subprocess.PIPE, text=True, check=True).stdout
+def _revisions(project: Path) -> int:
+    releases = json.loads(inputs.run(project, "helm", "list", "-A", "--output", "json"))
+    return sum(int(release["revision"]) for release in releases)
 
 
 if __name__ == "__main__":

@@ -51,8 +51,4 @@ def median(samples: Sequence[Sample]) -> float:
 
 def summary(samples: Sequence[Sample]) -> str:
     seconds, mebibytes = zip(*samples, strict=True)
-    return f"median {median(samples):.1f} s ({min(seconds):.1f} to {max(seconds):.1f}), {max(mebibytes):.0f} MiB"
-
-
-def measure(command: Sequence[str], folder: Path, environment: Mapping[str, str]) -> str:
-    return summary([once(command, folder, environment) for _ in range(3)])
+    return f"median {median(samples):.2f} s ({min(seconds):.2f} to {max(seconds):.2f}), {max(mebibytes):.0f} MiB"

@@ -84,3 +84,9 @@ def test_the_graph_leaves_out_only_the_edges_that_others_imply():
     edges = set(map(str.strip, graph.mermaid().splitlines()))
     assert {"certManager --> gpuOperator", "kuberay -.-> kaiwo", "kuberay --> agent", "kaiwo --> agent"} <= edges
     assert edges.isdisjoint({"certManager --> agent", "kueue --> agent", "gatewayApi -.-> agent"})
+
+
+def test_the_benchmark_times_every_command():
+    timed = (ROOT / "benchmarks" / "commands.py").read_text()
+    commands = [context.command_path.removeprefix("airm-connect ") for context in reference.contexts()]
+    assert [name for name in commands[1:] if not re.search(f'"{name}[ "]', timed)] == []

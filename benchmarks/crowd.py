@@ -1,22 +1,12 @@
-"""Time and peak memory of preflight and `verify` on the demo's stack, in a cluster with many other nodes and pods.
+"""Many more nodes and pods for a sandbox, as large as real ones are. They have no GPUs."""
 
-./dev run python benchmarks/large_cluster.py 5000 20000     (while ./dev demo's sandbox is up; it spoils that sandbox)
-"""
-
-import os
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-
-from measure import once
 
 from airm_connect.kube.client.api import Api
 from airm_connect.kube.manifests import Json, manifest, merge
 from airm_connect.sandbox import demo, processes
 from airm_connect.sandbox.control_plane import CONTEXT
-
-ROOT = Path(__file__).parent.parent
-COMMANDS = (["preflight"], ["verify"], ["preflight", "--destroy"])
 
 
 def _node(number: int) -> Json:
@@ -66,19 +56,12 @@ def _run(api: Api, pod: Json) -> None:
     api.patch(f"/api/v1/namespaces/default/pods/{pod['metadata']['name']}/status", {"status": status})
 
 
-def main(nodes: int, pods: int) -> None:
-    environment = os.environ | demo.environment() | {"PULUMI_STACK": demo.STACK}
-    api, folder = Api(CONTEXT, environment["KUBECONFIG"]), Path(environment["KUBECONFIG"]).parent
+def add(nodes: int, pods: int) -> None:
+    kubeconfig = demo.environment()["KUBECONFIG"]
+    api = Api(CONTEXT, kubeconfig)
     # These would give each new node NFD's pod, and take the processors. Without the simulator, `verify` fails.
     for name in ("kube-controller-manager", "kube-scheduler", "simulator"):
-        processes.stop(folder, name)
+        processes.stop(Path(kubeconfig).parent, name)
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda number: api.create("/api/v1/nodes", _node(number)), range(nodes)))
         list(pool.map(lambda number: _run(api, _pod(number, nodes)), range(pods)))
-    for command in COMMANDS:
-        seconds, mebibytes = once(["airm-connect", *command], ROOT, environment, statuses=(0, 1))
-        print(f"{' '.join(command)}: {seconds:.0f} s, {mebibytes:.0f} MiB", flush=True)
-
-
-if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
