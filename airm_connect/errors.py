@@ -27,6 +27,6 @@ class ConfigError(ConnectError):
 
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = tuple(problems)
-        only_flags = all(problem.key.startswith("--") for problem in self.problems)
+        only_flags = all(problem.key.startswith("--") or problem.key in ("DIR", "REF") for problem in self.problems)
         heading = "The command's flags need fixing:" if only_flags else "The stack's config needs fixing:"
         super().__init__("\n  - ".join([heading, *map(str, self.problems)]))

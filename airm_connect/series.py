@@ -1,7 +1,10 @@
 """The series in the metrics store, and the PromQL that the alerts, the dashboard and `nodes` share."""
 
 CLUSTER = "kube_cluster_name"
+NODE = f"{CLUSTER}, hostname"
+GPU = f"{NODE}, gpu_id"
 EXPORTER_JOB = "amd-gpu-exporter"
+PROBE_JOB = "airm-heartbeat-probe"
 ACTIVITY = "gpu_gfx_activity"
 HEALTH = "gpu_health"
 UNCORRECTABLE_ERRORS = "gpu_ecc_uncorrect_total"

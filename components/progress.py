@@ -18,12 +18,12 @@ _watchers: set[asyncio.Task[None]] = set()  # The event loop keeps only weak ref
 def explain_waits(site: Site, install: Install, previous: pulumi.Resource, release: pulumi.Resource) -> None:
     """Warn of each obstacle, from when `previous` is done until `release` is."""
     if not pulumi.runtime.is_dry_run():
-        watcher = asyncio.ensure_future(_watch(site, install, previous, release))
+        watcher = asyncio.ensure_future(_watch(site, install, previous))
         _watchers.add(watcher)
         release.urn.apply(lambda _: watcher.cancel())
 
 
-async def _watch(site: Site, install: Install, previous: pulumi.Resource, release: pulumi.Resource) -> None:
+async def _watch(site: Site, install: Install, previous: pulumi.Resource) -> None:
     await previous.urn.future()
     timeout, started = install.settings.timeout_seconds, time.monotonic()
     reported: set[str] = set()

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from pydantic import SecretStr
 
+from airm_connect.charts import helm
+from airm_connect.kube import manifests
 from airm_connect.parts import gpu_operator
 from airm_connect.parts.forwarder.pipeline import Exporters
 from airm_connect.plan import installs as plan_installs
@@ -56,3 +58,7 @@ def found(findings, level, code, *names):
         for finding in findings
         if (finding.level, finding.code) == (level, code) and all(name in str(finding) for name in names)
     ]
+
+
+def helm_template(*arguments):
+    return manifests.parse(helm.render(*arguments))

@@ -22,7 +22,7 @@ def greet(address: Address, settings: BrokerTls = NO_TLS_SETTINGS) -> Finding:
     """Find out whether a broker listens at the address, without sending any credentials."""
     if is_placeholder(address.host):
         return _only_an_example(address)
-    where = _host_and_port(address)
+    where = address.netloc
     try:
         answer = _first_byte(address, settings)
     except ssl.SSLCertVerificationError as error:
@@ -54,17 +54,13 @@ def _server_name(address: Address, settings: BrokerTls) -> str:
     return settings.server_name or address.host.strip("[]")
 
 
-def _host_and_port(address: Address) -> str:
-    return f"{address.host}:{address.port}"
-
-
 def _only_an_example(address: Address) -> Finding:
-    return fault("broker-unreachable", f"{_host_and_port(address)} is an example's address")
+    return fault("broker-unreachable", f"{address.netloc} is an example's address")
 
 
 def _untrusted(address: Address, settings: BrokerTls, error: ssl.SSLCertVerificationError) -> Finding:
     name = _server_name(address, settings)
-    return fault("broker-certificate", f"{_host_and_port(address)} is not trusted as {name}: {error.verify_message}")
+    return fault("broker-certificate", f"{address.netloc} is not trusted as {name}: {error.verify_message}")
 
 
 def _unanswered(where: str, cause: str) -> Finding:
@@ -81,7 +77,7 @@ def _wrong_port(evidence: str) -> Finding:
 
 def login(address: Address, user: str, password: str, settings: BrokerTls = NO_TLS_SETTINGS) -> Finding:
     """Log in, unless that would send the password in clear to an address that does not say `amqp://`."""
-    where = _host_and_port(address)
+    where = address.netloc
     if address.needs_scheme:
         return skipped(f"the password was not tried, as it would go to {where} unencrypted")
     if is_placeholder(address.host):

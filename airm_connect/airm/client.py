@@ -59,8 +59,8 @@ class Client:
         found = self.unless_unknown("GET", "clusters", cluster_id)
         return None if found is None else self._cluster(found)
 
-    def projects(self, cluster_id: str) -> list[str]:
-        return [project["name"] for project in self.listed(f"/clusters/{cluster_id}/projects")]
+    def projects(self, cluster_id: str) -> list[dict[str, Any]]:
+        return self.listed(f"/clusters/{cluster_id}/projects")
 
     def create(self, kube_api_url: str) -> ClusterRecord:
         """Create a record. The request is never repeated, since each one makes a record."""

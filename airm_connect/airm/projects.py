@@ -16,9 +16,6 @@ _NO_QUOTA = dict.fromkeys(("cpu_milli_cores", "memory_bytes", "ephemeral_storage
 class Projects:
     client: Client
 
-    def of_cluster(self, cluster_id: str) -> list[_Json]:
-        return self.client.listed(f"/clusters/{quote(cluster_id)}/projects")
-
     def joined(self) -> list[_Json]:
         """List the projects that take the login's workloads. Even an administrator has to be a member."""
         return self.client.listed("/projects/submittable")

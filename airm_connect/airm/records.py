@@ -45,7 +45,7 @@ def unknown(cluster_id: str, namespace: str) -> str:
 
 def has_projects(client: Client, cluster_id: str) -> str:
     """Return an empty text if the record can be deleted. A project can finish deleting only while the agent runs."""
-    if projects := client.cluster(cluster_id) and client.projects(cluster_id):
+    if projects := client.cluster(cluster_id) and [found["name"] for found in client.projects(cluster_id)]:
         return (
             f"AIRM has projects on this cluster: {few(projects, 10)}. Delete them in AIRM while the agent runs, or "
             "set airm.deregister to false and run `pulumi up`"

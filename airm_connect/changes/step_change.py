@@ -12,7 +12,7 @@ from airm_connect.cluster.view import View
 from airm_connect.kube import differences, discovery, namespaces, workloads
 from airm_connect.kube.comparison import Outcome, as_applied, comparable
 from airm_connect.kube.differences import Difference
-from airm_connect.kube.manifests import Json, label_of
+from airm_connect.kube.manifests import Json, group_of, label_of
 from airm_connect.parallel import lazy, parallel_map
 from airm_connect.parts.kit.install import Install
 from airm_connect.parts.kit.last_applied import AppliedObject, LastApplied
@@ -157,7 +157,7 @@ class StepChange:
 
     def _unaskable(self, obj: Json) -> str:
         """Return the reason why a dry run of the object would mislead, if there is one."""
-        is_changing = obj["apiVersion"].rpartition("/")[0] in self.new_apis().changing_groups
+        is_changing = group_of(obj) in self.new_apis().changing_groups
         return "a CRD is about to change" if is_changing and discovery.any_version_of(obj, self.view.served) else ""
 
     def drift_in(self, outcome: Outcome) -> list[Difference]:

@@ -15,6 +15,7 @@ from airm_connect.kube.manifests import Json
 
 # `helm template` asks no cluster, and assumes a Kubernetes too old for some of the charts.
 ASSUMED_KUBERNETES = "1.34.0"
+_SECONDS = 300
 
 
 @functools.cache
@@ -33,7 +34,7 @@ def require() -> None:
     _executable()
 
 
-def run(*arguments: str | Path, stdin: str = "", timeout: int = 300, env: Mapping[str, str] | None = None) -> str:
+def run(*arguments: str | Path, stdin: str = "", env: Mapping[str, str] | None = None) -> str:
     try:
         done = subprocess.run(
             [_executable(), *arguments],
@@ -41,10 +42,10 @@ def run(*arguments: str | Path, stdin: str = "", timeout: int = 300, env: Mappin
             input=stdin,
             capture_output=True,
             encoding="utf-8",
-            timeout=timeout,
+            timeout=_SECONDS,
         )
     except subprocess.TimeoutExpired:
-        raise ConnectError(f"`helm {arguments[0]}` did not finish in {timeout} s") from None
+        raise ConnectError(f"`helm {arguments[0]}` did not finish in {_SECONDS} s") from None
     if done.returncode:
         raise ConnectError(f"`helm {arguments[0]}` failed: {done.stderr.strip()}")
     return done.stdout
@@ -60,7 +61,3 @@ def render(chart: Path, release: str, namespace: str, values: Json, *flags: str,
 def _rendered(_content: bytes, values: str, *arguments: str | Path) -> str:
     """Run `helm template` once for both preflight and the components. `_content` is only part of the cache's key."""
     return run("template", *arguments, "--values", "-", stdin=values)
-
-
-def template(chart: Path, release: str, namespace: str, values: Json, *flags: str) -> list[Json]:
-    return manifests.parse(render(chart, release, namespace, values, *flags))

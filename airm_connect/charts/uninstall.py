@@ -2,10 +2,11 @@
 
 from airm_connect.charts import releases
 from airm_connect.charts.installed import Installed
+from airm_connect.charts.overlay import is_kept
 from airm_connect.errors import ConnectError
 from airm_connect.kube import discovery, waiting, workloads
 from airm_connect.kube.client.api import Api
-from airm_connect.kube.manifests import Json, dig, label_of
+from airm_connect.kube.manifests import Json, label_of
 
 
 def release(api: Api, namespace: str, name: str, seconds: float) -> None:
@@ -16,7 +17,7 @@ def release(api: Api, namespace: str, name: str, seconds: float) -> None:
     served = api.served()
     going = {}
     for obj in sorted(Installed(releases.record(api, latest), served).objects, key=_turn):
-        if dig(obj, "metadata", "annotations", "helm.sh/resource-policy") == "keep":
+        if is_kept(obj):
             continue
         if resource := discovery.any_version_of(obj, served):
             going[resource.path_of(obj)] = obj

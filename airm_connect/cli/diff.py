@@ -38,7 +38,7 @@ def diff(
 def repair(
     stack: options.Stack = None,
     project: options.Project = Path(),
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")] = False,
+    yes: options.Yes = False,
 ) -> None:
     """Undo edits to the stack's objects in the cluster.
 

@@ -34,7 +34,7 @@ NoEsc = Annotated[
 
 def selected(project: Path, patterns: list[str] | None) -> list[str]:
     if not (names := members.select(project, patterns or [])):
-        raise ConfigError([Problem("--cwd", f"{project} holds no stack file. Run `pulumi stack init` there")])
+        raise ConfigError([Problem("--cwd", f"{project} holds no cluster's stack. Run `airm-connect init` there")])
     return names
 
 

@@ -4,6 +4,7 @@ import json
 import shlex
 from collections import Counter
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, NoReturn
@@ -19,7 +20,6 @@ from airm_connect.cli.fleet_options import Parallel, Selection, Since, progress,
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.findings.consent import HARMS
 from airm_connect.findings.finding import Finding, few
-from airm_connect.parts.kit.verify_context import VerifyOptions
 from airm_connect.parts.registry import PARTS
 from airm_connect.project.fleet import members, operations, rollout, summary
 from airm_connect.project.fleet.rollout import StackReport
@@ -76,7 +76,7 @@ def up(
 
     Nothing is applied unless every stack passes its preview. A stack is done once it passes `verify`.
     """
-    settings = VerifyOptions(strict=strict, waive=options.waivers(waive))
+    settings = replace(options.reaching(None, None, waive), strict=strict)
     names = selected(project, stacks)
     if canary and (no_canary or canary not in names):
         raise ConfigError([Problem("--canary", f"must be one of {', '.join(names)}, and does not go with --no-canary")])
@@ -112,7 +112,7 @@ def status(
     """Show each stack's versions and last run."""
     if (strict or waive) and not verify:
         raise ConfigError([Problem("--strict" if strict else "--waive", "goes with --verify. Add that")])
-    settings = VerifyOptions(strict=strict, waive=options.waivers(waive)) if verify else None
+    settings = replace(options.reaching(None, None, waive), strict=strict) if verify else None
     reports = [StackReport(name) for name in selected(project, stacks)]
     with progress(reports):
         rollout.run_all(reports, partial(operations.status, project, settings), parallel)

@@ -124,9 +124,7 @@ def init(
         typer.echo("The first python3 on PATH is too old for the project, so its venv is made now (about a minute)...")
         environment.create(project)
     typer.echo(f"Wrote {', '.join([*files, made.name])}. Checking the cluster...")
-    where = ["--stack", settings.qualified(stack)]
-    if project != Path.cwd():
-        where += ["--cwd", str(project)]
+    where = ["--stack", settings.qualified(stack), *options.elsewhere(project)]
     stopped = True
     try:
         stopped = preflight.report(project, stack)

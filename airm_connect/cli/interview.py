@@ -2,6 +2,7 @@
 
 import os
 import sys
+import termios
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -221,8 +222,6 @@ def _pasted() -> str:
 @contextmanager
 def _unechoed() -> Iterator[None]:
     """Hide what is typed. `getpass` would drop the second line of a paste."""
-    import termios  # Here, so that only this question needs a Unix terminal.
-
     before = termios.tcgetattr(sys.stdin)
     termios.tcsetattr(sys.stdin, termios.TCSADRAIN, [*before[:3], before[3] & ~termios.ECHO, *before[4:]])
     try:

@@ -47,8 +47,7 @@ def _findings(nodes: Iterable[tuple[str, NodeReport]]) -> Iterator[str]:
     for stack, node in nodes:
         for found in node.findings:
             lines[found.status, found.code].append(f"{stack} {node.name}: {found.evidence}".lstrip())
-            in_stack = f"airm-connect nodes -s {stack} " if stack else "airm-connect nodes "
-            fixes.setdefault(found.code, found.fix.replace("airm-connect nodes ", in_stack))
+            fixes.setdefault(found.code, found.fix)
     for status, code in sorted(lines, key=lambda kind: get_args(NodeStatus).index(kind[0])):
         title = code.capitalize() if code == status else f"{status.capitalize()} {code}"
         yield _titled(title, "\n".join([*lines[status, code], f"Next: {fixes[code]}"]))

@@ -1,6 +1,7 @@
 """`airm-connect nodes` and `airm-connect fleet nodes`."""
 
 import json
+import shlex
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -32,9 +33,7 @@ _HALF_AN_HOUR = 1800
 def nodes(
     node: Annotated[
         str | None,
-        typer.Argument(
-            metavar="[NODE]", help="Show this node in full, with what a drain would evict, and its commands."
-        ),
+        typer.Argument(metavar="NODE", help="Show this node in full, with what a drain would evict, and its commands."),
     ] = None,
     stack: options.Stack = None,
     project: options.Project = Path(),
@@ -48,20 +47,25 @@ def nodes(
     Exits with 1 if a node that is shown has a problem. Changes nothing.
     """
     cluster = verify.reader(project, stack, context, options.reaching(query_url, None, None))()
+    flags = shlex.join(["--context", context]) if context else _flags(project, options.chosen_stack(project, stack))
     if node is None:
-        found = inventory.read(cluster, window)
+        found = inventory.read(cluster, window).advising(flags)
         text, report = node_text.overview({"": found}), found.as_json()
     else:
-        found, text, report = _one(cluster, node.strip().lower(), window)
+        found, text, report = _one(cluster, node.strip().lower(), window, flags)
     typer.echo(json.dumps(report, indent=2) if as_json else text)
     raise typer.Exit(found.has_problem)
 
 
-def _one(cluster: VerifyContext, name: str, window: int) -> tuple[Inventory, str, Json]:
+def _flags(project: Path, stack: str) -> str:
+    return shlex.join(["-s", stack, *options.elsewhere(project)])
+
+
+def _one(cluster: VerifyContext, name: str, window: int, flags: str) -> tuple[Inventory, str, Json]:
     if name not in cluster.gpu_nodes:
         known = few(cluster.gpu_nodes, 10) or "none"
         raise typer.BadParameter(f"{name} is no GPU node of this cluster. There are: {known}", param_hint="NODE")
-    found = inventory.of_node(cluster, name, window)
+    found = inventory.of_node(cluster, name, window).advising(flags)
     evicted, steps = evictions.on(cluster.api, name), list(procedures.for_node(cluster, name))
     details = {"evictions": list(map(asdict, evicted)), "procedures": list(map(asdict, steps))}
     return found, node_text.in_full(found, evicted, steps), found.as_json() | details
@@ -82,7 +86,8 @@ def of_fleet(
     found: dict[str, Inventory] = {}
 
     def read(report: StackReport) -> None:
-        found[report.stack] = inventory.read(live.reader(project, report.stack, VerifyOptions())(), window)
+        cluster = live.reader(project, report.stack, VerifyOptions())()
+        found[report.stack] = inventory.read(cluster, window).advising(_flags(project, report.stack))
 
     with fleet_options.progress(reports):
         rollout.run_all(reports, read, parallel)

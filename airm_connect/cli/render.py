@@ -11,11 +11,9 @@ from airm_connect.charts.staging import Staging
 from airm_connect.cli import options
 from airm_connect.config.models import StackConfig
 from airm_connect.delivery import config_diff
-from airm_connect.delivery.render import objects
+from airm_connect.delivery.render import objects, plan_of
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.kube import crd_text
-from airm_connect.plan import installs
-from airm_connect.plan.graph import Plan
 from airm_connect.project import git, stacks
 from airm_connect.validation import load, rules, stackfile
 
@@ -65,7 +63,7 @@ def _stack_at(project: Path, revision: str, stack: str) -> tuple[StackConfig, St
             read = partial(git.read_at, project, git.commit(project, revision))
             config = stacks.without_secrets(folder, stack, read=read)
             staging = Staging(project, f"{stack}@old", config)
-            Plan.of(installs.of(installs.on_empty_cluster(config)), staging)  # Some faults show only against a chart.
+            plan_of(config, staging)  # Some faults show only against a chart.
             return config, staging
         except ConfigError as error:
             # The change that repairs a stack must not fail on what it repairs.

@@ -41,15 +41,15 @@ def path(namespace: str, name: str) -> str:
 
 
 def agents(api: Api, namespace: str) -> list[Json]:
-    return list(filter(_is_agent, api.items(f"/apis/apps/v1/namespaces/{namespace}/deployments")))
+    return list(filter(is_agent, api.items(f"/apis/apps/v1/namespaces/{namespace}/deployments")))
 
 
 def agent_pods(api: Api, namespace: str) -> list[Json]:
     pods = api.items(f"/api/v1/namespaces/{namespace}/pods")
-    return [pod for pod in pods if _is_agent({"spec": {"template": pod}})]
+    return [pod for pod in pods if is_agent({"spec": {"template": pod}})]
 
 
-def _is_agent(deployment: Json) -> bool:
+def is_agent(deployment: Json) -> bool:
     """Recognise the agent by its variables, since its name and labels follow the name of its Helm release."""
     return workloads.variables(deployment).keys() >= set(airm.AGENT_VARIABLES)
 

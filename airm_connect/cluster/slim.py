@@ -54,7 +54,7 @@ _CONTAINER_STATUSES = _each(
 )
 nodes = _reader(
     _only(
-        metadata=_only("name", "uid", "labels", "annotations"),
+        metadata=_only("name", "uid", "creationTimestamp", "labels", "annotations"),
         spec=_only("taints", "unschedulable", "podCIDRs"),
         status=_only("capacity", "allocatable", nodeInfo=_only("osImage")),
     ),

@@ -7,17 +7,16 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any
 
-from airm_connect import airm
 from airm_connect.charts import releases
 from airm_connect.charts.installed import Installed
-from airm_connect.cluster import evidence, marks, scope, slim
+from airm_connect.cluster import credentials, evidence, marks, scope, slim
 from airm_connect.cluster.arguments import Arguments
 from airm_connect.cluster.rights import Right
 from airm_connect.cluster.signature import Signature
 from airm_connect.kube import discovery, standing_edits, workloads
 from airm_connect.kube.client.api import CRDS, Api, ApiError
 from airm_connect.kube.comparison import Server
-from airm_connect.kube.manifests import Json, dig, name_of
+from airm_connect.kube.manifests import Json, dig, group_of, name_of
 
 _ADMISSION = "/apis/admissionregistration.k8s.io/v1"
 _COLLECTIONS = {
@@ -174,14 +173,13 @@ class View:
         return self.early_pods.result() if self.early_pods else self.items(_PODS, read=slim.pods)
 
     def agents(self) -> list[Json]:
-        needed = set(airm.AGENT_VARIABLES)
-        return [deployment for deployment in self.deployments if workloads.variables(deployment).keys() >= needed]
+        return list(filter(credentials.is_agent, self.deployments))
 
     def crds_in(self, groups: Iterable[str]) -> list[Json]:
         return [crd for crd in self.crds if crd["metadata"]["name"].partition(".")[2] in set(groups)]
 
     def is_custom(self, obj: Json) -> bool:
-        return bool(self.crds_in([obj["apiVersion"].rpartition("/")[0]]))
+        return bool(self.crds_in([group_of(obj)]))
 
     def crds_of(self, *signatures: Signature) -> list[Json]:
         def is_theirs(crd: Json) -> bool:

@@ -41,7 +41,8 @@ class Metrics(Model):
     """The kind of store, which completes the URLs and picks the form of the tenant. `built-in` installs a
     Prometheus."""
     remote_write_url: fields.HttpUrl | None = None
-    """The store's remote-write endpoint; with `store`, its address is enough. Without it, nothing is forwarded."""
+    """The store's remote-write endpoint; with `store`, its address is enough. Without it or the built-in store, nothing
+    is forwarded."""
     query_url: fields.HttpUrl | None = None
     """The store's query URL, for AIRM's administrator. With `store`, it can often be derived."""
     tenant: fields.Tenant | None = None

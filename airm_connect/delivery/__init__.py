@@ -1,1 +1,1 @@
-"""The plan in other forms than Pulumi's resources."""
+"""The plan in other forms, for other tools to use, and the fleet's alerts and dashboard."""

@@ -3,10 +3,18 @@
 from collections.abc import Iterator
 from typing import Any
 
-from airm_connect.series import ACTIVITY, CLUSTER, EXPORTER_JOB, HEALTH, HEARTBEAT, UNCORRECTABLE_ERRORS
+from airm_connect.series import (
+    ACTIVITY,
+    CLUSTER,
+    EXPORTER_JOB,
+    GPU,
+    HEALTH,
+    HEARTBEAT,
+    NODE,
+    PROBE_JOB,
+    UNCORRECTABLE_ERRORS,
+)
 
-_NODE = f"{CLUSTER}, hostname"
-_GPU = f"{_NODE}, gpu_id"
 _UP = f'up{{job="{EXPORTER_JOB}"}}'
 # A silent cluster is known only by its past samples. The heartbeat has one series, so a long look back costs little.
 _GPUS_REMEMBERED, _HEARTBEATS_REMEMBERED = "6h", "3d"
@@ -26,7 +34,15 @@ def prometheus_rule(namespace: str | None) -> dict[str, Any]:
     }
 
 
-def _rule(name: str, severity: str, expression: str, summary: str, command: str, after: str = "5m") -> dict[str, Any]:
+def _rule(
+    name: str,
+    severity: str,
+    expression: str,
+    summary: str,
+    command: str,
+    after: str = "5m",
+    gives: str = "names the cause and the next step",
+) -> dict[str, Any]:
     return {
         "alert": name,
         "expr": expression,
@@ -34,7 +50,7 @@ def _rule(name: str, severity: str, expression: str, summary: str, command: str,
         "labels": {"severity": severity},
         "annotations": {
             "summary": f"{_label(CLUSTER)}: {summary}",
-            "description": f"`airm-connect {command}` on that cluster's stack names the cause and the next step.",
+            "description": f"On that cluster's stack, `airm-connect {command}` {gives}.",
         },
     }
 
@@ -47,36 +63,40 @@ def _seen(selector: str, window: str, by: str) -> str:
     return f"group by ({by}) (count_over_time({selector}[{window}]))"
 
 
-def _carrying_on(selector: str, window: str, identity: str, alive: str) -> str:
-    """Select each cluster name of the window whose bearer is alive now, which it may be under a new name."""
-    return f"group by ({CLUSTER}) ({_seen(selector, window, f'{CLUSTER}, {identity}')} and on ({identity}) {alive})"
-
-
 def _of_connection() -> Iterator[dict[str, Any]]:
-    sending = f"(max_over_time({HEARTBEAT}[5m]) == 1)"
-    renamed = _carrying_on(f'{HEARTBEAT}{{cluster_uid!=""}}', _HEARTBEATS_REMEMBERED, "cluster_uid", sending)
-    known = _seen(HEARTBEAT, _HEARTBEATS_REMEMBERED, CLUSTER)
-    stopped = f"{known} unless on ({CLUSTER}) {sending} unless on ({CLUSTER}) {renamed}"
+    def sending(selector: str) -> str:
+        return f"(max_over_time({selector}[5m]) == 1)"
+
+    # By UID, so that a cluster which carries on under a new name raises nothing under its old one.
+    known = _seen(HEARTBEAT, _HEARTBEATS_REMEMBERED, f"{CLUSTER}, cluster_uid")
+    silent = f"{known} unless on (cluster_uid) " + sending(f'{HEARTBEAT}{{cluster_uid!=""}}')
+    # A probe that has never answered. A first `up` starts the forwarder some minutes before the probe.
+    scraped = f'up{{job="{PROBE_JOB}"}}'
+    awaited = f"{scraped} and {scraped} offset 30m"
+    stopped = f"group by ({CLUSTER}) (({silent}) or ({awaited})) unless on ({CLUSTER}) {sending(HEARTBEAT)}"
     summary = "no heartbeat has been seen to reach AIRM's broker for five minutes."
     yield _rule("AirmHeartbeatsStopped", "critical", stopped, summary, "verify", "2m")
 
 
 def _of_gpus() -> Iterator[dict[str, Any]]:
     gpu, command = f"GPU {_label('gpu_id')} of {_label('hostname')}", f"nodes {_label('hostname')}"
-    yield _rule("AirmGpuUnhealthy", "critical", f"min by ({_GPU}) ({HEALTH}) == 0", f"{gpu} is unhealthy.", command)
+    yield _rule("AirmGpuUnhealthy", "critical", f"min by ({GPU}) ({HEALTH}) == 0", f"{gpu} is unhealthy.", command)
     # Not `increase`: a GPU starts a new series with each pod, so the count may never rise within one.
-    errors = f"max by ({_GPU}) ({UNCORRECTABLE_ERRORS}) > 0"
+    errors = f"max by ({GPU}) ({UNCORRECTABLE_ERRORS}) > 0"
     summary = f"{gpu} has had {{{{ $value }}}} uncorrectable ECC errors."
-    yield _rule("AirmGpuUncorrectableErrors", "critical", errors, summary, command, "1m")
-    earlier, now = (f"count by ({_NODE}) ({_seen(ACTIVITY, window, _GPU)})" for window in (_GPUS_REMEMBERED, "5m"))
+    gives = "shows the pods on that node, and how to drain it. The node's kernel log has the errors"
+    yield _rule("AirmGpuUncorrectableErrors", "critical", errors, summary, command, "1m", gives)
+    # By the highest count, and not by all the ids that were seen, since a partitioning changes the ids.
+    earlier = f"max_over_time(count by ({NODE}) (group by ({GPU}) ({ACTIVITY}))[{_GPUS_REMEMBERED}:5m])"
+    now = f"count by ({NODE}) ({_seen(ACTIVITY, '5m', GPU)})"
     summary = f"{_label('hostname')} has lost {{{{ $value }}}} GPUs."
     yield _rule("AirmGpusVanished", "warning", f"{earlier} - {now} > 0", summary, command)
 
 
 def _of_samples() -> Iterator[dict[str, Any]]:
     identity = "hostname, gpu_uuid"
-    alive = _seen(ACTIVITY, "5m", identity)
-    renamed = _carrying_on(f'{ACTIVITY}{{gpu_uuid!=""}}', _GPUS_REMEMBERED, identity, alive)
+    known = _seen(f'{ACTIVITY}{{gpu_uuid!=""}}', _GPUS_REMEMBERED, f"{CLUSTER}, {identity}")
+    renamed = f"group by ({CLUSTER}) ({known} and on ({identity}) {_seen(ACTIVITY, '5m', identity)})"
 
     def silent(selector: str) -> str:
         return f"{_seen(selector, _GPUS_REMEMBERED, CLUSTER)} unless {_seen(selector, '5m', CLUSTER)} unless {renamed}"
@@ -86,7 +106,7 @@ def _of_samples() -> Iterator[dict[str, Any]]:
         "AirmForwarderFailing", "critical", silent(_UP), "the forwarder sends nothing, or finds no exporter.", "verify"
     )
     # Only while others arrive, or a silent cluster would raise one for each node.
-    nodes = f"({_seen(ACTIVITY, '1h', _NODE)} unless {_seen(ACTIVITY, '5m', _NODE)})"
+    nodes = f"({_seen(ACTIVITY, '1h', NODE)} unless {_seen(ACTIVITY, '5m', NODE)})"
     nodes += f" and on ({CLUSTER}) {_seen(ACTIVITY, '5m', CLUSTER)}"
     yield _rule(
         "AirmNodeSamplesStopped", "warning", nodes, f"no GPU samples arrive from {_label('hostname')}.", "nodes"

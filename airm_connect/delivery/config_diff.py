@@ -18,7 +18,6 @@ from airm_connect.kube import crd_text, differences, manifests
 from airm_connect.kube.differences import Difference
 from airm_connect.kube.manifests import CRD, Json, label_of
 from airm_connect.parts.kit.install import Install
-from airm_connect.plan import installs
 from airm_connect.plan.graph import Plan
 
 
@@ -57,8 +56,8 @@ class ObjectEdits(BaseModel):
 
 def between(old: tuple[StackConfig, Staging] | None, new: tuple[StackConfig, Staging]) -> list[ConfigChange]:
     """Compare the objects of two configs. `old` is None for a stack that did not exist."""
-    old_plan = _plan(*old) if old else None
-    new_plan = _plan(*new)
+    old_plan = render.plan_of(*old) if old else None
+    new_plan = render.plan_of(*new)
     # A part with the same chart and values renders the same, and rendering is slow.
     same = []
     if old and old_plan and old[0].chart_mirror == new[0].chart_mirror:
@@ -67,10 +66,6 @@ def between(old: tuple[StackConfig, Staging] | None, new: tuple[StackConfig, Sta
     after = _objects_by_label(new_plan, same)
     changes = (_change(name, before.get(name), after.get(name)) for name in sorted(before.keys() | after.keys()))
     return [change for change in changes if change]
-
-
-def _plan(config: StackConfig, staging: Staging) -> Plan:
-    return Plan.of(installs.of(installs.on_empty_cluster(config)), staging)
 
 
 def _objects_by_label(plan: Plan, skipped: list[Install]) -> dict[str, Json]:

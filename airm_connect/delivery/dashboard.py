@@ -9,14 +9,12 @@ from typing import NamedTuple
 from airm_connect import series
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.kube.manifests import Json, manifest, merge
-from airm_connect.series import ACTIVITY, CLUSTER, HEALTH, HEARTBEAT, UNCORRECTABLE_ERRORS
+from airm_connect.series import ACTIVITY, CLUSTER, GPU, HEALTH, HEARTBEAT, NODE, UNCORRECTABLE_ERRORS
 
 _STORE = {"type": "prometheus", "uid": "${store}"}
 _STORE_VARIABLE = {"name": "store", "label": "Store", "type": "datasource", "query": "prometheus"}
 _CLUSTERS = f'{CLUSTER}=~"$cluster"'
 _NODES = f'{_CLUSTERS},hostname=~"$node"'
-_NODE = f"{CLUSTER}, hostname"
-_GPU = f"{_NODE}, gpu_id"
 _GRID_WIDTH = 24
 _MAX_BYTES = 1_000_000
 """The size of a dashboard that still fits a ConfigMap. AMD's largest has a fifth of that."""
@@ -34,7 +32,7 @@ class Panel(NamedTuple):
 
 def _summary() -> Iterator[Panel]:
     def gpus(selection: str) -> str:
-        return f"count(group by ({_GPU}) ({selection}))"
+        return f"count(group by ({GPU}) ({selection}))"
 
     def none_if_empty(count: str, among: str) -> str:
         """Show 0 only where the metric is there, so that a silent fleet never looks fine."""
@@ -65,17 +63,17 @@ def _by(name: str, labels: str, matchers: str) -> Iterator[Panel]:
 
 
 def _lists() -> Iterator[Panel]:
-    holder = f"{_NODE}, namespace, pod"
+    holder = f"{NODE}, namespace, pod"
     yield Panel(
         "table", "GPUs that are held and idle", f"count by ({holder}) ({series.held_and_idle(_NODES, '$idle')})"
     )
-    yield Panel("table", "Unhealthy GPUs", f"min by ({_GPU}, namespace, pod) ({HEALTH}{{{_NODES}}}) == 0")
-    yield Panel("table", "Uncorrectable ECC errors", f"max by ({_GPU}) ({UNCORRECTABLE_ERRORS}{{{_NODES}}}) > 0")
+    yield Panel("table", "Unhealthy GPUs", f"min by ({GPU}, namespace, pod) ({HEALTH}{{{_NODES}}}) == 0")
+    yield Panel("table", "Uncorrectable ECC errors", f"max by ({GPU}) ({UNCORRECTABLE_ERRORS}{{{_NODES}}}) > 0")
 
 
 def _freshness() -> Iterator[Panel]:
     # `timestamp` alone forgets a series after five minutes, when its age matters most.
-    newest = f"max by ({_NODE}) (timestamp({ACTIVITY}{{{_NODES}}}))"
+    newest = f"max by ({NODE}) (timestamp({ACTIVITY}{{{_NODES}}}))"
     age = f"time() - ({newest} or max_over_time({newest}[6h:2m]))"
     yield Panel("table", "Age of each node's newest sample", age, "s", alarm_from=300)
     heartbeats = f"max by ({CLUSTER}) ({HEARTBEAT}{{{_CLUSTERS}}})"
@@ -89,7 +87,7 @@ def of_fleet() -> Json:
         _by("cluster", CLUSTER, _NODES),
         # A project's namespace has the project's name.
         _by("project", f"{CLUSTER}, namespace", f'{_NODES},project_id!=""'),
-        _by("node", _NODE, _NODES),
+        _by("node", NODE, _NODES),
         _freshness(),
     )
     panels: list[Json] = []

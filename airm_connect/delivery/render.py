@@ -16,7 +16,11 @@ from airm_connect.plan.render import render
 
 def objects(config: StackConfig, staging: Staging) -> Iterator[Json]:
     """Yield the objects that the stack would install on an empty cluster."""
-    return of(Plan.of(installs.of(installs.on_empty_cluster(config)), staging))
+    return of(plan_of(config, staging))
+
+
+def plan_of(config: StackConfig, staging: Staging) -> Plan:
+    return Plan.of(installs.of(installs.on_empty_cluster(config)), staging)
 
 
 def of(plan: Plan, skip: tuple[steps.Step, ...] = ()) -> Iterator[Json]:

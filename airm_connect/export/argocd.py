@@ -8,7 +8,7 @@ from airm_connect.export.entries import Entry
 from airm_connect.export.lock import ExportTarget
 from airm_connect.export.stages import BASE, Stages
 from airm_connect.kube import manifests, standing_edits
-from airm_connect.kube.manifests import CRD, Json, dig, manifest, merge, present
+from airm_connect.kube.manifests import CRD, Json, dig, group_of, manifest, merge, present
 from airm_connect.parts.registry import PARTS
 
 _NAME = "airm-connect"
@@ -28,7 +28,7 @@ def _wave(stages: Stages, stage: str, entry: Entry) -> int:
     in_unneeded_part = entry.install and not _is_needed(entry.install.part.key) and stage != BASE
     # Argo CD never calls these degraded, so it would wait for ever, and take no new commit meanwhile.
     may_hang = kind in ("DaemonSet", "APIService") or (kind == "Service" and not entry.awaited)
-    needs_webhook = not entry.awaited and _group(entry.body) in stages.groups_with_webhooks
+    needs_webhook = not entry.awaited and group_of(entry.body) in stages.groups_with_webhooks
     return _LAST_WAVE if in_unneeded_part or may_hang or needs_webhook else stages.depth(stage)
 
 
@@ -100,7 +100,7 @@ def requirements(stages: Stages, target: ExportTarget) -> str:
     """Say, in Markdown, what Argo CD and its project must offer."""
     objects = [entry.body for entry in stages.entries()]
     namespaces = {obj["metadata"].get("namespace", "") for obj in objects} | {""}
-    kinds = {(_group(obj), obj["kind"]) for obj in objects if "namespace" not in obj["metadata"]}
+    kinds = {(group_of(obj), obj["kind"]) for obj in objects if "namespace" not in obj["metadata"]}
     allowed = {
         "sourceRepos": [target.repo],
         "destinations": [{"server": _SERVER, "namespace": namespace} for namespace in sorted(namespaces)],
@@ -110,10 +110,6 @@ def requirements(stages: Stages, target: ExportTarget) -> str:
         f"Argo CD must be 3.2 or later. Its project `{target.argocd_project}` must allow at least the following. "
         "The empty namespace is the Application's own destination.\n\n"
     ) + markdown.fenced(manifests.dump({"spec": allowed}).rstrip(), "yaml")
-
-
-def _group(obj: Json) -> str:
-    return str(obj["apiVersion"].rpartition("/")[0])
 
 
 def _filled_in(obj: Json) -> Json | None:
@@ -135,5 +131,5 @@ def _filled_in(obj: Json) -> Json | None:
     if not paths:
         return None
     metadata = obj["metadata"]
-    identity = {"group": _group(obj), "kind": obj["kind"], "name": metadata["name"]}
+    identity = {"group": group_of(obj), "kind": obj["kind"], "name": metadata["name"]}
     return identity | present(namespace=metadata.get("namespace"), jqPathExpressions=paths)

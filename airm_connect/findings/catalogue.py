@@ -159,7 +159,7 @@ OF_VERIFY = {
     "maintenance": Kind(
         "ok",
         "A node is cordoned, or tainted for work on it. The connection is judged by the other nodes.",
-        "When that work is done, `airm-connect nodes NODE` prints the command that puts the node back.",
+        "`airm-connect nodes NODE` prints the commands that put the node back, unless a controller is at work on it.",
     ),
     "node-unready": Kind(
         "warn",
@@ -180,8 +180,8 @@ OF_VERIFY = {
     "driver-failed": Kind(
         "warn",
         "A node's driver upgrade failed. The operator does not retry, and stops once maxUnavailable nodes have failed.",
-        "Find the cause in the operator's log. Then, with automatic upgrades on, run "
-        "`kubectl label node NODE operator.amd.com/gpu-driver-upgrade-state=upgrade-required`.",
+        "Find the cause in the operator's log. With automatic upgrades on, `airm-connect nodes NODE` then prints the "
+        "command that has the operator try again.",
     ),
     "driver-not-rebooted": Kind(
         "warn",
@@ -190,13 +190,14 @@ OF_VERIFY = {
     ),
     "driver-stalled": Kind(
         "warn",
-        "A node's driver upgrade does not go on by itself. The operator passes over a cordoned or unready node.",
-        "Uncordon or repair such a node. Otherwise see that the operator runs, with automatic upgrades on.",
+        "A driver install or upgrade does not go on by itself. The operator passes over a cordoned or unready node.",
+        "Uncordon or repair such a node. Otherwise see that the operator runs, with automatic upgrades on, and see "
+        "KMM's build and worker pods beside it.",
     ),
     "driver-upgrading": Kind(
         "warn",
         "The operator is installing a node's driver, or the node waits for its turn to be upgraded.",
-        "Wait. An install never times out, so if it lasts, see KMM's build and worker pods beside the operator.",
+        "Wait. An install that has taken two hours is reported as `driver-stalled`.",
     ),
     "driver-outdated": Kind(
         "warn",
@@ -293,7 +294,7 @@ OF_VERIFY = {
     ),
     "heartbeat-probe": Kind(
         "warn",
-        "The heartbeat probe does not run, or gets no heartbeat from the agent, so AirmHeartbeatsStopped fires.",
+        "The heartbeat probe does not run, or gets no heartbeat from the agent. Its alert cannot be trusted.",
         "See the log of Deployment airm-heartbeat-probe, and let it reach the agent's Service.",
     ),
     "broker-unreachable": Kind(

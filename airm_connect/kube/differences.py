@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from airm_connect.kube import documents
 from airm_connect.kube.manifests import Json
+from airm_connect.kube.quantities import UNITS
 
 # The lists that Kubernetes merges item by item, and what identifies an item. It replaces any other list whole.
 _MERGE_KEYS = {
@@ -21,12 +22,6 @@ _DROPPED_WHEN_ZERO = re.compile(
     "host(Network|PID|IPC|Port)|readOnly|stdin(Once)?|tty|paused|publishNotReadyAddresses|insecureSkipTLSVerify"
     "|globalDefault|nodePort|(initialDelay|minReady)Seconds"
 )
-
-
-_SUFFIXES = {
-    **{suffix: Decimal(1000) ** power for power, suffix in enumerate(("n", "u", "m", "", *"kMGTPE"), -3)},
-    **{f"{prefix}i": Decimal(1024) ** power for power, prefix in enumerate("KMGTPE", 1)},
-}
 
 
 class Item(NamedTuple):
@@ -153,7 +148,7 @@ def _stored_alike(live: Any, wanted: Any, path: Path) -> bool:
 
 def _amount(quantity: object) -> Decimal:
     number = str(quantity).rstrip("numkKMGTPEi")
-    return Decimal(number) * _SUFFIXES[str(quantity).removeprefix(number)]
+    return Decimal(number) * UNITS[str(quantity).removeprefix(number)]
 
 
 def pruned(value: Any, earlier: Any, wanted: Any, path: Path = ()) -> Any:

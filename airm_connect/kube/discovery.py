@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from airm_connect.kube.manifests import Json, served_versions
+from airm_connect.kube.manifests import Json, group_of, served_versions
 
 # Kubernetes 1.29 has only the beta.
 AGGREGATED = ",".join(
@@ -29,10 +29,9 @@ class Resource(NamedTuple):
         root = f"/apis/{self.group}/{self.version}" if self.group else f"/api/{self.version}"
         return "/".join(filter(None, (root, namespace and f"namespaces/{namespace}", self.plural, name)))
 
-    def path_of(self, obj: Json, default_namespace: str | None = None) -> str:
+    def path_of(self, obj: Json) -> str:
         metadata = obj["metadata"]
-        namespace = metadata.get("namespace") or default_namespace
-        return self.path(metadata["name"], namespace if self.namespaced else None)
+        return self.path(metadata["name"], metadata.get("namespace") if self.namespaced else None)
 
 
 def resource_of(obj: Json, resources: list[Resource]) -> Resource | None:
@@ -51,7 +50,7 @@ def any_version_of(obj: Json, resources: list[Resource]) -> Resource | None:
     """Return the object's resource in its own version if that is served, and otherwise in the preferred one."""
     if exact := resource_of(obj, resources):
         return exact
-    kind = (obj["apiVersion"].rpartition("/")[0], obj["kind"])
+    kind = (group_of(obj), obj["kind"])
     return next((resource for resource in resources if (resource.group, resource.kind) == kind), None)
 
 

@@ -83,6 +83,10 @@ def served_versions(crd: Json) -> list[str]:
     return [version["name"] for version in crd["spec"]["versions"] if version["served"]]
 
 
+def group_of(obj: Json) -> str:
+    return str(obj["apiVersion"].rpartition("/")[0])
+
+
 def label_of(obj: Json) -> str:
     return f"{obj['kind']} {name_of(obj)}"
 

@@ -6,14 +6,14 @@ from decimal import Decimal
 
 from airm_connect.kube.manifests import Json, dig
 
-_UNITS = {unit: Decimal(1000) ** power for power, unit in enumerate(("n", "u", "m", "", *"kMGTPE"), -3)}
-_UNITS |= {f"{unit}i": Decimal(1024) ** power for power, unit in enumerate("KMGTPE", 1)}
+UNITS = {unit: Decimal(1000) ** power for power, unit in enumerate(("n", "u", "m", "", *"kMGTPE"), -3)}
+UNITS |= {f"{unit}i": Decimal(1024) ** power for power, unit in enumerate("KMGTPE", 1)}
 
 
 def milli(quantity: str | int | None) -> int:
     """Return a quantity in thousandths, which keeps a CPU's share whole."""
     number, unit = re.split(r"(?=[A-Za-z]*$)", str(quantity or 0), maxsplit=1)
-    return int(Decimal(number) * _UNITS[unit] * 1000)
+    return int(Decimal(number) * UNITS[unit] * 1000)
 
 
 def amounts(quantities: Json | None) -> Counter[str]:

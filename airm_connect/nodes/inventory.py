@@ -83,6 +83,14 @@ class Inventory:
     def has_problem(self) -> bool:
         return self.no_gpu_work or any(node.status == "problem" for node in self.nodes)
 
+    def advising(self, flags: str) -> "Inventory":
+        """Return the report with these flags in each `airm-connect nodes` that a next step names."""
+
+        def advice(found: NodeFinding) -> NodeFinding:
+            return replace(found, fix=found.fix.replace("airm-connect nodes ", f"airm-connect nodes {flags} "))
+
+        return replace(self, nodes=[replace(node, findings=list(map(advice, node.findings))) for node in self.nodes])
+
     def as_json(self) -> Json:
         return asdict(self)
 

@@ -4,10 +4,14 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from airm_connect.config.fields import is_kubeconfig_content
 from airm_connect.kube.manifests import dig
 from airm_connect.parts.gpu_operator import node_state, partition_state, partitions
 from airm_connect.parts.gpu_operator.node_state import PROFILE_LABEL, PROFILE_STATE_LABEL
 from airm_connect.parts.kit.verify_context import VerifyContext
+
+_LEFT_ON = {"amd-dcm", "amd-gpu-driver-upgrade", "amd-gpu-unhealthy"}
+"""The taints that can outlast the work for which they were set."""
 
 
 @dataclass(frozen=True)
@@ -18,19 +22,31 @@ class Procedure:
     """The commands in their order. Each needs the one before it to have succeeded."""
 
 
+def _cluster_flags(context: VerifyContext) -> list[str]:
+    """Lead kubectl to this cluster alone. Another kubeconfig may well have a context of the same name."""
+    flags = ["--context", context.api.context]
+    kubeconfig = context.config.kubeconfig if context.config else None
+    if isinstance(kubeconfig, str) and kubeconfig and not is_kubeconfig_content(kubeconfig):
+        return ["--kubeconfig", kubeconfig, *flags]
+    # kubectl cannot be given a kubeconfig that the stack itself holds. With this, another cluster's context fails.
+    return [*flags, "--server", context.api.server] if kubeconfig else flags
+
+
 def for_node(context: VerifyContext, name: str) -> Iterator[Procedure]:
-    """Yield the procedures that apply to the node now. Each command names the context, so none hits another cluster."""
+    """Yield the procedures that apply to the node now."""
     state = node_state.every(context)[name]
     namespace, _, config = state.device_config.partition("/")
 
     def kubectl(*words: str) -> str:
-        return shlex.join(["kubectl", "--context", context.api.context, *words])
+        return shlex.join(["kubectl", *_cluster_flags(context), *words])
 
     drain = kubectl("drain", name, "--ignore-daemonsets", "--delete-emptydir-data")
     uncordon, untaint = kubectl("uncordon", name), kubectl("taint", "node", name, "amd-dcm-")
-    taints = {taint["key"] for taint in dig(context.gpu_nodes[name], "spec", "taints") or ()}
+    taints = {taint["key"] for taint in dig(context.gpu_nodes[name], "spec", "taints") or ()} & _LEFT_ON
+    if state.driver.state in (*node_state.UPGRADING, *node_state.FAILED):  # The operator is not done with its taint.
+        taints.discard("amd-gpu-driver-upgrade")
     yield Procedure("drain", "To drain the node", [drain])
-    if back := [uncordon] * state.cordoned + [untaint] * ("amd-dcm" in taints):
+    if back := [uncordon] * state.cordoned + [kubectl("taint", "node", name, f"{key}-") for key in sorted(taints)]:
         yield Procedure("end-maintenance", "To put the node back in service, once the work on it is done", back)
     if state.driver.automatic and state.driver.state in node_state.FAILED:
         retry = kubectl(

@@ -8,7 +8,7 @@ from airm_connect.charts import platforms
 from airm_connect.config.models import StackConfig
 from airm_connect.config.settings import Site
 from airm_connect.errors import ConfigError
-from airm_connect.kube import patches, workloads
+from airm_connect.kube import workloads
 from airm_connect.kube.manifests import Json, digest, map_secrets, merge, secrets_in
 from airm_connect.parts.kit import image_mirror, policy, proxy
 from airm_connect.parts.kit.context import InstallContext
@@ -39,7 +39,7 @@ def _finished(install: Install, context: InstallContext) -> Install:
     """Make the passes over our own objects that `Overlay` makes over a chart's, in the same order."""
     site = context.config
     install = install.adding(Phase.BEFORE, proxy.secrets_for(install, site))
-    install = install.mapped(partial(patches.apply, patches=install.patches))
+    install = install.patched()
     install = replace(install, default_pod_security=context.facts.default_pod_security)
     install = install.privileged() if context.facts.injects_privileges else install
     install = _mirrored(install, site)

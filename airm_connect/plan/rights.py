@@ -6,7 +6,7 @@ from typing import Literal
 
 from airm_connect.cluster import missing_pods, reconcilers, view
 from airm_connect.cluster.rights import READ, Right, to
-from airm_connect.kube.manifests import Json
+from airm_connect.kube.manifests import Json, group_of
 from airm_connect.parts.registry import EVERY_PART
 
 Purpose = Literal["preview", "verify", "prove", "up"]
@@ -19,7 +19,7 @@ OPTIONAL = reconcilers.RIGHTS | missing_pods.RIGHTS
 
 def needed(purpose: Purpose, objects: Collection[Json]) -> set[Right]:
     """Return the rights for a purpose. `objects` are those of the plan, or of the steps that will run."""
-    kinds = {(obj["apiVersion"].rpartition("/")[0], _plural(obj["kind"])) for obj in objects}
+    kinds = {(group_of(obj), _plural(obj["kind"])) for obj in objects}
     rights = _always()
     for group, plural in kinds:
         rights |= to(READ, group, plural)

@@ -11,7 +11,7 @@ from airm_connect.cluster.owners import Owner, applied_by_pulumi, owner_of
 from airm_connect.cluster.view import View
 from airm_connect.findings.finding import Finding, few
 from airm_connect.kube import discovery, versions, workloads
-from airm_connect.kube.manifests import Json, name_of
+from airm_connect.kube.manifests import Json, group_of, name_of
 from airm_connect.parallel import parallel_map
 from airm_connect.parts.kit.install import Install
 from airm_connect.parts.registry import PARTS
@@ -123,7 +123,7 @@ def _unserved_kinds(changes: ChangeSet, decided: Collection[str]) -> Iterator[Fi
             if need.part not in decided:
                 promised.update(PARTS[need.part].signature.groups)
         for obj in (*change.objects, *change.hooks):
-            is_promised = obj["apiVersion"].rpartition("/")[0] in promised
+            is_promised = group_of(obj) in promised
             if not (is_promised or discovery.resource_of(obj, changes.new_apis.resources)):
                 lacking.append((part, obj["apiVersion"], obj["kind"]))
     for part, api, kind in dict.fromkeys(lacking):

@@ -123,9 +123,6 @@ class Decider:
     def presence(self) -> Presence:
         return Presence(self.part, self.settings, self.view)
 
-    def obstacle_to_adoption(self) -> str:
-        return self.presence.obstacle_to_adoption()
-
     def decide(self) -> Decision:
         decision = self._decide()
         if decision.ours:
@@ -245,7 +242,7 @@ class Decider:
         if found.namespace:
             where += f" in {found.namespace}"
         if self.settings.adopt:
-            cause = self.obstacle_to_adoption()
+            cause = self.presence.obstacle_to_adoption()
             if not cause:
                 return self._adopt(f"it from {found.owner}")
             self._stop(

@@ -91,7 +91,7 @@ def _parts_that_stay(view: View, needed: Part, owned: Owned) -> Iterator[Loss]:
 
 def _other_peoples(view: View, part: Part, going: Mapping[Part, str], owned: Owned) -> Iterator[Json]:
     """Yield the objects of the part's kinds that the removal leaves in the cluster."""
-    releases = {f"{namespace}/{other.name}" for other, namespace in going.items() if other.key in owned}
+    releases = {other.release_at(owned[other.key]) for other in going if other.key in owned}
 
     def stays(obj: Json) -> bool:
         metadata = obj["metadata"]

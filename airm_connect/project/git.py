@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from airm_connect.config.fields.credentials import read_in
-from airm_connect.errors import ConfigError, Problem
+from airm_connect.errors import ConfigError, ConnectError, Problem
 from airm_connect.validation import load, stackfile
 
 _SHARED = (
@@ -37,9 +37,15 @@ def path_in_repository(folder: Path) -> str:
 
 
 def commit(project: Path, revision: str) -> str:
+    if not shutil.which("git"):
+        raise ConnectError("git is not on PATH. Install it, or leave out the option that names a revision.")
     if not (found := _git(project, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")):
         raise ConfigError(
-            [Problem(revision, f"is no commit of a repository at {project}. A shallow clone may need `git fetch`")]
+            [
+                Problem(
+                    "REF", f"{revision} is no commit of a repository at {project}. A shallow clone may need `git fetch`"
+                )
+            ]
         )
     return found.decode().strip()
 
@@ -71,6 +77,7 @@ def touched(project: Path, revision: str, stacks: list[str]) -> list[str]:
     """List the stacks whose own file, or a file that they name, has changed. A change to a shared file lists all."""
     at = commit(project, revision)
     listed = _git(project, "diff", "--name-only", "--relative", "-z", at) or b""
+    listed += _git(project, "ls-files", "--others", "--exclude-standard", "-z") or b""  # Such as a new stack's file.
     changed = {project / name for name in listed.decode().split("\0") if name}
     if any(path.relative_to(project).parts[0] in _SHARED for path in changed):
         return stacks

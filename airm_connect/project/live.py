@@ -1,4 +1,4 @@
-"""A stack beside its cluster, for `verify`, `diff` and `repair`."""
+"""A stack beside its cluster, for the commands that read both."""
 
 from collections.abc import Callable
 from pathlib import Path

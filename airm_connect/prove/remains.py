@@ -102,7 +102,7 @@ class Remains:
 
     def _projects(self) -> Iterator[Remnant]:
         if self.airm and self.administers:
-            for record in self.airm.of_cluster(route.cluster_id(self.context)):
+            for record in self.airm.client.projects(route.cluster_id(self.context)):
                 if is_proofs_name(record["name"]) and record["description"] == DESCRIPTION:
                     yield self._in_airm("project", record["name"], record)
 

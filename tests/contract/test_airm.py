@@ -103,7 +103,7 @@ def test_our_client_reads_the_recordings(dialect, monkeypatch):
     assert (healthy.name, healthy.status, healthy.last_heartbeat_at.year) == ("gpu-prod", "healthy", 2026)
     assert client("create").create("url").user_secret.get_secret_value() == "5e" * 32
     assert "gpu-prod" in [each.name for each in client("list").clusters()]
-    assert client("cluster-projects").projects("a")[0].startswith("team-")
+    assert client("cluster-projects").projects("a")[0]["name"].startswith("team-")
     assert client("nodes").listed("")[0]["gpu_count"] == 8
     assert client("gpu-devices").listed("", "gpu_devices")
     assert client("get-404").cluster(recorded(dialect, "get-404")["request"]["path"].rpartition("/")[2]) is None

@@ -3,14 +3,13 @@
 import jsonschema
 import pytest
 
-from airm_connect.charts import helm
 from airm_connect.cluster.view import View
 from airm_connect.kube import discovery
 from airm_connect.kube.manifests import CRD
 from airm_connect.parts.kit import fitness
 from airm_connect.parts.registry import PARTS
 from tests.engine.harness import chart_of
-from tests.support import REAL_CHARTS
+from tests.support import REAL_CHARTS, helm_template
 from tests.unit.views import Objects
 
 pytestmark = pytest.mark.real_charts
@@ -26,7 +25,7 @@ LISTS = {
 
 
 def rendered(key, values):
-    objects = helm.template(chart_of(REAL_CHARTS, PARTS[key]), "lab", "lab", values, "--include-crds")
+    objects = helm_template(chart_of(REAL_CHARTS, PARTS[key]), "lab", "lab", values, "--include-crds")
     return [discovery.placed(obj, "lab", []) for obj in objects]
 
 

@@ -45,7 +45,7 @@ def use_every_route(airm):
     projects = Projects(Client(airm.login))
     made = projects.create(CLUSTER, "team-a", "A team")["id"]
     projects.join(made, projects.own_user())
-    assert [found["id"] for found in projects.joined() + projects.of_cluster(CLUSTER)] == [made, made]
+    assert [found["id"] for found in projects.joined() + projects.client.projects(CLUSTER)] == [made, made]
     workload = projects.submit(made, "train", yaml.safe_dump(teams_job()))["id"]
     assert (projects.workload(workload)["status"], projects.project(made)["status"]) == ("Pending", "Pending")
     assert [found["id"] for found in projects.workloads(made)] == [workload]

@@ -9,13 +9,12 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from airm_connect.charts import helm
 from airm_connect.charts.sources import Chart
 from airm_connect.kube import manifests
 from airm_connect.parts.kit.part import Part
 from airm_connect.parts.registry import PARTS
 from tests.needs import SHARED
-from tests.support import REAL_CHARTS
+from tests.support import REAL_CHARTS, helm_template
 
 CONTRACTS = SHARED / "contracts"
 COMMITS = {"330f608": "2.0.0"}
@@ -28,7 +27,7 @@ def crd_in(folder, name):
 
 def rendered(chart, part):
     values = {"crds": {"enabled": True}} if part.key == "certManager" else {}
-    return helm.template(chart, part.name, part.namespace, values, "--include-crds")
+    return helm_template(chart, part.name, part.namespace, values, "--include-crds")
 
 
 @dataclass

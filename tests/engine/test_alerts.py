@@ -27,6 +27,7 @@ def of_gpu(metric, pod=""):
 
 
 SILENT = ["AirmHeartbeatsStopped", "AirmClusterSamplesStopped", "AirmForwarderFailing"]
+PROBE = 'up{kube_cluster_name="eu",job="airm-heartbeat-probe"}'
 ERRORS = "gpu_ecc_uncorrect_total"
 # Each case has the series of cluster eu, the minute, and the alerts that fire then, some with their node.
 CASES = {
@@ -52,6 +53,20 @@ CASES = {
     "heartbeats fail": (cluster("eu", heartbeat=DROPS), 38, ["AirmHeartbeatsStopped"]),
     "heartbeats never got through": (cluster("eu", heartbeat="0x400"), 10, ["AirmHeartbeatsStopped"]),
     "the probe is gone": (cluster("eu", heartbeat=STOPS), 38, ["AirmHeartbeatsStopped"]),
+    "the probe never starts": ({PROBE: "0x400"}, 35, ["AirmHeartbeatsStopped"]),
+    "a first up has not reached the agent": ({PROBE: "0x400"}, 20, []),
+    "a new cluster with an old name fails": (
+        cluster("eu", "old", STOPS)
+        | cluster("old", every=STARTS)
+        | cluster("eu", every=STARTS, heartbeat="_x31 1 0x99"),
+        50,
+        ["AirmHeartbeatsStopped"],
+    ),
+    "a partitioning changes a GPU's id": (
+        cluster("eu", gpus=[STOPS, *[STEADY] * 3]) | {of_gpu("gpu_gfx_activity").replace('id="0"', 'id="8"'): STARTS},
+        50,
+        [],
+    ),
     "three heartbeats fail": (cluster("eu", heartbeat="1x30 0 0 0 1x300"), 38, []),
     "the cluster goes silent": (cluster("eu", every=STOPS), 50, SILENT),
     "the cluster has been silent for hours": (cluster("eu", every=STOPS), 399, ["AirmHeartbeatsStopped"]),
@@ -99,7 +114,7 @@ def test_a_page_names_the_gpu_and_the_command(tmp_path):
         "exp_labels": {"severity": "critical", "kube_cluster_name": "eu", "hostname": "n0", "gpu_id": "0"},
         "exp_annotations": {
             "summary": "eu: GPU 0 of n0 is unhealthy.",
-            "description": "`airm-connect nodes n0` on that cluster's stack names the cause and the next step.",
+            "description": "On that cluster's stack, `airm-connect nodes n0` names the cause and the next step.",
         },
     }
     check = {"alertname": "AirmGpuUnhealthy", "eval_time": "40m", "exp_alerts": [alert]}

@@ -7,12 +7,13 @@ import shlex
 import pytest
 import yaml
 
-from airm_connect.charts import contents, helm
+from airm_connect.charts import contents
 from airm_connect.charts.sources import Chart
 from airm_connect.kube import manifests
 from airm_connect.kube.manifests import manifest, merge
 from airm_connect.parts.registry import PARTS
 from tests.engine.harness import chart_of, eventually
+from tests.support import helm_template
 
 VALUES = {
     "certManager": {"crds": {"enabled": True}},
@@ -50,7 +51,7 @@ def sync(project, app, namespace, objects):
 def sync_part(project, mirror, part, values=None):
     objects = contents.crds(chart_of(mirror, part, part.crds), "default") if part.crds else []
     if isinstance(part.controller, Chart):
-        objects += helm.template(chart_of(mirror, part), part.name, part.namespace, values or VALUES.get(part.key, {}))
+        objects += helm_template(chart_of(mirror, part), part.name, part.namespace, values or VALUES.get(part.key, {}))
     elif part.controller:
         objects += [obj for obj in manifests.parse(chart_of(mirror, part).read_bytes()) if obj["kind"] != manifests.CRD]
     sync(project, part.name, part.namespace or "default", objects)
@@ -87,7 +88,7 @@ def test_cluster_forge(project, mirror):
         r"airm/agent-agent, from Argo CD \(agent\), already connects this cluster with the name demo-cluster", output
     )
     assert "another cluster id" in output
-    agent = helm.template(chart_of(mirror, PARTS["agent"]), "agent", "airm", {})
+    agent = helm_template(chart_of(mirror, PARTS["agent"]), "agent", "airm", {})
     project.kubectl("delete", "-n", "airm", "-f", "-", stdin=manifests.dump_all([*agent, secret]))
 
     # Without it, `up` prints what to change.

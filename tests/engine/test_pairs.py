@@ -16,7 +16,7 @@ from pydantic import SecretStr
 from airm_connect.charts.releases import Release
 from airm_connect.charts.staging import Staging
 from airm_connect.cluster.marks import Mark
-from airm_connect.kube import differences, discovery, manifests
+from airm_connect.kube import crd_text, differences, discovery, manifests
 from airm_connect.kube.comparison import as_applied, comparable
 from airm_connect.kube.manifests import CRD, label_of, merge, nested
 from airm_connect.parts.registry import PARTS
@@ -96,7 +96,7 @@ class Stack:
         self.staging = Staging(folder, "prod", self.config)
         self.context = installs.on_empty_cluster(self.config)
         self.plan = Plan.of(installs.of(self.context), self.staging)
-        rendered = {step: render(step, folder).whole_objects() for step in self.plan.steps}
+        rendered = {step: list(map(crd_text.opened, render(step, folder).whole_objects())) for step in self.plan.steps}
         self.crds = [obj for found in rendered.values() for obj in found if obj["kind"] == CRD]
         custom = [resource for crd in self.crds for resource in discovery.defined_by(crd)]
         self.by_step = {

@@ -87,6 +87,7 @@ def test_a_stack_from_0_2_0_and_the_two_upgrades(checkout_of, sandbox, mirror, t
     project.up()
     project.diff(status=0)
     stored = project.outputs() | project.record()
+    del outputs["gpuDriver"]  # Nothing reads it any more.
     assert merge(stored, outputs) == stored
     assert project.changes() == set()
     assert upgraded(project, releases) == listed_since("0.2.0").keys()

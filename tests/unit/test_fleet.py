@@ -282,3 +282,13 @@ def test_the_json_schema_is_current_takes_the_example_and_knows_a_misspelling():
     for wrong in ({"airm-connect:clustername": "a"}, {"airm-connect:gpu": {"partitions": {"p": {"group": []}}}}):
         with pytest.raises(jsonschema.ValidationError):
             jsonschema.validate({"config": wrong}, json.loads(text))
+
+
+def test_since_includes_a_stack_that_git_does_not_know_yet(tmp_path):
+    for name in ("Pulumi.yaml", "Pulumi.old.yaml"):
+        (tmp_path / name).write_text("config: {}")
+    subprocess.run(
+        "git init -q && git add . && git -c user.name=a -c user.email=a@b commit -qm a", shell=True, cwd=tmp_path
+    )
+    (tmp_path / "Pulumi.new.yaml").write_text("config: {}")
+    assert members.select(tmp_path, [], "HEAD") == ["new"]

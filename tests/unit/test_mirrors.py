@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import pytest
 from pydantic import SecretStr
@@ -6,7 +7,8 @@ from pydantic import SecretStr
 from airm_connect.charts import images, lock
 from airm_connect.charts.staging import Staging
 from airm_connect.errors import ConfigError
-from airm_connect.kube.manifests import manifest
+from airm_connect.kube.manifests import manifest, merge
+from airm_connect.parts.kit import probes
 from airm_connect.parts.kueue import PART as KUEUE
 from tests.support import config, install
 
@@ -108,3 +110,16 @@ def test_a_lock_file_as_windows_saves_it(tmp_path, text, cause):
             staging.stage(KUEUE.controller, "0.13.3")
     else:
         assert (tmp_path / staging.stage(KUEUE.controller, "0.13.3")).read_bytes() == b"chart"
+
+
+def test_a_probes_pod_names_the_mirrors_pull_secret():
+    made = {}
+
+    def create(path, obj):
+        made[obj.get("kind") or "Pod"] = obj
+        return merge(obj, {"metadata": {"namespace": "default"}})
+
+    api = SimpleNamespace(metadata=lambda _: None, create=create, delete=lambda _: None)
+    site = config(imageMirror="images.example.com/a", imageMirrorUsername="me", imageMirrorPassword=SecretStr("pw"))
+    with probes.short_lived_pod(api, site, "agent", "default", {"containers": [{"image": "busybox"}]}, {}):
+        assert made["Pod"]["spec"]["imagePullSecrets"] == [{"name": made["Secret"]["metadata"]["name"]}]

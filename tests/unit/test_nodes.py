@@ -9,6 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from airm_connect.cli import app
+from airm_connect.errors import Unreachable
 from airm_connect.findings.rows import Row
 from airm_connect.kube.manifests import manifest, merge
 from airm_connect.nodes import evictions, inventory, procedures
@@ -61,8 +62,15 @@ def page(mode="none_none", unhealthy=()):
 class Cluster(Objects):
     context = "my cluster"
 
+    server = "https://gpus.example.com"
+
+    def request(self, *_):
+        return {}
+
     def text(self, path):
-        return self.pages[path.split("/")[6].partition(":")[0]]
+        if served := self.pages[path.split("/")[6].partition(":")[0]]:
+            return served
+        raise Unreachable("timed out")
 
 
 def cluster(*nodes, gpu=None, driver_status=None, pages=None, pods=()):
@@ -124,6 +132,11 @@ def test_a_node_in_maintenance_is_named_and_fails_nothing(spec):
         (mi300x(offered=7, spec=CORDONED, **sick(0)), {}, "gpu-unhealthy"),
         (mi300x(offered=6, capacity=6), {}, "gpus-missing"),
         (mi300x(spec=DOWN), {}, "node-unready"),
+        (
+            merge(mi300x(offered=0), {"metadata": {"creationTimestamp": "2020-01-01T00:00:00Z"}}),
+            {"status": "Install-In-Progress"},
+            "driver-stalled",
+        ),
         (mi300x(offered=0, spec=tainted("amd-gpu-driver-upgrade")), {"status": "Upgrade-Failed"}, "driver-failed"),
         (mi300x(offered=0), {"status": "Reboot-Failed"}, "driver-not-rebooted"),
         (mi300x(offered=0), {"status": "Upgrade-Started", "upgradeStartTime": hours_ago(3)}, "driver-stalled"),
@@ -157,6 +170,7 @@ def test_a_nodes_fault_fails_nodes_and_only_warns_in_verify(faulty, driver_statu
         ([mi300x(spec=CORDONED), mi300x("gpu-2", spec=tainted("amd-dcm"))], "no GPU work"),
         ([mi300x(offered=0, **sick(*range(8))), mi300x("gpu-2", spec=DOWN)], "no GPU work"),
         ([mi300x(offered=0), mi300x("gpu-2")], "not connected"),
+        ([mi300x(offered=0, **{f"{PROFILE}-state": "failure"}), mi300x("gpu-2")], "not connected"),
         ([mi300x(spec=tainted("dedicated"))], "connected"),
         ([], "connected"),
     ],
@@ -201,6 +215,28 @@ def test_verify_names_a_drivers_state_as_what_it_is(driver, status, spec, code):
     warnings = [each for each in node_faults.check(context) if each.level != "ok" and each.code != "node-unready"]
     assert warnings == found(warnings, "warn", code, "gpu-1")
     assert bool(warnings) is bool(code)
+
+
+def test_an_exporter_that_hangs_is_a_fault_of_its_own_node_only():
+    context = cluster(mi300x(), mi300x("gpu-2", spec=CORDONED), pages={"gpu-1": None, "gpu-2": None})
+    assert [[fault.code for fault in each.findings] for each in inventory.read(context, 60).nodes] == [
+        ["exporter-down"],
+        ["maintenance"],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("kubeconfig", "flags"),
+    [
+        ("/configs/prod", "--kubeconfig /configs/prod --context 'my cluster'"),
+        ("apiVersion: v1\nclusters: []", "--context 'my cluster' --server https://gpus.example.com"),
+    ],
+)
+def test_a_command_reaches_only_the_stacks_cluster(kubeconfig, flags):
+    context = cluster(mi300x(spec=tainted("amd-gpu-unhealthy")))
+    context.config = context.config.model_copy(update={"kubeconfig": kubeconfig})
+    *_, back = procedures.for_node(context, "gpu-1")
+    assert back.commands == [f"kubectl {flags} taint node gpu-1 amd-gpu-unhealthy-"]
 
 
 def test_health_is_known_only_from_an_exporter_and_its_metric_counts_without_a_label():
@@ -301,7 +337,10 @@ def test_the_commands_for_a_driver_name_the_context_and_the_node(driver, status,
 
 
 def test_the_commands_put_problems_first_and_an_unread_cluster_is_no_pass(monkeypatch, tmp_path):
-    clusters = {"eu": cluster(mi300x("a")), "us": cluster(mi300x("b"), mi300x("z", offered=7, **sick(3)))}
+    clusters = {
+        "eu": cluster(mi300x("a"), mi300x("c", spec=CORDONED)),
+        "us": cluster(mi300x("b"), mi300x("z", offered=7, **sick(3))),
+    }
 
     def run(*arguments):
         return CliRunner().invoke(app, [*arguments, "-C", str(tmp_path)])
@@ -313,7 +352,8 @@ def test_the_commands_put_problems_first_and_an_unread_cluster_is_no_pass(monkey
     assert statuses == [0, 1, 0, 1, 2]
     text = run("fleet", "nodes", "-s", "eu", "-s", "us").stdout
     assert text.startswith("Problem gpu-unhealthy:\n  us z: GPU 3\n  Next: ")
-    assert [line.split()[1] for line in text.splitlines() if "MI300X" in line] == ["z", "a", "b"]
+    assert [line.split()[1] for line in text.splitlines() if "MI300X" in line] == ["z", "c", "a", "b"]
+    assert f"`airm-connect nodes -s eu --cwd {tmp_path} c`" in text
     assert "Use and idle GPUs are not known for eu, us" in text
     done = run("fleet", "nodes", "-s", "eu", "-s", "gone", "--json")
     assert (done.exit_code, [bool(each["error"]) for each in json.loads(done.stdout)["stacks"]]) == (1, [False, True])

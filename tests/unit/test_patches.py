@@ -121,3 +121,13 @@ def test_a_proxys_login_in_a_releases_values_becomes_a_secret_key():
     }
     kept, keys = matching.site_values(PARTS["certManager"], release(values))
     assert (kept, keys["httpsProxy"].get_secret_value()) == ({"b": 1}, "http://a:b@proxy")
+
+
+def test_a_patch_for_every_deployment_of_the_agent_leaves_the_heartbeat_probe_alone():
+    def replicas(**target):
+        patch = {"target": {"kind": "Deployment", **target}, "patch": {"spec": {"replicas": 0}}}
+        return one(install("agent", components={"agent": {"patches": [patch]}}).objects, "Deployment")["spec"][
+            "replicas"
+        ]
+
+    assert (replicas(), replicas(name="airm-heartbeat-probe")) == (1, 0)

@@ -80,3 +80,10 @@ def test_kueue_is_needed_by_pods_that_hold_its_finalizer_and_not_by_airms_queues
     pod = {"metadata": {"name": "web", "namespace": "team", "finalizers": ["kueue.x-k8s.io/managed"]}}
     held = view({"/api/v1/pods": [pod | {"spec": {"containers": []}, "status": {}}]})
     assert found(stops(held, ours), "stop", "dependants", "team/web")
+
+
+def test_an_adopted_releases_own_objects_go_with_it():
+    helm = {"meta.helm.sh/release-name": "queues", "meta.helm.sh/release-namespace": "kueue-system"}
+    cluster = holding(QUEUES, {"name": "own", "annotations": helm, "labels": {"app.kubernetes.io/managed-by": "Helm"}})
+    assert stops(cluster, {"kueue": Mark("prod", "token", "kueue-system", release="queues")}) == []
+    assert found(stops(cluster, {"kueue": Mark("prod", "token", "kueue-system")}), "stop", "dependants")

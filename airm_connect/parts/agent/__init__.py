@@ -9,7 +9,6 @@ from airm_connect.cluster.signature import DryRunSample, Signature
 from airm_connect.cluster.view import View
 from airm_connect.config.fields import Address
 from airm_connect.config.models import StackConfig
-from airm_connect.config.settings import AMQP_PORT
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import workloads
 from airm_connect.kube.manifests import Json, dig
@@ -79,7 +78,7 @@ def _flows(namespace: str, broker: Address) -> tuple[Flow, ...]:
     own = (namespace, {PART_LABEL: PART.name})
     probe = flows.PodGroup("heartbeat-probe", "The heartbeat probe", {"matchLabels": heartbeat_probe.LABELS})
     return (
-        Flow("out", "AIRM's broker", (broker.port or AMQP_PORT,), key="rabbitmqHost"),
+        Flow("out", "AIRM's broker", (broker.port or 0,), key="rabbitmqHost"),
         Flow("out", "The agent, from its heartbeat CronJob and probe", (_PORT, "http"), selects=own),
         Flow("in", "Its heartbeat CronJob and probe", (_PORT, "http"), selects=own),
         Flow("in", "The forwarder or your own scraper, to the heartbeat probe", (heartbeat_probe.PORT,), probe),

@@ -64,4 +64,4 @@ def objects(namespace: str, agent: str, cluster_name: str, cluster_uid: str) -> 
         manifest("apps/v1", "Deployment", NAME, namespace, spec=deployment),
         manifest("v1", "Service", NAME, namespace, spec=service),
     )
-    return tuple(OwnObject(body, Phase.AFTER, Handling("never")) for body in bodies)
+    return tuple(OwnObject(body, Phase.AFTER, Handling("never", patched_by_name=True)) for body in bodies)

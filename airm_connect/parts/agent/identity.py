@@ -14,10 +14,9 @@ from airm_connect.findings.finding import Finding
 from airm_connect.kube import workloads
 from airm_connect.kube.manifests import Json, dig, name_of, present
 from airm_connect.parts.agent import tunnel
+from airm_connect.parts.agent.harms import SUBJECT
 from airm_connect.parts.kit.decision import EXTERNAL, Decision
 from airm_connect.parts.kit.reading import Reading
-
-_SUBJECT = "AIRM agent"
 
 
 def findings(config: StackConfig, view: View, decision: Decision) -> Iterator[Finding]:
@@ -27,7 +26,7 @@ def findings(config: StackConfig, view: View, decision: Decision) -> Iterator[Fi
         if differences := list(_differences(config, view, agent)):
             yield Finding(
                 "warn" if decision.owner == EXTERNAL else "stop",
-                _SUBJECT,
+                SUBJECT,
                 f"{name_of(agent)}, from {owner_of(agent)}, already connects this cluster with "
                 f"{' and '.join(differences)}, and a cluster can have only one agent.",
                 "Have its owner remove it. Or keep it: give clusterName its name, and set "

@@ -64,13 +64,12 @@ def sidecar(broker: Address, settings: BrokerTls, files: Json, deployment: str) 
         "BROKER_NAME": _server_name(broker, settings),
         "CONFIG_DIGEST": digest(files["data"]),
     }
-    own_address = {"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}
     container = {
         "name": NAME,
         "image": IMAGE,
         "restartPolicy": "Always",
         "command": ["haproxy", "-db", "-f", f"{_FOLDER}/haproxy.cfg"],
-        "env": [*pods.env(variables), own_address],
+        "env": [*pods.env(variables), pods.OWN_ADDRESS],
         "startupProbe": {"tcpSocket": {"port": _HEALTH_PORT}, "periodSeconds": 1, "failureThreshold": 60},
         # HAProxy looks the broker up only at its start, so it is restarted when it cannot reach that address.
         "livenessProbe": {"httpGet": {"path": "/broker", "port": _HEALTH_PORT}, "failureThreshold": 6},

@@ -50,7 +50,7 @@ def probe_scrape(pipeline: Pipeline) -> Json:
     return components(pipeline)["prometheus.scrape"] | {
         "targets": Expression(f"[{_map(target)}]"),
         "forward_to": Expression("[prometheus.remote_write.gpus.receiver]"),
-        "job_name": heartbeat_probe.NAME,
+        "job_name": series.PROBE_JOB,
         "metrics_path": heartbeat_probe.PATH,
     }
 

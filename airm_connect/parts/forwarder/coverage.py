@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from airm_connect import series
@@ -14,15 +15,17 @@ from airm_connect.parts.kit.verify_context import VerifyContext
 
 
 def check(context: VerifyContext) -> Iterator[Finding]:
-    if not context.cluster_name:
-        return
-    ours = f"{{{series.CLUSTER}={json.dumps(context.cluster_name)}}}"
-    try:
-        gaps = [*_of_gpus(context, ours), *_of_heartbeats(context, ours)]
-    except querying.StoreFault:  # The check of the samples reports that.
-        return
-    causes = ("forwarding", "store", "exporter", "agent")
-    yield from (gap if gap.level == "ok" else replace(gap, follows=causes) for gap in gaps)
+    probes = [found for found in context.view.deployments if found["metadata"]["name"] == heartbeat_probe.NAME]
+    if not probes:  # For the stack's own agent, that is drift or a pending change too.
+        yield passed("no heartbeat probe runs, so AirmHeartbeatsStopped does not watch this cluster")
+    troubles = [found for found in symptoms.of(context, probes[0]) if found.level == "stop"] if probes else []
+    gaps = [replace(found, level="warn", code="heartbeat-probe") for found in troubles]
+    if context.cluster_name:
+        ours = f"{{{series.CLUSTER}={json.dumps(context.cluster_name)}}}"
+        with suppress(querying.StoreFault):  # The row `store` reports that.
+            gaps += _of_gpus(context, ours)
+            gaps += _of_heartbeats(context, ours) if probes and not troubles else ()
+    yield from (replace(gap, follows=("forwarding", "store", "exporter", "agent")) for gap in gaps)
 
 
 def _of_gpus(context: VerifyContext, ours: str) -> Iterator[Finding]:
@@ -40,16 +43,9 @@ def _of_gpus(context: VerifyContext, ours: str) -> Iterator[Finding]:
 
 
 def _of_heartbeats(context: VerifyContext, ours: str) -> Iterator[Finding]:
-    probes = [found for found in context.view.deployments if found["metadata"]["name"] == heartbeat_probe.NAME]
-    if not probes:  # For the stack's own agent, that is drift or a pending change too.
-        yield passed("no heartbeat probe runs, so AirmHeartbeatsStopped does not watch this cluster")
-    for probe in probes:
-        if troubles := [found for found in symptoms.of(context, probe) if found.level == "stop"]:
-            yield replace(troubles[0], level="warn", code="heartbeat-probe")
-            continue
-        window = max(store.freshness(context), 180)
-        latest = querying.query(context, f"max(max_over_time({series.HEARTBEAT}{ours}[{window}s]))")
-        if not latest:
-            yield fault("alerts-blind", f"the store has no {series.HEARTBEAT} of this cluster")
-        elif not float(latest[0]["value"][1]):
-            yield fault("heartbeat-probe", f"{heartbeat_probe.NAME} cannot get a heartbeat from the agent")
+    window = max(store.freshness(context), 180)
+    latest = querying.query(context, f"max(max_over_time({series.HEARTBEAT}{ours}[{window}s]))")
+    if not latest:
+        yield fault("alerts-blind", f"the store has no {series.HEARTBEAT} of this cluster")
+    elif not float(latest[0]["value"][1]):
+        yield fault("heartbeat-probe", f"{heartbeat_probe.NAME} cannot get a heartbeat from the agent")

@@ -20,7 +20,8 @@ def for_airm_administrator(config: StackConfig) -> Json:
             "that URL, so prefer a login that can only read."
         )
     if config.metrics.store == "built-in" and not config.metrics.query_url:
-        notes.append(f"From another cluster, use the {config.metrics.built_in.service_type} address of that Service.")
+        service_type = config.metrics.built_in.service_type or "NodePort"
+        notes.append(f"From another cluster, use the {service_type} address of that Service.")
     if config.metrics_query_url:
         notes.append("Use the URL in the stack's secret metricsQueryUrl. The one shown here lacks its credential.")
     query_url = (

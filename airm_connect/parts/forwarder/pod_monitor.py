@@ -27,7 +27,10 @@ def _of_probe(pipeline: Pipeline) -> Json:
         "path": heartbeat_probe.PATH,
         "interval": pipeline.interval,
         "honorLabels": True,
-        "relabelings": [{"targetLabel": series.CLUSTER, "replacement": pipeline.cluster_name}],
+        "relabelings": [
+            {"targetLabel": series.CLUSTER, "replacement": pipeline.cluster_name},
+            {"targetLabel": "job", "replacement": series.PROBE_JOB},
+        ],
     }
     spec = {
         "namespaceSelector": {"matchNames": [pipeline.probe_namespace]},

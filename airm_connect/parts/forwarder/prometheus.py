@@ -29,7 +29,7 @@ def scrape_configs(pipeline: Pipeline) -> list[Json]:
     if not pipeline.probe_namespace:
         return [scrape_config(pipeline)]
     probe = {
-        "job_name": heartbeat_probe.NAME,
+        "job_name": series.PROBE_JOB,
         "scrape_interval": pipeline.interval,
         "metrics_path": heartbeat_probe.PATH,
         "static_configs": [{"targets": [heartbeat_probe.address(pipeline.probe_namespace)]}],

@@ -5,18 +5,17 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from airm_connect import airm
 from airm_connect.cluster.view import View
 from airm_connect.config.stores import BUILT_IN
 from airm_connect.findings.catalogue import fault, passed, skipped
 from airm_connect.findings.finding import Finding, few
-from airm_connect.kube.manifests import Json, dig
+from airm_connect.kube.manifests import Json
 from airm_connect.parts.forwarder import doubling, querying
 from airm_connect.parts.forwarder.querying import StoreFault, counts
 from airm_connect.parts.forwarder.workload import NAME
 from airm_connect.parts.gpu_operator import exporter, node_state, scrapes
 from airm_connect.parts.gpu_operator.scrapes import Scrape
-from airm_connect.parts.kit import idle, symptoms
+from airm_connect.parts.kit import idle, symptoms, work
 from airm_connect.parts.kit.verify_context import VerifyContext
 
 _FORWARDER_DOWN = ("forwarding/pod-down", "forwarding/image-pull", "forwarding/part-missing", "forwarding/pod-missing")
@@ -35,16 +34,12 @@ def answers(context: VerifyContext) -> Iterator[Finding]:
     try:
         clusters = counts(context, "kube_cluster_name", "gpu_gfx_activity")
         # AIRM serves these for each project, so they are due only where the cluster has one.
-        if _has_project(context.view) and not counts(context, "cluster_name", "allocated_gpus"):
+        if work.projects(context.view) and not counts(context, "cluster_name", "allocated_gpus"):
             yield fault("quota-metrics", "it has no allocated_gpus")
     except StoreFault as error:
         yield error.finding
         return
     yield passed(f"it answers, with GPUs of {len(clusters)} cluster{'' if len(clusters) == 1 else 's'}")
-
-
-def _has_project(view: View) -> bool:
-    return any(dig(namespace, "metadata", "labels", airm.POD_LABELS["PROJECT_ID"]) for namespace in view.namespaces)
 
 
 def deployments(view: View) -> list[Json]:

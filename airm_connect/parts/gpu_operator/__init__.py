@@ -76,7 +76,6 @@ PART: Part = Part(
     install=lambda context: installation.of(PART, context),
     mirrored=installation.mirrored,
     observe=lambda context: preflight.observe(PART, context),
-    outputs=installation.outputs,
     rolled=device_config.rolled,
     checks=Checks(
         config=lambda config: installation.problems(PART, config),

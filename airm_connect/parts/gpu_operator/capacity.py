@@ -12,7 +12,7 @@ from airm_connect.kube.manifests import Json, dig, name_of
 from airm_connect.parts.gpu_operator import device_config, node_state, operands, pools
 from airm_connect.parts.gpu_operator.partitions import allocatable
 from airm_connect.parts.gpu_operator.pools import NodePool
-from airm_connect.parts.kit.nodes import offered_gpus
+from airm_connect.parts.kit.nodes import offered_gpus, product_words
 from airm_connect.parts.kit.verify_context import VerifyContext, once
 
 _OPERATOR_MISSING = ("gpu-operator/part-missing", "gpu-operator/api-missing")
@@ -127,7 +127,7 @@ def predicted(context: VerifyContext, labels: Json) -> dict[str, int]:
     )
     if not count:
         return {}
-    words = labels.get("amd.com/gpu.product-name", "").lower().split("_")
+    words = product_words(labels)
     model = next((name for name in MODELS if name in words), "mi210")
     compute, _, memory = labels.get("amd.com/gpu.compute-memory-partition", "").partition("_")
     if compute not in MODELS[model].partitions:

@@ -12,7 +12,7 @@ from airm_connect.config.models import StackConfig
 from airm_connect.config.settings import Site
 from airm_connect.errors import ConfigError, Problem
 from airm_connect.kube import patches
-from airm_connect.kube.manifests import Json, dig, merge
+from airm_connect.kube.manifests import dig, merge
 from airm_connect.parts.gpu_operator import device_config, images, naming, pools, rules, standalone, values
 from airm_connect.parts.kit import flows
 from airm_connect.parts.kit.context import InstallContext
@@ -77,14 +77,6 @@ def mirrored(install: Install, mirror: Mirror, _site: Site) -> Install:
     build = {"spec": {"driver": {"imageBuild": {"baseImageRegistry": f"{mirror.prefix}/library"}}}}
     install = install.mapped(lambda obj: merge(obj, build) if dig(obj, "spec", "driver", "enable") else obj)
     return replace(install, our_values=merge(install.our_values, values.for_mirror(mirror, install.version)))
-
-
-def outputs(config: StackConfig) -> Json:
-    every_pool = pools.of(config.gpu)
-    selectors: Json = {}
-    for pool in every_pool:
-        selectors |= pool.selectors
-    return {"gpuDriver": device_config.driver(every_pool[0].gpu.driver), "gpuSelectors": selectors}
 
 
 def _flows(gpu: Gpu) -> Iterator[Flow]:

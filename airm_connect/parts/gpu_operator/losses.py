@@ -14,7 +14,7 @@ from airm_connect.parts.gpu_operator.node_state import PROFILE_LABEL, PROFILE_ST
 from airm_connect.parts.gpu_operator.setup import Setup
 from airm_connect.parts.kit.checks import Results, changes_to
 from airm_connect.parts.kit.context import PreflightContext
-from airm_connect.parts.kit.nodes import lasting_taints
+from airm_connect.parts.kit.nodes import lasting_taints, product_words
 
 Change = Callable[[Json], str]
 """A function that says what a run does to one node, and says nothing if that is harmless."""
@@ -164,7 +164,7 @@ def _is_partitioned(node: Json) -> bool:
 
 def _hiding(node: Json, before: Setup, after: Setup) -> str:
     # A GPU that has no partitions keeps the name amd.com/gpu.
-    words = (dig(node, "metadata", "labels", "amd.com/gpu.product-name") or "").lower().split("_")
+    words = product_words(node["metadata"].get("labels", {}))
     keeps_name = any(name in words and not model.partitions for name, model in MODELS.items())
     hides = (before.naming(node), after.naming(node)) == ("single", "mixed") and not keeps_name
     return "from single to mixed" if hides else ""

@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from itertools import chain
 
 from airm_connect import airm
+from airm_connect.charts import platforms
 from airm_connect.cluster.arguments import Arguments
 from airm_connect.cluster.owners import owner_of
 from airm_connect.cluster.view import View
@@ -135,10 +136,9 @@ def _signs(view: View, gpu: Gpu | None) -> Callable[[Json], str | None]:
         taints = [f"{taint['key']}={taint.get('value', '')}" for taint in lasting_taints(node)]
         marks = [*taints, *(f"{key}={value}" for key, value in labels.items() if _DESCRIBING.search(key))]
         marks += (key for key, value in labels.items() if value in ("", "true"))
-        platform = labels.get("kubernetes.io/os", "linux"), labels.get("kubernetes.io/arch", "amd64")
         if node["metadata"]["name"] in known:
             return "has AMD GPUs"
-        if platform != ("linux", "amd64"):
+        if platforms.of_node(node) != "linux/amd64":
             return None
         if mark := _first(_OF_AMD, marks):
             return f"marked {mark}"

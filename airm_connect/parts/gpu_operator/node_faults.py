@@ -54,7 +54,7 @@ def of(context: VerifyContext, node: NodeState) -> Iterator[tuple[str, str]]:
         yield "maintenance", node.maintenance
     elif not node.ready:
         yield "node-unready", "its kubelet does not report it ready"
-    elif node.offered and partitioning.state not in _PARTITION_FAULTS:
+    elif (node.offered or node.unhealthy_gpus) and partitioning.state not in _PARTITION_FAULTS:
         expected = capacity.expected(context, context.gpu_nodes[node.name])
         if node.offered + len(unhealthy) < expected:  # The plugin withholds an unhealthy GPU.
             yield "gpus-missing", f"offers {node.offered} of {expected}"
@@ -78,12 +78,12 @@ def _driver_fault(node: NodeState) -> tuple[str, str] | None:
 
 
 def _stall(node: NodeState) -> str:
-    """Say why the node's upgrade does not go on by itself, if that is so."""
+    """Say why the node's install or upgrade does not go on by itself, if that is so."""
     driver = node.driver
     if driver.state == node_state.WAITING and (node.cordoned or not node.ready):
         return "cordoned" if node.cordoned else "not ready"
-    if driver.state not in node_state.UPGRADING:
+    if driver.state not in node_state.UPGRADING and not driver.is_installing:
         return ""
-    if driver.upgrade_started and datetime.now(UTC) - driver.upgrade_started > _OPERATORS_TIME_LIMIT:
-        return f"since {driver.upgrade_started:%Y-%m-%d %H:%M} UTC"
+    if driver.started and datetime.now(UTC) - driver.started > _OPERATORS_TIME_LIMIT:
+        return f"since {driver.started:%Y-%m-%d %H:%M} UTC"
     return "" if driver.automatic else "with automatic upgrades off"

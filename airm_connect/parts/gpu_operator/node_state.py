@@ -1,6 +1,7 @@
 """What the GPU Operator, the exporter and the config manager have recorded about each GPU node."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -33,7 +34,8 @@ class DriverState:
     """The version that KMM has loaded, if any."""
     state: str
     """The operator's word for the node's install or upgrade. Only automatic upgrades have one."""
-    upgrade_started: datetime | None
+    started: datetime | None
+    """The start of the upgrade, or the likely start of the install."""
 
     @property
     def is_installing(self) -> bool:
@@ -63,6 +65,10 @@ class NodeState:
     """`success` or `failure`, for the config manager's last attempt. That may have been for an earlier profile."""
 
     @property
+    def partitioning_failed(self) -> bool:
+        return bool(self.profile) and self.profile_state == "failure"
+
+    @property
     def takes_work(self) -> bool:
         return self.ready and not self.maintenance and self.offered > 0
 
@@ -70,7 +76,7 @@ class NodeState:
     def in_service(self) -> bool:
         """Tell whether the node should be working, so that a missing plugin or sample is a fault of the connection."""
         lacks_driver = self.driver.state in (*FAILED, REBOOT_FAILED) or self.driver.is_installing
-        is_excused = not self.offered and (lacks_driver or self.unhealthy_gpus or self.profile_state == "failure")
+        is_excused = not self.offered and (lacks_driver or self.unhealthy_gpus or self.partitioning_failed)
         return self.ready and not (self.maintenance or is_excused)
 
 
@@ -93,7 +99,7 @@ def of(node: Json, configs: list[Json]) -> NodeState:
     name, labels = node["metadata"]["name"], node["metadata"].get("labels", {})
     config = next(iter(device_config.selecting(node, configs)), {})
     taints = {taint["key"] for taint in dig(node, "spec", "taints") or ()}
-    driver = _driver(dig(config, "spec", "driver") or {}, dig(config, "status", "nodeModuleStatus", name) or {})
+    driver = _driver(node, config)
     return NodeState(
         name,
         name_of(config) if config else "",
@@ -115,16 +121,27 @@ def unhealthy_gpus(node: Json) -> tuple[str, ...]:
     return tuple(sorted(match[1] for match in matches if match))
 
 
-def _driver(spec: Json, status: Json) -> DriverState:
-    try:
-        started = datetime.strptime(status.get("upgradeStartTime", ""), "%Y-%m-%d %H:%M:%S UTC").replace(tzinfo=UTC)
-    except ValueError:
-        started = None
+def _install_start(node: Json, config: Json) -> datetime | None:
+    """Return the time of the node's creation or of the DeviceConfig's last edit. The operator records none."""
+    edits = [entry.get("time") for entry in config["metadata"].get("managedFields", ()) if "subresource" not in entry]
+    latest = max(filter(None, (node["metadata"].get("creationTimestamp"), *edits)), default=None)
+    return datetime.fromisoformat(latest) if latest else None
+
+
+def _driver(node: Json, config: Json) -> DriverState:
+    spec = dig(config, "spec", "driver") or {}
+    status = dig(config, "status", "nodeModuleStatus", node["metadata"]["name"]) or {}
+    started = None
+    if status.get("status") == INSTALLING:
+        started = _install_start(node, config)
+    else:
+        with suppress(ValueError):
+            started = datetime.strptime(status.get("upgradeStartTime", ""), "%Y-%m-%d %H:%M:%S UTC").replace(tzinfo=UTC)
     return DriverState(
         managed=bool(spec.get("enable")),
         automatic=bool(spec.get("enable") and dig(spec, "upgradePolicy", "enable")),
         wanted=spec.get("version", ""),
         loaded=status.get("containerImage", "").rpartition("-")[2],
         state=status.get("status", ""),
-        upgrade_started=started,
+        started=started,
     )

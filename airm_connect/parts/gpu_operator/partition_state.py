@@ -29,7 +29,7 @@ def profiles(context: VerifyContext) -> dict[str, Json]:
 def of(context: VerifyContext, node: NodeState) -> Partitioning:
     if not node.profile:
         return Partitioning("")
-    if node.profile_state == "failure":
+    if node.partitioning_failed:
         return Partitioning("failed", f"profile {node.profile}")
     profile = dig(profiles(context), node.device_config, node.profile) or {}
     wanted = {

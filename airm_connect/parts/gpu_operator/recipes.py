@@ -7,7 +7,7 @@ from airm_connect.cluster.view import View
 from airm_connect.findings.finding import Finding
 from airm_connect.kube.manifests import Json, dig, manifest, nested
 from airm_connect.parts.gpu_operator.pools import NodePool
-from airm_connect.parts.kit.nodes import gpu_nodes
+from airm_connect.parts.kit.nodes import gpu_nodes, product_words
 
 CONFIG_MAP = "test-recipe"
 _DEFAULT = "gst_single"
@@ -54,6 +54,6 @@ def findings(view: View, pool: NodePool) -> Iterator[Finding]:
 def _kind_of(node: Json) -> tuple[str, str] | None:
     """Return the model and the partition style of a node's GPUs, once the labeller has named them."""
     labels = dig(node, "metadata", "labels") or {}
-    words = labels.get("amd.com/gpu.product-name", "").lower().split("_")
+    words = product_words(labels)
     model = next((word for word in words if word.startswith("mi")), None)
     return (model, labels.get("amd.com/gpu.compute-memory-partition") or "spx_nps1") if model else None

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from prometheus_client.parser import text_string_to_metric_families
 
 from airm_connect import airm
+from airm_connect.errors import Unreachable
 from airm_connect.kube import workloads
 from airm_connect.kube.client.api import ApiError
 from airm_connect.kube.manifests import Json
@@ -57,9 +58,13 @@ def scrape(context: VerifyContext, node: str) -> Scrape | str:
     try:
         text = context.api.text(f"{workloads.pod_path(pod)}:{_port(pod)}/proxy/metrics")
     except ApiError as error:
-        if error.passing or error.forbidden:  # That is the API server's own answer, and says nothing of the exporter.
+        # The API server's own answer says nothing of the exporter.
+        if (error.passing or error.forbidden) and node in node_state.in_service(context):
             raise
         return error.reason.rpartition(": ")[2]  # The root cause comes last in a Go error.
+    except Unreachable:
+        context.api.request("GET", "/version")  # It raises if the silence is the API server's.
+        return "no answer"
     # A node serves thousands of lines, and a few tell the labels.
     held = re.findall(r'(?m)^(gpu_\w+\{(?=.*?\bpod="([^"]+)")(?=.*?\bnamespace="([^"]+)").*)', text)
     return Scrape(

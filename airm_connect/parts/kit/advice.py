@@ -7,7 +7,7 @@ from airm_connect.cluster import reconcilers
 from airm_connect.cluster.view import View
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import manifests
-from airm_connect.kube.manifests import Json
+from airm_connect.kube.manifests import Json, group_of
 from airm_connect.parts.kit.spec import PartSpec
 
 IN_CLUSTER_FORGE = "Argo CD would revert an edit. In Cluster Forge's cluster-values, add to values.yaml:"
@@ -50,7 +50,7 @@ def edit(view: View, kind: str, obj: Json, patch: Json, pointer: str, app: str) 
         return f"Make this change in the source of {owner} too, which would revert it:\n{command}"
     # Cluster Forge hard-codes these objects, so the only value that helps lets the edit stand.
     ignored = {
-        "group": obj["apiVersion"].rpartition("/")[0],
+        "group": group_of(obj),
         "kind": kind,
         "name": name,
         "jsonPointers": [pointer],

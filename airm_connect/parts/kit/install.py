@@ -14,6 +14,7 @@ from airm_connect.charts.overlay import Overlay
 from airm_connect.charts.platforms import EVERY_WORKLOAD
 from airm_connect.charts.sources import Source
 from airm_connect.config.settings import PartSettings
+from airm_connect.kube import patches
 from airm_connect.kube.manifests import Json, dig, digest, merge, nested, without
 from airm_connect.kube.patches import Patch
 from airm_connect.kube.pod_security import PodSecurity
@@ -41,6 +42,8 @@ class Handling(NamedTuple):
     delete_in_background: bool = False
     other_apis: tuple[str, ...] = ()
     """The API versions in which an earlier run may have made the same object."""
+    patched_by_name: bool = False
+    """Whether only a patch that names the object applies. One for a whole kind may be older than the object."""
 
 
 class Phase(Enum):
@@ -258,6 +261,15 @@ class Install:
         """Change each of our own objects in these phases."""
         changed = (own._replace(body=change(own.body)) if own.phase in phases else own for own in self.own)
         return replace(self, own=tuple(changed))
+
+    def patched(self) -> Self:
+        """Apply the patches to our own objects."""
+
+        def apply(own: OwnObject) -> OwnObject:
+            fitting = [patch for patch in self.patches if patch.name or not own.handling.patched_by_name]
+            return own._replace(body=patches.apply(own.body, fitting))
+
+        return replace(self, own=tuple(map(apply, self.own)))
 
     def privileged(self) -> Self:
         """Return the install as it is when only the Pod Security level `privileged` admits its pods."""

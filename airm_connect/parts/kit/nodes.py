@@ -44,6 +44,11 @@ def maintenance(node: Json) -> str:
     return "cordoned" if dig(node, "spec", "unschedulable") else ""
 
 
+def product_words(labels: Json) -> list[str]:
+    """Return the words of the GPUs' product name in lower case, one of which is the model, such as mi300x."""
+    return str(labels.get("amd.com/gpu.product-name", "")).lower().split("_")
+
+
 def offered_gpus(node: Json) -> dict[str, int]:
     """Return the GPUs that pods can get, by resource name. The node's capacity counts the unhealthy ones too."""
     resources = node["status"].get("allocatable", {})

@@ -52,7 +52,9 @@ def short_lived_pod(
                 if not api.metadata(f"/api/v1/namespaces/{namespace}/secrets/{mirror.pull_secret}"):
                     made = create("secrets", revealed(secret) | {"metadata": {}})
                     mirror = replace(mirror, pull_secret=made["metadata"]["name"])
-            spec = mirror.apply({"kind": "", "spec": {"template": {"spec": spec}}})["spec"]["template"]["spec"]
+            spec = mirror.apply({"kind": "Deployment", "spec": {"template": {"spec": spec}}})["spec"]["template"][
+                "spec"
+            ]
         # A pod that asks for a GPU has to go where the GPUs are.
         pod = rules.to_pod({"spec": spec}, place=not workloads.asks_for_gpu({"spec": spec}))
         path = workloads.pod_path(create("pods", pod | {"spec": platforms.placed_pod(pod["spec"])}))

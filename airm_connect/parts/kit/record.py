@@ -158,10 +158,6 @@ class Record(_Stored, frozen=True):
     airm_cluster_id: str = ""
     """The id of the record that the stack has registered in AIRM."""
     airm_deregister: bool = False
-    gpu_driver: Json = {}
-    """The `driver` block of the default pool's DeviceConfigs."""
-    gpu_selectors: dict[str, dict[str, str]] = {}
-    """The node selector of each of our DeviceConfigs, by the DeviceConfig's name."""
 
     def part(self, key: str) -> StoredPart:
         return self.parts.get(key, StoredPart())

@@ -71,8 +71,8 @@ class Adopter:
                 namespace=release.namespace != part.namespace and release.namespace,
                 release=release.name != part.name and release.name,
             )
-        decider = Decider(part, DEFAULTS.model_copy(update=settings), self.view, StoredPart())
-        if obstacle := decider.obstacle_to_adoption() or reading.obstacle:
+        presence = Presence(part, DEFAULTS.model_copy(update=settings), self.view)
+        if obstacle := presence.obstacle_to_adoption() or reading.obstacle:
             raise Unadoptable(obstacle)
         credentials: list[str] = []
         if release:
