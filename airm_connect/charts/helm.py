@@ -60,4 +60,5 @@ def render(chart: Path, release: str, namespace: str, values: Json, *flags: str,
 @functools.lru_cache(maxsize=24)
 def _rendered(_content: bytes, values: str, *arguments: str | Path) -> str:
     """Run `helm template` once for both preflight and the components. `_content` is only part of the cache's key."""
-    return run("template", *arguments, "--values", "-", stdin=values)
+    # Helm lives for a fraction of a second, a tenth of which would go to collecting garbage.
+    return run("template", *arguments, "--values", "-", stdin=values, env={"GOGC": "400"})

@@ -25,10 +25,13 @@ def plan_of(config: StackConfig, staging: Staging) -> Plan:
 
 def of(plan: Plan, skip: tuple[steps.Step, ...] = ()) -> Iterator[Json]:
     """Yield the objects and the hooks in an order that could be applied, with secrets masked. See `crd_text`."""
-    wanted = (
+    wanted = [
         step for step in plan.with_namespaces_first() if step not in skip or isinstance(step, steps.NamespaceStep)
-    )
-    return chain.from_iterable(parallel_map(partial(_of_step, plan.project), wanted))
+    ]
+    # The bundles take Helm the longest, so they start first.
+    in_turn = sorted(wanted, key=lambda step: not isinstance(step, steps.CrdBundleStep))
+    rendered = dict(zip(in_turn, parallel_map(partial(_of_step, plan.project), in_turn, threads=3), strict=True))
+    return chain.from_iterable(map(rendered.__getitem__, wanted))
 
 
 def _of_step(project: Path, step: steps.Step) -> list[Json]:

@@ -52,7 +52,7 @@ def parse(text: str | bytes) -> list[Json]:
 
 def documents(text: str) -> list[str]:
     """Split YAML at its plain `---` lines. Each piece starts and ends with a line break."""
-    return [f"\n{piece}\n" for piece in f"\n{text}".removesuffix("\n").split("\n---\n")]
+    return [f"\n{piece}\n" for piece in re.split(r"\n---\n(?:---\n)*", f"\n{text}".removesuffix("\n"))]
 
 
 def parse_those(text: str, wanted: Callable[[str], bool]) -> list[Json]:

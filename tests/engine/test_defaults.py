@@ -116,7 +116,8 @@ def test_what_up_created_is_what_render_prints(connected):
     agent = ("Deployment", "agent-agent")
     noted = manifests.nested("spec.template.metadata.annotations", made[agent]["metadata"]["annotations"])
     made[agent] = manifests.merge(next(obj for obj in created if by_name([obj]).keys() == {agent}), made[agent] | noted)
-    printed = by_name(manifests.parse(connected.cli("render").stdout))
+    uid = connected.record()["clusterUid"]  # Which `render` cannot know.
+    printed = by_name(manifests.parse(connected.cli("render").stdout.replace('cluster_uid=""', f'cluster_uid="{uid}"')))
     assert printed.keys() == made.keys()
     assert "airm-connect/credentials-digest" in printed[agent]["spec"]["template"]["metadata"]["annotations"]
     differing = {key: list(lacks(made[key], obj)) for key, obj in printed.items() if key[0] != manifests.CRD}

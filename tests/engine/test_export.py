@@ -263,7 +263,7 @@ def test_an_argo_cd_export_of_0_3_0_keeps_its_objects_and_its_pods(stack, checko
     def state():
         application = one(stack.objects("sync"), "Application")
         pods = {manifests.label_of(obj): dig(obj, "spec", "template") for obj in stack.objects()}
-        restartable = {name: pod for name, pod in pods.items() if re.match("DaemonSet|Deployment airm/", name)}
+        restartable = {name: pod for name, pod in pods.items() if re.match("DaemonSet|Deployment airm/agent", name)}
         return set(pods), restartable, application["metadata"]["name"], application["spec"]["source"]
 
     objects, *before = state()

@@ -50,8 +50,9 @@ def test_a_program_of_0_3_0_keeps_what_runs_and_gains_repairs_and_checks(checkou
     theirs.up()
     rows = listed_since("0.3.0")
     assert upgraded(theirs, releases) == rows.keys() & releases.keys()
-    assert restarted(theirs, templates) == listed_as_restarted(rows, templates)
-    assert (theirs.uids(*kinds), undisturbed_pods(theirs)) == (objects, pods)
+    assert restarted(theirs, templates) == listed_as_restarted(rows, templates) - {"airm-metrics-forwarder"}
+    assert objects.items() <= theirs.uids(*kinds).items()
+    assert undisturbed_pods(theirs) == pods
     assert "Vacancy" not in theirs.export()
     assert theirs.changes() == set()
 

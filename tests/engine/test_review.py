@@ -55,6 +55,7 @@ def test_a_renamed_cluster_shows_the_agent_the_exporter_and_the_forwarder(projec
         "changed ConfigMap airm-metrics/airm-metrics-forwarder",
         "changed Deployment airm-metrics/airm-metrics-forwarder",
         "changed Deployment agent-agent",
+        "changed Deployment airm-heartbeat-probe",
     }
     assert re.search(r"(?m)^-.*value: gpu-prod\n\+.*value: renamed$", text)
     assert "```diff\n" in changed(project, "--markdown")[1]

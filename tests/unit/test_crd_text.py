@@ -30,6 +30,6 @@ def test_nothing_is_lost_by_leaving_a_spec_as_text(text):
 @pytest.mark.parametrize(("kind", "scope"), [("CustomResourceDefinition", "Namespaced"), ("Deployment", "Cluster")])
 def test_only_a_patch_of_the_crd_has_its_spec_written_again(kind, scope):
     overlay = Overlay(patches=[Patch("key", kind, None, {"spec": {"scope": "Namespaced"}})])
-    written = crd_text.dump_all(overlay.apply(crd_text.parse(HEAD + NAME + SPEC)))
+    written = crd_text.dump_all(overlay.apply(crd_text.parse("---\n---\n" + HEAD + NAME + SPEC)))
     [crd] = manifests.parse(written)
     assert (crd["spec"]["scope"], crd["metadata"]["annotations"], SPEC in written) == (scope, KEEP, scope == "Cluster")
