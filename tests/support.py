@@ -5,8 +5,8 @@ from pathlib import Path
 
 from pydantic import SecretStr
 
-from airm_connect.charts import helm
-from airm_connect.kube import manifests
+from airm_connect.charts import contents, helm
+from airm_connect.kube import crd_text, manifests
 from airm_connect.parts import gpu_operator
 from airm_connect.parts.forwarder.pipeline import Exporters
 from airm_connect.plan import installs as plan_installs
@@ -62,3 +62,7 @@ def found(findings, level, code, *names):
 
 def helm_template(*arguments):
     return manifests.parse(helm.render(*arguments))
+
+
+def whole_crds(file):
+    return list(map(crd_text.opened, contents.crds_in(contents.bundle_text(file, "default"))))

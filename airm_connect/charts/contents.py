@@ -15,10 +15,6 @@ SOURCE = "airm-connect/source"
 _IN_CRDS_FOLDER = re.compile(r"[^/]+(/charts/[^/]+)*/crds/.+\.(ya?ml|json)")
 
 
-def crds(path: Path, namespace: str, skipped_groups: Collection[str] = ()) -> list[Json]:
-    return list(map(crd_text.opened, crds_in(bundle_text(path, namespace), skipped_groups)))
-
-
 def bundle_text(path: Path, namespace: str) -> str:
     """Return the text of a manifest, or of a chart's `crds/` folders or, failing those, its templates."""
     if path.suffix == ".yaml":

@@ -27,5 +27,5 @@ def rbac(
     stack = options.chosen_stack(project, stack)
     config = stacks.without_secrets(project, stack)
     with load.naming_files(project, stack):
-        role = roles.role(purpose, render.plan_of(config, Staging(project, stack, config)))
+        role = roles.role(purpose, roles.objects_of(render.plan_of(config, Staging(project, stack, config))))
     typer.echo(manifests.dump(role), nl=False)

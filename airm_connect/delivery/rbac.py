@@ -1,6 +1,7 @@
 """A ClusterRole with the rights that a stack's commands need."""
 
 from collections import defaultdict
+from collections.abc import Collection
 
 from airm_connect.cluster.rights import Right
 from airm_connect.delivery import render
@@ -11,13 +12,16 @@ from airm_connect.plan.graph import Plan
 from airm_connect.plan.steps import CrdBundleStep
 
 
-def role(purpose: rights.Purpose, plan: Plan) -> Json:
+def objects_of(plan: Plan) -> list[Json]:
     # A bundle holds nothing but CRDs, so it need not be rendered to tell its kind.
     bundles = tuple(step for step in plan.steps if isinstance(step, CrdBundleStep))
-    objects = [
+    return [
         *render.of(plan, skip=bundles),
         *(manifest("apiextensions.k8s.io/v1", CRD, step.name) for step in bundles),
     ]
+
+
+def role(purpose: rights.Purpose, objects: Collection[Json]) -> Json:
     verbs: dict[tuple[str, str], list[str]] = defaultdict(list)
     # `up` can do without the dry runs that try the parts' webhooks, and then says that it did not make them.
     signatures = [signature for part in EVERY_PART for signature in part.signatures]

@@ -33,10 +33,11 @@ def opened(obj: Json) -> Json:
     return obj | manifests.parse(str(obj["spec"]))[0] if isinstance(obj.get("spec"), _Spec) else obj
 
 
-def dump_all(objects: Iterable[Json]) -> str:
-    def dump(obj: Json) -> str:
-        if not isinstance(spec := obj.get("spec"), _Spec):
-            return manifests.dump(obj)
-        return manifests.dump({key: value for key, value in obj.items() if key != "spec"}) + spec
+def dump(obj: Json) -> str:
+    if not isinstance(spec := obj.get("spec"), _Spec):
+        return manifests.dump(obj)
+    return manifests.dump({key: value for key, value in obj.items() if key != "spec"}) + spec
 
+
+def dump_all(objects: Iterable[Json]) -> str:
     return "".join(f"---\n{dump(obj)}" for obj in objects)

@@ -28,7 +28,7 @@ class ClusterProvider(dynamic.ResourceProvider):
     def configure(self, req: dynamic.ConfigureRequest) -> None:
         # Pulumi shows a provider's failure as a traceback, and our messages stand alone.
         sys.tracebacklimit = 0
-        gc.set_threshold(100_000)  # The default doubles the time that parsing CRDs takes.
+        gc.set_threshold(100_000)  # Reading charts and the cluster makes a great many objects, and no garbage.
 
     def diff(self, _id: str, olds: Json, news: Json) -> dynamic.DiffResult:
         # The pickle in __provider differs between Python versions.

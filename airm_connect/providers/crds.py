@@ -11,7 +11,7 @@ from pulumi import dynamic
 from airm_connect.charts import contents, releases
 from airm_connect.cluster.owners import applied_by_us
 from airm_connect.errors import ConnectError
-from airm_connect.kube import waiting
+from airm_connect.kube import crd_text, waiting
 from airm_connect.kube.client.api import CRDS, Api
 from airm_connect.kube.manifests import Json, merge, served_versions
 from airm_connect.kube.policy import Rules
@@ -25,7 +25,8 @@ class CrdBundleProvider(RepeatableProvider):
     def create(self, props: Json) -> dynamic.CreateResult:
         inputs = BundleInputs.of(props)
         api = inputs.api()
-        bundle = contents.crds(Path(inputs.file), inputs.namespace, inputs.skipped_groups)
+        text = contents.bundle_text(Path(inputs.file), inputs.namespace)
+        bundle = contents.crds_in(text, inputs.skipped_groups)
         if not bundle:
             raise ConnectError(f"{inputs.file} holds no CRD. Check that file in chartMirror.")
         names = [crd["metadata"]["name"] for crd in bundle]
@@ -33,10 +34,10 @@ class CrdBundleProvider(RepeatableProvider):
         for name, crd in zip(names, bundle, strict=True):
             live = api.metadata(f"{CRDS}/{name}")
             if live is None or applied_by_us({"metadata": live}) or name in inputs.leftover_crds:
-                api.apply(f"{CRDS}/{name}", merge(Rules(inputs.metadata).labelled(crd), source))
+                api.apply(f"{CRDS}/{name}", crd_text.dump(merge(Rules(inputs.metadata).labelled(crd), source)).encode())
         for release in inputs.crd_releases:  # Or a later `helm uninstall` would delete the CRDs.
             releases.forget(api, release)
-        _wait_until_served(api, bundle, inputs.timeout_seconds)
+        _wait_until_served(api, contents.crd_outlines(text, inputs.skipped_groups), inputs.timeout_seconds)
         return dynamic.CreateResult(inputs.part, props | {"names": sorted(names)})
 
     def read(self, id_: str, props: Json) -> dynamic.ReadResult:

@@ -11,12 +11,11 @@ from pathlib import Path
 
 import yaml
 
-from airm_connect.charts import contents
 from airm_connect.findings.finding import Finding
 from airm_connect.kube import manifests, waiting
 from airm_connect.kube.manifests import CRD, dig, manifest, merge, served_versions
 from airm_connect.parts.registry import PARTS
-from tests.support import CLUSTER_ID, PASSWORD, ROOT
+from tests.support import CLUSTER_ID, PASSWORD, ROOT, whole_crds
 
 PROJECT_FILES = (
     "Pulumi.yaml",
@@ -261,7 +260,7 @@ def chart_of(mirror, part, source=None):
 
 
 def crds_of(mirror, part, group=None):
-    bundle = contents.crds(chart_of(mirror, part, part.sources[0]), "default")
+    bundle = whole_crds(chart_of(mirror, part, part.sources[0]))
     return [crd for crd in bundle if group in (None, crd["spec"]["group"])]
 
 

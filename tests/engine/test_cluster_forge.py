@@ -7,13 +7,12 @@ import shlex
 import pytest
 import yaml
 
-from airm_connect.charts import contents
 from airm_connect.charts.sources import Chart
 from airm_connect.kube import manifests
 from airm_connect.kube.manifests import manifest, merge
 from airm_connect.parts.registry import PARTS
 from tests.engine.harness import chart_of, eventually
-from tests.support import helm_template
+from tests.support import helm_template, whole_crds
 
 VALUES = {
     "certManager": {"crds": {"enabled": True}},
@@ -49,7 +48,7 @@ def sync(project, app, namespace, objects):
 
 
 def sync_part(project, mirror, part, values=None):
-    objects = contents.crds(chart_of(mirror, part, part.crds), "default") if part.crds else []
+    objects = whole_crds(chart_of(mirror, part, part.crds)) if part.crds else []
     if isinstance(part.controller, Chart):
         objects += helm_template(chart_of(mirror, part), part.name, part.namespace, values or VALUES.get(part.key, {}))
     elif part.controller:

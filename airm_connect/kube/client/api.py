@@ -126,8 +126,8 @@ class Api:
         query = {"fieldManager": FIELD_MANAGER}
         return self.request("PATCH", path, changes, "application/merge-patch+json", query=query)
 
-    def apply(self, path: str, obj: Json, manager: str = FIELD_MANAGER) -> Json:
-        """Apply server-side, by force. Return metadata alone, since a CRD can be megabytes."""
+    def apply(self, path: str, obj: Json | bytes, manager: str = FIELD_MANAGER) -> Json:
+        """Apply an object or its YAML server-side, by force. Return metadata alone, since a CRD can be megabytes."""
         query = {"fieldManager": manager, "force": "true"}
         return self.request("PATCH", path, obj, "application/apply-patch+yaml", accept=_METADATA, query=query)
 

@@ -46,7 +46,7 @@ class Transport:
             response = pool.urlopen(
                 method,
                 self.server + path,
-                body=None if body is None else json.dumps(body, ensure_ascii=False).encode(),
+                body=body if body is None or isinstance(body, bytes) else json.dumps(body, ensure_ascii=False).encode(),
                 headers=self._impersonation() | headers | present(Authorization=login.authorization),
                 timeout=urllib3.Timeout(connect=min(seconds or 10, 10), read=seconds),
                 retries=False,
