@@ -3,8 +3,10 @@
 AIRM_CHARTS=MIRROR ./dev run python benchmarks/commands.py NODES STACKS     (after one ./dev demo)
 """
 
+import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import time
@@ -16,6 +18,7 @@ from measure import once
 from airm_connect.sandbox import demo, processes
 from airm_connect.sandbox.control_plane import CONTEXT
 
+ON_THE_EMPTY_CLUSTER = ("export --format flux --repo https://git.example.com/gpus -C gitops exported",)
 ON_THE_CLUSTER = (
     "--help",
     "docs gpu-nodes",
@@ -24,9 +27,7 @@ ON_THE_CLUSTER = (
     "render",
     "rbac --for up",
     "mirror --from $AIRM_CHARTS mirrored",
-    "export --format flux --repo https://git.example.com/gpus --offline exported",
     "preflight",
-    "preflight --destroy",
     "diff",
     "repair --yes",
     "verify",
@@ -48,11 +49,12 @@ ON_A_CHANGE = ("fleet review --since HEAD reviews", "fleet comment --since HEAD 
 ON_ONE_AMONG_OTHERS = ("fleet preview -s sandbox", "fleet up --yes -s sandbox", "fleet prove --yes -s sandbox")
 """The commands that need a cluster for each stack. They run on one, and check that no other stack has its cluster."""
 REFUSED = (
+    "preflight --destroy",
     f"init -s second --context {CONTEXT} --cluster-name second --rabbitmq-host amqp://broker.example.com "
-    "--airm-url https://airm.example.com --secret airmClientSecret=secret.txt",
+    "--airm-url http://127.0.0.1:1 --config airm.tokenUrl=http://127.0.0.1:1 --secret airmClientSecret=secret.txt",
     f"clean-up --context {CONTEXT}",
 )
-"""The commands that read the cluster, find another stack's parts there, and exit with 1."""
+"""The commands that read the cluster, find a loss or another stack's parts, and exit with 1."""
 LAST = ("sandbox down",)
 
 _NO_STATE = '{"version": 3, "deployment": {}}'
@@ -89,6 +91,8 @@ def main(nodes: int, stacks: int) -> None:
         )
         timed("Python API: from_files and remembered", [sys.executable, "-c", _PREFLIGHT])
         timed("Python API: preview of two components", ["pulumi", "preview"], _own_program(project / "own"))
+        _stack_to_export(project / "gitops")
+        all_of(ON_THE_EMPTY_CLUSTER)
         os.environ["PULUMI_STACK"] = demo.STACK
         timed("pulumi up", ["pulumi", "up", "--yes", "--skip-preview"])
         processes.wait_for(lambda: _is_connected(project, nodes), "every GPU's samples", seconds=1800)
@@ -122,6 +126,15 @@ def _own_program(folder: Path) -> Path:
     (folder / "__main__.py").write_text(_COMPONENTS)
     inputs.run(folder, "pulumi", "stack", "init", "own")
     return folder
+
+
+def _stack_to_export(folder: Path) -> None:
+    """Write a stack that does not register its cluster, as an export cannot."""
+    folder.mkdir()
+    shutil.copy(inputs.ROOT / "Pulumi.yaml", folder)
+    keys = {"kubernetes:context": CONTEXT, "clusterName": "gpus", "rabbitmqHost": "amqp://broker.example.com"}
+    config = keys | demo.chart_settings(Path(os.environ["AIRM_CHARTS"]))
+    (folder / "Pulumi.gpus.yaml").write_text(json.dumps({"config": config}))
 
 
 def _is_connected(project: Path, nodes: int) -> bool:

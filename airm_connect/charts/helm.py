@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from airm_connect.errors import ConnectError
@@ -54,11 +55,18 @@ def run(*arguments: str | Path, stdin: str = "", env: Mapping[str, str] | None =
 def render(chart: Path, release: str, namespace: str, values: Json, *flags: str, kubernetes: str = "") -> str:
     """Render a chart's objects and hooks. Secret values are masked first."""
     arguments = ("--namespace", namespace, "--kube-version", kubernetes or ASSUMED_KUBERNETES, "--skip-tests", *flags)
-    return _rendered(chart.read_bytes(), json.dumps(manifests.masked(values)), release, chart, *arguments)
+    return _rendered(_ChartFile(chart.read_bytes(), chart), json.dumps(manifests.masked(values)), release, *arguments)
 
 
-@functools.lru_cache(maxsize=24)
-def _rendered(_content: bytes, values: str, *arguments: str | Path) -> str:
-    """Run `helm template` once for both preflight and the components. `_content` is only part of the cache's key."""
+@dataclass(frozen=True)
+class _ChartFile:
+    content: bytes
+    path: Path = field(compare=False)
+    """The place of one copy. Each stack has its own."""
+
+
+@functools.lru_cache(maxsize=32)
+def _rendered(chart: _ChartFile, values: str, release: str, *flags: str) -> str:
+    """Run `helm template` once for preflight, the components and the other stacks of a fleet."""
     # Helm lives for a fraction of a second, a tenth of which would go to collecting garbage.
-    return run("template", *arguments, "--values", "-", stdin=values, env={"GOGC": "400"})
+    return run("template", release, chart.path, *flags, "--values", "-", stdin=values, env={"GOGC": "400"})

@@ -82,7 +82,8 @@ def _change(name: str, old: Json | None, new: Json | None) -> ConfigChange | Non
     elif new is None:
         action = "removed"
     if name.startswith(f"{CRD} "):
-        old, new = (crd and crd_text.opened(crd) for crd in (old, new))
+        if not (old and new and old["spec"] == new["spec"]):  # The same text needs no parsing.
+            old, new = (crd and crd_text.opened(crd) for crd in (old, new))
         return None if old == new else ConfigChange(action, name, _crd_summary(old, new))
     before, after = (_masked(obj) if obj else None for obj in (old, new))
     fields: list[str] = []
@@ -127,9 +128,9 @@ def _crd_summary(old: Json | None, new: Json | None) -> str:
 
     if not (old and new):
         return f"serves {served(new)}" if new else "stays in the cluster, and is no longer updated"
-    if served(old) != served(new):
-        return f"serves {served(new)}, in place of {served(old)}"
-    return "its metadata changes" if old["spec"] == new["spec"] else "its schema changes"
+    if old["spec"] == new["spec"]:
+        return "its metadata changes"
+    return "its schema changes" if served(old) == served(new) else f"serves {served(new)}, in place of {served(old)}"
 
 
 def as_text(changes: list[ConfigChange]) -> Iterator[str]:
