@@ -2,7 +2,7 @@
 
 AIRM_CHARTS=MIRROR ./dev run python benchmarks/targets.py [NODES PODS]     (after one ./dev demo)
 
-With NODES and PODS, it also fills the sandbox with that many, which takes some minutes.
+With NODES and PODS, it also fills the sandbox with that many, which takes some minutes and 6 GiB.
 """
 
 import os
@@ -45,6 +45,8 @@ def compare(contenders: Mapping[str, Contender], rounds: int, statuses: Sequence
 
 
 def main(*size: int) -> None:
+    if size:  # Within the sandbox's usual limit, the API server would do little but collect garbage.
+        os.environ["GOMEMLIMIT"] = "12GiB"
     with inputs.new_project() as project:
         previous = inputs.previous_release(project / "previous")
 
@@ -66,6 +68,8 @@ def main(*size: int) -> None:
         # The previous release installs, since both releases can read its state.
         once(["pulumi", "up", "--yes", "--skip-preview", "--stack", demo.STACK], project, os.environ | previous)
         crowd.add(*size)
+        # Or `verify` would spend ten seconds asking the stopped simulator for that pod's log.
+        inputs.run(project, "kubectl", "delete", "pod", "--namespace=airm", "--selector=app=agent-agent", "--force")
         compare(both("verify") | {"nodes": ours("nodes")}, 3, (0, 1))
         compare(both("preflight --destroy"), 3, (0, 1))
 

@@ -1,6 +1,7 @@
 """Reading Deployments, DaemonSets and pods."""
 
 import re
+from functools import cache
 
 from airm_connect.kube.manifests import Json, dig, manifest, merge
 
@@ -66,6 +67,7 @@ def variables(workload: Json) -> dict[str, Json]:
     return by_name
 
 
+@cache
 def is_gpu(resource: str) -> bool:
     """Tell whether a resource is a GPU, whole or a partition. AMD's Network Operator offers amd.com/nic."""
     return bool(re.fullmatch(r"amd\.com/(gpu\w*|[a-z]px_nps\d+)", resource))
@@ -73,9 +75,9 @@ def is_gpu(resource: str) -> bool:
 
 def asks_for_gpu(pod: Json) -> bool:
     for container in pod["spec"]["containers"]:
-        limits = dig(container, "resources", "limits") or {}
-        if any(is_gpu(name) and count != "0" for name, count in limits.items()):
-            return True
+        for name, count in (dig(container, "resources", "limits") or {}).items():
+            if is_gpu(name) and count != "0":
+                return True
     return False
 
 

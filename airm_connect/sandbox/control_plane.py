@@ -1,5 +1,6 @@
 """Starts and stops one sandbox. Everything listens on loopback, and nothing dials any other address."""
 
+import os
 import secrets
 import shutil
 import sys
@@ -147,7 +148,7 @@ class Sandbox:
                 "SSL_CERT_FILE": str(authority.certificate),
                 # By default, a quarter of its time goes on collecting garbage.
                 "GOGC": "400",
-                "GOMEMLIMIT": "2GiB",
+                "GOMEMLIMIT": os.environ.get("GOMEMLIMIT", "2GiB"),
             },
         )
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from functools import cache
 from itertools import chain
 
 from airm_connect import airm
@@ -131,10 +132,12 @@ def _signs(view: View, gpu: Gpu | None) -> Callable[[Json], str | None]:
     gpu_pod = {"tolerations": [toleration for toleration in tolerations if toleration.get("key")]}
     named_pools = [pool for pool in pools.of(gpu) if pool.labels] if gpu else []
 
+    describes = _searcher(_DESCRIBING)
+
     def sign(node: Json) -> str | None:
         labels = node["metadata"].get("labels") or {}
         taints = [f"{taint['key']}={taint.get('value', '')}" for taint in lasting_taints(node)]
-        marks = [*taints, *(f"{key}={value}" for key, value in labels.items() if _DESCRIBING.search(key))]
+        marks = [*taints, *(f"{key}={value}" for key, value in labels.items() if describes(key))]
         marks += (key for key, value in labels.items() if value in ("", "true"))
         if node["metadata"]["name"] in known:
             return "has AMD GPUs"
@@ -156,9 +159,14 @@ def _signs(view: View, gpu: Gpu | None) -> Callable[[Json], str | None]:
 
 
 def _first(pattern: re.Pattern[str], marks: Iterable[str]) -> str:
-    return next(
-        (mark.rstrip("=") for mark in marks if pattern.search(mark) and not mark.endswith(("=false", "=none"))), ""
-    )
+    matching = filter(_searcher(pattern), marks)
+    return next((mark.rstrip("=") for mark in matching if not mark.endswith(("=false", "=none"))), "")
+
+
+@cache
+def _searcher(pattern: re.Pattern[str]) -> Callable[[str], object]:
+    """Remember the answer for each text, since thousands of nodes have the same hundred labels."""
+    return cache(pattern.search)
 
 
 def _size(node: Json) -> tuple[object, ...]:

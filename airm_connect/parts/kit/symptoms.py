@@ -48,8 +48,8 @@ def held_back(context: VerifyContext, workload: Json) -> list[tuple[Json, Cause]
 def pods_named_after(context: VerifyContext, workload: Json) -> Iterator[Json]:
     """Find the pods of a DaemonSet or a Job. The GPU Operator's DaemonSets select each other's pods."""
     metadata = workload["metadata"]
-    stem = (metadata["namespace"], f"{metadata['name']}-"[:58])  # The API server adds five characters to that.
-    return (pod for pod in context.pods if (pod["metadata"]["namespace"], pod["metadata"]["name"][:-5]) == stem)
+    stem = f"{metadata['name']}-"[:58]  # The API server adds five characters to that.
+    return (pod for pod in context.pods_in(metadata["namespace"]) if pod["metadata"]["name"][:-5] == stem)
 
 
 def of_missing_pods(held: Iterable[tuple[Json, Cause]], code: str = "pod-missing") -> Iterator[Finding]:

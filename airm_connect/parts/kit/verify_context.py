@@ -3,6 +3,7 @@
 import base64
 import re
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, wraps
@@ -78,13 +79,19 @@ class VerifyContext:
     def gpu_nodes(self) -> dict[str, Json]:
         return {node["metadata"]["name"]: node for node in gpu_nodes(self.view)}
 
+    def pods_in(self, namespace: str) -> list[Json]:
+        return self._pods_by_namespace.get(namespace, [])
+
+    @cached_property
+    def _pods_by_namespace(self) -> dict[str, list[Json]]:
+        found = defaultdict(list)
+        for pod in self.pods:
+            found[pod["metadata"]["namespace"]].append(pod)
+        return found
+
     def pods_of(self, workload: Json) -> Iterator[Json]:
-        namespace, selector = workload["metadata"]["namespace"], workload["spec"]["selector"]
-        return (
-            pod
-            for pod in self.pods
-            if pod["metadata"]["namespace"] == namespace and selects(selector, pod["metadata"].get("labels", {}))
-        )
+        pods, selector = self.pods_in(workload["metadata"]["namespace"]), workload["spec"]["selector"]
+        return (pod for pod in pods if selects(selector, pod["metadata"].get("labels", {})))
 
     def log(self, pod: Json, **query: str) -> str:
         container = {"container": pod["spec"]["containers"][0]["name"]}
