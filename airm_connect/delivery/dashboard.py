@@ -161,9 +161,10 @@ def adapted(file: Path) -> Json:
         board = json.loads(file.read_bytes())
         inputs = {entry["name"]: entry["pluginId"] for entry in board.pop("__inputs", ())}
         variables = [variable for variable in board["templating"]["list"] if variable["name"] != "store"]
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        cause = f"is not valid JSON ({error})" if isinstance(error, ValueError) else "is not a Grafana dashboard"
         fix = "Give one of the files grafana/dashboard_*.json of ROCm/device-metrics-exporter"
-        raise ConfigError([Problem("--adapt", f"{file} is not a Grafana dashboard's JSON. {fix}")]) from None
+        raise ConfigError([Problem("--adapt", f"{file} {cause}. {fix}")]) from None
     text = json.dumps(merge(board, {"id": None, "templating": {"list": [_STORE_VARIABLE, *variables]}}))
     for name, plugin in inputs.items():
         text = text.replace(f"${{{name}}}", plugin if plugin == "__expr__" else _STORE["uid"])

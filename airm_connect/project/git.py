@@ -77,7 +77,8 @@ def touched(project: Path, revision: str, stacks: list[str]) -> list[str]:
     """List the stacks whose own file, or a file that they name, has changed. A change to a shared file lists all."""
     at = commit(project, revision)
     listed = _git(project, "diff", "--name-only", "--relative", "-z", at) or b""
-    listed += _git(project, "ls-files", "--others", "--exclude-standard", "-z") or b""  # Such as a new stack's file.
+    # `git diff` passes over the file of a stack that has just been made.
+    listed += _git(project, "ls-files", "--others", "--exclude-standard", "-z", "*Pulumi.*.y*ml") or b""
     changed = {project / name for name in listed.decode().split("\0") if name}
     if any(path.relative_to(project).parts[0] in _SHARED for path in changed):
         return stacks

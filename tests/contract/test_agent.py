@@ -177,7 +177,7 @@ def started(broker, cluster_id, password=PASSWORD):
     """The simulated agent, on a cluster whose objects are in `agent.world.objects`."""
     namespace = {"metadata": {"name": "default", "resourceVersion": "1"}, "status": {"phase": "Active"}}
     objects = {"nodes": [gpu_node("gpu-1"), gpu_node("gpu-2")], "namespaces": [namespace], "jobs": []}
-    world = mock.Mock(objects=objects, all=objects.get)
+    world = mock.Mock(objects=objects, all=objects.get, running=lambda _: [])
     world.api.items.return_value, world.find.return_value = [], None
     connections = simulator.Connections("127.0.0.1", broker.port, cluster_id, password, simulator.Log())
     agent = simulator.Agent(world, "airm", "gpu-dev", connections)

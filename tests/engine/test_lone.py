@@ -59,7 +59,7 @@ def test_a_program_of_0_3_0_keeps_what_runs_and_gains_repairs_and_checks(checkou
     theirs.kubectl("delete", "deployment", "cert-manager-cainjector", "-n", "cert-manager")
     theirs.kubectl("delete", "deployment", "airm-metrics-forwarder", "-n", "airm-metrics")
     assert "Missing from the cluster" in theirs.up()
-    assert theirs.uids(*kinds).keys() == objects.keys()
+    assert theirs.uids(*kinds).keys() == {*objects, ("Deployment", "airm-heartbeat-probe")}
     assert theirs.changes() == set()
 
     # The checks wait for the credentials, which are an output.
