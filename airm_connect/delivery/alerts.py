@@ -1,8 +1,8 @@
 """One set of Prometheus alerts for every cluster in a store. No rule names a cluster."""
 
 from collections.abc import Iterator
-from typing import Any
 
+from airm_connect.kube.manifests import Json, manifest
 from airm_connect.series import (
     ACTIVITY,
     CLUSTER,
@@ -20,18 +20,12 @@ _UP = f'up{{job="{EXPORTER_JOB}"}}'
 _GPUS_REMEMBERED, _HEARTBEATS_REMEMBERED = "6h", "3d"
 
 
-def rule_file() -> dict[str, Any]:
+def rule_file() -> Json:
     return {"groups": [{"name": "airm-connect", "rules": [*_of_connection(), *_of_gpus(), *_of_samples()]}]}
 
 
-def prometheus_rule(namespace: str | None) -> dict[str, Any]:
-    metadata = {"name": "airm-connect-alerts"} | ({"namespace": namespace} if namespace else {})
-    return {
-        "apiVersion": "monitoring.coreos.com/v1",
-        "kind": "PrometheusRule",
-        "metadata": metadata,
-        "spec": rule_file(),
-    }
+def prometheus_rule(namespace: str | None) -> Json:
+    return manifest("monitoring.coreos.com/v1", "PrometheusRule", "airm-connect-alerts", namespace, spec=rule_file())
 
 
 def _rule(
@@ -42,7 +36,7 @@ def _rule(
     command: str,
     after: str = "5m",
     gives: str = "names the cause and the next step",
-) -> dict[str, Any]:
+) -> Json:
     return {
         "alert": name,
         "expr": expression,
@@ -63,7 +57,7 @@ def _seen(selector: str, window: str, by: str) -> str:
     return f"group by ({by}) (count_over_time({selector}[{window}]))"
 
 
-def _of_connection() -> Iterator[dict[str, Any]]:
+def _of_connection() -> Iterator[Json]:
     def sending(selector: str) -> str:
         return f"(max_over_time({selector}[5m]) == 1)"
 
@@ -78,7 +72,7 @@ def _of_connection() -> Iterator[dict[str, Any]]:
     yield _rule("AirmHeartbeatsStopped", "critical", stopped, summary, "verify", "2m")
 
 
-def _of_gpus() -> Iterator[dict[str, Any]]:
+def _of_gpus() -> Iterator[Json]:
     gpu, command = f"GPU {_label('gpu_id')} of {_label('hostname')}", f"nodes {_label('hostname')}"
     yield _rule("AirmGpuUnhealthy", "critical", f"min by ({GPU}) ({HEALTH}) == 0", f"{gpu} is unhealthy.", command)
     # Not `increase`: a GPU starts a new series with each pod, so the count may never rise within one.
@@ -93,7 +87,7 @@ def _of_gpus() -> Iterator[dict[str, Any]]:
     yield _rule("AirmGpusVanished", "warning", f"{earlier} - {now} > 0", summary, command)
 
 
-def _of_samples() -> Iterator[dict[str, Any]]:
+def _of_samples() -> Iterator[Json]:
     identity = "hostname, gpu_uuid"
     known = _seen(f'{ACTIVITY}{{gpu_uuid!=""}}', _GPUS_REMEMBERED, f"{CLUSTER}, {identity}")
     renamed = f"group by ({CLUSTER}) ({known} and on ({identity}) {_seen(ACTIVITY, '5m', identity)})"
