@@ -1,5 +1,7 @@
 """The series in the metrics store, and the PromQL that the alerts, the dashboard and `nodes` share."""
 
+import json
+
 CLUSTER = "kube_cluster_name"
 NODE = f"{CLUSTER}, hostname"
 GPU = f"{NODE}, gpu_id"
@@ -13,6 +15,11 @@ OF_ALERTS = (HEALTH, UNCORRECTABLE_ERRORS)
 HEARTBEAT = "airm_heartbeat_sent"
 """The heartbeat probe's metric: 1 if the agent could send its last heartbeat to the broker, and otherwise 0."""
 IDLE_PERCENT = 5
+
+
+def of_cluster(name: str) -> str:
+    """Write the cluster's label, as both a PromQL matcher and a scraped sample spell it."""
+    return f"{CLUSTER}={json.dumps(name)}"
 
 
 def held_and_idle(matchers: str, window: str) -> str:

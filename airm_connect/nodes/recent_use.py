@@ -1,6 +1,5 @@
 """What the store says of a cluster's recent GPU use."""
 
-import json
 from dataclasses import dataclass, field
 
 from airm_connect import series
@@ -32,7 +31,7 @@ def read(context: VerifyContext, seconds: int) -> RecentUse:
 
     if not context.cluster_name:
         return RecentUse(unknown="the cluster has no agent to take its name from")
-    ours, window = f"{series.CLUSTER}={json.dumps(context.cluster_name)}", f"{seconds}s"
+    ours, window = series.of_cluster(context.cluster_name), f"{seconds}s"
     try:
         if not (of_nodes := figures(series.mean_use("hostname", ours, window), "hostname")):
             return RecentUse(unknown=f"the store has no samples of {context.cluster_name} from the last {seconds} s")

@@ -34,7 +34,7 @@ def address(namespace: str) -> str:
 def objects(namespace: str, agent: str, cluster_name: str, cluster_uid: str) -> tuple[OwnObject, ...]:
     """Return the probe of an agent that is given as HOST:PORT. Nothing waits for the probe: no work depends on it."""
     # By the UID, an alert tells a cluster that was renamed from one that has gone silent.
-    labels = f"{series.CLUSTER}={json.dumps(cluster_name)},cluster_uid={json.dumps(cluster_uid)}"
+    labels = f"{series.of_cluster(cluster_name)},cluster_uid={json.dumps(cluster_uid)}"
     variables = {
         "URL": f"http://{agent}/heartbeats",
         "SERIES": f"{series.HEARTBEAT}{{{labels}}}",

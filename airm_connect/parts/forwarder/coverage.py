@@ -1,6 +1,5 @@
 """Whether the store gets the series that the alerts need. Without them, an alert stays silent."""
 
-import json
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -21,7 +20,7 @@ def check(context: VerifyContext) -> Iterator[Finding]:
     troubles = [found for found in symptoms.of(context, probes[0]) if found.level == "stop"] if probes else []
     gaps = [replace(found, level="warn", code="heartbeat-probe") for found in troubles]
     if context.cluster_name:
-        ours = f"{{{series.CLUSTER}={json.dumps(context.cluster_name)}}}"
+        ours = f"{{{series.of_cluster(context.cluster_name)}}}"
         with suppress(querying.StoreFault):  # The row `store` reports that.
             gaps += _of_gpus(context, ours)
             gaps += _of_heartbeats(context, ours) if probes and not troubles else ()

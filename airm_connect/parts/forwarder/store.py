@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from airm_connect import series
 from airm_connect.cluster.view import View
 from airm_connect.config.stores import BUILT_IN
 from airm_connect.findings.catalogue import fault, passed, skipped
@@ -79,9 +80,9 @@ def freshness(context: VerifyContext) -> int:
 
 def _samples(context: VerifyContext, name: str) -> Iterator[Finding]:
     window = freshness(context)
-    ours = f"kube_cluster_name={json.dumps(name)}"
+    ours = series.of_cluster(name)
     fresh = counts(context, "hostname", f"count_over_time(gpu_gfx_activity{{{ours}}}[{window}s])")
-    series = counts(context, "hostname", f"gpu_gfx_activity{{{ours}}}")
+    stored = counts(context, "hostname", f"gpu_gfx_activity{{{ours}}}")
     gpus = counts(context, "hostname", f"count by ({', '.join(doubling.GPU_LABELS)}) (gpu_gfx_activity{{{ours}}})")
     # A node whose exporter is at fault has been reported there.
     sound = {
@@ -97,8 +98,8 @@ def _samples(context: VerifyContext, name: str) -> Iterator[Finding]:
         yield fault(
             "samples-stale", f"none in {window} s from {few(stale & sound or stale)}", (*_FORWARDER_DOWN, *at_source)
         )
-    suspects = sorted(node for node, count in series.items() if count > gpus.get(node, count))
-    tally = f"{sum(series.values())} series for {sum(gpus.values())} GPUs"
+    suspects = sorted(node for node, count in stored.items() if count > gpus.get(node, count))
+    tally = f"{sum(stored.values())} series for {sum(gpus.values())} GPUs"
     if doubled := doubling.scraped_twice(_history(context, ours, suspects)):
         yield fault("samples-doubled", f"{tally}, on {few(doubled)}")
     leftover = f" ({tally}, with no sign of a second scraper)" if suspects else ""
