@@ -1,5 +1,7 @@
-"""What the machine that runs airm-connect must be."""
+"""What airm-connect asks of its machine and its interpreter."""
 
+import atexit
+import gc
 import sys
 
 from airm_connect.errors import ConnectError
@@ -11,3 +13,9 @@ def require_supported() -> None:
             "airm-connect does not run on native Windows. Install it, Pulumi and Helm in WSL: "
             "https://learn.microsoft.com/windows/wsl/install"
         )
+
+
+def collect_garbage_rarely() -> None:
+    """Spare a short-lived process the search for cycles. Its many objects, from imports and charts, form few."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # Or Python would search every object as it exits, for a tenth of a second.

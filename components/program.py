@@ -1,6 +1,5 @@
 """The Pulumi program: one stack connects one cluster."""
 
-import gc
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -26,7 +25,7 @@ from .cluster_connection import ClusterConnection
 
 
 async def main() -> Json:
-    gc.set_threshold(100_000)  # Reading the cluster makes a great many objects, and no garbage.
+    machine.collect_garbage_rarely()
     try:
         machine.require_supported()
         with load.naming_files(Path.cwd(), pulumi.get_stack()):

@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from airm_connect import machine
 from airm_connect.charts import platforms, secret_patches, stored
 from airm_connect.charts.overlay import Overlay
 from airm_connect.kube import crd_text
@@ -34,4 +35,5 @@ def main(arguments: list[str]) -> None:
 
 
 if __name__ == "__main__":
+    machine.collect_garbage_rarely()
     main(sys.argv[1:])

@@ -1,6 +1,5 @@
 """The `airm-connect` command: argument parsing and printing only."""
 
-import gc
 import sys
 from typing import Annotated
 
@@ -61,7 +60,7 @@ def _options(
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # Imports and reading a cluster make a great many objects, and no garbage.
+    machine.collect_garbage_rarely()
     try:
         machine.require_supported()
         app()

@@ -1,11 +1,11 @@
 """What the dynamic providers share."""
 
-import gc
 import sys
 from typing import ClassVar
 
 from pulumi import dynamic
 
+from airm_connect import machine
 from airm_connect.cluster import identity
 from airm_connect.kube.client.api import Api, cluster_uid
 from airm_connect.kube.manifests import Json
@@ -28,7 +28,7 @@ class ClusterProvider(dynamic.ResourceProvider):
     def configure(self, req: dynamic.ConfigureRequest) -> None:
         # Pulumi shows a provider's failure as a traceback, and our messages stand alone.
         sys.tracebacklimit = 0
-        gc.set_threshold(100_000)  # Reading charts and the cluster makes a great many objects, and no garbage.
+        machine.collect_garbage_rarely()
 
     def diff(self, _id: str, olds: Json, news: Json) -> dynamic.DiffResult:
         # The pickle in __provider differs between Python versions.
