@@ -7,7 +7,7 @@ from airm_connect import airm, series
 from airm_connect.kube.manifests import Json
 from airm_connect.parts.agent import heartbeat_probe
 from airm_connect.parts.forwarder import images, prometheus
-from airm_connect.parts.forwarder.pipeline import CONFIG_FOLDER, DATA_FOLDER, JOB, Pipeline, Program
+from airm_connect.parts.forwarder.pipeline import CONFIG_FOLDER, DATA_FOLDER, Pipeline, Program
 
 _PORT = 12345
 
@@ -32,7 +32,7 @@ def components(pipeline: Pipeline) -> dict[str, Json]:
         "prometheus.scrape": {
             "targets": Expression("discovery.relabel.gpus.output"),
             "forward_to": Expression("[prometheus.relabel.gpus.receiver]"),
-            "job_name": JOB,
+            "job_name": series.EXPORTER_JOB,
             "honor_labels": True,
             "scrape_interval": pipeline.interval,
             "scrape_timeout": f"{min(seconds, 10)}s",

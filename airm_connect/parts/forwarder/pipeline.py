@@ -10,7 +10,6 @@ from airm_connect.config.metrics import Metrics, MetricsSecrets
 from airm_connect.kube.manifests import Json, present
 from airm_connect.parts.kit.record import ExporterSet
 
-JOB = series.EXPORTER_JOB
 SENT_FOR_AIRM = (*airm.METRICS, *series.OF_ALERTS)
 """The metrics that `send: airm` keeps."""
 CONFIG_FOLDER = "/etc/forwarder"

@@ -5,7 +5,7 @@ from pydantic.alias_generators import to_camel
 from airm_connect import airm, series
 from airm_connect.kube.manifests import Json, manifest, merge
 from airm_connect.parts.agent import heartbeat_probe
-from airm_connect.parts.forwarder.pipeline import JOB, Pipeline
+from airm_connect.parts.forwarder.pipeline import Pipeline
 
 API = "monitoring.coreos.com/v1"
 NAME = "airm-gpu-exporter"
@@ -44,7 +44,7 @@ def _of_exporters(pipeline: Pipeline) -> Json:
     # The operator adds these, and an idle GPU would then be attributed to the exporter's own pod.
     own_labels = [
         {"action": "labeldrop", "regex": "pod|namespace|container|endpoint"},
-        {"target_label": "job", "replacement": JOB},
+        {"target_label": "job", "replacement": series.EXPORTER_JOB},
     ]
     endpoint = {
         "port": airm.EXPORTER_PORT_NAME,

@@ -5,7 +5,7 @@ from airm_connect.config.stores import PROMETHEUS_PORT
 from airm_connect.kube.manifests import Json, dump, present
 from airm_connect.parts.agent import heartbeat_probe
 from airm_connect.parts.forwarder import images
-from airm_connect.parts.forwarder.pipeline import CONFIG_FOLDER, DATA_FOLDER, JOB, Pipeline, Program
+from airm_connect.parts.forwarder.pipeline import CONFIG_FOLDER, DATA_FOLDER, Pipeline, Program
 from airm_connect.parts.kit.pods import NOBODY
 
 
@@ -16,7 +16,7 @@ def scrape_config(pipeline: Pipeline) -> Json:
         "selectors": [{"role": "pod", "label": airm.EXPORTER_POD_LABEL}],
     }
     return {
-        "job_name": JOB,
+        "job_name": series.EXPORTER_JOB,
         "scrape_interval": pipeline.interval,
         "honor_labels": True,
         "kubernetes_sd_configs": [pods],

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from airm_connect import series
 from airm_connect.cluster.view import View
 from airm_connect.config.stores import BUILT_IN
 from airm_connect.findings.catalogue import fault, passed, skipped
@@ -18,6 +17,7 @@ from airm_connect.parts.gpu_operator import exporter, node_state, scrapes
 from airm_connect.parts.gpu_operator.scrapes import Scrape
 from airm_connect.parts.kit import idle, symptoms, work
 from airm_connect.parts.kit.verify_context import VerifyContext
+from airm_connect.series import ACTIVITY, CLUSTER, of_cluster
 
 _FORWARDER_DOWN = ("forwarding/pod-down", "forwarding/image-pull", "forwarding/part-missing", "forwarding/pod-missing")
 _NODES_A_QUERY = 20
@@ -33,7 +33,7 @@ def answers(context: VerifyContext) -> Iterator[Finding]:
         else:
             yield fault("pod-down", f"{BUILT_IN} is gone")
     try:
-        clusters = counts(context, "kube_cluster_name", "gpu_gfx_activity")
+        clusters = counts(context, CLUSTER, ACTIVITY)
         # AIRM serves these for each project, so they are due only where the cluster has one.
         if work.projects(context.view) and not counts(context, "cluster_name", "allocated_gpus"):
             yield fault("quota-metrics", "it has no allocated_gpus")
@@ -80,10 +80,10 @@ def freshness(context: VerifyContext) -> int:
 
 def _samples(context: VerifyContext, name: str) -> Iterator[Finding]:
     window = freshness(context)
-    ours = series.of_cluster(name)
-    fresh = counts(context, "hostname", f"count_over_time(gpu_gfx_activity{{{ours}}}[{window}s])")
-    stored = counts(context, "hostname", f"gpu_gfx_activity{{{ours}}}")
-    gpus = counts(context, "hostname", f"count by ({', '.join(doubling.GPU_LABELS)}) (gpu_gfx_activity{{{ours}}})")
+    ours = of_cluster(name)
+    fresh = counts(context, "hostname", f"count_over_time({ACTIVITY}{{{ours}}}[{window}s])")
+    stored = counts(context, "hostname", f"{ACTIVITY}{{{ours}}}")
+    gpus = counts(context, "hostname", f"count by ({', '.join(doubling.GPU_LABELS)}) ({ACTIVITY}{{{ours}}})")
     # A node whose exporter is at fault has been reported there.
     sound = {
         node
@@ -109,15 +109,15 @@ def _samples(context: VerifyContext, name: str) -> Iterator[Finding]:
 def _history(context: VerifyContext, ours: str, nodes: list[str]) -> Iterator[Json]:
     for start in range(0, len(nodes), _NODES_A_QUERY):
         pattern = json.dumps("|".join(map(re.escape, nodes[start : start + _NODES_A_QUERY])))
-        yield from querying.query(context, f"gpu_gfx_activity{{{ours},hostname=~{pattern}}}[{doubling.HISTORY}]")
+        yield from querying.query(context, f"{ACTIVITY}{{{ours},hostname=~{pattern}}}[{doubling.HISTORY}]")
 
 
 def _renamings(context: VerifyContext, ours: str, name: str, hostnames: set[str]) -> Iterator[str]:
     if not hostnames:
-        metric_names = counts(context, "__name__", f'{{__name__=~".*gpu_gfx_activity.*",{ours}}}')
-        yield from (f"the store has {other}" for other in metric_names.keys() - {"gpu_gfx_activity"})
+        metric_names = counts(context, "__name__", f'{{__name__=~".*{ACTIVITY}.*",{ours}}}')
+        yield from (f"the store has {other}" for other in metric_names.keys() - {ACTIVITY})
         any_case = json.dumps(f"(?i){name}")
-        spellings = counts(context, "kube_cluster_name", f"gpu_gfx_activity{{kube_cluster_name=~{any_case}}}")
+        spellings = counts(context, CLUSTER, f"{ACTIVITY}{{{CLUSTER}=~{any_case}}}")
         yield from (f"the store names the cluster {other}" for other in spellings.keys() - {name})
     elif hostnames.isdisjoint(context.gpu_nodes):
         yield f"hostname is {few(hostnames)}, not the node's name"
@@ -125,5 +125,5 @@ def _renamings(context: VerifyContext, ours: str, name: str, hostnames: set[str]
         ("gpu_uuid is missing", 'gpu_uuid=""'),
         ("workload_id became exported_workload_id", 'exported_workload_id!=""'),
     ):
-        if nodes := counts(context, "hostname", f"gpu_gfx_activity{{{ours},{matcher}}}"):
+        if nodes := counts(context, "hostname", f"{ACTIVITY}{{{ours},{matcher}}}"):
             yield f"{label} on {few(nodes)}"

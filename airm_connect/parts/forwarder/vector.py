@@ -4,14 +4,13 @@ import json
 
 from pydantic import SecretStr
 
-from airm_connect import airm
+from airm_connect import airm, series
 from airm_connect.kube.manifests import Json, present
 from airm_connect.parts.agent import heartbeat_probe
 from airm_connect.parts.forwarder import filling_in, images
 from airm_connect.parts.forwarder.pipeline import (
     CONFIG_FOLDER,
     DATA_FOLDER,
-    JOB,
     SECRET_FOLDER,
     SENT_FOR_AIRM,
     Pipeline,
@@ -27,7 +26,7 @@ _RELABEL = f"""\
 .tags = compact(object!(.tags))
 .tags.hostname = get_env_var!("NODE_NAME")
 .tags.instance = .tags.hostname
-.tags.job = "{JOB}"
+.tags.job = "{series.EXPORTER_JOB}"
 """
 # Each node's Vector scrapes the one probe, and a store refuses a series that several of them write.
 _BY_NODE = """\
