@@ -1,6 +1,7 @@
 """Reading Deployments, DaemonSets and pods."""
 
 import re
+from collections.abc import Mapping
 from functools import cache
 
 from airm_connect.kube.manifests import Json, dig, manifest, merge
@@ -71,6 +72,11 @@ def variables(workload: Json) -> dict[str, Json]:
 def is_gpu(resource: str) -> bool:
     """Tell whether a resource is a GPU, whole or a partition. AMD's Network Operator offers amd.com/nic."""
     return bool(re.fullmatch(r"amd\.com/(gpu\w*|[a-z]px_nps\d+)", resource))
+
+
+def gpu_count(thousandths: Mapping[str, int]) -> int:
+    """Count the GPUs in a list of resources, as `quantities.amounts` gives one."""
+    return sum(amount for resource, amount in thousandths.items() if is_gpu(resource)) // 1000
 
 
 def asks_for_gpu(pod: Json) -> bool:

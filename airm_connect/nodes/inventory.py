@@ -116,8 +116,7 @@ def _holders(context: VerifyContext, use: RecentUse) -> dict[str, list[Holder]]:
     by_node = defaultdict(list)
     for pod in filter(work.has_gpu, context.pods):
         node, namespace, name = key = pod["spec"]["nodeName"], pod["metadata"]["namespace"], pod["metadata"]["name"]
-        requested = quantities.requested_by(pod["spec"])
-        gpus = sum(amount for resource, amount in requested.items() if workloads.is_gpu(resource)) // 1000
+        gpus = workloads.gpu_count(quantities.requested_by(pod["spec"]))
         percent = use.of_pods.get(key)
         idle = None if percent is None else int(use.idle.get(key, 0))
         by_node[node].append(Holder(namespace, name, namespace if namespace in projects else None, gpus, percent, idle))
@@ -132,7 +131,6 @@ def _report(context: VerifyContext, state: NodeState, holders: list[Holder], use
         for code, evidence in (*node_faults.of(context, state), *_other_faults(context, state, holders))
     ]
     unhealthy = node_faults.unhealthy_gpus(context, state)
-    is_watched = isinstance(scrapes.every(context).get(state.name), scrapes.Scrape)
     return NodeReport(
         state.name,
         min((found.status for found in findings), key=get_args(NodeStatus).index, default="ok"),
@@ -140,7 +138,7 @@ def _report(context: VerifyContext, state: NodeState, holders: list[Holder], use
         model=labels.get("amd.com/gpu.product-name", "").removeprefix("AMD_").removeprefix("Instinct_") or None,
         offered=state.offered,
         expected=capacity.expected(context, node) or None,
-        unhealthy_gpus=unhealthy if unhealthy or is_watched else None,
+        unhealthy_gpus=unhealthy if unhealthy or scrapes.of_node(context, state.name) else None,
         driver_version=state.driver.loaded or labels.get("amd.com/gpu.driver-version") or None,
         driver_upgrade=state.driver.state or None,
         partition_profile=state.profile or None,

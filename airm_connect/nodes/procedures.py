@@ -40,13 +40,16 @@ def for_node(context: VerifyContext, name: str) -> Iterator[Procedure]:
     def kubectl(*words: str) -> str:
         return shlex.join(["kubectl", *_cluster_flags(context), *words])
 
+    def untaint(key: str) -> str:
+        return kubectl("taint", "node", name, f"{key}-")
+
     drain = kubectl("drain", name, "--ignore-daemonsets", "--delete-emptydir-data")
-    uncordon, untaint = kubectl("uncordon", name), kubectl("taint", "node", name, "amd-dcm-")
+    uncordon = kubectl("uncordon", name)
     taints = {taint["key"] for taint in dig(context.gpu_nodes[name], "spec", "taints") or ()} & _LEFT_ON
     if state.driver.state in (*node_state.UPGRADING, *node_state.FAILED):  # The operator is not done with its taint.
         taints.discard("amd-gpu-driver-upgrade")
     yield Procedure("drain", "To drain the node", [drain])
-    if back := [uncordon] * state.cordoned + [kubectl("taint", "node", name, f"{key}-") for key in sorted(taints)]:
+    if back := [uncordon] * state.cordoned + [untaint(key) for key in sorted(taints)]:
         yield Procedure("end-maintenance", "To put the node back in service, once the work on it is done", back)
     if state.driver.automatic and state.driver.state in node_state.FAILED:
         retry = kubectl(
@@ -75,6 +78,6 @@ def for_node(context: VerifyContext, name: str) -> Iterator[Procedure]:
             kubectl("label", "node", name, f"{PROFILE_STATE_LABEL}-"),
             kubectl("label", "node", name, f"{PROFILE_LABEL}={profile}"),
             kubectl("wait", "node", name, f"--for={succeeded}", "--timeout=35m"),
-            untaint,
+            untaint("amd-dcm"),
         ]
         yield Procedure(f"partition:{profile}", f"To apply profile {profile}, {partitions.layout(content)}", steps)

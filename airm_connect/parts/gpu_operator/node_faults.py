@@ -37,8 +37,8 @@ def check(context: VerifyContext) -> Iterator[Finding]:
 
 def unhealthy_gpus(context: VerifyContext, node: NodeState) -> list[str]:
     """List the ids by the node's labels and by the metric `gpu_health`, since the exporter may not label its node."""
-    scrape = scrapes.every(context).get(node.name)
-    return sorted({*node.unhealthy_gpus, *(scrape.unhealthy if isinstance(scrape, scrapes.Scrape) else ())})
+    scrape = scrapes.of_node(context, node.name)
+    return sorted({*node.unhealthy_gpus, *(scrape.unhealthy if scrape else ())})
 
 
 def of(context: VerifyContext, node: NodeState) -> Iterator[tuple[str, str]]:

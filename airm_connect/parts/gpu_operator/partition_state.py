@@ -51,17 +51,16 @@ def of(context: VerifyContext, node: NodeState) -> Partitioning:
 
 def _modes(context: VerifyContext, node: str) -> set[str]:
     """Return the modes that the node's exporter reads from its GPUs, such as CPX/NPS4."""
-    scrape = scrapes.every(context).get(node)
+    scrape = scrapes.of_node(context, node)
     pairs = {
         (labels.get("gpu_compute_partition_type", "none"), labels.get("gpu_memory_partition_type", "none"))
-        for labels in (scrape.gpus if isinstance(scrape, scrapes.Scrape) else ())
+        for labels in (scrape.gpus if scrape else ())
     }
     return {"/".join(pair).upper() for pair in pairs if "none" not in pair}
 
 
 def _miscount(context: VerifyContext, node: Json) -> str:
     """Compare the node's capacity with the profile's. An equal count proves nothing, as it hides the memory mode."""
-    amounts = quantities.amounts(node["status"].get("capacity"))
-    found = sum(amount for name, amount in amounts.items() if workloads.is_gpu(name)) // 1000
+    found = workloads.gpu_count(quantities.amounts(node["status"].get("capacity")))
     expected = capacity.expected(context, node)
     return f"gives {expected} GPUs, and the node has {found}" if found and expected not in (0, found) else ""

@@ -45,6 +45,11 @@ def every(context: VerifyContext) -> dict[str, Scrape | str]:
         return dict(zip(nodes, pool.map(lambda node: scrape(context, node), nodes), strict=True))
 
 
+def of_node(context: VerifyContext, node: str) -> Scrape | None:
+    served = every(context).get(node)
+    return served if isinstance(served, Scrape) else None
+
+
 def in_service(context: VerifyContext) -> dict[str, Scrape | str]:
     return {node: every(context)[node] for node in node_state.in_service(context)}
 
