@@ -19,8 +19,14 @@ def pack(name: str, version: str, description: str, files: Mapping[str, bytes]) 
     return gzip.compress(archive.getvalue(), mtime=0)
 
 
+def unpack(archive: bytes) -> dict[str, bytes]:
+    """Read every file, by its path inside the top-level chart."""
+    with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
+        return {member.name.partition("/")[2]: file.read() for member in tar if (file := tar.extractfile(member))}
+
+
 def read(archive: bytes, path: str) -> bytes:
-    """Read one file of the top-level chart. Return no bytes if the chart has no such file."""
+    """Read one file of the top-level chart, and unpack no further. Return no bytes if the chart has no such file."""
     with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
         file = next((tar.extractfile(member) for member in tar if member.name.partition("/")[2] == path), None)
         return file.read() if file else b""

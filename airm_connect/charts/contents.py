@@ -2,8 +2,7 @@
 
 import gzip
 import re
-import tarfile
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from airm_connect.charts import archives, helm
@@ -12,17 +11,25 @@ from airm_connect.kube.manifests import CRD, Json, dig
 
 SOURCE = "airm-connect/source"
 """The annotation that names the file from which a bundle's CRD was last applied."""
-_IN_CRDS_FOLDER = re.compile(r"[^/]+(/charts/[^/]+)*/crds/.+\.(ya?ml|json)")
+_IN_CRDS_FOLDER = re.compile(r"(charts/[^/]+/)*crds/.+\.(ya?ml|json)")
+_MANIFEST_TEMPLATE = re.compile(r"templates/[^/_][^/]*\.ya?ml")
 
 
 def bundle_text(path: Path, namespace: str) -> str:
     """Return the text of a manifest, or of a chart's `crds/` folders or, failing those, its templates."""
     if path.suffix == ".yaml":
         return path.read_text(encoding="utf-8-sig")
-    with tarfile.open(path) as archive:
-        files = (archive.extractfile(member) for member in archive if _IN_CRDS_FOLDER.fullmatch(member.name))
-        text = "\n---\n".join(file.read().decode("utf-8-sig") for file in files if file)
+    files = archives.unpack(path.read_bytes())
+    crds = [content for name, content in files.items() if _IN_CRDS_FOLDER.fullmatch(name)]
+    text = "".join(f"---\n{content.decode('utf-8-sig').rstrip()}\n" for content in crds or _plain_templates(files))
     return text or helm.render(path, "crds", namespace, {})
+
+
+def _plain_templates(files: Mapping[str, bytes]) -> list[bytes]:
+    """List a chart's templates if Helm would only copy them, which for megabytes of CRDs takes it half a second."""
+    names = sorted(name for name in files if name.startswith(("templates/", "charts/")))
+    are_plain = all(_MANIFEST_TEMPLATE.fullmatch(name) and b"{{" not in files[name] for name in names)
+    return [files[name] for name in names] if are_plain else []
 
 
 def crds_in(text: str, skipped_groups: Collection[str] = ()) -> list[Json]:
