@@ -5,6 +5,7 @@ import pytest
 from airm_connect.kube import manifests
 from airm_connect.kube.manifests import manifest, merge
 from airm_connect.parts.registry import PARTS
+from airm_connect.sandbox.simulator.kubelet import START_SECONDS
 from tests.engine.harness import Project, helm_install, own_program
 from tests.engine.upgrades import (
     listed_as_restarted,
@@ -47,7 +48,10 @@ def test_a_stack_from_0_3_0_has_nothing_replaced_and_only_the_listed_restarts(ch
 
     project.check_out(ROOT)
     assert {change.split()[0] for change in project.changes()} <= {"create", "update"}
+    # KServe's new pod is not ready for 30 s, so the old one answers the webhook calls that Helm's patches cause.
+    project.kubectl("annotate", "nodes", "--all", f"{START_SECONDS}=10")
     project.up()
+    project.kubectl("annotate", "nodes", "--all", f"{START_SECONDS}-")
     rows = listed_since("0.3.0", "with a secret proxy", "if changed by the stack")
     assert upgraded(project, releases) == rows.keys()
     assert restarted(project, templates) == listed_as_restarted(rows, templates)
