@@ -22,6 +22,7 @@ networkPolicies: true
 """)
 SINGLE = {
     "agent-agent",
+    "airm-heartbeat-probe",
     "airm-metrics-forwarder",
     "external-secrets-cert-controller",
     "amd-gpu-operator-node-feature-discovery-gc",
