@@ -164,7 +164,8 @@ def test_with_tls_a_login_a_tenant_and_an_outage(project, tmp_path, forwarder, s
         project.up()
         assert_airm_sees_the_cluster(query, project)
         assert gateway.tenants == {"0123"}
-        assert bool(query("gpu_health")) == (login == "basic")
+        assert bool(query("gpu_umc_activity")) == (login == "basic")
+        assert query("gpu_health") and query("gpu_ecc_uncorrect_total")  # The alerts' own, even with `send: airm`.
 
         # Longer than the five seconds after which the Collector has been known to give up.
         gateway.down, began = True, time.time()
