@@ -35,7 +35,7 @@ def _by_step(form: Callable[[list[Json]], _Form], plan: Plan, skip: tuple[steps.
     wanted = [
         step for step in plan.with_namespaces_first() if step not in skip or isinstance(step, steps.NamespaceStep)
     ]
-    # The bundles take Helm the longest, so they start first.
+    # The bundles of CRDs are the largest, so they start first.
     in_turn = sorted(wanted, key=lambda step: not isinstance(step, steps.CrdBundleStep))
     formed = parallel_map(lambda step: form(_of_step(plan.project, step)), in_turn)
     return [formed[in_turn.index(step)] for step in wanted]
