@@ -11,8 +11,9 @@ from airm_connect.charts.staging import Staging
 from airm_connect.cli import options
 from airm_connect.config.models import StackConfig
 from airm_connect.delivery import config_diff
-from airm_connect.delivery.render import as_yaml, plan_of
+from airm_connect.delivery.render import objects, plan_of
 from airm_connect.errors import ConfigError, Problem
+from airm_connect.kube import crd_text
 from airm_connect.project import git, stacks
 from airm_connect.validation import load, rules, stackfile
 
@@ -35,7 +36,7 @@ def render(
     if not revision:
         config, staging = _stack_now(project, stack)
         with load.naming_files(project, stack):
-            typer.echo(as_yaml(plan_of(config, staging)), nl=False)
+            typer.echo(crd_text.dump_all(objects(config, staging)), nl=False)
     elif markdown:
         typer.echo(config_diff.as_markdown(changes_since(project, stack, revision), stack, revision), nl=False)
     else:

@@ -142,7 +142,7 @@ def test_with_an_image_mirror_no_image_is_public_or_latest(mirror, tmp_path, ver
         chartMirror=str(mirror), imageMirror="images.example.com/airm", components=settings, gpu=gpu, **login
     )
     staging = Staging(tmp_path, "prod", stack)
-    objects = [obj for obj in render.of(render.plan_of(stack, staging)) if obj["kind"] != manifests.CRD]
+    objects = [obj for obj in render.objects(stack, staging) if obj["kind"] != manifests.CRD]
     for obj in objects:
         (obj.get("data") or {}).pop("_example", None)  # KServe's documentation.
         (obj.get("data") or {}).pop("detect-and-label.py", None)  # Its comments name an image.

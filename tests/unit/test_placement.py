@@ -77,7 +77,7 @@ def stack(stand_ins, tmp_path):
     ids=["by values", "by the post-renderer"],
 )
 def test_every_workload_of_a_stack_runs_exactly_where_its_images_do(stack, keys):
-    objects = list(render.of(render.plan_of(*stack(**keys))))
+    objects = list(render.objects(*stack(**keys)))
     with_pods = list(filter(workloads.template, objects))
     assert {"Deployment", "DaemonSet", "CronJob", "Job"} <= {obj["kind"] for obj in with_pods}
     for obj in with_pods:
