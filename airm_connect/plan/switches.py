@@ -1,20 +1,20 @@
 """Text where a chart has a switch. Pulumi reads `Off` and `no` as text, and to a template any text is true."""
 
 import re
-import tarfile
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from airm_connect.charts import archives
 from airm_connect.errors import ConnectError, Problem
 from airm_connect.kube import manifests, words
 from airm_connect.kube.manifests import Json, dig, from_leaves, merge
 from airm_connect.plan.render import render
 from airm_connect.plan.steps import ReleaseStep
 
-_VALUES_FILE = re.compile(r"[^/]+((?:/charts/[^/]+)*)/values\.yaml")
+_VALUES_FILE = re.compile(r"((?:charts/[^/]+/)*)values\.yaml")
 
 _Path = tuple[Any, ...]
 
@@ -51,10 +51,9 @@ def _texts(value: object, path: _Path) -> Iterator[tuple[_Path, str]]:
 def _defaults(chart: Path) -> Json:
     """Read the chart's values, over those of its subcharts."""
     by_subchart: dict[tuple[str, ...], Json] = {}
-    with tarfile.open(chart) as archive:
-        for member in archive:
-            if (match := _VALUES_FILE.fullmatch(member.name)) and (file := archive.extractfile(member)):
-                by_subchart[tuple(match[1].split("/charts/")[1:])] = next(iter(manifests.parse(file.read())), {})
+    for name, content in archives.unpack(chart.read_bytes()).items():
+        if match := _VALUES_FILE.fullmatch(name):
+            by_subchart[tuple(match[1].split("/")[1::2])] = next(iter(manifests.parse(content)), {})
     defaults: Json = {}
     for path in sorted(by_subchart, key=len, reverse=True):
         defaults = merge(defaults, from_leaves([(path, by_subchart[path])]) if path else by_subchart[path])
