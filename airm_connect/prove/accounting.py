@@ -13,6 +13,7 @@ from airm_connect.prove.patience import Failure, NotYet
 from airm_connect.prove.room import PROOF_LABEL
 from airm_connect.prove.running import running
 from airm_connect.prove.subject import PROJECT_ID, WORKLOAD_ID, Sighting, holds, label
+from airm_connect.series import ACTIVITY, CLUSTER
 
 
 def attributed(sighting: Sighting, project_id: str = "") -> str:
@@ -50,8 +51,8 @@ def _gpus_of(sighting: Sighting, pod: Json) -> list[str]:
 def stored(sighting: Sighting) -> str:
     running(sighting)
     context = sighting.subject.context
-    metric = "gpu_gfx_activity" if sighting.subject.has_activity else "gpu_used_vram"
-    labels = {"kube_cluster_name": context.cluster_name, "project_id": sighting.project_id}
+    metric = ACTIVITY if sighting.subject.has_activity else "gpu_used_vram"
+    labels = {CLUSTER: context.cluster_name, "project_id": sighting.project_id}
     labels |= {"workload_id": sighting.workload_id}
     series = metric + "{" + ",".join(f"{name}={json.dumps(value)}" for name, value in labels.items()) + "}"
     try:

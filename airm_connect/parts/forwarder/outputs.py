@@ -1,5 +1,6 @@
 """The stack outputs that tell AIRM's administrator how to read this cluster's metrics."""
 
+from airm_connect import series
 from airm_connect.config.models import StackConfig
 from airm_connect.config.stores import without_query
 from airm_connect.kube.manifests import Json
@@ -28,5 +29,5 @@ def for_airm_administrator(config: StackConfig) -> Json:
         without_query(config.metrics.prometheus_url or "")
         or "the query URL of the store that holds this cluster's metrics"
     )
-    selector = f'{{kube_cluster_name="{config.cluster_name}"}}'
+    selector = f"{{{series.of_cluster(config.cluster_name)}}}"
     return {"forAirmAdministrator": {"metricsSelector": selector, "prometheusUrl": query_url, "notes": notes}}
